@@ -1,0 +1,25 @@
+/** Bad usage or configuration: the message alone tells the user what to change. Exit status 2. */
+export class UsageError extends Error {
+  override readonly name = 'UsageError';
+}
+
+/** Something that keeps Seatrial from judging, and is not the cluster's regression. The run is inconclusive. */
+export class Trouble extends Error {
+  override readonly name: string = 'Trouble';
+  readonly remedy: string | undefined;
+
+  constructor(message: string, options: { remedy?: string | undefined; cause?: unknown } = {}) {
+    super(message, { cause: options.cause });
+    this.remedy = options.remedy;
+  }
+}
+
+/** The cluster or the allowances do not fit the scenario. The run is skipped. */
+export class Unfit extends Error {
+  override readonly name = 'Unfit';
+}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
+  return error instanceof Error ? error.message : String(error);
+}

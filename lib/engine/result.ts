@@ -1,0 +1,64 @@
+import * as z from 'zod';
+import { fingerprintSchema } from '../cluster/fingerprint-format.ts';
+
+/** In order of precedence: a whole takes the first that one of its parts has. */
+export const VERDICTS = ['failed', 'inconclusive', 'passed', 'skipped'] as const;
+export type Verdict = (typeof VERDICTS)[number];
+
+const invariantResultSchema = z.object({
+  id: z.string(),
+  /** The guarantee, as a sentence. */
+  guarantee: z.string(),
+  kind: z.enum(['safety', 'deadline']),
+  verdict: z.enum(['held', 'violated', 'unknown']),
+  message: z.string(),
+  /** One line for each further thing seen. */
+  evidence: z.array(z.string()),
+  knownIssue: z.object({ reason: z.string(), expires: z.string().optional() }).optional(),
+});
+export type InvariantResult = z.infer<typeof invariantResultSchema>;
+
+const attemptSchema = z.object({
+  runId: z.string(),
+  cluster: z.string(),
+  scenario: z.string(),
+  /** 1, or 2 for the rerun of a missed deadline. */
+  attempt: z.int(),
+  verdict: z.enum(VERDICTS),
+  /** Empty for a pass. */
+  reason: z.string(),
+  remedy: z.string().optional(),
+  startedAt: z.iso.datetime(),
+  durationMs: z.number(),
+  cleanup: z.enum(['complete', 'incomplete', 'retained']),
+  /** What clean-up could not undo. */
+  leftovers: z.array(z.string()),
+  invariants: z.array(invariantResultSchema),
+  /** How long the cluster took over what the scenario asked of it, in milliseconds, under names that are stable. */
+  timings: z.record(z.string(), z.number()),
+  /** What a reader should know about the run's reach, such as nodes left out. */
+  notes: z.array(z.string()),
+  fingerprint: fingerprintSchema.optional(),
+  /** The store key under which this attempt's timeline, snapshots and evidence are. */
+  key: z.string(),
+  /** The Step Functions execution, when on AWS. */
+  executionArn: z.string().optional(),
+});
+
+export const scenarioResultSchema = attemptSchema.extend({
+  /** A missed deadline was met on the rerun. */
+  flaky: z.boolean().optional(),
+  /** Every attempt, when there was more than one. */
+  attempts: z.array(attemptSchema).optional(),
+  /** How the fingerprint differs from that of the last pass, one line each. */
+  changedSinceLastPass: z.array(z.string()).optional(),
+});
+export type ScenarioResult = z.infer<typeof scenarioResultSchema>;
+
+export const runResultSchema = z.object({
+  formatVersion: z.int(),
+  runId: z.string(),
+  verdict: z.enum(VERDICTS),
+  results: z.array(scenarioResultSchema),
+});
+export type RunResult = z.infer<typeof runResultSchema>;

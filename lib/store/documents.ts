@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { messageOf, Trouble } from '../base/errors.ts';
+import type { Store } from './store.ts';
+
+export const FORMAT_VERSION = 1;
+
+export class DamagedDocument extends Trouble {
+  override readonly name = 'DamagedDocument';
+}
+
+const header = z.object({ formatVersion: z.int().positive() });
+
+const serialize = (document: object): string => `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...document })}\n`;
+
+function parse<T>(body: string, schema: z.ZodType<T>, where: string): T {
+  try {
+    const json: unknown = JSON.parse(body.replace(/^\uFEFF/, ''));
+    const { formatVersion } = header.parse(json);
+    if (formatVersion > FORMAT_VERSION) {
+      throw new Trouble(`${where} has format version ${formatVersion}; this Seatrial reads up to ${FORMAT_VERSION}`, {
+        remedy: 'Upgrade Seatrial.',
+      });
+    }
+    return schema.parse(json);
+  } catch (error) {
+    if (error instanceof Trouble) throw error;
+    const why = error instanceof z.ZodError ? z.prettifyError(error).replace(/\s+/g, ' ') : messageOf(error);
+    throw new DamagedDocument(`${where} is damaged: ${why}`, { cause: error });
+  }
+}
+
+export async function readDocument<T>(store: Store, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
+  const stored = await store.get(key);
+  return stored && parse(stored.body, schema, store.locate(key));
+}
+
+export function writeDocument(store: Store, key: string, document: object): Promise<void> {
+  return store.put(key, serialize(document));
+}
+
+/** False when the key already holds a document, which is left as it is. */
+export function createDocument(store: Store, key: string, document: object): Promise<boolean> {
+  return store.create(key, serialize(document));
+}
+
+const MAX_UPDATE_RACES = 100;
+
+/** Read, change and write back without losing a concurrent update. `change` may be called more than once. */
+export async function updateDocument<T extends object>(
+  store: Store,
+  key: string,
+  schema: z.ZodType<T>,
+  change: (current: T | undefined) => T,
+): Promise<T> {
+  for (let race = 0; race < MAX_UPDATE_RACES; race++) {
+    const stored = await store.get(key);
+    const next = change(stored && parse(stored.body, schema, store.locate(key)));
+    const body = serialize(next);
+    if (await (stored ? store.swap(key, body, stored.version) : store.create(key, body))) return next;
+  }
+  throw new Trouble(`${store.locate(key)} kept changing while it was being updated`);
+}

@@ -1,0 +1,36 @@
+import { defineConfig } from 'vitest/config';
+
+/** AWS tools call outside and metadata addresses unless told otherwise. Port 9 (discard) has no listener. */
+const offline = {
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_ACCESS_KEY_ID: 'seatrial-test',
+  AWS_SECRET_ACCESS_KEY: 'seatrial-test',
+  AWS_REGION: 'eu-west-1',
+  AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
+  SLS_TELEMETRY_DISABLED: '1',
+  MINIO_UPDATE: 'off',
+};
+
+const minutes = (count: number): number => count * 60_000;
+
+const project = (name: string, timeout: number, more: object = {}) => ({
+  test: {
+    name,
+    include: [`test/${name}/**/*.test.ts`],
+    env: offline,
+    testTimeout: timeout,
+    hookTimeout: Math.max(timeout, minutes(10)),
+    ...more,
+  },
+});
+
+export default defineConfig({
+  test: {
+    projects: [
+      project('unit', minutes(1)),
+      project('aws', minutes(5)),
+      project('cluster', minutes(5), { fileParallelism: false }),
+      project('slow', minutes(10), { fileParallelism: false }),
+    ],
+  },
+});
