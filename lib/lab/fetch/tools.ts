@@ -1,0 +1,32 @@
+import { mkdir, rm, symlink } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { type Cache, cached, recipeName } from './cache.ts';
+import { unpacked, unpackPackages, writeLauncher } from './debian.ts';
+import { type Image, installBusybox, PAUSE_IMAGE, WORKLOAD_IMAGE, writeImages } from './images.ts';
+
+const PACKAGES = ['busybox-static', 'containerd', 'containernetworking-plugins', 'crun', 'etcd-server', 'iproute2'];
+
+const IMAGES: readonly Image[] = [
+  { name: WORKLOAD_IMAGE, config: { Cmd: ['sh'] } },
+  { name: PAUSE_IMAGE, config: { Cmd: ['sh', '-c', 'trap exit TERM; sleep 2147483647 & wait'] } },
+];
+
+/** What every lab needs besides Kubernetes. The folder holds `bin/`, `cni/` and `images.tar`. */
+export function fetchTools(cache: Cache): Promise<string> {
+  return cached(cache, recipeName('tools', [1, process.arch, PACKAGES, IMAGES]), async (dir) => {
+    const root = join(dir, 'packages');
+    await unpackPackages({ names: PACKAGES }, root, cache.progress);
+
+    await mkdir(join(dir, 'bin'));
+    for (const name of ['busybox', 'containerd', 'containerd-shim-runc-v2', 'ctr', 'etcd']) {
+      await symlink(unpacked(root, name), join(dir, 'bin', name));
+    }
+    await writeLauncher(join(dir, 'bin/ip'), root, ['ip']);
+    await writeLauncher(join(dir, 'bin/crun'), root, ['crun', '--cgroup-manager=disabled']);
+    await symlink(dirname(unpacked(root, 'host-local', ['lib/cni', 'libexec/cni'])), join(dir, 'cni'));
+
+    await installBusybox(unpacked(root, 'busybox'), join(dir, 'rootfs'));
+    await writeImages(join(dir, 'rootfs'), IMAGES, join(dir, 'images.tar'));
+    await rm(join(dir, 'rootfs'), { recursive: true });
+  });
+}

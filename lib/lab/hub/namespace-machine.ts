@@ -1,0 +1,127 @@
+import { existsSync } from 'node:fs';
+import { mkdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { systemClock } from '../../base/clock.ts';
+import { logTail } from '../lab-folder.ts';
+import { type Argv, run } from '../subprocess.ts';
+import { HUB_ADDRESS, ip, plugIn, unplug } from './network.ts';
+import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
+import { childOf, startProcess } from './services.ts';
+import type { Bay, Machine, Site } from './site.ts';
+
+/** The kubelet writes these settings, which are the whole machine's, unless it reads the values that it wants. */
+const KUBELET_SYSCTLS = {
+  'vm/overcommit_memory': 1,
+  'vm/panic_on_oom': 0,
+  'kernel/panic': 10,
+  'kernel/panic_on_oops': 1,
+  'kernel/keys/root_maxkeys': 1_000_000,
+  'kernel/keys/root_maxbytes': 25_000_000,
+};
+
+/** A node's process 1: it fences the node off from the machine, then stays to reap orphans. */
+const INIT = `
+set -eu
+name=$1 cache=$3
+cd "$2"
+echo "$name" >/proc/sys/kernel/hostname
+echo 1 >/proc/sys/net/ipv4/ip_forward
+
+# The cache may lie under a folder that is about to be covered.
+exec 3<"$cache"
+mount -t tmpfs -o mode=755 tmpfs /run
+mkdir ${CONFIG}
+mount -c --bind config ${CONFIG}
+mount -c --bind log /var/log
+mount -c --bind lib /var/lib
+[ -d "$cache" ] || { mkdir -p "$cache"; mount -c --bind /proc/self/fd/3 "$cache"; }
+
+# crun refuses hybrid cgroups. The rest are read-only, or kubelets would remove each other's pods.
+umount /sys/fs/cgroup/unified 2>/dev/null || true
+for point in $(findmnt -rno TARGET -R /sys/fs/cgroup); do mount -o remount,bind,ro "$point"; done
+
+# Of the sysctls, only those of the node's own network can be written.
+mount --bind /proc/sys /proc/sys
+mount --bind /proc/sys/net /proc/sys/net
+mount -o remount,bind,ro /proc/sys
+fake() { file=$(mktemp -p /run); echo "$2" >"$file"; mount --bind "$file" "/proc/sys/$1"; }
+${Object.entries(KUBELET_SYSCTLS)
+  .map(([name, value]) => `fake ${name} ${value}`)
+  .join('\n')}
+
+mount --make-rshared /
+: >/run/booted
+while :; do sleep 86400 & wait; done
+`;
+
+/** A machine made of namespaces: its own processes, mounts, network and host name, on the kernel around it. */
+export async function powerOnNamespaces(site: Site, bay: Bay): Promise<Machine> {
+  const { folder, plan, services } = site;
+  const { name, port, disk } = bay;
+  const [containerd, kubelet] = [`${name}.containerd`, `${name}.kubelet`];
+  const runtime = { program: join(plan.tools, 'bin/crun'), cniPlugins: join(plan.tools, 'cni') };
+  await writeNodeFiles(site, bay, { ...runtime, cgroups: 'none' });
+  await Promise.all(['lib', 'log'].map((dir) => mkdir(join(disk, dir))));
+
+  const namespaces = ['--net', '--mount', '--uts', '--ipc', '--pid'];
+  const init = startProcess(
+    [
+      'unshare',
+      ...namespaces,
+      '--fork',
+      '--mount-proc',
+      '--kill-child',
+      'sh',
+      '-c',
+      INIT,
+      'init',
+      name,
+      disk,
+      plan.cache,
+    ],
+    join(folder.logs, `${name}.log`),
+  );
+  const appears = async (file: string, log: string): Promise<void> => {
+    while (!existsSync(`/proc/${init.child.pid}/root${file}`)) {
+      if (init.child.exitCode !== null || init.child.signalCode !== null || services.failing().includes(log)) {
+        throw new Error(`${name} did not boot\n${await logTail(folder, log)}`);
+      }
+      await systemClock.sleep(20);
+    }
+  };
+
+  let pid: number | undefined;
+  const inside = (...command: string[]): Argv => ['nsenter', `--target=${pid}`, ...namespaces, ...command];
+  const machine: Machine = {
+    async startKubelet({ version, bin }) {
+      const args = await configureKubelet(bay, 'namespace', version);
+      await services.start(kubelet, inside(join(bin, 'kubelet'), ...args));
+    },
+    stopKubelet: () => services.stop(kubelet),
+    async importImage(archive) {
+      await run(inside('ctr', '-n', 'k8s.io', 'images', 'import', '-'), { input: await readFile(archive) });
+    },
+    async powerOff() {
+      await Promise.all([services.stop(kubelet), services.stop(containerd)]);
+      await unplug(port);
+      await init.kill();
+    },
+  };
+
+  try {
+    await appears('/run/booted', name);
+    pid = childOf(init.child);
+    await ip(`link add ${port.link} type veth peer name eth0 address ${port.mac} netns ${pid}`);
+    await plugIn(port);
+    await run(inside('ip', '-batch', '-'), {
+      input: `link set lo up\naddress add ${port.address}/24 dev eth0\nlink set eth0 up\nroute add default via ${HUB_ADDRESS}\n`,
+    });
+    await services.start(containerd, inside('containerd', '--config', `${CONFIG}/containerd.toml`));
+    await appears(CONTAINERD_SOCKET, containerd);
+    await machine.importImage(join(plan.tools, 'images.tar'));
+    return machine;
+  } catch (error) {
+    await machine.powerOff();
+    throw error;
+  }
+}

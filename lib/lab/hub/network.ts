@@ -1,0 +1,59 @@
+import { writeFile } from 'node:fs/promises';
+import { connect, type Server } from 'node:net';
+import { run } from '../subprocess.ts';
+
+/** These addresses exist only inside the lab, which has no route out. */
+export const HUB_ADDRESS = '10.77.0.1';
+export const SERVICE_RANGE = '10.78.0.0/24';
+export const API_SERVICE_ADDRESS = '10.78.0.1';
+export const API_PORT = 6443;
+
+export interface Port {
+  /** The hub's end of the node's cable. */
+  link: string;
+  address: string;
+  /** Fixed, so that no neighbour remembers a wrong one when a machine is replaced. */
+  mac: string;
+  podRange: string;
+}
+
+export function portAt(slot: number): Port {
+  return {
+    link: `port${slot}`,
+    address: `10.77.0.${10 + slot}`,
+    mac: `02:77:00:00:01:${slot.toString(16).padStart(2, '0')}`,
+    podRange: `10.79.${slot}.0/24`,
+  };
+}
+
+export async function ip(...commands: string[]): Promise<void> {
+  await run(['ip', '-batch', '-'], { input: `${commands.join('\n')}\n` });
+}
+
+export async function buildNetwork(): Promise<void> {
+  await ip(
+    'link set lo up',
+    'link add br0 address 02:77:00:00:00:01 type bridge',
+    `address add ${HUB_ADDRESS}/24 dev br0`,
+    'link set br0 up',
+  );
+  await writeFile('/proc/sys/net/ipv4/ip_forward', '1');
+}
+
+export function plugIn(port: Port): Promise<void> {
+  return ip(`link set ${port.link} master br0 up`, `route replace ${port.podRange} via ${port.address}`);
+}
+
+/** The kernel removes a dead machine's cable too, but in its own time. */
+export function unplug(port: Port): Promise<void> {
+  return ip(`link delete ${port.link}`).catch(() => undefined);
+}
+
+export function relayToApiServer(door: Server): void {
+  door.on('connection', (outside) => {
+    const inside = connect({ host: '127.0.0.1', port: API_PORT, noDelay: true });
+    outside.setNoDelay(true).pipe(inside).pipe(outside);
+    inside.on('error', () => outside.destroy());
+    outside.on('error', () => undefined).on('close', () => inside.destroy());
+  });
+}

@@ -1,0 +1,26 @@
+import { request } from 'node:https';
+import { text } from 'node:stream/consumers';
+import type { Description } from './protocol.ts';
+
+export interface ApiAnswer {
+  /** 0 when there was no answer; `body` then says why. */
+  status: number;
+  body: string;
+}
+
+export type LabApi = (method: 'GET' | 'POST' | 'DELETE', path: string, body?: object) => Promise<ApiAnswer>;
+
+/** The little that the lab asks of its own API server, kept apart from the client that the lab is there to test. */
+export function labApi({ port, admin }: Description): LabApi {
+  return (method, path, body) =>
+    new Promise((resolve) => {
+      const unanswered = (error: Error): void => resolve({ status: 0, body: error.message });
+      const headers = { 'content-type': 'application/json' };
+      const options = { host: '127.0.0.1', port, method, path, headers, agent: false, timeout: 10_000, ...admin };
+      const call = request(options, (response) => {
+        text(response).then((body) => resolve({ status: response.statusCode ?? 0, body }), unanswered);
+      });
+      call.on('error', unanswered).on('timeout', () => call.destroy(new Error('no answer within 10 s')));
+      call.end(body && JSON.stringify(body));
+    });
+}

@@ -1,0 +1,111 @@
+import { realpath, writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { Trouble, UsageError } from '../base/errors.ts';
+import { thisHost, whyUnavailable } from './availability.ts';
+import { cacheDir, type Progress } from './fetch/cache.ts';
+import { fetchKubernetes } from './fetch/kubernetes.ts';
+import { fetchTools } from './fetch/tools.ts';
+import { askHub, describeLab, stopHub } from './hub-client.ts';
+import { kubeconfigText } from './kubeconfig.ts';
+import { labApi } from './lab-api.ts';
+import { checkVacant, type LabFolder, labFolder, prepareFolder } from './lab-folder.ts';
+import { connectLab, type Lab } from './lab-handle.ts';
+import { launchHub } from './launch.ts';
+import { type Hardware, MAX_NODES } from './protocol.ts';
+import { apiServerReady, controllersAtWork, nodeReady, waitFor } from './readiness.ts';
+import { answers } from './sockets.ts';
+import { DEFAULT_VERSION, parseVersion } from './version.ts';
+
+export type { Lab };
+
+export interface LabOptions {
+  /** Where the kubeconfig and logs go. By default a temporary folder, which `stop` removes. */
+  dir?: string | undefined;
+  version?: string | undefined;
+  /** Named `node-1` and so on. 3 by default; 0 gives a bare control plane. */
+  nodes?: number | undefined;
+  /** An attached lab ends when this process does, however it ends. A detached one runs until it is stopped. */
+  lifetime: 'attached' | 'detached';
+  controllerManagerFlags?: readonly string[] | undefined;
+  apiServerFlags?: readonly string[] | undefined;
+  onProgress?: Progress | undefined;
+}
+
+const silence: Progress = () => undefined;
+
+/** Why the lab cannot run on this machine and what to do instead, in two lines. Undefined where it can. */
+export function labUnavailable(): string | undefined {
+  return whyUnavailable(thisHost);
+}
+
+/** Resolves when pods can be scheduled on every node. */
+export async function startLab(options: LabOptions): Promise<Lab> {
+  const { nodes = 3, onProgress: progress = silence } = options;
+  const version = parseVersion(options.version ?? DEFAULT_VERSION);
+  if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
+    throw new UsageError(`a lab has 0 to ${MAX_NODES} nodes, not ${nodes}`);
+  }
+  const obstacle = labUnavailable();
+  if (obstacle) throw new Trouble(obstacle);
+  const dir = options.dir === undefined ? undefined : resolve(options.dir);
+  if (dir) await checkVacant(dir);
+
+  const cache = { dir: cacheDir(), progress };
+  const [tools, release] = await Promise.all([fetchTools(cache), fetchKubernetes(cache, version)]);
+  const machines = new Map<string, Hardware>();
+  for (let number = 1; number <= nodes; number++) machines.set(`node-${number}`, { kind: 'namespace' });
+
+  const folder = await prepareFolder(dir, {
+    formatVersion: 1,
+    temporary: dir === undefined,
+    cache: await realpath(cache.dir),
+    tools,
+    release,
+    apiServerFlags: [...(options.apiServerFlags ?? [])],
+    controllerManagerFlags: [...(options.controllerManagerFlags ?? [])],
+  });
+  const lifeline = await launchHub(folder, progress);
+  try {
+    progress(`Starting Kubernetes ${version} with ${machines.size} ${machines.size === 1 ? 'node' : 'nodes'}`);
+    await boot(folder, machines);
+    const lab = await connectLab(folder, progress, lifeline.cut);
+    // Until now even a detached lab would have gone with this process, so an interrupted start leaves nothing.
+    if (options.lifetime === 'detached') {
+      await askHub(folder, { do: 'detach' });
+      lifeline.cut();
+    }
+    return lab;
+  } catch (error) {
+    await stopHub(folder);
+    lifeline.cut();
+    throw error;
+  }
+}
+
+/** Takes hold of a running lab, from any process of the user who started it. */
+export async function openLab(dir: string, options: { onProgress?: Progress } = {}): Promise<Lab> {
+  const folder = labFolder(resolve(dir));
+  if (!(await answers(folder.controlSocket))) throw new UsageError(`no lab is running in ${folder.dir}`);
+  return connectLab(folder, options.onProgress ?? silence);
+}
+
+/** Machines boot beside the API server. Its clients start after it, since they back off when they find it missing. */
+async function boot(folder: LabFolder, machines: ReadonlyMap<string, Hardware>): Promise<void> {
+  const description = await describeLab(folder);
+  const api = labApi(description);
+  await writeFile(folder.kubeconfig, kubeconfigText(`https://127.0.0.1:${description.port}`, description.admin), {
+    mode: 0o600,
+  });
+
+  const apiServer = askHub(folder, { do: 'start-api-server' }).then(() => waitFor(folder, api, apiServerReady));
+  const controllers = apiServer.then(async () => {
+    await Promise.all([askHub(folder, { do: 'start-controller-manager' }), askHub(folder, { do: 'start-scheduler' })]);
+    await waitFor(folder, api, controllersAtWork);
+  });
+  const nodes = [...machines].map(async ([node, hardware]) => {
+    await Promise.all([askHub(folder, { do: 'power-on', node, hardware }), apiServer]);
+    await askHub(folder, { do: 'start-kubelet', node });
+    await waitFor(folder, api, nodeReady(node, 0));
+  });
+  await Promise.all([controllers, ...nodes]);
+}

@@ -1,0 +1,61 @@
+import { createRequire } from 'node:module';
+import { createServer, type Socket } from 'node:net';
+import { messageOf, Trouble } from '../base/errors.ts';
+import { thisHost } from './availability.ts';
+import type { Progress } from './fetch/cache.ts';
+import type { LabFolder } from './lab-folder.ts';
+import { listenAt } from './sockets.ts';
+import { type Argv, capture, lastLines } from './subprocess.ts';
+
+const WHY_SUDO =
+  'The lab needs root to run kubelets in private namespaces, so it uses sudo. It changes nothing outside them.';
+
+/** The hub ends when its lifeline is cut, which the kernel does however this process dies. */
+export interface Lifeline {
+  cut(): void;
+}
+
+export function hubProgram(): string {
+  try {
+    return createRequire(import.meta.url).resolve('#lab-hub');
+  } catch (cause) {
+    throw new Trouble(`the lab's hub is not built: ${lastLines(messageOf(cause), 1)}`, {
+      remedy: 'Run `npm run build`.',
+      cause,
+    });
+  }
+}
+
+/** Resolves once the hub takes requests. */
+export async function launchHub(folder: LabFolder, progress: Progress): Promise<Lifeline> {
+  const command: Argv = [process.execPath, hubProgram(), 'launch', folder.dir];
+  const lifeline = await offerLifeline(folder);
+  if (!thisHost.isRoot) progress(WHY_SUDO);
+  // sudo stays on our terminal to ask for a password, and is gone again before the lab boots.
+  const { status, stderr } = await capture(thisHost.isRoot ? command : ['sudo', '--', ...command]);
+  if (status === 0) return lifeline;
+  lifeline.cut();
+  throw new Trouble(`the lab could not start: ${lastLines(stderr, 8)}`, {
+    remedy: /^sudo:|sudoers/m.test(stderr)
+      ? 'Run it from a terminal as a user who may use sudo, or as root.'
+      : undefined,
+  });
+}
+
+/** A socket, not a pipe: sudo may close descriptors or put its own relay between the ends of a pipe. */
+async function offerLifeline(folder: LabFolder): Promise<Lifeline> {
+  const sockets = new Set<Socket>();
+  const server = createServer((socket) => {
+    sockets.add(socket);
+    socket.on('error', () => undefined).on('close', () => sockets.delete(socket));
+    socket.resume().unref();
+  });
+  await listenAt(server, folder.ownerSocket);
+  server.unref();
+  return {
+    cut() {
+      if (server.listening) server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}

@@ -1,0 +1,69 @@
+import * as z from 'zod';
+
+/** What the lab's owner and its hub tell each other. The hub does the deeds; the caller waits for their effects. */
+
+export const MAX_NODES = 50;
+export const VM_NODE = 'node-vm';
+export const NODE_KIND_LABEL = 'seatrial.dev/lab-node';
+export const NODE_NAME = /^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/;
+
+const node = z.string().regex(NODE_NAME);
+const flags = z.array(z.string());
+
+const release = z.object({ version: z.string(), bin: z.string() });
+export type Release = z.infer<typeof release>;
+
+/** Written to the lab's folder before the hub starts. */
+export const planSchema = z.object({
+  formatVersion: z.literal(1),
+  /** The folder was made for this lab alone, and goes with it. */
+  temporary: z.boolean(),
+  cache: z.string(),
+  tools: z.string(),
+  release,
+  apiServerFlags: flags,
+  controllerManagerFlags: flags,
+});
+export type Plan = z.infer<typeof planSchema>;
+
+const hardware = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('namespace') }),
+  z.object({ kind: z.literal('vm'), files: z.string() }),
+]);
+export type Hardware = z.infer<typeof hardware>;
+
+export const requestSchema = z.discriminatedUnion('do', [
+  z.object({ do: z.literal('describe') }),
+  z.object({ do: z.literal('start-api-server'), release: release.optional() }),
+  z.object({ do: z.literal('start-controller-manager'), flags: flags.optional() }),
+  z.object({ do: z.literal('start-scheduler') }),
+  z.object({ do: z.literal('power-on'), node, hardware }),
+  z.object({ do: z.literal('power-off'), node }),
+  z.object({ do: z.literal('start-kubelet'), node, release: release.optional() }),
+  z.object({ do: z.literal('stop-kubelet'), node }),
+  z.object({ do: z.literal('import-image'), archive: z.string() }),
+  z.object({ do: z.literal('exec'), argv: z.tuple([z.string()], z.string()), timeoutMs: z.number() }),
+  z.object({ do: z.literal('detach') }),
+  z.object({ do: z.literal('stop') }),
+]);
+export type Request = z.infer<typeof requestSchema>;
+
+const credentials = z.object({ ca: z.string(), cert: z.string(), key: z.string() });
+export type Credentials = z.infer<typeof credentials>;
+
+export const descriptionSchema = z.object({
+  /** The API server's port on the machine's loopback. */
+  port: z.number(),
+  /** The process outside the namespaces that waits for the hub. It ends after all else. */
+  keeperPid: z.number(),
+  admin: credentials,
+  release,
+  nodes: z.array(z.object({ name: node, power: z.enum(['on', 'off']), kubelet: z.enum(['running', 'stopped']) })),
+  /** Programs that keep exiting right after they start, by the name of their log. */
+  failing: z.array(z.string()),
+});
+export type Description = z.infer<typeof descriptionSchema>;
+
+export const finishedSchema = z.object({ status: z.number().nullable(), stdout: z.string(), stderr: z.string() });
+
+export const answerSchema = z.union([z.object({ error: z.string() }), z.object({ value: z.unknown() })]);

@@ -1,0 +1,83 @@
+import * as z from 'zod';
+import { systemClock } from '../base/clock.ts';
+import { Trouble } from '../base/errors.ts';
+import { describeLab } from './hub-client.ts';
+import type { LabApi } from './lab-api.ts';
+import { type LabFolder, logTail } from './lab-folder.ts';
+
+/** Generous: a program that cannot start is noticed long before, by its exits. */
+const PATIENCE_MS = 240_000;
+const POLL_MS = 100;
+
+export interface Condition {
+  what: string;
+  /** The programs that it depends on, the most telling first. */
+  logs: readonly [string, ...string[]];
+  /** What is still missing, or undefined once the condition holds. */
+  missing(api: LabApi): Promise<string | undefined>;
+}
+
+export async function waitFor(folder: LabFolder, api: LabApi, { what, logs, missing }: Condition): Promise<void> {
+  const deadline = systemClock.now() + PATIENCE_MS;
+  for (let lack = await missing(api); lack !== undefined; lack = await missing(api)) {
+    const failing = (await describeLab(folder)).failing.find((name) => logs.includes(name));
+    if (failing) throw new Trouble(`the lab's ${failing} keeps exiting\n${await logTail(folder, failing)}`);
+    if (systemClock.now() > deadline) {
+      throw new Trouble(`waited ${PATIENCE_MS / 1000} s for ${what}: ${lack}\n${await logTail(folder, logs[0])}`);
+    }
+    await systemClock.sleep(POLL_MS);
+  }
+}
+
+function answersOk(path: string): Condition['missing'] {
+  return async (api) => {
+    const { status, body } = await api('GET', path);
+    return status === 200 ? undefined : body.replace(/^\[\+\].*\n/gm, '').trim();
+  };
+}
+
+export const apiServerReady: Condition = {
+  what: "the lab's API server",
+  logs: ['kube-apiserver', 'etcd'],
+  missing: answersOk('/readyz'),
+};
+
+/** No pod is admitted before its namespace has this account. */
+export const controllersAtWork: Condition = {
+  what: "the lab's controllers",
+  logs: ['kube-controller-manager', 'kube-scheduler'],
+  missing: answersOk('/api/v1/namespaces/default/serviceaccounts/default'),
+};
+
+const nodeSchema = z.object({
+  spec: z.object({ taints: z.array(z.object({ key: z.string() })).default([]) }),
+  status: z.object({
+    conditions: z.array(z.object({ type: z.string(), status: z.string(), message: z.string().optional() })).default([]),
+    nodeInfo: z.object({ kubeletVersion: z.string() }),
+  }),
+});
+
+const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
+
+/** A Node stays Ready for a while after its kubelet is gone. Only a Lease renewed after `since` shows the new one. */
+export function nodeReady(name: string, since: number, version?: string): Condition {
+  return {
+    what: `${name} to be Ready`,
+    logs: [`${name}.kubelet`, `${name}.containerd`, 'kube-controller-manager'],
+    async missing(api) {
+      const answer = await api('GET', `/api/v1/nodes/${name}`);
+      if (answer.status !== 200) return 'it has not registered';
+      const { spec, status } = nodeSchema.parse(JSON.parse(answer.body));
+      const ready = status.conditions.find(({ type }) => type === 'Ready');
+      if (ready?.status !== 'True') return ready?.message ?? 'it has not reported';
+      const { kubeletVersion } = status.nodeInfo;
+      if (version && !`${kubeletVersion}-`.replace('+', '-').startsWith(`v${version}-`))
+        return `it runs ${kubeletVersion}`;
+      const taint = spec.taints.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
+      if (taint) return `it has the taint ${taint.key}`;
+      const lease = await api('GET', `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`);
+      const renewed = lease.status === 200 ? Date.parse(leaseSchema.parse(JSON.parse(lease.body)).spec.renewTime) : 0;
+      return renewed >= since ? undefined : 'its kubelet has not renewed its Lease';
+    },
+  };
+}
