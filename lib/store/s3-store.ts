@@ -61,9 +61,9 @@ export function s3Store({ bucket, prefix = '', client = defaultClient() }: S3Sto
   const root = prefix.replace(/^\/+|\/+$/g, '').replace(/(?<=.)$/, '/');
   const locate = (key: string): string => `s3://${bucket}/${root}${key}`;
   const address = (key: string): { Bucket: string; Key: string } => ({ Bucket: bucket, Key: root + checkKey(key) });
-  const object = (key: string, body: string): ReturnType<typeof address> & { Body: string; ContentType: string } => ({
+  const object = (key: string, body: string): ReturnType<typeof address> & { Body: Buffer; ContentType: string } => ({
     ...address(key),
-    Body: body,
+    Body: Buffer.from(body),
     ContentType: key.endsWith('.json') ? 'application/json' : 'text/plain; charset=utf-8',
   });
 
