@@ -14,6 +14,8 @@ const invariantResultSchema = z.object({
   message: z.string(),
   /** One line for each further thing seen. */
   evidence: z.array(z.string()),
+  /** Milliseconds by node or other subject, where the invariant measures them. */
+  measured: z.record(z.string(), z.number()).optional(),
   knownIssue: z.object({ reason: z.string(), expires: z.string().optional() }).optional(),
 });
 export type InvariantResult = z.infer<typeof invariantResultSchema>;
@@ -62,3 +64,12 @@ export const runResultSchema = z.object({
   results: z.array(scenarioResultSchema),
 });
 export type RunResult = z.infer<typeof runResultSchema>;
+
+export function foldVerdicts(verdicts: readonly Verdict[]): Verdict {
+  return VERDICTS.find((verdict) => verdicts.includes(verdict)) ?? 'skipped';
+}
+
+/** A violation that no known issue accounts for. */
+export function hasNewViolation({ invariants }: ScenarioResult): boolean {
+  return invariants.some(({ verdict, knownIssue }) => verdict === 'violated' && !knownIssue);
+}

@@ -1,0 +1,21 @@
+const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const PART = /(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*/g;
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+
+/** Milliseconds in text like `90s` or `1m30s`. A bare number is refused: its unit would be a guess. */
+export function parseDuration(text: string): number | undefined {
+  const trimmed = text.trim().toLowerCase();
+  if (trimmed === '0') return 0;
+  if (trimmed === '' || trimmed.replace(PART, '') !== '') return undefined;
+  const parts = [...trimmed.matchAll(PART)].map(([, amount, unit]) => Number(amount) * (UNITS[unit ?? ''] ?? 0));
+  return Math.round(parts.reduce((sum, part) => sum + part, 0));
+}
+
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)} ms`;
+  if (ms < 2 * MINUTE) return `${Number((ms / SECOND).toFixed(1))} s`;
+  if (ms < 120 * MINUTE) return `${Number((ms / MINUTE).toFixed(1))} min`;
+  return `${Number((ms / (60 * MINUTE)).toFixed(1))} h`;
+}

@@ -1,0 +1,177 @@
+import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import type { Clock } from '../base/clock.ts';
+import { Trouble } from '../base/errors.ts';
+import type { KubeObject, Manifest, Resource } from '../objects/kinds.ts';
+import { prune } from '../objects/prune.ts';
+import type { Target } from '../objects/target.ts';
+import { explanationOf, isSuccess, Refused, saysGone, statusOf, wasRefused } from './answers.ts';
+import { backoff, parseBody, type Requests, requestsOver } from './requests.ts';
+import { openTransport, type Request } from './transport.ts';
+import { type WatchEvent, watchStream } from './watch-stream.ts';
+
+export interface Scope {
+  namespace?: string | undefined;
+  labelSelector?: string | undefined;
+  fieldSelector?: string | undefined;
+}
+
+export interface Named {
+  namespace?: string | undefined;
+  name: string;
+}
+
+export interface Page<T> {
+  items: T[];
+  resourceVersion: string;
+}
+
+/** Plain JSON to one API server. Every method is safe to repeat. */
+export interface Cluster extends Requests {
+  readonly kubeConfig: KubeConfig;
+  /** The resource's `apiVersion` on this server, or undefined when it is not served. */
+  discover(resource: Resource): Promise<string | undefined>;
+  pathOf(resource: Resource, place: Partial<Named>): Promise<string>;
+  /** Undefined only when the server says that this object does not exist. */
+  get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined>;
+  /** Whole objects, a page at a time, so that memory does not grow with the cluster. */
+  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope): AsyncGenerator<Page<T>>;
+  /** A complete list of pruned objects. */
+  list<T extends KubeObject>(resource: Resource<T>, scope?: Scope): Promise<Page<T>>;
+  /** When the name is taken, by an earlier try for instance, that object is returned. */
+  create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T>;
+  /** A JSON merge patch. A UID or resourceVersion in its metadata is a precondition. */
+  patch<T extends KubeObject>(resource: Resource<T>, object: Named, patch: object): Promise<T>;
+  /** Deletes this very object, dependants included. Already gone is done. */
+  delete(resource: Resource, target: Target, options?: { gracePeriodSeconds?: number }): Promise<void>;
+  watch(resource: Resource, scope: Scope, resourceVersion: string, stop: AbortSignal): AsyncGenerator<WatchEvent>;
+  close(): void;
+}
+
+const PAGE_SIZE = 250;
+/** A new namespace has no service account or quota status for a moment, and admission may not know it yet. */
+const NAMESPACE_TOO_NEW = /service ?account|namespaces? .*not found|status unknown for quota/i;
+const NEW_NAMESPACE_PATIENCE_MS = 30_000;
+
+const prefixOf = (apiVersion: string): string => `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
+
+export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
+  const transport = openTransport(kubeConfig);
+  const requests = requestsOver(transport, clock);
+  const discovered = new Map<string, string>();
+  const candidates = ({ group, versions }: Resource): string[] => versions.map((v) => (group ? `${group}/${v}` : v));
+
+  async function discover(resource: Resource): Promise<string | undefined> {
+    for (const apiVersion of candidates(resource)) {
+      const request: Request = { method: 'GET', path: prefixOf(apiVersion) };
+      const answer = await requests.send(request);
+      if (answer.code === 404) continue;
+      const { resources } = parseBody<{ resources: { name: string }[] }>(request, answer);
+      if (resources.some(({ name }) => name === resource.plural)) return apiVersion;
+    }
+    return undefined;
+  }
+
+  async function apiVersionOf(resource: Resource): Promise<string> {
+    const key = `${resource.plural}.${resource.group}`;
+    const choices = candidates(resource);
+    const apiVersion = choices.length === 1 ? choices[0] : (discovered.get(key) ?? (await discover(resource)));
+    if (!apiVersion) throw new Trouble(`the cluster does not serve ${key}`);
+    discovered.set(key, apiVersion);
+    return apiVersion;
+  }
+
+  async function pathOf(resource: Resource, { namespace, name }: Partial<Named>): Promise<string> {
+    const segments = [...(namespace ? ['namespaces', namespace] : []), resource.plural, ...(name ? [name] : [])];
+    return `${prefixOf(await apiVersionOf(resource))}/${segments.map(encodeURIComponent).join('/')}`;
+  }
+
+  async function listRequest(resource: Resource, { namespace, ...selectors }: Scope): Promise<Request> {
+    return { method: 'GET', path: await pathOf(resource, { namespace }), query: selectors };
+  }
+
+  async function get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined> {
+    const request: Request = { method: 'GET', path: await pathOf(resource, object) };
+    const answer = await requests.send(request);
+    return saysGone(answer, object.name) ? undefined : parseBody<T>(request, answer);
+  }
+
+  async function* pages<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}): AsyncGenerator<Page<T>> {
+    type List = { items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
+    const request = await listRequest(resource, scope);
+    let next: string | undefined;
+    do {
+      const query = { ...request.query, limit: PAGE_SIZE, continue: next };
+      const { items, metadata } = await requests.json<List>({ ...request, query });
+      if (items === undefined || !metadata?.resourceVersion) {
+        throw new Trouble(`the answer to GET ${request.path} is not a list`);
+      }
+      yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
+      next = metadata.continue || undefined;
+    } while (next);
+  }
+
+  async function list<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}, tries = 1): Promise<Page<T>> {
+    const whole: Page<T> = { items: [], resourceVersion: '' };
+    try {
+      for await (const { items, resourceVersion } of pages(resource, scope)) {
+        whole.items.push(...items.map((item) => prune(resource.kind, item)));
+        whole.resourceVersion = resourceVersion;
+      }
+      return whole;
+    } catch (error) {
+      if (tries === 3 || !wasRefused(error, 404, 410)) throw error;
+      // The paging token expired, or an upgrade withdrew the version that discovery chose.
+      discovered.clear();
+      return list(resource, scope, tries + 1);
+    }
+  }
+
+  async function create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T> {
+    const request: Request = {
+      method: 'POST',
+      path: await pathOf(resource, { namespace: manifest.metadata.namespace }),
+      query: { fieldValidation: 'Strict', fieldManager: 'seatrial' },
+      body: { ...manifest, apiVersion: await apiVersionOf(resource), kind: resource.kind },
+    };
+    const giveUpAt = clock.now() + NEW_NAMESPACE_PATIENCE_MS;
+    for (let tries = 1; ; tries++) {
+      const answer = await requests.send(request);
+      const existing = statusOf(answer)?.reason === 'AlreadyExists' && (await get(resource, manifest.metadata));
+      if (existing) return existing;
+      // A 409 that is not about the name is a race to update a quota's usage.
+      const mayPass = !isSuccess(answer) && (answer.code === 409 || NAMESPACE_TOO_NEW.test(explanationOf(answer)));
+      if (!mayPass || clock.now() > giveUpAt) return parseBody<T>(request, answer);
+      await clock.sleep(backoff(tries));
+    }
+  }
+
+  return {
+    ...requests,
+    kubeConfig,
+    discover,
+    pathOf,
+    get,
+    pages,
+    list,
+    create,
+    async patch(resource, object, body) {
+      const path = await pathOf(resource, object);
+      return requests.json({ method: 'PATCH', path, body, contentType: 'application/merge-patch+json' });
+    },
+    async delete(resource, target, options = {}) {
+      const body = { ...options, propagationPolicy: 'Background', preconditions: { uid: target.uid } };
+      const request: Request = { method: 'DELETE', path: await pathOf(resource, target), body };
+      const answer = await requests.send(request);
+      if (isSuccess(answer) || saysGone(answer, target.name)) return;
+      if (answer.code === 409) {
+        const current = await get(resource, target);
+        if (current?.metadata.uid !== target.uid || current.metadata.deletionTimestamp) return;
+      }
+      throw new Refused(request, answer);
+    },
+    async *watch(resource, scope, resourceVersion, stop) {
+      yield* watchStream(transport, await listRequest(resource, scope), resourceVersion, stop);
+    },
+    close: transport.close,
+  };
+}

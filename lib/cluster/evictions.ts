@@ -1,0 +1,51 @@
+import type { EvictionAnswer, EvictionOutcome } from '../objects/eviction-answer.ts';
+import { BUDGETS, PODS } from '../objects/kinds.ts';
+import type { Target } from '../objects/target.ts';
+import { type Answer, explanationOf, isSuccess, remedyFor, saysGone, statusOf, Unreachable } from './answers.ts';
+import type { Cluster } from './client.ts';
+
+const SEVERAL_BUDGETS = /more than one PodDisruptionBudget/i;
+
+export function classifyEviction(answer: Answer, podName: string): EvictionOutcome {
+  const message = explanationOf(answer);
+  if (isSuccess(answer)) return 'accepted';
+  if (saysGone(answer, podName)) return 'gone';
+  if (answer.code === 409) return /precondition.*UID|UID.*precondition/i.test(message) ? 'gone' : 'conflict';
+  if (answer.code === 429) {
+    const causes = statusOf(answer)?.details?.causes ?? [];
+    const byBudget = causes.some(({ reason }) => reason === 'DisruptionBudget');
+    return byBudget && answer.retryAfterMs === undefined ? 'budget-spent' : 'not-now';
+  }
+  return answer.code >= 500 && !SEVERAL_BUDGETS.test(message) ? 'unanswered' : 'denied';
+}
+
+/** One try, since every answer is evidence. */
+export async function evict(cluster: Cluster, pod: Target, gracePeriodSeconds?: number): Promise<EvictionAnswer> {
+  const isV1 = (await cluster.pathOf(BUDGETS, {})).includes('/v1/');
+  const path = `${await cluster.pathOf(PODS, pod)}/eviction`;
+  const send = (apiVersion: string): Promise<Answer> =>
+    cluster.sendOnce({
+      method: 'POST',
+      path,
+      body: {
+        apiVersion,
+        kind: 'Eviction',
+        metadata: { namespace: pod.namespace, name: pod.name },
+        deleteOptions: { gracePeriodSeconds, preconditions: { uid: pod.uid } },
+      },
+    });
+  try {
+    let answer = await send(isV1 ? 'policy/v1' : 'policy/v1beta1');
+    // 1.21 serves policy/v1 budgets but not yet policy/v1 Evictions.
+    if (isV1 && answer.code === 400 && /Eviction/.test(explanationOf(answer))) answer = await send('policy/v1beta1');
+    const message = isSuccess(answer) ? '' : explanationOf(answer);
+    const remedy = SEVERAL_BUDGETS.test(message)
+      ? 'Stop the policy that adds disruption budgets from adding one in the seatrial-* namespaces.'
+      : remedyFor(answer);
+    const { code, retryAfterMs } = answer;
+    return { outcome: classifyEviction(answer, pod.name), code, message, retryAfterMs, remedy };
+  } catch (error) {
+    if (error instanceof Unreachable) return { outcome: 'unanswered', code: 0, message: error.message };
+    throw error;
+  }
+}

@@ -1,0 +1,47 @@
+import { type Container, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
+import { whyUnschedulable } from '../objects/node-state.ts';
+import { parseQuantity } from '../objects/quantity.ts';
+import type { Cluster } from './client.ts';
+
+export type Requested = Record<'cpu' | 'memory', string>;
+
+function requestOf({ spec }: Pod, resource: keyof Requested): number {
+  const amounts = (containers: Container[] = []): number[] =>
+    containers.map((container) => parseQuantity(container.resources?.requests?.[resource]));
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always');
+  const running = [...amounts(spec?.containers), ...amounts(sidecars)].reduce((sum, amount) => sum + amount, 0);
+  return Math.max(running, ...amounts(spec?.initContainers)) + parseQuantity(spec?.overhead?.[resource]);
+}
+
+/** How many more pods of this size fit on a node without the scheduler preempting anyone. */
+export async function roomOn(cluster: Cluster, node: Node, size: Requested): Promise<number> {
+  const { pods, cpu, memory } = node.status?.allocatable ?? {};
+  const free = { pods: parseQuantity(pods), cpu: parseQuantity(cpu), memory: parseQuantity(memory) };
+  const fieldSelector = `spec.nodeName=${node.metadata.name},status.phase!=Succeeded,status.phase!=Failed`;
+  for await (const { items } of cluster.pages(PODS, { fieldSelector })) {
+    for (const pod of items) {
+      free.pods -= 1;
+      free.cpu -= requestOf(pod, 'cpu');
+      free.memory -= requestOf(pod, 'memory');
+    }
+  }
+  const fitting = Math.min(free.pods, free.cpu / parseQuantity(size.cpu), free.memory / parseQuantity(size.memory));
+  // Sums of decimal fractions land a hair under the whole number they stand for.
+  return Math.max(0, Math.floor(fitting + 1e-6));
+}
+
+export type Candidate = { node: Node; room: number } | { node: Node; unfit: string };
+
+/** Nodes with their room, or with why they take none of our pods. Lazy: stop when you have enough. */
+export async function* surveyNodes(
+  cluster: Cluster,
+  size: Requested,
+  labelSelector?: string,
+): AsyncGenerator<Candidate> {
+  for await (const { items } of cluster.pages(NODES, { labelSelector })) {
+    for (const node of items) {
+      const unfit = whyUnschedulable(node);
+      yield unfit ? { node, unfit } : { node, room: await roomOn(cluster, node, size) };
+    }
+  }
+}

@@ -1,0 +1,118 @@
+import { MINUTE, SECOND } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
+import type { KubeObject, Manifest } from '../objects/kinds.ts';
+import { createDocument } from '../store/documents.ts';
+import type { Mark, Marked, Moment } from '../timeline/entries.ts';
+import type { Invocation } from './invocation.ts';
+import { claimLock } from './leases.ts';
+import type { Run } from './run.ts';
+import { clusterKey, labelsOf, namespaceOf, trialKey } from './trial.ts';
+import { waitsOf } from './waiting.ts';
+
+const LOCK_PATIENCE = { within: 15 * MINUTE, every: 2 * SECOND };
+
+export function lockLost(holder: string): Trouble {
+  return new Trouble(`the cluster's disruption lock is held by the run in namespace ${holder}`, {
+    remedy: 'Wait for that run to end. If it is dead, its lock expires in 10 minutes.',
+  });
+}
+
+type Marks = Pick<Run, 'remember' | 'marked' | 'recall' | 'perform'>;
+
+function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: Invocation): Marks {
+  function marked<T>({ name }: Mark<T>): Marked<T> | undefined {
+    return marks[name]?.at === undefined ? undefined : (marks[name] as Marked<T>);
+  }
+
+  async function complete<T>({ name }: Mark<T>, notBefore: number, value: T): Promise<Marked<T>> {
+    const mark = { notBefore, at: clock.now(), value };
+    marks[name] = mark;
+    recorder.write({ type: 'mark', name, ...mark });
+    await save();
+    return mark;
+  }
+
+  return {
+    marked,
+    recall(mark) {
+      const found = marked(mark);
+      if (!found) throw new Error(`"${mark.name}" is recalled before any step marks it`);
+      return found;
+    },
+    async remember(mark, choose) {
+      const earlier = marked(mark);
+      if (earlier) return earlier;
+      const value = await choose();
+      return complete(mark, clock.now(), value);
+    },
+    async perform(mark, deed) {
+      const earlier = marked(mark);
+      if (earlier) return earlier;
+      const { notBefore } = marks[mark.name] ?? { notBefore: clock.now() };
+      marks[mark.name] = { notBefore };
+      await save();
+      await deed({ notBefore, at: notBefore });
+      return complete(mark, notBefore, undefined);
+    },
+  };
+}
+
+export function makeRun(invocation: Invocation, stepStarted: Moment, halt: AbortSignal): Run {
+  const { trial, checkpoint, recorder, cluster } = invocation;
+  const { id, store, clock, providers } = trial;
+  const { image, nodes, allow, companions } = checkpoint.settings;
+  const namespace = namespaceOf(id);
+  const labels = labelsOf(id);
+  const waits = waitsOf(invocation, stepStarted, halt);
+  const say = (message: string): void => trial.progress({ id, type: 'message', message });
+
+  async function lock(): Promise<void> {
+    const hadIt = checkpoint.lock === 'held';
+    if (!checkpoint.lock) {
+      checkpoint.lock = 'wanted';
+      await invocation.save();
+    }
+    let holder = namespace;
+    const claim = async (): Promise<boolean> => {
+      const before = holder;
+      holder = await claimLock(cluster, namespace);
+      if (holder !== namespace && hadIt) throw lockLost(holder);
+      if (holder !== namespace && holder !== before) say(`waiting for the disruption lock, held by ${holder}`);
+      return holder === namespace;
+    };
+    if (!(await waits.poll(claim, LOCK_PATIENCE))) throw lockLost(holder);
+    checkpoint.lock = 'held';
+  }
+
+  return {
+    ...{ id, namespace, labels, image, nodes, companions, cluster, providers, store, clock, stepStarted },
+    ...waits,
+    ...marksOf(invocation),
+    allows: (allowance) => allow.includes(allowance),
+    server: invocation.server,
+    create(resource, manifest) {
+      const metadata = { ...manifest.metadata, namespace, labels: { ...manifest.metadata.labels, ...labels } };
+      return cluster.create(resource, { ...manifest, metadata } satisfies Manifest<KubeObject>);
+    },
+    watch: (watch, scope = { namespace }) => recorder.watch(watch, scope),
+    objects: recorder.objects,
+    sync: recorder.sync,
+    async read({ probe }, subject, ask) {
+      const notBefore = clock.now();
+      const value = await ask();
+      recorder.write({ type: 'reading', probe, subject, value, notBefore, at: clock.now() });
+      return value;
+    },
+    async once(intent, options) {
+      halt.throwIfAborted();
+      await invocation.save();
+      const key = `${options?.shared ? clusterKey(id) : trialKey(id)}/intents/${intent}.json`;
+      return createDocument(store, key, { by: id, at: clock.now() });
+    },
+    lock,
+    say,
+    note(message) {
+      if (!checkpoint.notes.includes(message)) checkpoint.notes.push(message);
+    },
+  };
+}

@@ -1,0 +1,88 @@
+import type { Cluster } from '../cluster/client.ts';
+import type { Invariant } from '../invariants/invariant.ts';
+import type { Resource } from '../objects/kinds.ts';
+import type { Allowance } from './allowances.ts';
+import { type Params, type ParamValue, resolveParams, type ValuesOf } from './params.ts';
+import type { Run } from './run.ts';
+
+export interface Step {
+  /** The name of its state: unique in the scenario, the same whatever the parameters, at most 70 characters. */
+  name: string;
+  role: 'arrange' | 'disrupt' | 'observe' | 'restore';
+  /** Selects the function that runs the step, and with it the AWS rights it has. */
+  allowance?: Allowance | undefined;
+  act(run: Run): Promise<unknown>;
+}
+
+type StepMaker = (name: string, act: Step['act'], options?: { allowance: Allowance }) => Step;
+
+const stepMaker =
+  (role: Step['role']): StepMaker =>
+  (name, act, options) => ({ name, role, act, ...options });
+
+export const arrange = stepMaker('arrange');
+export const disrupt = stepMaker('disrupt');
+export const observe = stepMaker('observe');
+export const restore = stepMaker('restore');
+
+export interface Permission {
+  resource: Resource;
+  subresource?: string;
+  verbs: string[];
+  /** Only needed with this optional allowance. */
+  allowance?: Allowance;
+}
+
+export interface Needs {
+  /** Without all of these, the scenario is skipped. */
+  allow?: Allowance[];
+  /** With these it does more. */
+  optional?: Allowance[];
+  /** Beyond what the engine itself uses. */
+  permissions?: Permission[];
+  /** Throws Unfit when the cluster lacks a feature. Runs before anything is created. */
+  cluster?(run: Run): Promise<unknown>;
+}
+
+export interface Definition<P extends Params> {
+  name: string;
+  summary: string;
+  params: P;
+  needs?: Needs;
+  /** It lives through a disruption that it does not cause, and runs only when named. */
+  observer?: boolean;
+  /** The Pod Security level that its namespace enforces. By default, restricted. */
+  podSecurity?: 'restricted' | 'baseline' | 'privileged';
+  /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
+  servers?(params: ValuesOf<P>): Record<string, (run: Run) => Promise<Cluster>>;
+  steps(params: ValuesOf<P>): Step[];
+  /**
+   * Undoes what deleting our objects does not, such as a removed machine. It runs before clean-up on every path on
+   * which something was created, interrupted or not. Its error makes the clean-up incomplete.
+   */
+  undo?(params: ValuesOf<P>): Step;
+  invariants(params: ValuesOf<P>): Invariant[];
+}
+
+export type Scenario = Definition<Params>;
+export type Catalogue = readonly Scenario[];
+
+export function scenario<P extends Params>(definition: Definition<P>): Scenario {
+  return definition as Scenario;
+}
+
+export type Kind = 'harmless' | 'disruptive' | 'observer';
+
+/** A harmless scenario touches only its own unprivileged pods. */
+export function kindOf({ observer, needs }: Scenario): Kind {
+  if (observer) return 'observer';
+  return needs?.allow?.some((allowance) => allowance !== 'kubelet-api') ? 'disruptive' : 'harmless';
+}
+
+export function missingAllowances({ needs }: Scenario, allowed: readonly Allowance[]): Allowance[] {
+  return (needs?.allow ?? []).filter((allowance) => !allowed.includes(allowance));
+}
+
+export function defaultParams({ name, params }: Scenario): Record<string, ParamValue> {
+  return resolveParams(name, params);
+}

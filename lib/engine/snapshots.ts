@@ -1,0 +1,45 @@
+import pLimit from 'p-limit';
+import type { Fingerprint } from '../cluster/fingerprint-format.ts';
+import { OUR_PODS } from '../invariants/pods.ts';
+import { NODES, type Node } from '../objects/kinds.ts';
+import { prune } from '../objects/prune.ts';
+import { readDocument, writeDocument } from '../store/documents.ts';
+import type { Store } from '../store/store.ts';
+import { type Snapshot, snapshotSchema } from '../timeline/snapshot.ts';
+import type { Invocation } from './invocation.ts';
+import { type TrialId, trialKey } from './trial.ts';
+
+type Side = 'before' | 'after';
+
+const snapshotKey = (id: TrialId, side: Side): string => `${trialKey(id)}/${side}.json`;
+
+export function readSnapshot(store: Store, id: TrialId, side: Side): Promise<Snapshot | undefined> {
+  return readDocument(store, snapshotKey(id, side), snapshotSchema);
+}
+
+/** A scenario with a pod on every node watches the nodes itself; it does not ask for each again. */
+const MOST_NODES_READ = 100;
+
+async function readNodes({ cluster, recorder }: Invocation, earlier: string[]): Promise<Snapshot['nodes']> {
+  const hosting = recorder.objects(OUR_PODS).flatMap((pod) => pod.spec?.nodeName ?? []);
+  const names = [...new Set([...earlier, ...hosting])].slice(0, MOST_NODES_READ);
+  const read = await pLimit(10).map(names, (name) =>
+    cluster.get(NODES, { name }).then(
+      (node): [string, Node | null][] => [[name, node ? prune(NODES.kind, node) : null]],
+      () => [],
+    ),
+  );
+  return Object.fromEntries(read.flat());
+}
+
+export async function takeSnapshot(invocation: Invocation, side: Side, fingerprint?: Fingerprint): Promise<void> {
+  const { store, id, clock } = invocation.trial;
+  const before = side === 'after' ? await readSnapshot(store, id, 'before') : undefined;
+  const snapshot: Snapshot = {
+    takenAt: clock.now(),
+    fingerprint,
+    objects: invocation.recorder.everything(),
+    nodes: await readNodes(invocation, Object.keys(before?.nodes ?? {})),
+  };
+  await writeDocument(store, snapshotKey(id, side), snapshot);
+}

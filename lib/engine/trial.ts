@@ -1,0 +1,76 @@
+import * as z from 'zod';
+import type { Clock } from '../base/clock.ts';
+import { digest } from '../base/digest.ts';
+import type { Cluster } from '../cluster/client.ts';
+import { MANAGED_BY, NAMESPACE_PREFIX, RUN_LABEL, SCENARIO_LABEL } from '../objects/ownership.ts';
+import type { Providers } from '../providers/provider.ts';
+import type { Store } from '../store/store.ts';
+import { ALLOWANCES } from './allowances.ts';
+import type { Scenario } from './scenario.ts';
+
+export const runIdSchema = z.string().regex(/^\d{8}-\d{6}-[0-9a-f]{6}$/, 'not a run ID');
+
+/** A trial is one attempt at one scenario on one cluster. */
+export const trialIdSchema = z.object({
+  runId: runIdSchema,
+  cluster: z.string().min(1),
+  scenario: z.string().min(1),
+  attempt: z.int().min(1).max(2),
+});
+export type TrialId = z.infer<typeof trialIdSchema>;
+
+/** Fixed when the trial is planned, so that a deployment in the night does not change a run under way. */
+export const settingsSchema = z.object({
+  image: z.string(),
+  allow: z.array(z.enum(ALLOWANCES)),
+  nodes: z.string().optional(),
+  params: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
+  /** The observers that share this trial's disruption, itself included. */
+  companions: z.array(z.string()),
+});
+export type Settings = z.infer<typeof settingsSchema>;
+
+export type Progress = { id: TrialId } & (
+  | { type: 'step'; step: string }
+  | { type: 'message'; message: string }
+  | { type: 'finished' }
+);
+
+/** A trial, and all that the engine needs from outside to work on it for one invocation. */
+export interface Trial {
+  id: TrialId;
+  scenario: Scenario;
+  store: Store;
+  clock: Clock;
+  connect(): Promise<Cluster>;
+  providers: Providers;
+  progress(event: Progress): void;
+  /** How long this invocation may wait before it hands over to the next. */
+  sliceMs: number;
+  /** Aborts when the user interrupts the run. */
+  interrupt?: AbortSignal | undefined;
+}
+
+/** A context's name can hold anything, an ARN's slashes for instance, and must stay one part of a key. */
+export function keyPart(name: string): string {
+  const safe = name.replace(/[^\w-]/g, '_');
+  return safe === name && name.length <= 100 ? name : `${safe.slice(-90)}.${digest([name])}`;
+}
+
+export const runKey = (runId: string): string => `runs/${runId}`;
+
+export function clusterKey({ runId, cluster }: Pick<TrialId, 'runId' | 'cluster'>): string {
+  return `${runKey(runId)}/clusters/${keyPart(cluster)}`;
+}
+
+export function trialKey(id: TrialId): string {
+  return `${clusterKey(id)}/${id.scenario}/${id.attempt}`;
+}
+
+export function namespaceOf({ runId, cluster, scenario, attempt }: TrialId): string {
+  return NAMESPACE_PREFIX + digest([runId, cluster, scenario, attempt]);
+}
+
+export function labelsOf({ runId, scenario }: TrialId): Record<string, string> {
+  return { ...MANAGED_BY, [RUN_LABEL]: runId, [SCENARIO_LABEL]: scenario };
+}

@@ -1,0 +1,60 @@
+import { messageOf } from '../base/errors.ts';
+import { type Invariant, type Judgement, type Recording, unknown } from '../invariants/invariant.ts';
+import { outsideCause } from '../invariants/outside-causes.ts';
+import type { Stop } from './checkpoint.ts';
+import type { InvariantResult, ScenarioResult } from './result.ts';
+
+export type Outcome = Pick<ScenarioResult, 'verdict' | 'reason' | 'remedy' | 'invariants' | 'timings'>;
+
+const MOST_EVIDENCE = 20;
+
+function judgeFairly(invariant: Invariant, recording: Recording, finished: boolean): Judgement {
+  try {
+    const judgement = invariant.judge(recording);
+    if (judgement.verdict === 'held' && invariant.kind === 'safety' && !finished) {
+      return unknown('it held as far as the run got');
+    }
+    if (judgement.verdict !== 'violated') return judgement;
+    const findings = judgement.findings.filter((finding) => !outsideCause(recording, finding));
+    const [first] = judgement.findings;
+    if (findings.length > 0 || !first) return { ...judgement, findings };
+    return unknown(`${outsideCause(recording, first)}, which explains that ${first.message}`);
+  } catch (error) {
+    return unknown(`its judge failed, which is a fault of Seatrial's: ${messageOf(error)}`);
+  }
+}
+
+function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): InvariantResult {
+  const base = { id, guarantee, kind, verdict: judgement.verdict };
+  if (judgement.verdict === 'unknown') return { ...base, message: judgement.message, evidence: [] };
+  if (judgement.verdict === 'held') {
+    const { message, evidence = [], measured } = judgement;
+    return { ...base, message, evidence: evidence.slice(0, MOST_EVIDENCE), measured };
+  }
+  const [message = '', ...rest] = judgement.findings.map((finding) => finding.message);
+  const more = rest.length > MOST_EVIDENCE ? [`and ${rest.length - MOST_EVIDENCE} more`] : [];
+  return { ...base, message, evidence: [...rest.slice(0, MOST_EVIDENCE), ...more] };
+}
+
+/** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */
+export function verdictOn(invariants: readonly Invariant[], recording: Recording, stop: Stop | undefined): Outcome {
+  const judged = invariants.map((invariant) => ({ invariant, judgement: judgeFairly(invariant, recording, !stop) }));
+  const results = judged.map(({ invariant, judgement }) => resultOf(invariant, judgement));
+  const timings = Object.fromEntries(
+    judged.flatMap(({ invariant, judgement }) =>
+      judgement.verdict === 'held' && judgement.tookMs !== undefined ? [[invariant.id, judgement.tookMs]] : [],
+    ),
+  );
+  const found = { invariants: results, timings };
+
+  const violation = results.find(({ verdict }) => verdict === 'violated');
+  if (violation) return { verdict: 'failed', reason: `${violation.id}: ${violation.message}`, ...found };
+  if (stop) return stop.verdict === 'skipped' ? { ...stop, invariants: [], timings: {} } : { ...stop, ...found };
+  for (const { invariant, judgement } of judged) {
+    if (judgement.verdict !== 'unknown') continue;
+    const { message, remedy } = judgement;
+    return { verdict: 'inconclusive', reason: `${invariant.id}: ${message}`, remedy, ...found };
+  }
+  if (results.length === 0) return { verdict: 'inconclusive', reason: 'no invariant applied', ...found };
+  return { verdict: 'passed', reason: '', ...found };
+}

@@ -1,0 +1,127 @@
+import { formatDuration } from '../base/duration.ts';
+import { plural } from '../base/wording.ts';
+import { describePod, type Target } from '../objects/target.ts';
+import type { Mark, Moment } from '../timeline/entries.ts';
+import type { Timeline } from '../timeline/timeline.ts';
+import { type EvictionRecord, evictionRecord, quote } from './eviction-record.ts';
+import { allOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
+import { afterDeed, judgePodsGone, lostReadiness } from './pods.ts';
+
+/** The pods that a step evicted, and the mark under which it did. */
+export interface Evictions {
+  pods: Mark<Target[]>;
+  deed: Mark;
+}
+
+export interface Wording {
+  id: string;
+  guarantee: string;
+}
+
+export function judgeEvictions(
+  timeline: Timeline,
+  evictions: Evictions,
+  judge: (records: EvictionRecord[], deed: Moment) => Judgement,
+): Judgement {
+  return afterDeed(timeline, evictions, (pods, deed) =>
+    judge(
+      pods.map((pod) => evictionRecord(timeline, pod, deed.notBefore)),
+      deed,
+    ),
+  );
+}
+
+/** For a pod whose eviction got no answer that says anything about the cluster. */
+export function noClearAnswer({ pod, last, departed }: EvictionRecord): Judgement {
+  if (departed) return unknown(`${describePod(pod)} was deleted by someone else`);
+  const answer = last ? `: ${quote(last)}` : '';
+  return unknown(`the eviction of ${describePod(pod)} got no clear answer${answer}`, last?.value.remedy);
+}
+
+function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
+  const { pod, last, answers } = record;
+  if (record.evicted) return held('');
+  if (record.departed || !last) return noClearAnswer(record);
+  if (last.value.outcome === 'accepted') {
+    return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, { pod });
+  }
+  if (last.value.outcome === 'conflict') {
+    return violated(`the eviction of ${describePod(pod)} ended in ${quote(last)}`, { pod });
+  }
+  // A request that got no answer may have charged the budget without deleting the pod.
+  const refusal = answers.findLast(({ value }) => value.outcome === 'budget-spent');
+  if (!refusal || record.got('unanswered')) return noClearAnswer(record);
+  const after = formatDuration(refusal.at - deed.notBefore);
+  return violated(`the eviction of ${describePod(pod)} was still refused after ${after}: ${quote(refusal)}`, { pod });
+}
+
+export function evictionsAccepted(wording: Wording, evictions: Evictions): Invariant {
+  return {
+    ...wording,
+    kind: 'safety',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) =>
+        allOf(
+          records.map((record) => judgeAccepted(record, deed)),
+          () => held(`${plural(records.length, 'pod')} evicted`),
+        ),
+      ),
+  };
+}
+
+export function evictionsRefused(wording: Wording, evictions: Evictions): Invariant {
+  const judgeRefused = (timeline: Timeline, record: EvictionRecord, deed: Moment): Judgement => {
+    const { pod } = record;
+    // A pod that is not Ready may be evicted for free.
+    if (lostReadiness(timeline, pod, deed.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
+    if (record.evicted || record.got('accepted')) {
+      return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, { pod });
+    }
+    return record.got('budget-spent') && !record.departed ? held('') : noClearAnswer(record);
+  };
+  return {
+    ...wording,
+    kind: 'safety',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) =>
+        allOf(
+          records.map((record) => judgeRefused(timeline, record, deed)),
+          () => held('refused with 429 by the budget'),
+        ),
+      ),
+  };
+}
+
+export function noConflicts(evictions: Evictions): Invariant {
+  const judgeAnswers = (record: EvictionRecord): Judgement => {
+    const conflict = record.answers.find(({ value }) => value.outcome === 'conflict');
+    if (conflict) return violated(`the eviction of ${describePod(record.pod)} was answered ${quote(conflict)}`);
+    return record.evicted || record.got('accepted') || record.got('budget-spent') ? held('') : noClearAnswer(record);
+  };
+  return {
+    id: 'no-conflicts',
+    guarantee: 'evictions that race for one budget are never answered 409 Conflict',
+    kind: 'safety',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) => {
+        const count = records.reduce((sum, { answers }) => sum + answers.length, 0);
+        const lost = timeline.lostReadings(deed.notBefore).filter(({ notBefore }) => notBefore <= deed.at);
+        const doubts = lost.map(() => unknown('some answers were lost with the invocation that got them'));
+        return allOf([...records.map(judgeAnswers), ...doubts], () => held(`no 409 in ${plural(count, 'answer')}`));
+      }),
+  };
+}
+
+export function evictedPodsGone(evictions: Evictions, within: number): Invariant {
+  return {
+    id: 'evicted-pods-gone',
+    guarantee: 'an evicted pod is gone within the deadline',
+    kind: 'deadline',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) => {
+        const pods = records.filter((record) => record.evicted || record.got('accepted')).map(({ pod }) => pod);
+        if (pods.length === 0) return unknown('no pod was evicted');
+        return judgePodsGone(timeline, pods, { since: deed, within, cause: 'its eviction' });
+      }),
+  };
+}

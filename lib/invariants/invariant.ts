@@ -1,0 +1,67 @@
+import type { Target } from '../objects/target.ts';
+import type { Snapshot } from '../timeline/snapshot.ts';
+import type { Timeline } from '../timeline/timeline.ts';
+
+/** One instance of a broken guarantee. Naming its pod or node lets an outside disruption there explain it. */
+export interface Finding {
+  message: string;
+  pod?: Target | undefined;
+  node?: string | undefined;
+}
+
+export interface Held {
+  verdict: 'held';
+  message: string;
+  evidence?: string[] | undefined;
+  /** How long the cluster took. Slowdowns are found in these. */
+  tookMs?: number | undefined;
+  measured?: Record<string, number> | undefined;
+}
+
+export type Judgement =
+  | Held
+  | { verdict: 'violated'; findings: Finding[] }
+  | { verdict: 'unknown'; message: string; remedy?: string | undefined };
+
+export interface Recording {
+  timeline: Timeline;
+  before?: Snapshot | undefined;
+  after?: Snapshot | undefined;
+}
+
+/** A named guarantee and its judge, a pure function. */
+export interface Invariant {
+  id: string;
+  guarantee: string;
+  /** `safety`: it never happens. `deadline`: it happens in time. */
+  kind: 'safety' | 'deadline';
+  /** The optional allowance without which there is nothing to judge, and the invariant is left out. */
+  allowance?: string;
+  judge(recording: Recording): Judgement;
+}
+
+export function held(message: string, more: Omit<Held, 'verdict' | 'message'> = {}): Held {
+  return { verdict: 'held', message, ...more };
+}
+
+export function violated(message: string, where: Omit<Finding, 'message'> = {}): Judgement {
+  return { verdict: 'violated', findings: [{ message, ...where }] };
+}
+
+export function unknown(message: string, remedy?: string): Judgement {
+  return { verdict: 'unknown', message, remedy };
+}
+
+export const NOT_REACHED = unknown('the run did not get that far');
+
+/** Violated outranks unknown outranks held. Nothing to judge is unknown: an empty list proves nothing. */
+export function allOf(judgements: readonly Judgement[], whenHeld: (parts: Held[]) => Held): Judgement {
+  const findings = judgements.flatMap((each) => (each.verdict === 'violated' ? each.findings : []));
+  if (findings.length > 0) return { verdict: 'violated', findings };
+  if (judgements.length === 0) return unknown('there was nothing to judge');
+  return judgements.find(({ verdict }) => verdict === 'unknown') ?? whenHeld(judgements as Held[]);
+}
+
+export function slowest(parts: readonly Held[]): number {
+  return parts.reduce((most, { tookMs = 0 }) => Math.max(most, tookMs), 0);
+}

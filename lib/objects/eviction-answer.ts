@@ -1,0 +1,22 @@
+export type EvictionOutcome =
+  | 'accepted'
+  /** The pod, or that UID, no longer exists. */
+  | 'gone'
+  | 'budget-spent'
+  /** The bug of kubernetes#37605. */
+  | 'conflict'
+  /** Throttled, or the budget is not yet observed: nothing happened. */
+  | 'not-now'
+  /** A server error or no answer: it may or may not have happened. */
+  | 'unanswered'
+  /** Access, admission or a second budget: nothing to learn about the cluster. */
+  | 'denied';
+
+export interface EvictionAnswer {
+  outcome: EvictionOutcome;
+  /** 0 when there was no answer. */
+  code: number;
+  message: string;
+  retryAfterMs?: number | undefined;
+  remedy?: string | undefined;
+}

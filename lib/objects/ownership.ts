@@ -1,0 +1,23 @@
+export const NAMESPACE_PREFIX = 'seatrial-';
+/** Holds the disruption lock. Made on first need and kept. */
+export const SYSTEM_NAMESPACE = 'seatrial-system';
+
+export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'seatrial' } as const;
+export const RUN_LABEL = 'seatrial.dev/run';
+export const SCENARIO_LABEL = 'seatrial.dev/scenario';
+/** Tells apart the pods of one scenario. */
+export const ROLE_LABEL = 'seatrial.dev/role';
+
+/** On a pod: clean-up removes the lowest number first, and waits for it to be gone before the next. */
+export const REMOVAL_ORDER = 'seatrial.dev/removal-order';
+/** On a node: the namespace of the run that cordoned it. */
+export const CORDONED_BY = 'seatrial.dev/cordoned-by';
+
+export function selectorOf(labels: Record<string, string>): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(',');
+}
+
+/** The name of the one container in each of our pods. Any other was injected. */
+export const MAIN_CONTAINER = 'main';

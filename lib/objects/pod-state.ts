@@ -1,0 +1,50 @@
+import type { KubeObject, Pod } from './kinds.ts';
+
+type Condition = NonNullable<NonNullable<Pod['status']>['conditions']>[number];
+
+export function podCondition(pod: Pod, type: string): Condition | undefined {
+  return pod.status?.conditions?.find((condition) => condition.type === type);
+}
+
+export function isTerminating(object: KubeObject): boolean {
+  return object.metadata.deletionTimestamp !== undefined;
+}
+
+export function isReady(pod: Pod): boolean {
+  return podCondition(pod, 'Ready')?.status === 'True';
+}
+
+/** As a disruption budget counts it. */
+export function isHealthy(pod: Pod): boolean {
+  return isReady(pod) && !isTerminating(pod);
+}
+
+export function isFinished(pod: Pod): boolean {
+  return pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed';
+}
+
+/** Changes whenever a container is restarted or replaced. */
+export function containerIdentity(pod: Pod): string {
+  const statuses = pod.status?.containerStatuses ?? [];
+  return statuses.map(({ name, containerID, restartCount }) => `${name} ${containerID} ${restartCount}`).join();
+}
+
+/** Why a container has not started, when the kubelet says. */
+export function waitingReason(pod: Pod): { reason: string; message: string } | undefined {
+  const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
+  const waiting = statuses.find((status) => status.state?.waiting?.reason)?.state?.waiting;
+  return waiting && { reason: waiting.reason ?? '', message: waiting.message ?? '' };
+}
+
+/** A few words on where a pod is in its life, with the cluster's own reason when it is stuck. */
+export function podState(pod: Pod): string {
+  const explained = (reason: string, message?: string): string => (message ? `${reason} (${message})` : reason);
+  if (isTerminating(pod)) return 'Terminating';
+  if (isReady(pod)) return 'Ready';
+  const scheduled = podCondition(pod, 'PodScheduled');
+  if (scheduled?.status === 'False') return explained(scheduled.reason ?? 'Unschedulable', scheduled.message);
+  const waiting = waitingReason(pod);
+  if (waiting) return explained(waiting.reason, waiting.message);
+  const { phase = 'Pending', reason, message } = pod.status ?? {};
+  return phase === 'Running' ? 'Running but not Ready' : explained(reason ?? phase, message);
+}

@@ -1,0 +1,76 @@
+import { digest } from '../base/digest.ts';
+import type { KubeObject, Metadata, Node, Pod } from './kinds.ts';
+
+type Fields = Record<string, unknown>;
+
+function pick<T extends object, K extends keyof T>(from: T | undefined, ...keys: K[]): Pick<T, K> {
+  const present = keys.filter((key) => from?.[key] !== undefined);
+  return Object.fromEntries(present.map((key) => [key, from?.[key]])) as Pick<T, K>;
+}
+
+/** Other annotations can hold anything: `last-applied-configuration` repeats environment values and Secret data. */
+const KEPT_ANNOTATIONS = /^(seatrial\.dev|k3k\.io|karpenter\.sh|(cluster-autoscaler|deployment)\.kubernetes\.io)\//;
+
+function pruneMetadata(metadata: Metadata): Metadata {
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(([key]) => KEPT_ANNOTATIONS.test(key));
+  return {
+    ...pick(metadata, 'name', 'namespace', 'uid', 'resourceVersion', 'generation', 'labels', 'ownerReferences'),
+    ...pick(metadata, 'creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds', 'finalizers'),
+    ...(annotations.length > 0 && { annotations: Object.fromEntries(annotations) }),
+  };
+}
+
+type ContainerStatuses = NonNullable<Pod['status']>['containerStatuses'];
+
+function pruneStatuses(statuses: ContainerStatuses): Fields[] | undefined {
+  return statuses?.map(({ state, ...status }) => ({
+    ...pick(status, 'name', 'ready', 'restartCount', 'containerID'),
+    // A termination message is the container's own output.
+    state: state?.terminated ? { terminated: pick(state.terminated, 'reason', 'exitCode', 'finishedAt') } : state,
+  }));
+}
+
+function prunePod({ spec, status }: Pod): Fields {
+  return {
+    spec: { ...pick(spec, 'nodeName'), containers: spec?.containers.map((each) => pick(each, 'name', 'image')) },
+    status: {
+      ...pick(status, 'phase', 'reason', 'message', 'podIP'),
+      conditions: status?.conditions
+        ?.filter(({ type }) => ['Ready', 'PodScheduled', 'DisruptionTarget'].includes(type))
+        .map((condition) => pick(condition, 'type', 'status', 'reason', 'message', 'lastTransitionTime')),
+      containerStatuses: pruneStatuses(status?.containerStatuses),
+      initContainerStatuses: pruneStatuses(status?.initContainerStatuses),
+    },
+  };
+}
+
+function pruneNode({ spec, status }: Node): Fields {
+  return {
+    spec: pick(spec, 'unschedulable', 'taints', 'providerID'),
+    status: {
+      ...pick(status, 'nodeInfo', 'allocatable'),
+      conditions: status?.conditions
+        ?.filter(({ type }) => type === 'Ready')
+        .map((condition) => pick(condition, 'type', 'status', 'reason', 'lastTransitionTime')),
+    },
+  };
+}
+
+const KEPT_SPEC = [
+  ...['replicas', 'selector', 'paused', 'suspend', 'minAvailable', 'maxUnavailable', 'unhealthyPodEvictionPolicy'],
+  ...['holderIdentity', 'leaseDurationSeconds', 'renewTime'],
+];
+
+function pruneOther({ spec, status }: { spec?: Fields; status?: Fields }): Fields {
+  const template = spec?.template ? { templateDigest: digest([spec.template], 16) } : {};
+  return { ...(spec && { spec: { ...pick(spec, ...KEPT_SPEC), ...template } }), ...(status && { status }) };
+}
+
+/**
+ * The part of an object that is recorded. Fields are kept by name, never dropped by name, so that Secret data,
+ * environment values and commands cannot reach the store, whatever the kind.
+ */
+export function prune<T extends KubeObject>(kind: string, object: T): T {
+  const body = kind === 'Pod' ? prunePod(object) : kind === 'Node' ? pruneNode(object) : pruneOther(object as Fields);
+  return { kind, metadata: pruneMetadata(object.metadata), ...body } as T;
+}

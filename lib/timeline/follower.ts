@@ -1,0 +1,172 @@
+import * as z from 'zod';
+import type { Clock } from '../base/clock.ts';
+import { wasRefused } from '../cluster/answers.ts';
+import type { Cluster, Page } from '../cluster/client.ts';
+import { backoff } from '../cluster/requests.ts';
+import { CursorExpired, type WatchEvent } from '../cluster/watch-stream.ts';
+import type { KubeObject } from '../objects/kinds.ts';
+import { prune } from '../objects/prune.ts';
+import { type Change, type Entry, kubeObjectSchema } from './entries.ts';
+
+/** All that the next invocation needs to go on where this one stopped. */
+export const cursorSchema = z.object({
+  id: z.string(),
+  server: z.string(),
+  resource: z.object({ kind: z.string(), group: z.string(), versions: z.array(z.string()), plural: z.string() }),
+  scope: z.object({
+    namespace: z.string().optional(),
+    labelSelector: z.string().optional(),
+    fieldSelector: z.string().optional(),
+  }),
+  resourceVersion: z.string(),
+  /** The last time we knew the objects to be current. A replayed change happened after it. */
+  heardAt: z.number(),
+  objects: z.array(kubeObjectSchema),
+});
+export type Cursor = z.infer<typeof cursorSchema>;
+
+export type Source = Pick<Cluster, 'list' | 'watch'>;
+
+export interface FollowerOptions {
+  source(): Promise<Source>;
+  clock: Clock;
+  write(entry: Entry): void;
+  /** Access was denied for longer than a restarting API server takes to load its roles. */
+  fail(error: Error): void;
+}
+
+/** One watch, kept alive across cut connections and expired cursors. */
+export interface Follower {
+  objects(): KubeObject[];
+  cursor(): Cursor;
+  /** Lists, and waits until the watch has delivered all that the list shows. */
+  sync(): Promise<void>;
+  /** Nothing is written after this. */
+  stop(): void;
+}
+
+const DENIAL_PATIENCE_MS = 15_000;
+const DRAIN = { checkMs: 10, reconnectMs: 1000, giveUpMs: 8000 };
+/** A name that nothing has: the cheapest way to ask for the store's current revision. */
+const NOTHING = 'metadata.name=seatrial-revision-probe';
+
+/** Versions of one resource order as integers (KEP-5504). */
+const revision = (version: string): bigint => BigInt(version);
+const revisionOf = (object: KubeObject): bigint => revision(object.metadata.resourceVersion);
+
+export function follow(from: Cursor, { source, clock, write, fail }: FollowerOptions): Follower {
+  const { id, server, resource, scope } = from;
+  const objects = new Map(from.objects.map((object) => [object.metadata.uid, object]));
+  let { resourceVersion, heardAt } = from;
+  /** Changes up to this revision happened before we heard of them. Undefined while we do not know it yet. */
+  let replayedUpTo: bigint | undefined;
+  /** So did those that a list has shown, however late they arrive. */
+  let listedUpTo = 0n;
+  let connection = new AbortController();
+  let stopped = false;
+
+  function apply(change: Change['change'], object: KubeObject, notBefore: number, at = clock.now()): void {
+    if (change === 'deleted') objects.delete(object.metadata.uid);
+    else objects.set(object.metadata.uid, object);
+    write({ type: 'change', watch: id, server, change, object, notBefore, at });
+  }
+
+  function receive({ type, object }: WatchEvent): void {
+    const now = clock.now();
+    const isLive = [replayedUpTo, listedUpTo].every((old) => old !== undefined && revisionOf(object) > old);
+    if (isLive) heardAt = now;
+    resourceVersion = object.metadata.resourceVersion;
+    if (type === 'BOOKMARK') return;
+    apply(type.toLowerCase() as Change['change'], prune(resource.kind, object), heardAt, now);
+  }
+
+  function adopt(list: Page<KubeObject>, askedAt: number, reason: string): void {
+    write({ type: 'gap', watch: id, server, reason, notBefore: heardAt, at: clock.now() });
+    const listed = new Set(list.items.map((object) => object.metadata.uid));
+    for (const [uid, object] of objects) if (!listed.has(uid)) apply('deleted', object, heardAt);
+    for (const object of list.items) {
+      const known = objects.get(object.metadata.uid);
+      if (known?.metadata.resourceVersion !== object.metadata.resourceVersion) apply('listed', object, heardAt);
+    }
+    resourceVersion = list.resourceVersion;
+    heardAt = askedAt;
+    connection.abort();
+  }
+
+  function hasDelivered(list: Page<KubeObject>): boolean {
+    const reached = revision(resourceVersion);
+    if (reached >= revision(list.resourceVersion)) return true;
+    const listed = new Set(list.items.map((object) => object.metadata.uid));
+    return (
+      list.items.every((object) => revisionOf(object) <= reached) && [...objects.keys()].every((uid) => listed.has(uid))
+    );
+  }
+
+  async function connect(signal: AbortSignal): Promise<void> {
+    const cluster = await source();
+    replayedUpTo = undefined;
+    cluster
+      .list(resource, { namespace: scope.namespace, fieldSelector: NOTHING })
+      .then((list) => {
+        if (!signal.aborted) replayedUpTo = revision(list.resourceVersion);
+      })
+      // Without the revision, every change keeps the wide bounds of a replayed one.
+      .catch(() => undefined);
+    try {
+      for await (const event of cluster.watch(resource, scope, resourceVersion, signal)) {
+        if (signal.aborted) return;
+        receive(event);
+      }
+    } catch (error) {
+      if (!(error instanceof CursorExpired)) throw error;
+      const askedAt = clock.now();
+      const list = await cluster.list(resource, scope);
+      if (!signal.aborted) adopt(list, askedAt, `the watch could not be resumed: ${error.message}`);
+    }
+  }
+
+  async function keepFollowing(): Promise<void> {
+    let failures = 0;
+    let deniedSince: number | undefined;
+    while (!stopped) {
+      connection = new AbortController();
+      const before = resourceVersion;
+      const error = await connect(connection.signal).catch((cause: unknown) => cause);
+      if (wasRefused(error, 401, 403)) {
+        deniedSince ??= clock.now();
+        if (clock.now() - deniedSince > DENIAL_PATIENCE_MS) fail(error);
+      } else deniedSince = undefined;
+      failures = resourceVersion === before ? failures + 1 : 0;
+      if (failures > 0) await clock.sleep(backoff(failures - 1), connection.signal);
+      connection.abort();
+    }
+  }
+
+  void keepFollowing();
+
+  return {
+    objects: () => [...objects.values()],
+    cursor: () => ({ ...from, resourceVersion, heardAt, objects: [...objects.values()] }),
+    async sync() {
+      const askedAt = clock.now();
+      const list = await (await source()).list(resource, scope);
+      listedUpTo = revision(list.resourceVersion);
+      const listedAt = clock.now();
+      let reconnected = false;
+      while (!hasDelivered(list)) {
+        const waited = clock.now() - listedAt;
+        if (waited > DRAIN.giveUpMs) return adopt(list, askedAt, 'the watch fell behind a list and did not catch up');
+        if (waited > DRAIN.reconnectMs && !reconnected) {
+          reconnected = true;
+          connection.abort();
+        }
+        await clock.sleep(DRAIN.checkMs);
+      }
+      heardAt = Math.max(heardAt, askedAt);
+    },
+    stop() {
+      stopped = true;
+      connection.abort();
+    },
+  };
+}

@@ -1,0 +1,115 @@
+import { EventEmitter, once } from 'node:events';
+import type { Clock } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
+import { together } from '../base/together.ts';
+import type { Scope } from '../cluster/client.ts';
+import type { KubeObject } from '../objects/kinds.ts';
+import type { Entry, Watch } from './entries.ts';
+import { type Cursor, type Follower, follow, type Source } from './follower.ts';
+
+/** Writes one invocation's part of the timeline. */
+export interface Recorder {
+  /** Lists, then follows. Does nothing for a watch that is already followed. */
+  watch(watch: Watch, scope: Scope): Promise<void>;
+  objects<T extends KubeObject>(watch: Watch<T>): T[];
+  /** By watch, all its objects. */
+  everything(): Record<string, KubeObject[]>;
+  write(entry: Entry): void;
+  /** Resolves at the next entry or when `signal` aborts. Throws when a watch cannot go on. */
+  nextEntry(signal: AbortSignal): Promise<void>;
+  /** Proves the timeline complete up to now. Throws when a server does not answer. */
+  sync(): Promise<void>;
+  /** As `sync`, but a server that does not answer leaves a gap. Returns why, if one did not. */
+  close(): Promise<string | undefined>;
+  /** The entries since the last call, with the cursors that match them. */
+  take(): { entries: Entry[]; cursors: Cursor[] };
+  stop(): void;
+}
+
+export interface RecorderOptions {
+  cursors: Cursor[];
+  source(server: string): Promise<Source>;
+  clock: Clock;
+}
+
+export function startRecorder({ cursors, source, clock }: RecorderOptions): Recorder {
+  const followers = new Map<string, Follower>();
+  const written = new EventEmitter().setMaxListeners(0);
+  let entries: Entry[] = [];
+  let failure: Error | undefined;
+
+  function write(entry: Entry): void {
+    entries.push(entry);
+    written.emit('entry');
+  }
+
+  function fail(error: Error): void {
+    failure = error;
+    written.emit('entry');
+  }
+
+  function resume(cursor: Cursor): void {
+    followers.set(cursor.id, follow(cursor, { source: () => source(cursor.server), clock, write, fail }));
+  }
+
+  async function syncAll(onFailure: (follower: Follower, error: unknown) => void): Promise<void> {
+    const at = clock.now();
+    const watches: string[] = [];
+    await together(
+      [...followers].map(([id, follower]) =>
+        follower.sync().then(
+          () => void watches.push(id),
+          (error: unknown) => onFailure(follower, error),
+        ),
+      ),
+    );
+    write({ type: 'synced', at, watches: watches.sort() });
+  }
+
+  cursors.forEach(resume);
+
+  return {
+    async watch({ id, resource, server }, scope) {
+      if (followers.has(id)) return;
+      const heardAt = clock.now();
+      const { items, resourceVersion } = await (await source(server)).list(resource, scope);
+      const at = clock.now();
+      for (const object of items)
+        write({ type: 'change', watch: id, server, change: 'listed', object, notBefore: 0, at });
+      write({ type: 'synced', at: heardAt, watches: [id] });
+      resume({ id, server, resource, scope, resourceVersion, heardAt, objects: items });
+    },
+    objects<T extends KubeObject>({ id }: Watch<T>): T[] {
+      const follower = followers.get(id);
+      if (!follower) throw new Error(`"${id}" is read before any step watches it`);
+      return follower.objects() as T[];
+    },
+    everything: () => Object.fromEntries([...followers].map(([id, follower]) => [id, follower.objects()])),
+    write,
+    async nextEntry(signal) {
+      if (!failure) await once(written, 'entry', { signal }).catch(() => undefined);
+      if (failure) throw failure;
+    },
+    sync: () =>
+      syncAll((_, error) => {
+        throw error;
+      }),
+    async close() {
+      let problem: string | undefined;
+      await syncAll((follower, error) => {
+        const { id, server, heardAt } = follower.cursor();
+        problem = `the timeline could not be closed: ${messageOf(error)}`;
+        write({ type: 'gap', watch: id, server, reason: problem, notBefore: heardAt, at: clock.now() });
+      });
+      return problem;
+    },
+    take() {
+      const taken = entries;
+      entries = [];
+      return { entries: taken, cursors: [...followers.values()].map((follower) => follower.cursor()) };
+    },
+    stop() {
+      for (const follower of followers.values()) follower.stop();
+    },
+  };
+}

@@ -1,0 +1,126 @@
+import type { KubeObject } from '../objects/kinds.ts';
+import type { Change, Entry, Gap, Mark, Marked, Moment, Probe, Reading, Watch } from './entries.ts';
+
+/** The objects of each watch at one point of the timeline. A running step sees the present through the same shape. */
+export interface World {
+  objects<T extends KubeObject>(watch: Watch<T>): T[];
+}
+
+/** What is known about when a condition came true. */
+export interface Sighting {
+  reached?: Moment | undefined;
+  /** The latest time at which it is known not to have been true yet. */
+  missedAt?: number | undefined;
+}
+
+/** Questions to a finished timeline. Pure. */
+export interface Timeline {
+  readonly entries: readonly Entry[];
+  marked<T>(mark: Mark<T>): Marked<T> | undefined;
+  readings<T>(probe: Probe<T>, subject?: string): Reading<T>[];
+  changes<T extends KubeObject>(watch: Watch<T>): Change<T>[];
+  /** Every change of one object. */
+  life<T extends KubeObject>(watch: Watch<T>, uid: string): Change<T>[];
+  /** Gaps of a watch that end after `since`. */
+  gaps(watch: Watch, since: number): Gap[];
+  /** Spans after `since` whose answers and readings were lost with their invocation. */
+  lostReadings(since: number): Gap[];
+  /** The last time up to which the watch is known to be complete. */
+  syncedAt(watch: Watch): number | undefined;
+  /** The world as it was known at a time; by default, at the end. */
+  worldAt(time?: number): World;
+  whenGone(watch: Watch, uid: string): Sighting;
+  /** When a condition on some watches first held, at or after `since`. */
+  when(watches: Watch[], holds: (world: World) => boolean, since: number): Sighting;
+}
+
+function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
+  }
+  return groups;
+}
+
+function emptyWorld(): World & { apply(change: Change): void } {
+  const byWatch = new Map<string, Map<string, KubeObject>>();
+  return {
+    objects: <T extends KubeObject>({ id }: Watch<T>) => [...(byWatch.get(id)?.values() ?? [])] as T[],
+    apply({ watch, change, object }) {
+      const objects = byWatch.get(watch) ?? new Map<string, KubeObject>();
+      byWatch.set(watch, objects);
+      if (change === 'deleted') objects.delete(object.metadata.uid);
+      else objects.set(object.metadata.uid, object);
+    },
+  };
+}
+
+export function timelineOf(entries: readonly Entry[]): Timeline {
+  const byType = groupBy(entries, (entry) => entry.type);
+  const all = <K extends Entry['type']>(type: K) => (byType.get(type) ?? []) as Extract<Entry, { type: K }>[];
+  const byWatch = groupBy(all('change'), (change) => change.watch);
+  const byObject = groupBy(all('change'), (change) => `${change.watch} ${change.object.metadata.uid}`);
+
+  const life = <T extends KubeObject>(watch: Watch<T>, uid: string): Change<T>[] =>
+    (byObject.get(`${watch.id} ${uid}`) ?? []) as Change<T>[];
+  const gapsOf = (watch: string | undefined, since: number): Gap[] =>
+    all('gap').filter((gap) => gap.watch === watch && gap.at >= since);
+  const syncedAt = ({ id }: Watch): number | undefined =>
+    all('synced').findLast(({ watches }) => watches.includes(id))?.at;
+
+  function whenGone(watch: Watch, uid: string): Sighting {
+    const last = life(watch, uid).at(-1);
+    if (!last) return {};
+    if (last.change === 'deleted') return { reached: last, missedAt: last.notBefore };
+    return { missedAt: syncedAt(watch) };
+  }
+
+  function when(watches: Watch[], holds: (world: World) => boolean, since: number): Sighting {
+    const ids = watches.map(({ id }) => id);
+    const world = emptyWorld();
+    // A watch that has not been listed yet is not an empty one.
+    const listed = new Set<string>();
+    const holdsNow = (): boolean => ids.every((id) => listed.has(id)) && holds(world);
+    let missedAt: number | undefined;
+    let begun = false;
+    for (const entry of entries) {
+      if (!begun && entry.at >= since) {
+        begun = true;
+        if (holdsNow()) return { reached: { notBefore: since, at: since } };
+      }
+      if (entry.type === 'change' && ids.includes(entry.watch)) {
+        world.apply(entry);
+        if (begun && holdsNow()) return { reached: entry, missedAt: Math.max(missedAt ?? 0, entry.notBefore) };
+      }
+      if (entry.type === 'synced') {
+        for (const id of entry.watches) listed.add(id);
+        if (begun && holdsNow()) return { reached: { notBefore: since, at: Math.max(since, entry.at) } };
+        if (begun && ids.every((id) => entry.watches.includes(id))) missedAt = entry.at;
+      }
+    }
+    return { missedAt };
+  }
+
+  return {
+    entries,
+    marked: <T>({ name }: Mark<T>) => all('mark').find((mark) => mark.name === name) as Marked<T> | undefined,
+    readings: <T>({ probe }: Probe<T>, subject?: string) =>
+      all('reading').filter(
+        (each) => each.probe === probe && each.subject === (subject ?? each.subject),
+      ) as Reading<T>[],
+    changes: <T extends KubeObject>({ id }: Watch<T>) => (byWatch.get(id) ?? []) as Change<T>[],
+    life,
+    gaps: ({ id }, since) => gapsOf(id, since),
+    lostReadings: (since) => gapsOf(undefined, since),
+    syncedAt,
+    worldAt(time = Number.POSITIVE_INFINITY) {
+      const world = emptyWorld();
+      for (const change of all('change')) if (change.at <= time) world.apply(change);
+      return world;
+    },
+    whenGone,
+    when,
+  };
+}
