@@ -2,13 +2,14 @@ import { join, resolve } from 'node:path';
 import { systemClock } from '../base/clock.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
 import type { Progress } from './fetch/cache.ts';
-import { WORKLOAD_IMAGE } from './fetch/images.ts';
+import { NFS_IMAGE, WORKLOAD_IMAGE } from './fetch/images.ts';
 import { fetchKubernetes } from './fetch/kubernetes.ts';
+import { fetchVm } from './fetch/vm.ts';
 import { askHub, describeLab, isRunning, processEnds, stopHub } from './hub-client.ts';
 import { labApi } from './lab-api.ts';
 import { clearFolder, type LabFolder, readPlan } from './lab-folder.ts';
-import { finishedSchema, NODE_NAME, type Release, type Request } from './protocol.ts';
-import { apiServerReady, type Condition, nodeReady, waitFor } from './readiness.ts';
+import { finishedSchema, type Hardware, NODE_NAME, type Release, type Request, VM_NODE } from './protocol.ts';
+import { apiServerReady, type Condition, lastHeartbeat, nodeReady, waitFor } from './readiness.ts';
 import type { Finished } from './subprocess.ts';
 
 /** A running lab. Whatever starts a node or the API server resolves when it is ready again. */
@@ -20,6 +21,8 @@ export interface Lab {
   readonly kubectl: string;
   /** Busybox, already on every node. */
   readonly image: string;
+  /** An NFS server, on the VM node only. */
+  readonly nfsImage: string;
 
   /** Resolves when every process of the lab is gone. Safe to call again. */
   stop(): Promise<void>;
@@ -46,6 +49,8 @@ export interface Lab {
   removeNode(name: string, options?: { kubeletOutlivesMs?: number }): Promise<void>;
   /** A new machine with an empty disk, on the control plane's version. A machine that is on is left as it is. */
   startNode(name: string): Promise<void>;
+  /** Starts `node-vm`, a virtual machine whose kernel has NFS. */
+  addVmNode(): Promise<void>;
 
   /** Puts an image archive (OCI or `docker save`) on every node, also on later ones. */
   importImage(archive: string): Promise<void>;
@@ -65,9 +70,9 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
 
   async function replaceKubelet(name: string, next?: Release): Promise<void> {
     await ask({ do: 'stop-kubelet', node: checkedName(name) });
-    const since = systemClock.now();
+    const earlierHeartbeat = await lastHeartbeat(api, name);
     await ask({ do: 'start-kubelet', node: name, release: next });
-    await until(nodeReady(name, since, next?.version));
+    await until(nodeReady(name, { earlierHeartbeat, version: next?.version }));
   }
 
   async function deleteNodeObject(name: string): Promise<void> {
@@ -79,6 +84,7 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
     dir: folder.dir,
     kubeconfig: folder.kubeconfig,
     image: WORKLOAD_IMAGE,
+    nfsImage: NFS_IMAGE,
     get kubectl() {
       return join(release.bin, 'kubectl');
     },
@@ -123,7 +129,7 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
     stopKubelet: async (name) => ask({ do: 'stop-kubelet', node: checkedName(name) }),
     async startKubelet(name) {
       const node = (await describeLab(folder)).nodes.find((each) => each.name === name);
-      await (node?.kubelet === 'running' ? until(nodeReady(name, 0)) : replaceKubelet(name));
+      await (node?.kubelet === 'running' ? until(nodeReady(name)) : replaceKubelet(name));
     },
     restartKubelet: (name) => replaceKubelet(name),
 
@@ -138,9 +144,13 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
       await deleteNodeObject(name);
     },
     async startNode(name) {
-      await ask({ do: 'power-on', node: checkedName(name), hardware: { kind: 'namespace' } });
+      const hardware: Hardware =
+        name === VM_NODE ? { kind: 'vm', files: await fetchVm(cache, plan.tools) } : { kind: 'namespace' };
+      progress(`Starting ${checkedName(name)}`);
+      await ask({ do: 'power-on', node: name, hardware });
       await lab.startKubelet(name);
     },
+    addVmNode: () => lab.startNode(VM_NODE),
 
     importImage: (archive) => ask({ do: 'import-image', archive: resolve(archive) }),
     async exec([program, ...args], { timeoutMs = 60_000 } = {}) {

@@ -5,13 +5,14 @@ import { thisHost, whyUnavailable } from './availability.ts';
 import { cacheDir, type Progress } from './fetch/cache.ts';
 import { fetchKubernetes } from './fetch/kubernetes.ts';
 import { fetchTools } from './fetch/tools.ts';
+import { fetchVm } from './fetch/vm.ts';
 import { askHub, describeLab, stopHub } from './hub-client.ts';
 import { kubeconfigText } from './kubeconfig.ts';
 import { labApi } from './lab-api.ts';
 import { checkVacant, type LabFolder, labFolder, prepareFolder } from './lab-folder.ts';
 import { connectLab, type Lab } from './lab-handle.ts';
 import { launchHub } from './launch.ts';
-import { type Hardware, MAX_NODES } from './protocol.ts';
+import { type Hardware, MAX_NODES, VM_NODE } from './protocol.ts';
 import { apiServerReady, controllersAtWork, nodeReady, waitFor } from './readiness.ts';
 import { answers } from './sockets.ts';
 import { DEFAULT_VERSION, parseVersion } from './version.ts';
@@ -24,6 +25,8 @@ export interface LabOptions {
   version?: string | undefined;
   /** Named `node-1` and so on. 3 by default; 0 gives a bare control plane. */
   nodes?: number | undefined;
+  /** Adds `node-vm`, a virtual machine whose kernel has NFS. */
+  vmNode?: boolean | undefined;
   /** An attached lab ends when this process does, however it ends. A detached one runs until it is stopped. */
   lifetime: 'attached' | 'detached';
   controllerManagerFlags?: readonly string[] | undefined;
@@ -54,6 +57,7 @@ export async function startLab(options: LabOptions): Promise<Lab> {
   const [tools, release] = await Promise.all([fetchTools(cache), fetchKubernetes(cache, version)]);
   const machines = new Map<string, Hardware>();
   for (let number = 1; number <= nodes; number++) machines.set(`node-${number}`, { kind: 'namespace' });
+  if (options.vmNode) machines.set(VM_NODE, { kind: 'vm', files: await fetchVm(cache, tools) });
 
   const folder = await prepareFolder(dir, {
     formatVersion: 1,
@@ -82,10 +86,14 @@ export async function startLab(options: LabOptions): Promise<Lab> {
   }
 }
 
+export function isLabRunning(dir: string): Promise<boolean> {
+  return answers(labFolder(resolve(dir)).controlSocket);
+}
+
 /** Takes hold of a running lab, from any process of the user who started it. */
 export async function openLab(dir: string, options: { onProgress?: Progress } = {}): Promise<Lab> {
   const folder = labFolder(resolve(dir));
-  if (!(await answers(folder.controlSocket))) throw new UsageError(`no lab is running in ${folder.dir}`);
+  if (!(await isLabRunning(dir))) throw new UsageError(`no lab is running in ${folder.dir}`);
   return connectLab(folder, options.onProgress ?? silence);
 }
 
@@ -105,7 +113,7 @@ async function boot(folder: LabFolder, machines: ReadonlyMap<string, Hardware>):
   const nodes = [...machines].map(async ([node, hardware]) => {
     await Promise.all([askHub(folder, { do: 'power-on', node, hardware }), apiServer]);
     await askHub(folder, { do: 'start-kubelet', node });
-    await waitFor(folder, api, nodeReady(node, 0));
+    await waitFor(folder, api, nodeReady(node));
   });
   await Promise.all([controllers, ...nodes]);
 }

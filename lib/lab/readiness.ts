@@ -59,8 +59,16 @@ const nodeSchema = z.object({
 
 const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
 
-/** A Node stays Ready for a while after its kubelet is gone. Only a Lease renewed after `since` shows the new one. */
-export function nodeReady(name: string, since: number, version?: string): Condition {
+export async function lastHeartbeat(api: LabApi, name: string): Promise<string | undefined> {
+  const { status, body } = await api('GET', `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`);
+  return status === 200 ? leaseSchema.parse(JSON.parse(body)).spec.renewTime : undefined;
+}
+
+/** A Node stays Ready for a while after its kubelet is gone. Only a heartbeat after the earlier one shows a new kubelet. */
+export function nodeReady(
+  name: string,
+  { earlierHeartbeat, version }: { earlierHeartbeat?: string | undefined; version?: string | undefined } = {},
+): Condition {
   return {
     what: `${name} to be Ready`,
     logs: [`${name}.kubelet`, `${name}.containerd`, 'kube-controller-manager'],
@@ -75,9 +83,10 @@ export function nodeReady(name: string, since: number, version?: string): Condit
         return `it runs ${kubeletVersion}`;
       const taint = spec.taints.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
       if (taint) return `it has the taint ${taint.key}`;
-      const lease = await api('GET', `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`);
-      const renewed = lease.status === 200 ? Date.parse(leaseSchema.parse(JSON.parse(lease.body)).spec.renewTime) : 0;
-      return renewed >= since ? undefined : 'its kubelet has not renewed its Lease';
+      const heartbeat = await lastHeartbeat(api, name);
+      return heartbeat === undefined || heartbeat === earlierHeartbeat
+        ? 'its kubelet has not renewed its Lease'
+        : undefined;
     },
   };
 }

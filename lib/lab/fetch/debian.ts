@@ -79,8 +79,15 @@ export function libraryPath(root: string): string {
 }
 
 /** Writes a script that runs an unpacked program with the unpacked libraries. */
-export async function writeLauncher(file: string, root: string, [name, ...args]: Argv): Promise<void> {
+export async function writeLauncher(
+  file: string,
+  root: string,
+  [name, ...args]: Argv,
+  env: Record<string, string> = {},
+): Promise<void> {
   const command = [unpacked(root, name), ...args].map(shellQuote).join(' ');
-  const script = `#!/bin/sh\nLD_LIBRARY_PATH=${shellQuote(libraryPath(root))} exec ${command} "$@"\n`;
-  await writeFile(file, script, { mode: 0o755 });
+  const settings = Object.entries({ LD_LIBRARY_PATH: libraryPath(root), ...env }).map(
+    ([key, value]) => `${key}=${shellQuote(value)}`,
+  );
+  await writeFile(file, `#!/bin/sh\n${settings.join(' ')} exec ${command} "$@"\n`, { mode: 0o755 });
 }

@@ -12,7 +12,7 @@ export const GO_ARCH = process.arch === 'arm64' ? 'arm64' : 'amd64';
 
 export interface Image {
   name: string;
-  config: { Cmd?: readonly string[]; Entrypoint?: readonly string[] };
+  config: { Cmd?: readonly string[]; Entrypoint?: readonly string[]; Volumes?: Record<string, object> };
 }
 
 /** Lays out what the stock busybox image holds. Programs already in `root/bin` keep their names. */

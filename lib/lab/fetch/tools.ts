@@ -1,4 +1,4 @@
-import { mkdir, rm, symlink } from 'node:fs/promises';
+import { mkdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { type Cache, cached, recipeName } from './cache.ts';
 import { unpacked, unpackPackages, writeLauncher } from './debian.ts';
@@ -13,7 +13,7 @@ const IMAGES: readonly Image[] = [
 
 /** What every lab needs besides Kubernetes. The folder holds `bin/`, `cni/` and `images.tar`. */
 export function fetchTools(cache: Cache): Promise<string> {
-  return cached(cache, recipeName('tools', [1, process.arch, PACKAGES, IMAGES]), async (dir) => {
+  return cached(cache, recipeName('tools', [2, process.arch, PACKAGES, IMAGES]), async (dir) => {
     const root = join(dir, 'packages');
     await unpackPackages({ names: PACKAGES }, root, cache.progress);
 
@@ -23,6 +23,8 @@ export function fetchTools(cache: Cache): Promise<string> {
     }
     await writeLauncher(join(dir, 'bin/ip'), root, ['ip']);
     await writeLauncher(join(dir, 'bin/crun'), root, ['crun', '--cgroup-manager=disabled']);
+    // Without mount helpers a node has no NFS, whatever the machine around it has installed.
+    await writeFile(join(dir, 'bin/mount'), '#!/bin/sh\nexec /bin/mount --internal-only "$@"\n', { mode: 0o755 });
     await symlink(dirname(unpacked(root, 'host-local', ['lib/cni', 'libexec/cni'])), join(dir, 'cni'));
 
     await installBusybox(unpacked(root, 'busybox'), join(dir, 'rootfs'));

@@ -5,6 +5,7 @@ import type { Description, Hardware, Release } from '../protocol.ts';
 import { powerOnNamespaces } from './namespace-machine.ts';
 import { type Port, portAt } from './network.ts';
 import type { Machine, Site } from './site.ts';
+import { powerOnVm } from './vm-machine.ts';
 
 const SLOTS = 240;
 
@@ -52,8 +53,9 @@ export function createRack(site: Site, controlPlaneRelease: () => Release): Rack
         const bay = { name, port: slot.port, disk: diskOf(name) };
         await rm(bay.disk, { recursive: true, force: true });
         await mkdir(bay.disk, { recursive: true });
-        void hardware;
-        const machine = await powerOnNamespaces(site, bay);
+        const machine = await (hardware.kind === 'vm'
+          ? powerOnVm(site, bay, hardware.files)
+          : powerOnNamespaces(site, bay));
         slot.on = { machine, kubelet: 'stopped' };
         for (const archive of images) await machine.importImage(archive);
       });

@@ -1,0 +1,128 @@
+import { once } from 'node:events';
+import { copyFile, rm } from 'node:fs/promises';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { logTail } from '../lab-folder.ts';
+import { type Argv, shellQuote } from '../subprocess.ts';
+import { HUB_ADDRESS, ip, plugIn, unplug } from './network.ts';
+import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
+import { startProcess } from './services.ts';
+import type { Bay, Machine, Site } from './site.ts';
+
+const COMMAND_TIMEOUT_MS = 240_000;
+const LOGS = '/run/logs';
+
+/** A machine with a kernel of its own, and so with NFS and cgroups. It is emulated, which needs nothing of the host. */
+export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Machine> {
+  const { name, port, disk } = bay;
+  const config = join(disk, 'config');
+  await writeNodeFiles(site, bay, { program: '/bin/runc', cniPlugins: '/bin', cgroups: 'own' });
+  await ip(`tuntap add ${port.link} mode tap`);
+  await plugIn(port);
+
+  const serial = createServer();
+  await once(serial.listen(0, '127.0.0.1'), 'listening');
+  const command = qemuCommand(site, bay, files, (serial.address() as AddressInfo).port);
+  const qemu = startProcess(command, join(site.folder.logs, `${name}.log`));
+  const answers = once(serial, 'connection').then(([socket]: Socket[]) => {
+    if (!socket) throw new Error('a connection came with no socket');
+    const lines = createInterface(socket.on('error', () => undefined)).on('error', () => undefined);
+    return { socket, lines: lines[Symbol.asyncIterator]() };
+  });
+
+  async function powerOff(): Promise<void> {
+    await qemu.kill();
+    serial.close();
+    await unplug(port);
+  }
+
+  /** Runs shell commands in the guest. With none, waits for the answer that says it has booted. */
+  async function guest(what: string, ...commands: string[]): Promise<void> {
+    const answer = answers.then(async ({ socket, lines }) => {
+      if (commands.length > 0) socket.write(`${commands.join('; ')}\n`);
+      return (await lines.next()).value;
+    });
+    // After a lost answer, every later one would be taken for the wrong command's.
+    const timer = setTimeout(() => void qemu.kill(), COMMAND_TIMEOUT_MS);
+    const status = await Promise.race([answer, qemu.exited]).finally(() => clearTimeout(timer));
+    if (status !== '0') throw new Error(`${name} could not ${what}\n${await logTail(site.folder, name)}`);
+  }
+
+  const keepRunning = (service: string, argv: readonly string[]): string => {
+    const loop = `while :; do ${argv.map(shellQuote).join(' ')}; sleep 0.5; done`;
+    return `setsid sh -c ${shellQuote(loop)} >>${LOGS}/${name}.${service}.log 2>&1 & echo $! >/run/${service}.pid`;
+  };
+  const stopKubelet = (): Promise<void> =>
+    guest(
+      'stop its kubelet',
+      'if [ -e /run/kubelet.pid ]; then kill -9 -$(cat /run/kubelet.pid); rm /run/kubelet.pid; fi',
+    );
+
+  async function handOver(file: string, what: string, use: (path: string) => string[]): Promise<void> {
+    await copyFile(file, join(config, 'parcel'));
+    await guest(what, ...use(`${CONFIG}/parcel`)).finally(() => rm(join(config, 'parcel')));
+  }
+
+  try {
+    await guest('boot');
+    await guest(
+      'start its container runtime',
+      `mkdir ${CONFIG} ${LOGS}`,
+      `mount -t 9p -o trans=virtio,msize=512000 config ${CONFIG}`,
+      `mount -t 9p -o trans=virtio logs ${LOGS}`,
+      `hostname ${name}`,
+      'ip link set lo up',
+      `ip address add ${port.address}/24 dev eth0`,
+      'ip link set eth0 up',
+      `ip route add default via ${HUB_ADDRESS}`,
+      'echo 1 >/proc/sys/net/ipv4/ip_forward',
+      keepRunning('containerd', ['containerd', '--config', `${CONFIG}/containerd.toml`]),
+      `until [ -e ${CONTAINERD_SOCKET} ]; do sleep 0.2; done`,
+      'for archive in /images/*; do ctr --connect-timeout 120s -n k8s.io images import $archive; done',
+    );
+  } catch (error) {
+    await powerOff();
+    throw error;
+  }
+
+  return {
+    async startKubelet({ version, bin }) {
+      await stopKubelet();
+      const args = await configureKubelet(bay, 'vm', version);
+      await handOver(join(bin, 'kubelet'), 'start its kubelet', (path) => [
+        'rm -f /bin/kubelet',
+        `cp ${path} /bin/kubelet`,
+        keepRunning('kubelet', ['/bin/kubelet', ...args]),
+      ]);
+    },
+    stopKubelet,
+    importImage: (archive) => handOver(archive, 'import the image', (path) => [`ctr -n k8s.io images import ${path}`]),
+    powerOff,
+  };
+}
+
+function qemuCommand({ folder }: Site, { port, disk }: Bay, files: string, serialPort: number): Argv {
+  const escaped = (path: string): string => path.replaceAll(',', ',,');
+  const share = (tag: string, path: string): string[] => [
+    '-virtfs',
+    `local,mount_tag=${tag},security_model=none,path=${escaped(path)}`,
+  ];
+  return [
+    // With snapshot=on the cached disk is only read. Writes go to TMPDIR, and vanish with the machine.
+    'env',
+    `TMPDIR=${disk}`,
+    join(files, 'qemu'),
+    // One processor: with two, the guest froze as its first containers started.
+    ...['-accel', 'tcg', '-cpu', 'max', '-smp', '1', '-m', '2048'],
+    ...['-nodefaults', '-no-user-config', '-no-reboot', '-display', 'none'],
+    ...['-kernel', join(files, 'vmlinuz'), '-initrd', join(files, 'initrd')],
+    ...['-append', 'console=ttyS0 quiet mitigations=off panic=-1 no_timer_check'],
+    ...['-drive', `file=${escaped(join(files, 'disk.img'))},format=raw,if=virtio,snapshot=on`],
+    ...['-netdev', `tap,id=lab,ifname=${port.link},script=no,downscript=no`],
+    ...['-device', `virtio-net-pci,netdev=lab,mac=${port.mac},romfile=`],
+    ...['-serial', 'stdio', '-serial', `tcp:127.0.0.1:${serialPort}`],
+    ...share('config', join(disk, 'config')),
+    ...share('logs', folder.logs),
+  ];
+}
