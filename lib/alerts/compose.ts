@@ -1,0 +1,160 @@
+import { createHash } from 'node:crypto';
+import type { ScenarioResult } from '../engine/result.ts';
+import type { Recorded } from '../history/advance.ts';
+import { dayOf } from '../history/entries.ts';
+import type { Change, ProblemKind } from '../history/history-format.ts';
+import type { Store } from '../store/store.ts';
+import type { Alert, AlertItem } from './alert.ts';
+import type { Severity } from './alerts-config.ts';
+import { consoleLinks } from './links.ts';
+import { nameSome, oneLine, shellCommand } from './text.ts';
+
+/** `{ result, ...(await recordResult(store, result)) }` */
+export interface Outcome extends Recorded {
+  result: ScenarioResult;
+}
+
+export interface Composition {
+  store: Pick<Store, 'locate'>;
+  runId: string;
+  outcomes: Outcome[];
+  /** The words of the command that runs a result's scenario again. Default: `seatrial run SCENARIO --cluster NAME`. */
+  reproduce?: ((result: ScenarioResult) => string[]) | undefined;
+}
+
+/** One result's changes of one kind and phase. */
+interface Part {
+  outcome: Outcome;
+  kind: ProblemKind;
+  phase: Change['phase'];
+  changes: Change[];
+}
+
+const KINDS: Record<ProblemKind, { severity: Severity; new: string; resolved: string }> = {
+  leftovers: { severity: 'critical', new: 'CLEAN-UP INCOMPLETE', resolved: 'CLEANED UP' },
+  violation: { severity: 'error', new: 'FAILED', resolved: 'RECOVERED' },
+  unjudged: { severity: 'warning', new: 'INCONCLUSIVE', resolved: 'RUNNING AGAIN' },
+  flaky: { severity: 'notice', new: 'FLAKY', resolved: 'STEADY AGAIN' },
+  slower: { severity: 'notice', new: 'SLOWER', resolved: 'FAST AGAIN' },
+  history: { severity: 'notice', new: 'HISTORY DAMAGED', resolved: 'HISTORY REPAIRED' },
+};
+const STATUSES = { new: 'firing', resolved: 'resolved', standing: 'digest' } as const;
+const MAX_EVIDENCE = 8;
+const MAX_DRIFT = 12;
+
+const digestOf = (value: unknown): string =>
+  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 32);
+
+const atMost = (lines: string[], most: number): string[] =>
+  lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more lines`] : lines;
+
+const defaultReproduce = ({ scenario, cluster }: ScenarioResult): string[] => [
+  'seatrial',
+  'run',
+  scenario,
+  '--cluster',
+  cluster,
+];
+
+function changeLines({ kind, phase, subject, detail, since }: Change, result: ScenarioResult): string[] {
+  const said = subject ? `${subject}: ${detail}` : detail;
+  if (phase === 'standing') return [`since ${dayOf(since)}: ${said}`];
+  if (phase === 'resolved') return [kind === 'violation' ? `${subject} holds again` : said, `began on ${dayOf(since)}`];
+  if (kind === 'leftovers')
+    return [said, 'remedy: Run seatrial sweep on this cluster, then check that these are gone.'];
+  if (kind === 'unjudged') return [said, ...(result.remedy ? [`remedy: ${result.remedy}`] : [])];
+  const invariant = kind === 'violation' && result.invariants.find(({ id }) => id === subject);
+  return invariant
+    ? [`${subject}: ${invariant.guarantee}`, detail, ...atMost(invariant.evidence, MAX_EVIDENCE)]
+    : [said];
+}
+
+function driftLines({ outcome, kind, phase }: Part): string[] {
+  if (phase === 'resolved' || kind === 'history') return [];
+  const drift = outcome.changedSinceLastPass ?? outcome.result.changedSinceLastPass;
+  if (drift?.length) return atMost(drift, MAX_DRIFT).map((line) => `since the last pass: ${line}`);
+  if (kind !== 'violation') return [];
+  return [
+    drift ? 'since the last pass: no version, add-on or webhook changed' : 'there is no earlier pass to compare with',
+  ];
+}
+
+function itemOf(part: Part, { store, reproduce = defaultReproduce }: Composition): AlertItem {
+  const { result } = part.outcome;
+  const { cluster, scenario } = result;
+  const storedAt = store.locate(result.key);
+  const isOpen = part.phase !== 'resolved' && part.kind !== 'history';
+  return {
+    cluster: oneLine(cluster),
+    scenario: oneLine(scenario),
+    // With the store's address, since two stacks may each have a cluster of this name.
+    keys: part.changes.map(
+      ({ kind, subject }) => `seatrial-${digestOf([store.locate(''), cluster, scenario, kind, subject])}`,
+    ),
+    lines: [...part.changes.flatMap((change) => changeLines(change, result)), ...driftLines(part)].map((line) =>
+      oneLine(line),
+    ),
+    links: consoleLinks(result.executionArn, storedAt),
+    storedAt: oneLine(storedAt, 2000),
+    reproduce: isOpen ? shellCommand(reproduce(result).map((word) => oneLine(word, 2000))) : undefined,
+  };
+}
+
+function labelOf({ kind, phase, outcome }: Part): string {
+  if (phase === 'standing') return 'STILL OPEN';
+  return phase === 'new' && kind === 'unjudged' && outcome.result.verdict === 'skipped'
+    ? 'SKIPPED'
+    : KINDS[kind][phase];
+}
+
+/** Parts are alike if the same invariants or timings of one scenario are concerned. Trouble with whole runs is all alike. */
+function likenessOf(part: Part): string {
+  const subjects = part.phase === 'standing' ? [] : part.changes.flatMap(({ subject }) => subject || []).sort();
+  return JSON.stringify([labelOf(part), subjects.length > 0 && part.outcome.result.scenario, subjects]);
+}
+
+function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition): Alert {
+  const items = [first, ...others].map((part) => itemOf(part, composition));
+  const isDigest = first.phase === 'standing';
+  const names = (of: 'scenario' | 'cluster'): string =>
+    nameSome(
+      items.map((item) => item[of]),
+      2,
+    );
+  const subjects = isDigest
+    ? ''
+    : nameSome(
+        first.changes.flatMap(({ subject }) => subject || []),
+        3,
+      );
+  return {
+    id: digestOf([composition.runId, likenessOf(first), items.flatMap(({ keys }) => keys).sort()]),
+    runId: oneLine(composition.runId),
+    status: STATUSES[first.phase],
+    severity: isDigest ? 'notice' : KINDS[first.kind].severity,
+    title: oneLine(`${labelOf(first)} ${names('scenario')} on ${names('cluster')}${subjects && `: ${subjects}`}`),
+    items,
+  };
+}
+
+function groupBy<T>(values: T[], keyOf: (value: T) => string): [T, ...T[]][] {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const value of values) {
+    const key = keyOf(value);
+    if (!groups.get(key)?.push(value)) groups.set(key, [value]);
+  }
+  return [...groups.values()];
+}
+
+/** The messages for one run, the most severe first. Pure, and the same for any order of outcomes. */
+export function composeAlerts(composition: Composition): Alert[] {
+  const parts = composition.outcomes.flatMap((outcome) =>
+    groupBy(outcome.changes, ({ kind, phase }) => `${kind} ${phase}`).map(
+      (changes): Part => ({ outcome, kind: changes[0].kind, phase: changes[0].phase, changes }),
+    ),
+  );
+  const rank = ({ kind, phase, outcome: { result } }: Part): string =>
+    `${Number(phase !== 'new')} ${Object.keys(KINDS).indexOf(kind)} ${result.cluster} ${result.scenario}`;
+  parts.sort((a, b) => rank(a).localeCompare(rank(b), 'en'));
+  return groupBy(parts, likenessOf).map((alike) => alertOf(alike, composition));
+}

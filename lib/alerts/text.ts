@@ -1,0 +1,51 @@
+import { stripVTControlCharacters } from 'node:util';
+import type { Alert, AlertItem } from './alert.ts';
+
+/** At most `max` UTF-16 units, and never half a character. */
+export function clip(text: string, max: number): string {
+  return text.length <= max ? text : `${text.slice(0, max - 3).replace(/\p{Cs}$/u, '')}...`;
+}
+
+/** Text from a cluster can neither start a line of its own, nor steer a terminal, nor reverse what follows it. */
+export function oneLine(text: string, max = 600): string {
+  return clip(
+    stripVTControlCharacters(text)
+      .replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ')
+      .trim(),
+    max,
+  );
+}
+
+export function shellCommand(words: string[]): string {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
+}
+
+export function nameSome(names: string[], most: number): string {
+  const distinct = [...new Set(names)];
+  return distinct.slice(0, most).join(', ') + (distinct.length > most ? ` and ${distinct.length - most} more` : '');
+}
+
+export const headingOf = ({ scenario, cluster }: AlertItem): string => `${scenario} on ${cluster}`;
+
+export function itemText(item: AlertItem): string {
+  const lines = [
+    ...item.lines,
+    ...item.links.map(({ text, href }) => `${text}: ${href}`),
+    ...(item.storedAt ? [`stored at: ${item.storedAt}`] : []),
+    ...(item.reproduce ? [`reproduce: ${item.reproduce}`] : []),
+  ];
+  return [headingOf(item), ...lines.map((line) => `  ${line}`)].join('\n');
+}
+
+/** Names the items past the first `shown`, if there are any. */
+export function restOf({ items }: Alert, shown: number): string[] {
+  return items.length > shown ? [`Also: ${nameSome(items.slice(shown).map(headingOf), 200)}`] : [];
+}
+
+const ITEMS_IN_FULL = 20;
+
+export function alertText(alert: Alert): string {
+  const items = alert.items.slice(0, ITEMS_IN_FULL).map(itemText);
+  const footer = `Severity: ${alert.severity}. Run: ${alert.runId}.`;
+  return [alert.title, ...items, ...restOf(alert, ITEMS_IN_FULL), footer].join('\n\n');
+}

@@ -1,0 +1,57 @@
+import type { Change, OpenProblem, ProblemKind } from './history-format.ts';
+
+/** What one run shows of a problem. A run that can show neither presence nor absence has no finding for it. */
+export interface Finding {
+  kind: ProblemKind;
+  subject: string;
+  /** `worse` is told even if the problem is open already. */
+  state: 'present' | 'worse' | 'absent';
+  detail: string;
+  knownIssue?: string | undefined;
+  /** Belongs in the digest while it lasts. */
+  remind?: boolean;
+}
+
+const DAY_MS = 86_400_000;
+const QUIET_DAYS = 3;
+const FORGET_DAYS = 120;
+
+/** Weeks from Monday, UTC. The epoch was a Thursday. */
+const weekOf = (time: string): number => Math.floor((Date.parse(time) / DAY_MS + 3) / 7);
+const daysBetween = (from: string, to: string): number => (Date.parse(to) - Date.parse(from)) / DAY_MS;
+
+/** Reminders fall on the first run of a week, so that those of all clusters make one digest. */
+function phaseOf(finding: Finding, open: OpenProblem | undefined, at: string): Change['phase'] | undefined {
+  if (finding.knownIssue !== undefined) return undefined;
+  if (open?.toldAt === undefined || open.knownIssue !== undefined || finding.state === 'worse') return 'new';
+  const isDue =
+    weekOf(at) > Math.max(weekOf(open.toldAt), weekOf(open.lastSeen)) && daysBetween(open.toldAt, at) >= QUIET_DAYS;
+  return finding.remind && isDue ? 'standing' : undefined;
+}
+
+/** Opens and closes problems by a run's findings, and says what is news. */
+export function reconcile(
+  before: OpenProblem[],
+  findings: Finding[],
+  at: string,
+): { problems: OpenProblem[]; changes: Change[] } {
+  const changes: Change[] = [];
+  const problems = new Set(before);
+  for (const finding of findings) {
+    const { kind, subject, detail, knownIssue } = finding;
+    const open = before.find((problem) => problem.kind === kind && problem.subject === subject);
+    // Runs can overlap and finish out of order. The one that started later knows better.
+    if (open && daysBetween(open.lastSeen, at) < 0) continue;
+    if (open) problems.delete(open);
+    const problem = { kind, subject, detail, since: open?.since ?? at };
+    if (finding.state === 'absent') {
+      if (open?.toldAt) changes.push({ ...problem, phase: 'resolved' });
+      continue;
+    }
+    const phase = phaseOf(finding, open, at);
+    if (phase) changes.push({ ...problem, phase });
+    problems.add({ ...problem, lastSeen: at, toldAt: phase ? at : open?.toldAt, knownIssue });
+  }
+  // An invariant or timing that no longer exists is never found absent.
+  return { problems: [...problems].filter(({ lastSeen }) => daysBetween(lastSeen, at) < FORGET_DAYS), changes };
+}

@@ -1,0 +1,50 @@
+import type { ScenarioResult } from '../engine/result.ts';
+import type { Finding } from './problems.ts';
+import { violationsOf, wasJudged } from './reruns.ts';
+
+/** Why the run is inconclusive, if it is. A known issue makes the verdict `failed`, and must not hide that. */
+export function inconclusiveReason(result: ScenarioResult): string | undefined {
+  if (result.verdict === 'inconclusive') return result.reason;
+  if (result.verdict !== 'failed' || violationsOf(result).some(({ knownIssue }) => !knownIssue)) return undefined;
+  const unknown = result.invariants.find(({ verdict }) => verdict === 'unknown');
+  return unknown && `${unknown.id}: ${unknown.message}`;
+}
+
+function violations(result: ScenarioResult): Finding[] {
+  return result.invariants.flatMap(({ id, verdict, message, knownIssue }): Finding[] => {
+    const about = { kind: 'violation', subject: id, detail: message } as const;
+    if (verdict === 'violated') return [{ ...about, state: 'present', knownIssue: knownIssue?.reason, remind: true }];
+    // In a run that did not finish, an invariant may have held only because nothing put it to the test.
+    return verdict === 'held' && wasJudged(result) ? [{ ...about, state: 'absent' }] : [];
+  });
+}
+
+function unjudged(result: ScenarioResult, hasRun: boolean): Finding[] {
+  const about = { kind: 'unjudged', subject: '' } as const;
+  const reason = inconclusiveReason(result);
+  if (reason !== undefined) return [{ ...about, state: 'present', detail: `inconclusive: ${reason}`, remind: true }];
+  if (wasJudged(result)) return [{ ...about, state: 'absent', detail: `The run ${result.verdict}.` }];
+  return hasRun ? [{ ...about, state: 'present', detail: `skipped: ${result.reason}` }] : [];
+}
+
+function leftovers(result: ScenarioResult): Finding[] {
+  const about = { kind: 'leftovers', subject: '' } as const;
+  if (result.cleanup === 'incomplete') {
+    return [
+      {
+        ...about,
+        state: 'present',
+        detail: `left behind: ${result.leftovers.join('; ') || 'not known'}`,
+        remind: true,
+      },
+    ];
+  }
+  // A run that was skipped, or never reached the cluster, had nothing to clean up.
+  const cleaned = wasJudged(result) || (result.verdict === 'inconclusive' && result.fingerprint !== undefined);
+  return cleaned ? [{ ...about, state: 'absent', detail: 'A later run cleaned up completely.' }] : [];
+}
+
+/** What a result shows on its own, with no statistics. */
+export function verdictFindings(result: ScenarioResult, hasRun: boolean): Finding[] {
+  return [...violations(result), ...unjudged(result, hasRun), ...leftovers(result)];
+}
