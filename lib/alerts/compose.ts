@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { digest } from '../base/digest.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import type { Recorded } from '../history/advance.ts';
 import { dayOf } from '../history/entries.ts';
@@ -42,8 +42,7 @@ const STATUSES = { new: 'firing', resolved: 'resolved', standing: 'digest' } as 
 const MAX_EVIDENCE = 8;
 const MAX_DRIFT = 12;
 
-const digestOf = (value: unknown): string =>
-  createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 32);
+const digestOf = (parts: unknown[]): string => digest(parts, 32);
 
 const atMost = (lines: string[], most: number): string[] =>
   lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more lines`] : lines;

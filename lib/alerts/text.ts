@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
+import { some } from '../base/wording.ts';
 import type { Alert, AlertItem } from './alert.ts';
 
 /** At most `max` UTF-16 units, and never half a character. */
@@ -20,10 +21,7 @@ export function shellCommand(words: string[]): string {
   return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
 }
 
-export function nameSome(names: string[], most: number): string {
-  const distinct = [...new Set(names)];
-  return distinct.slice(0, most).join(', ') + (distinct.length > most ? ` and ${distinct.length - most} more` : '');
-}
+export const nameSome = (names: string[], most: number): string => some([...new Set(names)], most);
 
 export const headingOf = ({ scenario, cluster }: AlertItem): string => `${scenario} on ${cluster}`;
 

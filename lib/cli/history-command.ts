@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { oneLine } from '../alerts/text.ts';
 import { UsageError } from '../base/errors.ts';
+import { unknownChoice } from '../base/wording.ts';
 import { dayOf } from '../history/entries.ts';
 import type { Entry, History, OpenProblem } from '../history/history-format.ts';
 import { readHistories } from '../history/read-histories.ts';
@@ -50,9 +51,7 @@ function narrowed(histories: History[], field: 'cluster' | 'scenario', wanted: s
   const present = [...new Set(histories.map((history) => history[field]))];
   const absent = wanted.find((name) => !present.includes(name));
   if (absent !== undefined && present.length > 0) {
-    throw new UsageError(
-      oneLine(`There is no history of the ${field} "${absent}". There is of: ${present.join(', ')}`),
-    );
+    throw new UsageError(oneLine(`No history: ${unknownChoice(field, absent, present)}`, 4000));
   }
   return histories.filter((history) => wanted.length === 0 || wanted.includes(history[field]));
 }

@@ -66,7 +66,8 @@ export function advance(before: History, result: ScenarioResult, damage?: string
   entry.answer = answer;
   const isLastPass = result.verdict === 'passed' && entries.findLast(({ verdict }) => verdict === 'passed') === entry;
   const history = {
-    ...before,
+    cluster: before.cluster,
+    scenario: before.scenario,
     entries,
     problems,
     paces: timed.paces,

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Fingerprint } from '../cluster/fingerprint-format.ts';
 
 type Pools = NonNullable<Fingerprint['nodePools']>;
@@ -43,6 +44,7 @@ function poolChanges(before: Pools, after: Pools): string[] {
 
 /** One line for each difference. A part that either side could not read is not compared. */
 export function fingerprintChanges(before: Fingerprint, after: Fingerprint): string[] {
+  if (isDeepStrictEqual(before, after)) return [];
   const lines = [
     ...moved('server', [before.server.version], [after.server.version]),
     ...moved('platform', [before.server.platform], [after.server.platform]),

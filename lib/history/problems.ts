@@ -40,6 +40,7 @@ export function reconcile(
   for (const finding of findings) {
     const { kind, subject, detail, knownIssue } = finding;
     const open = before.find((problem) => problem.kind === kind && problem.subject === subject);
+    if (!open && finding.state === 'absent') continue;
     // Runs can overlap and finish out of order. The one that started later knows better.
     if (open && daysBetween(open.lastSeen, at) < 0) continue;
     if (open) problems.delete(open);

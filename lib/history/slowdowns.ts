@@ -1,3 +1,4 @@
+import { formatDuration } from '../base/duration.ts';
 import type { Pace } from './history-format.ts';
 import type { Finding } from './problems.ts';
 import { median, robustDeviation } from './statistics.ts';
@@ -8,19 +9,18 @@ const MIN_BASELINE = 7;
 const FULL_BASELINE = 30;
 const MIN_FACTOR = 1.5;
 const DEVIATIONS = 3;
+const HEADROOM = 1.2;
 /** Below this, a difference says more about the network and our own polling than about the cluster. */
 const MIN_DIFFERENCE_MS = 500;
-
-const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
 
 function withBaseline(pace: Pace, baseline: number[]): Pace {
   if (baseline.length < MIN_BASELINE) return { ...pace, baseline };
   const spread = robustDeviation(baseline.map((ms) => Math.log(Math.max(ms, 1))));
-  return {
-    ...pace,
-    baseline,
-    usual: { ms: median(baseline), factor: Math.max(MIN_FACTOR, Math.exp(DEVIATIONS * spread)) },
-  };
+  const ms = median(baseline);
+  // Kubelets work in one-second rounds, so a timing can have two usual values, and the deviation sees only the commoner.
+  const seenTwice = baseline.toSorted((a, b) => b - a)[1] ?? ms;
+  const factor = Math.max(MIN_FACTOR, Math.exp(DEVIATIONS * spread), (HEADROOM * seenTwice) / Math.max(ms, 1));
+  return { ...pace, baseline, usual: { ms, factor } };
 }
 
 function learn(before: Pace, ms: number): Pace {
@@ -45,7 +45,7 @@ function judge(pace: Pace): { pace: Pace; finding?: Finding } {
       kind: 'slower',
       subject: pace.name,
       state,
-      detail: `takes ${seconds(now)}; it used to take ${seconds(usual.ms)}`,
+      detail: `takes ${formatDuration(now)}; it used to take ${formatDuration(usual.ms)}`,
     },
   });
   if (exceeds(slowMs ?? usual.ms, usual.factor)) return found('worse', now);

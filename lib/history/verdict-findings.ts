@@ -13,18 +13,18 @@ export function inconclusiveReason(result: ScenarioResult): string | undefined {
 function violations(result: ScenarioResult): Finding[] {
   return result.invariants.flatMap(({ id, verdict, message, knownIssue }): Finding[] => {
     const about = { kind: 'violation', subject: id, detail: message } as const;
-    if (verdict === 'violated') return [{ ...about, state: 'present', knownIssue: knownIssue?.reason, remind: true }];
+    if (verdict === 'violated') return [{ state: 'present', knownIssue: knownIssue?.reason, remind: true, ...about }];
     // In a run that did not finish, an invariant may have held only because nothing put it to the test.
-    return verdict === 'held' && wasJudged(result) ? [{ ...about, state: 'absent' }] : [];
+    return verdict === 'held' && wasJudged(result) ? [{ state: 'absent', ...about }] : [];
   });
 }
 
 function unjudged(result: ScenarioResult, hasRun: boolean): Finding[] {
   const about = { kind: 'unjudged', subject: '' } as const;
   const reason = inconclusiveReason(result);
-  if (reason !== undefined) return [{ ...about, state: 'present', detail: `inconclusive: ${reason}`, remind: true }];
-  if (wasJudged(result)) return [{ ...about, state: 'absent', detail: `The run ${result.verdict}.` }];
-  return hasRun ? [{ ...about, state: 'present', detail: `skipped: ${result.reason}` }] : [];
+  if (reason !== undefined) return [{ state: 'present', detail: `inconclusive: ${reason}`, remind: true, ...about }];
+  if (wasJudged(result)) return [{ state: 'absent', detail: `The run ${result.verdict}.`, ...about }];
+  return hasRun ? [{ state: 'present', detail: `skipped: ${result.reason}`, ...about }] : [];
 }
 
 function leftovers(result: ScenarioResult): Finding[] {
@@ -41,7 +41,7 @@ function leftovers(result: ScenarioResult): Finding[] {
   }
   // A run that was skipped, or never reached the cluster, had nothing to clean up.
   const cleaned = wasJudged(result) || (result.verdict === 'inconclusive' && result.fingerprint !== undefined);
-  return cleaned ? [{ ...about, state: 'absent', detail: 'A later run cleaned up completely.' }] : [];
+  return cleaned ? [{ state: 'absent', detail: 'A later run cleaned up completely.', ...about }] : [];
 }
 
 /** What a result shows on its own, with no statistics. */

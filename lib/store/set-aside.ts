@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
 import type * as z from 'zod';
+import { digest } from '../base/digest.ts';
 import { DamagedDocument, FORMAT_VERSION, readDocument, updateDocument } from './documents.ts';
 import type { Store } from './store.ts';
 
@@ -22,7 +22,7 @@ export async function updateOrSetAside<T extends object>(
       return stored;
     } catch (error) {
       if (!stored || !(error instanceof DamagedDocument)) throw error;
-      const aside = `damaged/${key}.${createHash('sha256').update(stored.body).digest('hex').slice(0, 8)}`;
+      const aside = `damaged/${key}.${digest([stored.body])}`;
       await store.put(aside, stored.body);
       damage = `${error.message.slice(0, 400)}. It was moved to ${store.locate(aside)}.`;
       return { version: stored.version, body: JSON.stringify({ formatVersion: FORMAT_VERSION, ...fresh }) };

@@ -59,7 +59,8 @@ function nightsUntil(label, change, { trials, healthyNights, within }) {
   });
 }
 
-const tally = (values) => values.reduce((counts, value) => ({ ...counts, [value]: (counts[value] ?? 0) + 1 }), {});
+const tally = (values) =>
+  Object.fromEntries([...new Set(values)].map((value) => [value, values.filter((one) => one === value).length]));
 
 it('100,000 healthy cluster-nights give under 1 false alert per 1,000', { timeout: 300_000 }, () => {
   const random = seeded(2026);

@@ -246,6 +246,10 @@ describe('a slowdown', () => {
   });
 
   it.each([
+    [
+      'a second value that it often had',
+      [...range(0, 40).map((night) => (night % 4 ? 1000 : 2000)), ...times(3, 2000)],
+    ],
     ['one slow night', [...times(12, 4000), 40_000, ...times(5, 4000)]],
     ['a few more milliseconds', [...times(12, 0), ...times(5, 300)]],
     ['a timing that always varied', [...range(0, 40).map((night) => 1000 * 2 ** (night % 3)), ...times(5, 4000)]],
@@ -263,7 +267,7 @@ describe('a slowdown', () => {
     const results = taking([...times(12, 4000), 9000, 9000]);
     for (const result of results.slice(12)) result.fingerprint = fingerprintOf('v1.34.3');
     expect(play(results).changes[0].detail).toBe(
-      'takes 9.0 s; it used to take 4.0 s (kubelet v1.33.4 -> v1.34.3 on 2026-03-14)',
+      'takes 9 s; it used to take 4 s (kubelet v1.33.4 -> v1.34.3 on 2026-03-14)',
     );
   });
 });
