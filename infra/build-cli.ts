@@ -1,12 +1,7 @@
-import { existsSync } from 'node:fs';
 import { build } from 'esbuild';
 
-const entryPoints = Object.fromEntries(
-  Object.entries({ cli: 'lib/cli/main.ts', 'lab-hub': 'lib/lab/hub-main.ts' }).filter(([, file]) => existsSync(file)),
-);
-
 await build({
-  entryPoints,
+  entryPoints: { cli: 'lib/cli/main.ts', 'lab-hub': 'lib/lab/hub-main.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,

@@ -18,6 +18,7 @@ export type Stop = z.infer<typeof stopSchema>;
 /** All that one invocation hands to the next. It names the timeline's chunks, so a chunk it does not name is void. */
 const checkpointSchema = z.object({
   settings: settingsSchema,
+  executionId: z.string(),
   startedAt: z.number(),
   savedAt: z.number(),
   /** Set while an invocation works. Found set, it means that one died. */
@@ -47,12 +48,18 @@ export type Checkpoint = z.infer<typeof checkpointSchema>;
 
 const checkpointKey = (id: TrialId): string => `${trialKey(id)}/checkpoint.json`;
 
-/** Does nothing when the trial already has one. */
-export async function createCheckpoint(store: Store, id: TrialId, settings: Settings, now: number): Promise<void> {
+/** Leaves an existing checkpoint as it is. Returns the execution to which the trial belongs. */
+export async function createCheckpoint(
+  store: Store,
+  id: TrialId,
+  { settings, executionId, now }: { settings: Settings; executionId: string; now: number },
+): Promise<string> {
   const times = { startedAt: now, savedAt: now, renewedAt: now };
+  const state = { busy: false, touched: false, closed: false };
   const empty = { steps: {}, marks: {}, chunks: [], cursors: [], notes: [], leftovers: [] };
-  const checkpoint: Checkpoint = { settings, ...times, busy: false, touched: false, closed: false, ...empty };
-  await createDocument(store, checkpointKey(id), checkpoint);
+  const checkpoint: Checkpoint = { settings, executionId, ...times, ...state, ...empty };
+  const isNew = await createDocument(store, checkpointKey(id), checkpoint);
+  return isNew ? executionId : (await readCheckpoint(store, id)).executionId;
 }
 
 export function findCheckpoint(store: Store, id: TrialId): Promise<Checkpoint | undefined> {

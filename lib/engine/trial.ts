@@ -6,6 +6,7 @@ import { MANAGED_BY, NAMESPACE_PREFIX, RUN_LABEL, SCENARIO_LABEL } from '../obje
 import type { Providers } from '../providers/provider.ts';
 import type { Store } from '../store/store.ts';
 import { ALLOWANCES } from './allowances.ts';
+import type { ScenarioResult } from './result.ts';
 import type { Scenario } from './scenario.ts';
 
 export const runIdSchema = z.string().regex(/^\d{8}-\d{6}-[0-9a-f]{6}$/, 'not a run ID');
@@ -33,7 +34,7 @@ export type Settings = z.infer<typeof settingsSchema>;
 export type Progress = { id: TrialId } & (
   | { type: 'step'; step: string }
   | { type: 'message'; message: string }
-  | { type: 'finished' }
+  | { type: 'finished'; result: ScenarioResult }
 );
 
 /** A trial, and all that the engine needs from outside to work on it for one invocation. */

@@ -1,0 +1,65 @@
+import { formatDuration } from '../base/duration.ts';
+import { type InvariantResult, type RunResult, type ScenarioResult, VERDICTS, type Verdict } from '../engine/result.ts';
+import { type Colours, oneLine } from './terminal.ts';
+
+const COLOUR = { passed: 'green', failed: 'red', inconclusive: 'yellow', skipped: 'dim' } as const;
+const MOST_EVIDENCE = 4;
+
+function violationLines({ id, guarantee, message, evidence, knownIssue }: InvariantResult): string[] {
+  const more =
+    evidence.length > MOST_EVIDENCE ? [`and ${evidence.length - MOST_EVIDENCE} more, in the stored result`] : [];
+  const known = knownIssue ? [`known issue: ${knownIssue.reason}`] : [];
+  return [`${id}: ${guarantee}`, message, ...evidence.slice(0, MOST_EVIDENCE), ...more, ...known];
+}
+
+function detailLines(result: ScenarioResult, locate: (key: string) => string): string[] {
+  const { verdict, invariants, reason, remedy, changedSinceLastPass = [] } = result;
+  const violations = invariants.filter((each) => each.verdict === 'violated');
+  return [
+    ...violations.flatMap(violationLines),
+    ...(violations.length === 0 && reason ? [reason] : []),
+    ...(remedy ? [`what to do: ${remedy}`] : []),
+    ...(verdict === 'passed' ? invariants.map(({ id, message }) => `${id}: ${message}`) : []),
+    ...(result.flaky ? [`flaky: the first attempt failed with ${result.attempts?.[0]?.reason}`] : []),
+    ...(verdict === 'failed' && changedSinceLastPass.length > 0
+      ? [`since the last pass: ${changedSinceLastPass.join('; ')}`]
+      : []),
+    ...result.notes.map((note) => `note: ${note}`),
+    ...result.leftovers.map((leftover) => `LEFT BEHIND: ${leftover}`),
+    ...(verdict === 'failed' ? [`evidence: ${locate(result.key)}`] : []),
+  ];
+}
+
+/** Scenarios that all stopped for one reason, such as an unreachable cluster, are reported once. */
+function groupAlike(
+  results: ScenarioResult[],
+  locate: (key: string) => string,
+): { first: ScenarioResult; names: string[] }[] {
+  const groups = new Map<string, { first: ScenarioResult; names: string[] }>();
+  for (const result of results) {
+    const alike = result.verdict === 'inconclusive' ? detailLines(result, locate) : result.scenario;
+    const key = JSON.stringify([result.cluster, alike]);
+    const group = groups.get(key) ?? { first: result, names: [] };
+    groups.set(key, { ...group, names: [...group.names, result.scenario] });
+  }
+  return [...groups.values()];
+}
+
+/** The verdicts as a person reads them, the worst last, where the eye ends up. */
+export function summaryOf({ results }: RunResult, locate: (key: string) => string, colours: Colours): string {
+  const paint = (verdict: Verdict, text: string): string => colours[COLOUR[verdict]](text);
+  const ordered = results.toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
+  const blocks = groupAlike(ordered, locate).flatMap(({ first, names }) => {
+    const took =
+      first.verdict === 'passed' || first.verdict === 'failed'
+        ? colours.dim(`  ${formatDuration(first.durationMs)}`)
+        : '';
+    const heading = `${colours.bold(paint(first.verdict, first.verdict.toUpperCase()))}  ${names.join(', ')} on ${oneLine(first.cluster)}${took}`;
+    return [heading, ...detailLines(first, locate).map((line) => `  ${oneLine(line)}`)];
+  });
+  const tally = VERDICTS.flatMap((verdict) => {
+    const count = results.filter((result) => result.verdict === verdict).length;
+    return count > 0 ? [paint(verdict, `${count} ${verdict}`)] : [];
+  });
+  return [...blocks, '', tally.join(', ') || 'Nothing ran.'].join('\n');
+}

@@ -1,0 +1,119 @@
+import * as z from 'zod';
+import { MINUTE, parseDuration } from '../base/duration.ts';
+import { messageOf } from '../base/errors.ts';
+import { unknownChoice } from '../base/wording.ts';
+import { NODE_ALLOWANCES } from '../engine/allowances.ts';
+import { parseParam } from '../engine/params.ts';
+import { type Catalogue, defaultParams } from '../engine/scenario.ts';
+import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
+
+export interface Problem {
+  path: PropertyKey[];
+  message: string;
+}
+
+const NOUNS: Record<string, string> = {
+  array: 'a list',
+  object: 'a mapping',
+  record: 'a mapping',
+  string: 'text',
+  int: 'a whole number',
+};
+
+/** Words zod's findings for a person, with the nearest valid choice. Pass it to `parse` as `error`. */
+export const inPlainWords: z.core.$ZodErrorMap = (issue) => {
+  if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject) {
+    return unknownChoice('key', issue.keys[0] ?? '', Object.keys(issue.inst.shape));
+  }
+  if (issue.code === 'invalid_value') return unknownChoice('value', String(issue.input), issue.values.map(String));
+  if (issue.code === 'invalid_key') return issue.issues[0]?.message.replace('unknown value', 'unknown key');
+  if (issue.code !== 'invalid_type') return undefined;
+  return issue.input === undefined ? 'is missing' : `must be ${NOUNS[issue.expected] ?? `a ${issue.expected}`}`;
+};
+
+export function shapeProblems(error: z.ZodError): Problem[] {
+  // A misspelt key also makes the right one go missing; the misspelling is the cause.
+  const issues = error.issues.toSorted(
+    (a, b) => Number(b.code === 'unrecognized_keys') - Number(a.code === 'unrecognized_keys'),
+  );
+  return issues.map((issue) => ({
+    path: issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0] ?? ''] : issue.path,
+    message: issue.message,
+  }));
+}
+
+export function pathText(path: readonly PropertyKey[]): string {
+  return path
+    .map((part, index) => (typeof part === 'number' ? `[${part}]` : `${index ? '.' : ''}${String(part)}`))
+    .join('');
+}
+
+export function unknownScenario(catalogue: Catalogue, name: string): string | undefined {
+  const names = catalogue.map((scenario) => scenario.name);
+  return names.includes(name) ? undefined : unknownChoice('scenario', name, names);
+}
+
+export function paramProblems(catalogue: Catalogue, params: ParamsByScenario): Problem[] {
+  return Object.entries(params).flatMap(([name, given]): Problem[] => {
+    const scenario = catalogue.find((each) => each.name === name);
+    if (!scenario) return [{ path: [name], message: unknownScenario(catalogue, name) ?? '' }];
+    return Object.entries(given).flatMap(([param, value]) => {
+      try {
+        parseParam(name, scenario.params, param, value);
+        return [];
+      } catch (error) {
+        return [{ path: [name, param], message: messageOf(error) }];
+      }
+    });
+  });
+}
+
+const under = (prefix: PropertyKey[], problems: Problem[]): Problem[] =>
+  problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
+
+const when = (message: string | false | undefined, ...path: PropertyKey[]): Problem[] =>
+  message ? [{ path, message }] : [];
+
+function clusterProblems(catalogue: Catalogue, cluster: ClusterConfig): Problem[] {
+  const { eks, kubeconfig, allow, nodes, scenarios = [] } = cluster;
+  const onNodes = allow.find((allowance) => NODE_ALLOWANCES.includes(allowance));
+  const whichNodes = `the allowance ${onNodes} needs a selector of the nodes it applies to: give --nodes, or "nodes" in the configuration`;
+  return [
+    ...when(eks && kubeconfig && 'give eks or kubeconfig, not both', 'kubeconfig'),
+    ...when(kubeconfig?.path && kubeconfig.secret && 'give path or secret, not both', 'kubeconfig', 'secret'),
+    ...when(onNodes && !nodes && whichNodes, 'allow'),
+    ...scenarios.flatMap((name, index) => when(unknownScenario(catalogue, name), 'scenarios', index)),
+    ...under(['params'], paramProblems(catalogue, cluster.params)),
+  ];
+}
+
+function knownIssueProblems(
+  catalogue: Catalogue,
+  { scenario: name, invariant }: Config['knownIssues'][number],
+): Problem[] {
+  const scenario = catalogue.find((each) => each.name === name);
+  if (!scenario) return when(unknownScenario(catalogue, name), 'scenario');
+  const ids = scenario.invariants(defaultParams(scenario)).map(({ id }) => id);
+  return when(!ids.includes(invariant) && unknownChoice('invariant', invariant, ids), 'invariant');
+}
+
+/** Clean-up is one invocation, and a Lambda function runs for at most 15 minutes. */
+const LONGEST_CLEANUP_MS = 12 * MINUTE;
+
+/** What is wrong with a configuration that has the right shape. */
+export function meaningProblems(catalogue: Catalogue, config: Config): Problem[] {
+  const names = config.clusters.map(({ name }) => name);
+  return [
+    ...when(
+      (parseDuration(config.cleanupTimeout) ?? 0) > LONGEST_CLEANUP_MS && 'must be at most 12m',
+      'cleanupTimeout',
+    ),
+    ...names.flatMap((name, index) =>
+      when(names.indexOf(name) < index && `two clusters are named "${name}"`, 'clusters', index, 'name'),
+    ),
+    ...config.clusters.flatMap((cluster, index) => under(['clusters', index], clusterProblems(catalogue, cluster))),
+    ...config.knownIssues.flatMap((issue, index) =>
+      under(['knownIssues', index], knownIssueProblems(catalogue, issue)),
+    ),
+  ];
+}

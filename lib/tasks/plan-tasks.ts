@@ -1,0 +1,128 @@
+import * as z from 'zod';
+import { digest } from '../base/digest.ts';
+import { UsageError } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
+import { createCheckpoint } from '../engine/checkpoint.ts';
+import { resolveParams } from '../engine/params.ts';
+import { type Catalogue, type Kind, kindOf } from '../engine/scenario.ts';
+import { runIdSchema, type Settings, type TrialId, trialIdSchema } from '../engine/trial.ts';
+import { deservesRerun } from '../history/reruns.ts';
+import { readResult, resultKey } from './results.ts';
+import { claimPlan, type Execution, executionSchema, plannedOn, type RunPlan, readPlan } from './run-plan.ts';
+import { requestSchema, select } from './select.ts';
+import { type Dependencies, findCluster, findScenario, parseInput, task } from './task.ts';
+
+/** Execution names take 80 letters, digits, `-` and `_`; a cluster's name can be anything. */
+function executionName(runId: string, cluster: string): string {
+  return `${runId}-${cluster.replace(/[^\w-]/g, '_').slice(-40)}-${digest([cluster], 6)}`;
+}
+
+export const planFleet = task(
+  z.object({ input: z.unknown(), execution: executionSchema }),
+  async ({ input, execution }, dependencies) => {
+    const { store, config } = dependencies;
+    const request = parseInput(requestSchema, input, 'the input');
+    const plan = await claimPlan(store, execution, select(dependencies, request), request.scheduledTime);
+    const { runId } = plan;
+    return {
+      runId,
+      duplicate: plan.executionId !== execution.id,
+      concurrency: config.concurrency,
+      clusters: plan.clusters.map(({ name }) => ({ cluster: name, name: executionName(runId, name) })),
+    };
+  },
+);
+
+function ofKind(catalogue: Catalogue, names: string[], kind: Kind): string[] {
+  return names.filter((name) => kindOf(findScenario(catalogue, name)) === kind);
+}
+
+/** Scenarios in one wave run side by side: first the harmless ones, then one disruption at a time. */
+export function wavesOf(catalogue: Catalogue, names: string[]): string[][] {
+  const disruptive = ofKind(catalogue, names, 'disruptive').map((name) => [name]);
+  const waves = [ofKind(catalogue, names, 'harmless'), ...disruptive, ofKind(catalogue, names, 'observer')];
+  return waves.filter((wave) => wave.length > 0);
+}
+
+async function rerunsOf({ store, catalogue }: Dependencies, plan: RunPlan, cluster: string): Promise<TrialId[]> {
+  const reruns = ofKind(catalogue, plannedOn(plan, cluster), 'harmless').map(async (scenario) => {
+    const id = { runId: plan.runId, cluster, scenario, attempt: 1 };
+    const first = await readResult(store, resultKey(id));
+    return first && deservesRerun(first) ? [{ ...id, attempt: 2 }] : [];
+  });
+  return (await Promise.all(reruns)).flat();
+}
+
+const waveSchema = z.object({
+  runId: runIdSchema,
+  cluster: z.string(),
+  wave: z.int().min(0),
+  /** By scenario, the address of its state machine. */
+  machines: z.record(z.string(), z.string()),
+});
+
+export const planWave = task(waveSchema, async ({ runId, cluster, wave, machines }, dependencies) => {
+  const plan = await readPlan(dependencies.store, runId);
+  const waves = wavesOf(dependencies.catalogue, plannedOn(plan, cluster));
+  const planned = waves[wave]?.map((scenario) => ({ runId, cluster, scenario, attempt: 1 }));
+  const due = planned ?? (wave === waves.length ? await rerunsOf(dependencies, plan, cluster) : []);
+  const trials = (dependencies.interrupt?.aborted ? [] : due).map((trial) => ({
+    trial,
+    machine: machines[trial.scenario],
+    name: `${executionName(runId, cluster)}-${trial.attempt}`,
+  }));
+  return { runId, cluster, wave: wave + 1, trials, done: trials.length === 0 };
+});
+
+function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: TrialId): Settings {
+  const { image, allow, nodes, params } = findCluster(config, id.cluster);
+  const scenario = findScenario(catalogue, id.scenario);
+  const given = { ...params[id.scenario], ...plan.params[id.scenario] };
+  const companions = scenario.observer ? ofKind(catalogue, plannedOn(plan, id.cluster), 'observer') : [];
+  return { image, allow, nodes, companions, params: resolveParams(id.scenario, scenario.params, given) };
+}
+
+const fromClusterWorkflow = z.object({ trial: trialIdSchema });
+const onItsOwn = requestSchema.pick({ cluster: true, params: true, Comment: true });
+
+async function planAlone(
+  dependencies: Dependencies,
+  scenario: string,
+  input: unknown,
+  execution: Execution,
+): Promise<TrialId> {
+  const { cluster, params } = parseInput(onItsOwn, input, 'the input');
+  if (cluster === undefined) {
+    const choices = some(
+      dependencies.config.clusters.map(({ name }) => name),
+      30,
+    );
+    throw new UsageError(`the input must name a cluster, as in {"cluster": "NAME"}. Choices: ${choices}`);
+  }
+  const selection = select(dependencies, { cluster, params, scenarios: [scenario] });
+  const { runId } = await claimPlan(dependencies.store, execution, selection);
+  return { runId, cluster, scenario, attempt: 1 };
+}
+
+const trialPlanSchema = z.object({ scenario: z.string(), input: z.unknown(), execution: executionSchema });
+
+export const planTrial = task(trialPlanSchema, async ({ scenario, input, execution }, dependencies) => {
+  const { store, clock } = dependencies;
+  const given = fromClusterWorkflow.safeParse(input).data?.trial;
+  const trial = given ?? (await planAlone(dependencies, scenario, input, execution));
+  const plan = await readPlan(store, trial.runId);
+  if (trial.scenario !== scenario || !plannedOn(plan, trial.cluster).includes(scenario)) {
+    throw new UsageError(`run ${trial.runId} does not include ${scenario} on ${trial.cluster}`);
+  }
+  const owner = await createCheckpoint(store, trial, {
+    settings: settingsOf(dependencies, plan, trial),
+    executionId: execution.id,
+    now: clock.now(),
+  });
+  if (owner !== execution.id) {
+    throw new UsageError(
+      `that input belongs to another execution; start a new one with {"cluster": ${JSON.stringify(trial.cluster)}}`,
+    );
+  }
+  return { trial, alone: given === undefined, errors: {} };
+});

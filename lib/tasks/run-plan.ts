@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import { digest } from '../base/digest.ts';
+import { UsageError } from '../base/errors.ts';
+import { paramsSchema } from '../config/config.ts';
+import { runIdSchema, runKey } from '../engine/trial.ts';
+import { createDocument, readDocument } from '../store/documents.ts';
+import type { Store } from '../store/store.ts';
+import type { Selection } from './select.ts';
+
+/** The parts of the context object that a planning state passes on. */
+export const executionSchema = z.object({ id: z.string(), startTime: z.string(), machine: z.string() });
+export type Execution = z.infer<typeof executionSchema>;
+
+const planSchema = z.object({
+  runId: runIdSchema,
+  executionId: z.string(),
+  startedAt: z.string(),
+  scheduledTime: z.string().optional(),
+  clusters: z.array(z.object({ name: z.string(), scenarios: z.array(z.string()) })),
+  params: paramsSchema,
+  named: z.boolean(),
+});
+export type RunPlan = z.infer<typeof planSchema>;
+
+const planKey = (runId: string): string => `${runKey(runId)}/plan.json`;
+
+/** Sorts by time. A retried state gets the same ID, and so does a second delivery of one schedule to one machine. */
+export function runIdOf(execution: Execution, scheduledTime?: string): string {
+  const time = new Date(scheduledTime ?? execution.startTime).toISOString();
+  const stamp = time.slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+  return `${stamp}-${digest([scheduledTime ? execution.machine : execution.id], 6)}`;
+}
+
+export async function readPlan(store: Store, runId: string): Promise<RunPlan> {
+  const plan = await readDocument(store, planKey(runId), planSchema);
+  if (!plan) throw new UsageError(`there is no run ${runId} in ${store.locate('runs')}`);
+  return plan;
+}
+
+/** Stores the plan, unless the run has one. Returns the one that counts, which may be another execution's. */
+export async function claimPlan(
+  store: Store,
+  execution: Execution,
+  selection: Selection,
+  scheduledTime?: string,
+): Promise<RunPlan> {
+  const runId = runIdOf(execution, scheduledTime);
+  const plan = { runId, executionId: execution.id, startedAt: execution.startTime, scheduledTime, ...selection };
+  return (await createDocument(store, planKey(runId), plan)) ? plan : readPlan(store, runId);
+}
+
+export function plannedOn(plan: RunPlan, cluster: string): string[] {
+  return plan.clusters.find(({ name }) => name === cluster)?.scenarios ?? [];
+}

@@ -1,0 +1,61 @@
+import * as z from 'zod';
+import { parseDuration } from '../base/duration.ts';
+import { UsageError } from '../base/errors.ts';
+import { cleanUp } from '../engine/clean-up.ts';
+import { closeTimeline } from '../engine/close.ts';
+import { collectEvidence } from '../engine/evidence.ts';
+import { runStep } from '../engine/run-step.ts';
+import { defaultParams } from '../engine/scenario.ts';
+import { type Trial, type TrialId, trialIdSchema } from '../engine/trial.ts';
+import { type FunctionName, functionFor } from './function-names.ts';
+import { type Dependencies, dispatch, findCluster, findScenario, type Task, task } from './task.ts';
+
+function trialOf(id: TrialId, dependencies: Dependencies): Trial {
+  const { catalogue, config, store, clock, progress, sliceMs, interrupt } = dependencies;
+  const cluster = findCluster(config, id.cluster);
+  return {
+    ...{ id, store, clock, progress, sliceMs, interrupt },
+    scenario: findScenario(catalogue, id.scenario),
+    connect: () => dependencies.connect(cluster),
+    providers: dependencies.providers(cluster),
+  };
+}
+
+const trialEvent = z.object({ trial: trialIdSchema, retries: z.int().min(0).default(0) });
+
+/** A function runs only the steps whose allowance selects it, so that no other step gets its rights. */
+function stepTask(runsIn: FunctionName): Task {
+  return task(trialEvent.extend({ step: z.string() }), async ({ trial: id, step, retries }, dependencies) => {
+    const trial = trialOf(id, dependencies);
+    const params = defaultParams(trial.scenario);
+    const found = [...trial.scenario.steps(params), trial.scenario.undo?.(params)].find((each) => each?.name === step);
+    if (functionFor(found?.allowance) !== runsIn)
+      throw new UsageError(`"${step}" does not run in the ${runsIn} function`);
+    return { next: await runStep(trial, step, retries) };
+  });
+}
+
+const closeTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
+  await closeTimeline(trialOf(trial, dependencies), retries);
+  return {};
+});
+
+const evidenceTask = task(trialEvent, async ({ trial }, dependencies) => {
+  await collectEvidence(trialOf(trial, dependencies));
+  return {};
+});
+
+const cleanUpTask = task(trialEvent, async ({ trial }, dependencies) => {
+  const timeoutMs = parseDuration(dependencies.config.cleanupTimeout) ?? 0;
+  return { leftovers: await cleanUp(trialOf(trial, dependencies), timeoutMs) };
+});
+
+/** The tasks that reach into clusters and need no AWS rights over their machines. */
+export const stepTasks = dispatch({
+  step: stepTask('step'),
+  close: closeTask,
+  evidence: evidenceTask,
+  'clean-up': cleanUpTask,
+});
+export const removeNodeTasks = dispatch({ step: stepTask('remove-node') });
+export const upgradeTasks = dispatch({ step: stepTask('upgrade') });

@@ -1,0 +1,70 @@
+import { Trouble, UsageError } from '../base/errors.ts';
+import { type RunResult, runResultSchema } from '../engine/result.ts';
+import { readDocument } from '../store/documents.ts';
+import { concludeTasks } from '../tasks/conclude-tasks.ts';
+import { controlTasks } from '../tasks/control-tasks.ts';
+import { FUNCTION_NAMES, type FunctionName } from '../tasks/function-names.ts';
+import { runResultKey, type Standing } from '../tasks/results.ts';
+import { removeNodeTasks, stepTasks, upgradeTasks } from '../tasks/step-tasks.ts';
+import type { Dependencies, Task } from '../tasks/task.ts';
+import { localWorkflows } from './local/local-workflows.ts';
+import { FLEET, machinesOf } from './machines.ts';
+import { functionPlaceholder, machinePlaceholder } from './states.ts';
+
+const TASKS: Record<FunctionName, Task> = {
+  control: controlTasks,
+  step: stepTasks,
+  'remove-node': removeNodeTasks,
+  upgrade: upgradeTasks,
+  conclude: concludeTasks,
+};
+
+export interface LocalRun extends Standing {
+  result: RunResult;
+}
+
+export interface LocalOptions {
+  /** By default, the fleet's. */
+  machine?: string;
+  /** Stands between the workflow and each invocation. */
+  around?(event: unknown, invoke: () => Promise<unknown>): Promise<unknown>;
+}
+
+function failureOf({ error, cause }: { error: string; cause: string }): Error {
+  const message = cause.startsWith('{') ? String(JSON.parse(cause).errorMessage ?? cause) : cause;
+  return error === 'UsageError' ? new UsageError(message) : new Trouble(message);
+}
+
+/** Runs a state machine and its tasks in this process, to the run's stored result. */
+export async function runLocally(
+  dependencies: Dependencies,
+  input: unknown,
+  options: LocalOptions = {},
+): Promise<LocalRun> {
+  const { machine = FLEET, around = (_, invoke) => invoke() } = options;
+  let conclusion: (Standing & { runId: string }) | undefined;
+  const functions = FUNCTION_NAMES.map((name) => {
+    const handler = async (event: unknown): Promise<unknown> => {
+      const answer = await around(event, () => TASKS[name](event, dependencies));
+      // A red execution has no output, so the conclusion is taken as it passes.
+      if (name === 'conclude') conclusion = answer as typeof conclusion;
+      return answer;
+    };
+    return [functionPlaceholder(name), handler];
+  });
+  const machines = Object.entries(machinesOf(dependencies.catalogue)).map(([name, each]) => [
+    machinePlaceholder(name),
+    each,
+  ]);
+  const workflows = localWorkflows({
+    machines: Object.fromEntries(machines),
+    functions: Object.fromEntries(functions),
+    clock: dependencies.clock,
+  });
+
+  const execution = await workflows.execute(machinePlaceholder(machine), input);
+  const result =
+    conclusion && (await readDocument(dependencies.store, runResultKey(conclusion.runId), runResultSchema));
+  if (conclusion && result) return { result, standing: conclusion.standing, cause: conclusion.cause };
+  throw execution.status === 'SUCCEEDED' ? new Trouble('the run left no result') : failureOf(execution);
+}
