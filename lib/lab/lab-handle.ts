@@ -9,7 +9,7 @@ import { askHub, describeLab, isRunning, processEnds, stopHub } from './hub-clie
 import { labApi } from './lab-api.ts';
 import { clearFolder, type LabFolder, readPlan } from './lab-folder.ts';
 import { finishedSchema, type Hardware, NODE_NAME, type Release, type Request, VM_NODE } from './protocol.ts';
-import { apiServerReady, type Condition, lastHeartbeat, nodeReady, waitFor } from './readiness.ts';
+import { apiServerReady, type Condition, nodeReady, waitFor } from './readiness.ts';
 import type { Finished } from './subprocess.ts';
 
 /** A running lab. Whatever starts a node or the API server resolves when it is ready again. */
@@ -69,10 +69,8 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
   let stopped: Promise<void> | undefined;
 
   async function replaceKubelet(name: string, next?: Release): Promise<void> {
-    await ask({ do: 'stop-kubelet', node: checkedName(name) });
-    const earlierHeartbeat = await lastHeartbeat(api, name);
-    await ask({ do: 'start-kubelet', node: name, release: next });
-    await until(nodeReady(name, { earlierHeartbeat, version: next?.version }));
+    await ask({ do: 'start-kubelet', node: checkedName(name), release: next });
+    await until(nodeReady(name, next?.version));
   }
 
   async function deleteNodeObject(name: string): Promise<void> {
@@ -129,7 +127,9 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
     stopKubelet: async (name) => ask({ do: 'stop-kubelet', node: checkedName(name) }),
     async startKubelet(name) {
       const node = (await describeLab(folder)).nodes.find((each) => each.name === name);
-      await (node?.kubelet === 'running' ? until(nodeReady(name)) : replaceKubelet(name));
+      // A kubelet registers only when it starts.
+      const isUp = node?.kubelet === 'running' && (await api('GET', `/api/v1/nodes/${name}`)).status !== 404;
+      await (isUp ? until(nodeReady(name)) : replaceKubelet(name));
     },
     restartKubelet: (name) => replaceKubelet(name),
 

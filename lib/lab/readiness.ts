@@ -57,18 +57,7 @@ const nodeSchema = z.object({
   }),
 });
 
-const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
-
-export async function lastHeartbeat(api: LabApi, name: string): Promise<string | undefined> {
-  const { status, body } = await api('GET', `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`);
-  return status === 200 ? leaseSchema.parse(JSON.parse(body)).spec.renewTime : undefined;
-}
-
-/** A Node stays Ready for a while after its kubelet is gone. Only a heartbeat after the earlier one shows a new kubelet. */
-export function nodeReady(
-  name: string,
-  { earlierHeartbeat, version }: { earlierHeartbeat?: string | undefined; version?: string | undefined } = {},
-): Condition {
+export function nodeReady(name: string, version?: string): Condition {
   return {
     what: `${name} to be Ready`,
     logs: [`${name}.kubelet`, `${name}.containerd`, 'kube-controller-manager'],
@@ -83,10 +72,8 @@ export function nodeReady(
         return `it runs ${kubeletVersion}`;
       const taint = spec.taints.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
       if (taint) return `it has the taint ${taint.key}`;
-      const heartbeat = await lastHeartbeat(api, name);
-      return heartbeat === undefined || heartbeat === earlierHeartbeat
-        ? 'its kubelet has not renewed its Lease'
-        : undefined;
+      // A Node stays Ready for a while after its kubelet is gone, so ask the kubelet too.
+      return answersOk(`/api/v1/nodes/${name}/proxy/healthz`)(api);
     },
   };
 }

@@ -114,10 +114,10 @@ function qemuCommand({ folder }: Site, { port, disk }: Bay, files: string, seria
     `TMPDIR=${disk}`,
     join(files, 'qemu'),
     // One processor: with two, the guest froze as its first containers started.
-    ...['-accel', 'tcg', '-cpu', 'max', '-smp', '1', '-m', '2048'],
+    ...['-accel', 'tcg', '-cpu', 'Nehalem', '-smp', '1', '-m', '2048'],
     ...['-nodefaults', '-no-user-config', '-no-reboot', '-display', 'none'],
     ...['-kernel', join(files, 'vmlinuz'), '-initrd', join(files, 'initrd')],
-    ...['-append', 'console=ttyS0 quiet mitigations=off panic=-1 no_timer_check'],
+    ...['-append', 'console=ttyS0 quiet mitigations=off panic=-1 no_timer_check cryptomgr.notests'],
     ...['-drive', `file=${escaped(join(files, 'disk.img'))},format=raw,if=virtio,snapshot=on`],
     ...['-netdev', `tap,id=lab,ifname=${port.link},script=no,downscript=no`],
     ...['-device', `virtio-net-pci,netdev=lab,mac=${port.mac},romfile=`],
