@@ -1,8 +1,9 @@
 import { Command } from 'commander';
-import { DEFAULT_IMAGE } from '../config/config.ts';
+import { type ClusterConfig, DEFAULT_IMAGE } from '../config/config.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { HOOKS } from '../providers/provider.ts';
+import { providersFor } from '../tasks/providers-for.ts';
 import { select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
 import { describeIntentions, intentionsOf } from './dry-run.ts';
@@ -32,7 +33,10 @@ async function run(catalogue: Catalogue, names: string[], options: RunOptions): 
     return;
   }
   const parting = 'Exiting without clean-up. To remove what is left: seatrial sweep --force';
-  process.exitCode = await execute({ catalogue, config, request, providers: () => ({}), parting }, options);
+  process.exitCode = await execute(
+    { catalogue, config, request, providers: (cluster: ClusterConfig) => providersFor(cluster, 'terminal'), parting },
+    options,
+  );
 }
 
 export function runCommand(catalogue: Catalogue): Command {

@@ -1,22 +1,14 @@
 import * as z from 'zod';
 import { alertsConfigSchema } from '../alerts/alerts-config.ts';
-import { parseDuration } from '../base/duration.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import { knownIssueSchema } from '../history/known-issues.ts';
-import { HOOKS } from '../providers/provider.ts';
 import { labelSelectorSchema } from './label-selector.ts';
+import { providersShape } from './providers-config.ts';
+import { reachShape } from './reach-config.ts';
+import { stackShape } from './stack-config.ts';
+import { durationSchema, imageSchema, text } from './values.ts';
 
 export const DEFAULT_IMAGE = 'registry.k8s.io/e2e-test-images/busybox:1.37.0-1';
-
-const text = z.string().trim().min(1, 'must not be empty');
-
-export const durationSchema = z
-  .string()
-  .refine((value) => parseDuration(value) !== undefined, 'must be a duration with its unit, such as 90s or 1m30s');
-
-export const imageSchema = z
-  .string()
-  .regex(/^[\w][\w.:/@[\]-]*$/, 'must be an image reference, such as registry.example.com/busybox:1.37');
 
 /** By scenario, by parameter. */
 export const paramsSchema = z.record(z.string(), z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])));
@@ -24,21 +16,19 @@ export type ParamsByScenario = z.infer<typeof paramsSchema>;
 
 const clusterSchema = z.strictObject({
   name: text,
-  eks: z.strictObject({ name: text, region: text, roleArn: text.optional() }).optional(),
-  kubeconfig: z.strictObject({ path: text.optional(), secret: text.optional(), context: text.optional() }).optional(),
+  ...reachShape,
   allow: z.array(z.enum(ALLOWANCES)).default([]),
   nodes: labelSelectorSchema.optional(),
   image: imageSchema.default(DEFAULT_IMAGE),
   scenarios: z.array(text).optional(),
   params: paramsSchema.default({}),
-  hooks: z.partialRecord(z.enum(HOOKS), text).default({}),
+  ...providersShape,
 });
 export type ClusterConfig = z.infer<typeof clusterSchema>;
 
 /** The shape alone. What the values mean together is checked in `problems.ts`. */
 export const configSchema = z.strictObject({
-  schedule: text.optional(),
-  timezone: text.optional(),
+  ...stackShape,
   /** Where the command line keeps results. A deployment keeps them in its bucket. */
   store: text.optional(),
   alerts: alertsConfigSchema.prefault({}),

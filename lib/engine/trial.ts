@@ -4,6 +4,7 @@ import { digest } from '../base/digest.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { MANAGED_BY, NAMESPACE_PREFIX, RUN_LABEL, SCENARIO_LABEL } from '../objects/ownership.ts';
 import type { Providers } from '../providers/provider.ts';
+import { keySegment } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
 import { ALLOWANCES } from './allowances.ts';
 import type { ScenarioResult } from './result.ts';
@@ -52,16 +53,10 @@ export interface Trial {
   interrupt?: AbortSignal | undefined;
 }
 
-/** A context's name can hold anything, an ARN's slashes for instance, and must stay one part of a key. */
-export function keyPart(name: string): string {
-  const safe = name.replace(/[^\w-]/g, '_');
-  return safe === name && name.length <= 100 ? name : `${safe.slice(-90)}.${digest([name])}`;
-}
-
 export const runKey = (runId: string): string => `runs/${runId}`;
 
 export function clusterKey({ runId, cluster }: Pick<TrialId, 'runId' | 'cluster'>): string {
-  return `${runKey(runId)}/clusters/${keyPart(cluster)}`;
+  return `${runKey(runId)}/clusters/${keySegment(cluster)}`;
 }
 
 export function trialKey(id: TrialId): string {
