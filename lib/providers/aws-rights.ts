@@ -1,0 +1,83 @@
+import type { ProvidersConfig } from '../config/providers-config.ts';
+import type { Allowance } from '../engine/allowances.ts';
+import type { HookName } from './provider.ts';
+
+/** An Auto Scaling group without this tag is never touched. The provider checks it, and so does IAM. */
+export const OPT_IN_TAG = { key: 'seatrial.dev/allow-node-removal', value: 'true' } as const;
+
+/** The functions in which providers work. */
+export type ProviderFunction = 'step' | 'remove-node' | 'upgrade';
+
+/** One IAM statement that allows. */
+export interface Right {
+  actions: string[];
+  resources: string[];
+  condition?: Record<string, Record<string, string>>;
+}
+
+/** What the Auto Scaling provider calls, in the `remove-node` function or as `nodeRemoval.roleArn`. */
+export const AUTO_SCALING_RIGHTS: Right[] = [
+  // These two take no resource.
+  { actions: ['autoscaling:DescribeAutoScalingInstances', 'autoscaling:DescribeAutoScalingGroups'], resources: ['*'] },
+  {
+    actions: ['autoscaling:TerminateInstanceInAutoScalingGroup'],
+    resources: ['*'],
+    condition: { StringEquals: { [`autoscaling:ResourceTag/${OPT_IN_TAG.key}`]: OPT_IN_TAG.value } },
+  },
+];
+
+/** What following an EKS upgrade calls, in the `upgrade` function or as `eks.roleArn`. All of it only reads. */
+export const EKS_UPDATE_ACTIONS = ['eks:ListNodegroups', 'eks:ListUpdates', 'eks:DescribeUpdate'];
+
+export const HOOK_ACTION = 'lambda:InvokeFunction';
+
+/** The allowance without which a hook is never run, and the function that runs it. */
+export const HOOK_USE: Record<HookName, { allowance: Allowance; runsIn: ProviderFunction }> = {
+  upgrade: { allowance: 'upgrade', runsIn: 'upgrade' },
+  'remove-node': { allowance: 'remove-node', runsIn: 'remove-node' },
+  'restore-node': { allowance: 'remove-node', runsIn: 'remove-node' },
+  'restart-kubelet': { allowance: 'restart', runsIn: 'step' },
+};
+
+export interface ProvidedCluster extends ProvidersConfig {
+  allow: readonly Allowance[];
+  eks?: { name: string; region: string; roleArn?: string | undefined } | undefined;
+}
+
+/** Each may be a placeholder, such as CloudFormation's `${AWS::AccountId}`. */
+export interface Account {
+  partition: string;
+  id: string;
+}
+
+export function eksUpdateRights({ name, region }: { name: string; region: string }, account: Account): Right[] {
+  const prefix = `arn:${account.partition}:eks:${region}:${account.id}`;
+  return [{ actions: EKS_UPDATE_ACTIONS, resources: [`${prefix}:cluster/${name}`, `${prefix}:nodegroup/${name}/*`] }];
+}
+
+function removalRights({ allow, hooks, nodeRemoval }: ProvidedCluster): Right[] {
+  const provider = nodeRemoval?.provider ?? (hooks['remove-node'] ? 'hook' : 'auto-scaling-group');
+  if (!allow.includes('remove-node') || provider !== 'auto-scaling-group') return [];
+  const role = nodeRemoval?.roleArn;
+  return role ? [{ actions: ['sts:AssumeRole'], resources: [role] }] : AUTO_SCALING_RIGHTS;
+}
+
+/**
+ * By function, what one cluster's providers need in the deployment's own account, beyond reaching the cluster.
+ * Observers follow EKS updates with or without the `upgrade` allowance, which only permits the hook.
+ */
+export function providerRights(cluster: ProvidedCluster, account: Account): Record<ProviderFunction, Right[]> {
+  const { allow, eks, hooks } = cluster;
+  const rights: Record<ProviderFunction, Right[]> = {
+    step: [],
+    'remove-node': [...removalRights(cluster)],
+    upgrade: eks && !eks.roleArn ? eksUpdateRights(eks, account) : [],
+  };
+  for (const [name, { allowance, runsIn }] of Object.entries(HOOK_USE)) {
+    const hook = hooks[name as HookName];
+    if (typeof hook === 'object' && allow.includes(allowance)) {
+      rights[runsIn].push({ actions: [HOOK_ACTION], resources: [hook.function] });
+    }
+  }
+  return rights;
+}
