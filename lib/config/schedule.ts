@@ -1,0 +1,75 @@
+import { Cron } from 'croner';
+import { MINUTE } from '../base/duration.ts';
+import { messageOf } from '../base/errors.ts';
+
+/* EventBridge Scheduler's expressions: cron(MINUTES HOURS DAY-OF-MONTH MONTH DAY-OF-WEEK YEAR) and rate(N UNIT). */
+
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
+const RATE_UNITS: Record<string, number> = { minute: MINUTE, hour: HOUR, day: DAY };
+const EXAMPLE = 'cron(0 4 * * ? *)';
+
+/** Long enough to meet every length of month and every weekday on which one can begin. */
+const DAYS_SAMPLED = 500;
+
+export type Schedule =
+  | { kind: 'rate'; everyMs: number }
+  /** The days on which it runs, each as its midnight, and the times within such a day. Both read the clock as UTC. */
+  | { kind: 'cron'; days: Cron; timesMs: number[] };
+
+const cronOf = (fields: string): Cron =>
+  new Cron(`0 ${fields}`, { alternativeWeekdays: true, sloppyRanges: true, utcOffset: 0 });
+
+/** AWS lets a range run past the end, as in the hours 20-2. */
+function unwrapped(field: string, first: number, last: number): string {
+  return field.replace(/(?<![^,])(\d+)-(\d+)(?![^,])/g, (range, from, to) =>
+    Number(from) > Number(to) ? `${from}-${last},${first}-${to}` : range,
+  );
+}
+
+function parseCron(fields: string[]): Schedule {
+  const [minutes = '', hours = '', date = '', month = '', weekday = '', year = ''] = fields;
+  if (fields.length !== 6) throw new Error(`it needs six fields, the last for the year, as in ${EXAMPLE}`);
+  if ((date === '?') === (weekday === '?')) {
+    throw new Error(`either the day of the month or the day of the week must be ?, as in ${EXAMPLE}`);
+  }
+  const odd = [minutes, hours, year].find((field) => !/^[\d*,/-]+$/.test(field));
+  if (odd ?? !/^[\dA-Z*,/-]+$/i.test(month)) throw new Error(`"${odd ?? month}" cannot stand there`);
+  const times = cronOf(`${unwrapped(minutes, 0, 59)} ${unwrapped(hours, 0, 23)} 1 1 * 1971`);
+  const days = [
+    date === '?' ? '*' : unwrapped(date, 1, 31),
+    unwrapped(month, 1, 12),
+    weekday === '?' ? '*' : weekday.replace(/^L$/, '7'),
+  ];
+  return {
+    kind: 'cron',
+    days: cronOf(`0 0 ${days.join(' ')} ${year}`),
+    timesMs: times.nextRuns(DAY / MINUTE, new Date(0)).map((time) => time.getTime() % DAY),
+  };
+}
+
+/** Throws an error whose message says what is wrong. */
+export function parseSchedule(expression: string): Schedule {
+  const [, count, unit = ''] = /^rate\(([1-9]\d*) (minute|hour|day)s?\)$/.exec(expression) ?? [];
+  if (count) return { kind: 'rate', everyMs: Number(count) * (RATE_UNITS[unit] ?? 0) };
+  const [, fields] = /^cron\((\S+(?: \S+)*)\)$/.exec(expression) ?? [];
+  if (fields === undefined) throw new Error(`must be like ${EXAMPLE} or rate(12 hours)`);
+  try {
+    return parseCron(fields.split(' '));
+  } catch (error) {
+    throw new Error(`not a schedule that AWS takes: ${messageOf(error).replace(/^CronPattern: /, '')}`);
+  }
+}
+
+const gapsOf = (times: number[]): number[] => times.slice(1).map((time, index) => time - (times[index] ?? 0));
+
+/** The longest wait for a run from `now` on, daylight saving aside. Undefined if none is ever due again. */
+export function longestGapMs(schedule: Schedule, now: number): number | undefined {
+  if (schedule.kind === 'rate') return schedule.everyMs;
+  const { timesMs } = schedule;
+  const days = schedule.days.nextRuns(DAYS_SAMPLED, new Date(now - DAY)).map((day) => day.getTime());
+  if (days[0] === undefined) return undefined;
+  const [first = 0, last = 0] = [timesMs[0], timesMs.at(-1)];
+  const betweenDays = gapsOf(days).map((gap) => gap - (last - first));
+  return Math.max(days[0] + first - now, ...betweenDays, ...gapsOf(timesMs));
+}
