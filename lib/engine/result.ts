@@ -30,6 +30,8 @@ const attemptSchema = z.object({
   /** Empty for a pass. */
   reason: z.string(),
   remedy: z.string().optional(),
+  /** Skipped because someone paused Seatrial. */
+  paused: z.literal(true).optional(),
   startedAt: z.iso.datetime(),
   durationMs: z.number(),
   cleanup: z.enum(['complete', 'incomplete', 'retained']),
