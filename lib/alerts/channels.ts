@@ -1,15 +1,10 @@
+import { readSecret as readFromSecretsManager } from '../aws/secrets.ts';
 import { FORMAT_VERSION } from '../store/documents.ts';
 import type { Channel } from './alert.ts';
 import type { AlertsConfig } from './alerts-config.ts';
 import { PAGERDUTY_URLS, pagerDutyEvents } from './channels/pagerduty.ts';
 import { postJson } from './channels/post.ts';
-import {
-  type ReadSecret,
-  ROUTING_KEY_SECRET,
-  readFromSecretsManager,
-  secretOf,
-  URL_SECRET,
-} from './channels/secrets.ts';
+import { type ReadSecret, ROUTING_KEY_SECRET, secretOf, URL_SECRET } from './channels/secrets.ts';
 import { slackMessage } from './channels/slack.ts';
 import { publish } from './channels/sns.ts';
 import { alertText } from './text.ts';

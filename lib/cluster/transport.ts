@@ -52,6 +52,7 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
       await kubeConfig.applyToHTTPSOptions(options);
     } catch (error) {
       credentials = undefined;
+      if (error instanceof Trouble) throw error;
       throw new Trouble(`no credentials for ${server.origin}: ${messageOf(error).trim()}`, {
         remedy: 'Check that kubectl works with the same kubeconfig and context.',
         cause: error,

@@ -10,3 +10,20 @@ export const durationSchema = z
 export const imageSchema = z
   .string()
   .regex(/^[\w][\w.:/@[\]-]*$/, 'must be an image reference, such as registry.example.com/busybox:1.37');
+
+export const regionSchema = z.string().regex(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'must be an AWS region, such as eu-west-1');
+
+export const roleArnSchema = z
+  .string()
+  .regex(
+    /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/,
+    'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial',
+  );
+
+/** The message does not repeat the value, which may be the secret itself. */
+export const secretIdSchema = z
+  .string()
+  .regex(
+    /^(arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:)?[\w/+=.@-]{1,512}$/,
+    'must be the name or ARN of a secret in Secrets Manager, not what it holds',
+  );

@@ -1,5 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { clusterCredentials } from '../aws/credentials.ts';
+import { secretKubeconfig } from '../aws/secret-kubeconfig.ts';
 import type { Clock } from '../base/clock.ts';
-import { UsageError } from '../base/errors.ts';
+import { MINUTE } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
 import { type Cluster, connectCluster } from '../cluster/client.ts';
 import { loadKubeconfig } from '../cluster/kubeconfig.ts';
 import type { ClusterConfig } from '../config/config.ts';
@@ -9,23 +14,55 @@ export interface Connections {
   close(): Promise<void>;
 }
 
-async function open({ name, eks, kubeconfig = {} }: ClusterConfig, clock: Clock): Promise<Cluster> {
-  if (eks || kubeconfig.secret) throw new UsageError(`cluster ${name}: give a kubeconfig file with --kubeconfig`);
-  return connectCluster(await loadKubeconfig(kubeconfig), clock);
+type Origin = 'terminal' | 'aws';
+
+/** A warm function can outlive a cluster's address. */
+const ADDRESS_KEPT_MS = 5 * MINUTE;
+
+async function kubeconfigOf(cluster: ClusterConfig, origin: Origin, clock: Clock): Promise<KubeConfig> {
+  const { name, eks, kubeconfig = {} } = cluster;
+  if (eks) {
+    const { eksKubeconfig } = await import('../aws/eks-access.ts');
+    return eksKubeconfig(eks, clusterCredentials(cluster, { origin, clock }), clock);
+  }
+  if (kubeconfig.secret) return secretKubeconfig(kubeconfig.secret, kubeconfig.context);
+  if (origin === 'terminal') return loadKubeconfig(kubeconfig);
+  throw new Trouble(`cluster ${name} is reached by a kubeconfig file, which a Lambda function does not have`, {
+    remedy: 'Give it the key eks, or put its kubeconfig in Secrets Manager and name that in kubeconfig.secret.',
+  });
 }
 
 /** One connection pool for each cluster, kept from one invocation to the next. */
-export function openConnections(clock: Clock): Connections {
-  const pools = new Map<string, Promise<Cluster>>();
+export function openConnections(clock: Clock, { origin = 'terminal' }: { origin?: Origin } = {}): Connections {
+  const pools = new Map<string, { pool: Promise<Cluster>; until: number }>();
+  const opened: Cluster[] = [];
+
+  async function open(cluster: ClusterConfig, earlier: Cluster | undefined): Promise<Cluster> {
+    // Trouble at AWS must not cut a run off from a cluster that it can still reach.
+    const kubeConfig = await kubeconfigOf(cluster, origin, clock).catch((error: unknown) => {
+      if (earlier) return earlier.kubeConfig;
+      throw error;
+    });
+    if (earlier && isDeepStrictEqual(earlier.kubeConfig.clusters, kubeConfig.clusters)) return earlier;
+    const connection = connectCluster(kubeConfig, clock);
+    opened.push(connection);
+    return connection;
+  }
+
   return {
     connect(cluster) {
-      const pool = pools.get(cluster.name) ?? open(cluster, clock);
-      pools.set(cluster.name, pool);
+      const kept = pools.get(cluster.name);
+      if (kept && clock.now() < kept.until) return kept.pool;
+      const pool = Promise.resolve(kept?.pool).then((earlier) => open(cluster, earlier));
+      // A file is read once: switching kubectl's context in another window must not move a run.
+      const isFile = !cluster.eks && !cluster.kubeconfig?.secret;
+      pools.set(cluster.name, { pool, until: isFile ? Number.POSITIVE_INFINITY : clock.now() + ADDRESS_KEPT_MS });
       pool.catch(() => pools.delete(cluster.name));
       return pool;
     },
     async close() {
-      for (const pool of await Promise.allSettled(pools.values())) if (pool.status === 'fulfilled') pool.value.close();
+      await Promise.allSettled([...pools.values()].map(({ pool }) => pool));
+      for (const connection of opened.splice(0)) connection.close();
     },
   };
 }

@@ -1,27 +1,7 @@
 import * as z from 'zod';
-import { messageOf } from '../../base/errors.ts';
 
+/** Called for each alert: alerts are rare, and a mended secret must work at once. */
 export type ReadSecret = (id: string) => Promise<string>;
-
-/** Every attempt ends well within the outbox's claim. */
-export const AWS_TIMEOUTS = { requestHandler: { connectionTimeout: 5_000, socketTimeout: 10_000 }, maxAttempts: 2 };
-
-/** Undefined for a bare name, which lives in the caller's own region. */
-export const regionOf = (id: string): string | undefined => (id.startsWith('arn:') ? id.split(':')[3] : undefined);
-
-/** Read for each alert and never cached: alerts are rare, and a mended secret must work at once. */
-export const readFromSecretsManager: ReadSecret = async (id) => {
-  const { GetSecretValueCommand, SecretsManagerClient } = await import('@aws-sdk/client-secrets-manager');
-  const client = new SecretsManagerClient({ ...AWS_TIMEOUTS, region: regionOf(id) });
-  try {
-    const { SecretString, SecretBinary = [] } = await client.send(new GetSecretValueCommand({ SecretId: id }));
-    return SecretString ?? Buffer.from(SecretBinary).toString();
-  } catch (error) {
-    throw new Error(`cannot read the secret ${id}: ${messageOf(error)}`);
-  } finally {
-    client.destroy();
-  }
-};
 
 const url = z.url({ protocol: /^https?$/ });
 

@@ -1,6 +1,6 @@
+import { PATIENCE, regionOf } from '../../aws/calls.ts';
 import type { Alert } from '../alert.ts';
 import { alertText, clip } from '../text.ts';
-import { AWS_TIMEOUTS, regionOf } from './secrets.ts';
 
 const MAX_SUBJECT_LENGTH = 99;
 /** SNS takes 256 KiB with the attributes, and a UTF-16 unit is at most 3 bytes of UTF-8. */
@@ -8,7 +8,7 @@ const MAX_MESSAGE_LENGTH = 85_000;
 
 export async function publish(topicArn: string, alert: Alert): Promise<void> {
   const { PublishCommand, SNSClient } = await import('@aws-sdk/client-sns');
-  const client = new SNSClient({ ...AWS_TIMEOUTS, region: regionOf(topicArn) });
+  const client = new SNSClient({ ...PATIENCE, region: regionOf(topicArn) });
   const command = new PublishCommand({
     TopicArn: topicArn,
     Subject: clip(`[Seatrial] ${alert.title}`.replace(/[^ -~]/gu, '?'), MAX_SUBJECT_LENGTH),

@@ -1,0 +1,88 @@
+import type { AwsCredentialIdentity } from '@smithy/types';
+import { type Clock, systemClock } from '../base/clock.ts';
+import { MINUTE } from '../base/duration.ts';
+import type { ClusterConfig } from '../config/config.ts';
+import { callAws, PATIENCE } from './calls.ts';
+import { deploymentOf } from './deployment.ts';
+
+/** Any SDK client takes it as `credentials`. Nothing is loaded or sent until it is called, and it renews by itself. */
+export type Credentials = () => Promise<AwsCredentialIdentity>;
+
+export interface Role {
+  roleArn: string;
+  externalId?: string | undefined;
+  /** Of the STS endpoint. By default, the process's own. */
+  region?: string | undefined;
+}
+
+/** A token dies with the credentials that signed it. */
+const RENEW_BEFORE_MS = 5 * MINUTE;
+
+/** Calls that overlap share one fetch, and a failure is not kept. */
+function renewing(fetch: Credentials, clock: Clock): Credentials {
+  let kept: { credentials: Promise<AwsCredentialIdentity>; until: number } | undefined;
+  return () => {
+    if (kept && clock.now() < kept.until) return kept.credentials;
+    const next = { credentials: fetch(), until: Number.POSITIVE_INFINITY };
+    kept = next;
+    next.credentials.then(
+      ({ expiration }) => {
+        if (expiration) next.until = expiration.getTime() - RENEW_BEFORE_MS;
+      },
+      () => {
+        next.until = Number.NEGATIVE_INFINITY;
+      },
+    );
+    return next.credentials;
+  };
+}
+
+/** The function's role or the user's profile, found as the AWS CLI finds them. */
+function ownCredentials(region: string | undefined, clock: Clock): Credentials {
+  const find: Credentials = async () => {
+    const { STSClient } = await import('@aws-sdk/client-sts');
+    return new STSClient({ ...PATIENCE, region }).config.credentials();
+  };
+  return renewing(() => callAws({ what: 'find AWS credentials', denied: 'Check the AWS profile.' }, find), clock);
+}
+
+/** `from` assumes the role: by default, the process's own identity. */
+export function assumeRole(
+  { roleArn, externalId, region }: Role,
+  { from, clock = systemClock }: { from?: Credentials | undefined; clock?: Clock | undefined } = {},
+): Credentials {
+  const call = {
+    what: `assume the role ${roleArn}`,
+    denied: `Check that the role exists and that its trust policy names this caller${externalId ? ' and the external ID' : ''}.`,
+  };
+  const assume: Credentials = async () => {
+    const { AssumeRoleCommand, STSClient } = await import('@aws-sdk/client-sts');
+    const client = new STSClient({ ...PATIENCE, region, credentials: from });
+    const command = new AssumeRoleCommand({ RoleArn: roleArn, ExternalId: externalId, RoleSessionName: 'seatrial' });
+    const { Credentials: given } = await client.send(command).finally(() => client.destroy());
+    if (!given?.AccessKeyId || !given.SecretAccessKey) throw new Error('the answer holds no credentials');
+    return {
+      accessKeyId: given.AccessKeyId,
+      secretAccessKey: given.SecretAccessKey,
+      sessionToken: given.SessionToken,
+      expiration: given.Expiration,
+    };
+  };
+  return renewing(() => callAws(call, assume), clock);
+}
+
+/** Who a cluster's account sees: on AWS the stack's access role, on a terminal the user; then the cluster's own role. */
+export function clusterCredentials(
+  { eks }: Pick<ClusterConfig, 'eks'>,
+  { origin, clock = systemClock }: { origin: 'terminal' | 'aws'; clock?: Clock },
+): Credentials {
+  const { accessRoleArn, region: home } = deploymentOf();
+  // A function in a VPC may reach only its own region's STS, whose credentials are good in every region.
+  const region = (origin === 'aws' && home) || eks?.region;
+  const access =
+    origin === 'aws' && accessRoleArn
+      ? assumeRole({ roleArn: accessRoleArn, region }, { clock })
+      : ownCredentials(region, clock);
+  if (!eks?.roleArn) return access;
+  return assumeRole({ roleArn: eks.roleArn, externalId: eks.externalId, region }, { from: access, clock });
+}

@@ -1,0 +1,44 @@
+import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
+import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import type { Clock } from '../base/clock.ts';
+import { Trouble } from '../base/errors.ts';
+import { parseKubeconfig } from '../cluster/kubeconfig.ts';
+import { callAws, PATIENCE } from './calls.ts';
+import type { Credentials } from './credentials.ts';
+import { eksToken } from './eks-token.ts';
+
+/** The address and certificate authority that EKS gives, with a new token whenever credentials are asked for. */
+export async function eksKubeconfig(
+  { name, region }: { name: string; region: string },
+  credentials: Credentials,
+  clock: Clock,
+): Promise<KubeConfig> {
+  const client = new EKSClient({ ...PATIENCE, region, credentials });
+  const call = {
+    what: `describe the EKS cluster ${name} in ${region}`,
+    denied: 'Allow eks:DescribeCluster on it to that identity.',
+    missing: "Check eks.name and eks.region. A cluster in another account needs that account's role in eks.roleArn.",
+  };
+  const { cluster } = await callAws(call, () =>
+    client.send(new DescribeClusterCommand({ name })).finally(() => client.destroy()),
+  );
+  if (!cluster?.endpoint) {
+    throw new Trouble(`the EKS cluster ${name} has no endpoint: its status is ${cluster?.status}`, {
+      remedy: 'Wait until it is ACTIVE.',
+    });
+  }
+  const address = { server: cluster.endpoint, 'certificate-authority-data': cluster.certificateAuthority?.data };
+  const file = {
+    clusters: [{ name, cluster: address }],
+    contexts: [{ name, context: { cluster: name } }],
+  };
+  const kubeConfig = parseKubeconfig(JSON.stringify(file), `the EKS cluster ${name}`, name);
+  kubeConfig.addAuthenticator({
+    isAuthProvider: () => true,
+    async applyAuthentication(_user, options) {
+      const token = await eksToken({ cluster: name, region, credentials: await credentials(), now: clock.now() });
+      options.headers = { ...options.headers, Authorization: `Bearer ${token}` };
+    },
+  });
+  return kubeConfig;
+}

@@ -1,0 +1,17 @@
+import { decodeText } from '../base/text-file.ts';
+import { callAws, PATIENCE, regionOf } from './calls.ts';
+
+/** With the process's own identity, and never cached. `region` is where a secret given by its bare name lives. */
+export async function readSecret(id: string, region?: string): Promise<string> {
+  const { GetSecretValueCommand, SecretsManagerClient } = await import('@aws-sdk/client-secrets-manager');
+  const client = new SecretsManagerClient({ ...PATIENCE, region: regionOf(id) ?? region });
+  const call = {
+    what: `read the secret ${id}`,
+    denied: 'Allow secretsmanager:GetSecretValue on it, and kms:Decrypt on its key if it has one of its own.',
+    missing: 'Check its name. A secret in another region or account is given by its whole ARN.',
+  };
+  const { SecretString, SecretBinary = new Uint8Array() } = await callAws(call, () =>
+    client.send(new GetSecretValueCommand({ SecretId: id })).finally(() => client.destroy()),
+  );
+  return SecretString ?? decodeText(SecretBinary);
+}
