@@ -38,7 +38,7 @@ export function exactlyTheRoomIsUsed(evictions: Evictions, room: number): Invari
         const tally = `${evicted.length} of ${plural(records.length, 'pod')} were deleted under a budget with room for ${room}`;
         if (evicted.length > room) return overdrawn(tally, evicted);
         const spared = records.filter((record) => !record.evicted);
-        const unclear = spared.find((record) => !record.got('budget-spent') && !record.got('conflict'));
+        const unclear = spared.find(({ stayed, got }) => !stayed || !(got('budget-spent') || got('conflict')));
         if (unclear) return noClearAnswer(unclear);
         if (evicted.length === room) return held(tally);
         // A request that got no answer may have charged the budget without deleting its pod.

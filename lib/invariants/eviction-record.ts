@@ -3,7 +3,7 @@ import { BUDGETS } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
 import { probeOf, type Reading, watchOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { departureOf } from './pods.ts';
+import { departureOf, OUR_PODS } from './pods.ts';
 
 /** Every answer to an eviction, by the pod's UID. */
 export const EVICTION_ANSWERS = probeOf<EvictionAnswer>('eviction');
@@ -17,6 +17,8 @@ export interface EvictionRecord {
   got(outcome: EvictionOutcome): boolean;
   /** Whether the pod began to go, whatever the answers said. */
   departed: boolean;
+  /** Whether the pod is known to have still been there, not terminating, after the last answer. */
+  stayed: boolean;
   /** It went, and a request of ours did that or, its answer being lost, may have. */
   evicted: boolean;
 }
@@ -28,7 +30,9 @@ export function evictionRecord(timeline: Timeline, pod: Target, since: number): 
   const mayBeOurs = got('accepted') || got('unanswered') || timeline.lostReadings(since).length > 0;
   // Evicting a pod that is already on its way out is accepted too.
   const evicted = departure !== undefined && departure.at >= since && mayBeOurs;
-  return { pod, answers, last: answers.at(-1), got, departed: departure !== undefined, evicted };
+  const last = answers.at(-1);
+  const stayed = !departure && (timeline.syncedAt(OUR_PODS) ?? 0) >= (last?.at ?? since);
+  return { pod, answers, last, got, departed: departure !== undefined, stayed, evicted };
 }
 
 export function quote({ value }: Reading<EvictionAnswer>): string {

@@ -32,8 +32,9 @@ export function judgeEvictions(
 }
 
 /** For a pod whose eviction got no answer that says anything about the cluster. */
-export function noClearAnswer({ pod, last, departed }: EvictionRecord): Judgement {
+export function noClearAnswer({ pod, last, departed, stayed }: EvictionRecord): Judgement {
   if (departed) return unknown(`${describePod(pod)} was deleted by someone else`);
+  if (!stayed) return unknown(`${describePod(pod)} was not seen after its eviction`);
   const answer = last ? `: ${quote(last)}` : '';
   return unknown(`the eviction of ${describePod(pod)} got no clear answer${answer}`, last?.value.remedy);
 }
@@ -41,7 +42,7 @@ export function noClearAnswer({ pod, last, departed }: EvictionRecord): Judgemen
 function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
   const { pod, last, answers } = record;
   if (record.evicted) return held('');
-  if (record.departed || !last) return noClearAnswer(record);
+  if (!record.stayed || !last) return noClearAnswer(record);
   if (last.value.outcome === 'accepted') {
     return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, { pod });
   }
@@ -77,7 +78,7 @@ export function evictionsRefused(wording: Wording, evictions: Evictions): Invari
     if (record.evicted || record.got('accepted')) {
       return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, { pod });
     }
-    return record.got('budget-spent') && !record.departed ? held('') : noClearAnswer(record);
+    return record.got('budget-spent') && record.stayed ? held('') : noClearAnswer(record);
   };
   return {
     ...wording,

@@ -29,10 +29,12 @@ interface Question {
   expected: Expectation;
   since: Moment;
   within: number;
+  /** Later readings are about something else. */
+  until?: number | undefined;
 }
 
-function judgeNode(timeline: Timeline, { node, pods, expected, since, within }: Question): Judgement {
-  const readings = timeline.readings(RUNNING_PODS, node);
+function judgeNode(timeline: Timeline, { node, pods, expected, since, within, until }: Question): Judgement {
+  const readings = timeline.readings(RUNNING_PODS, node).filter(({ at }) => at <= (until ?? at));
   const sighting = whenRead(readings, since.notBefore, (value) => {
     const wrong = outliers(value, pods, expected);
     return wrong && wrong.length === 0;
@@ -72,7 +74,7 @@ function judgeNodes(pods: Target[], judge: (node: string, pods: Target[]) => Jud
   );
 }
 
-export function podsReachRuntime(pods: Mark<Target[]>, within: number): Invariant {
+export function podsReachRuntime({ pods, deed }: { pods: Mark<Target[]>; deed: Mark }, within: number): Invariant {
   return {
     id: 'pods-reach-runtime',
     guarantee: "a Ready pod is in its kubelet's list of running pods",
@@ -82,7 +84,15 @@ export function podsReachRuntime(pods: Mark<Target[]>, within: number): Invarian
       afterDeed(timeline, { pods, deed: pods }, (targets, since) =>
         judgeNodes(
           targets,
-          (node, onNode) => judgeNode(timeline, { node, pods: onNode, expected: 'present', since, within }),
+          (node, onNode) =>
+            judgeNode(timeline, {
+              node,
+              pods: onNode,
+              expected: 'present',
+              since,
+              within,
+              until: timeline.marked(deed)?.notBefore,
+            }),
           `listed all ${targets.length} pods`,
         ),
       ),

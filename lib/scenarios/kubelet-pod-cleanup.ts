@@ -87,7 +87,7 @@ export const kubeletPodCleanup = scenario({
     }),
   ],
   invariants: ({ appear, deadline }) => [
-    podsReachRuntime(deletion.pods, appear),
+    podsReachRuntime(deletion, appear),
     podsLeaveRuntime(deletion, deadline),
     {
       id: 'pods-leave-api',

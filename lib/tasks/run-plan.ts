@@ -16,7 +16,11 @@ const planSchema = z.object({
   executionId: z.string(),
   startedAt: z.string(),
   scheduledTime: z.string().optional(),
-  clusters: z.array(z.object({ name: z.string(), scenarios: z.array(z.string()) })),
+  /** Where it was started, which need not be where it is concluded. */
+  origin: z.enum(['terminal', 'aws']).optional(),
+  clusters: z.array(
+    z.object({ name: z.string(), scenarios: z.array(z.string()), notDue: z.array(z.string()).optional() }),
+  ),
   params: paramsSchema,
   named: z.boolean(),
 });

@@ -39,8 +39,8 @@ export interface FollowerOptions {
 export interface Follower {
   objects(): KubeObject[];
   cursor(): Cursor;
-  /** Lists, and waits until the watch has delivered all that the list shows. */
-  sync(): Promise<void>;
+  /** Lists, and waits until the watch has delivered all that the list shows. `then` runs before it delivers more. */
+  sync(then?: () => void): Promise<void>;
   /** Nothing is written after this. */
   stop(): void;
 }
@@ -147,7 +147,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
   return {
     objects: () => [...objects.values()],
     cursor: () => ({ ...from, resourceVersion, heardAt, objects: [...objects.values()] }),
-    async sync() {
+    async sync(then) {
       const askedAt = clock.now();
       const list = await (await source()).list(resource, scope);
       listedUpTo = revision(list.resourceVersion);
@@ -155,13 +155,14 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
       let reconnected = false;
       while (!hasDelivered(list)) {
         const waited = clock.now() - listedAt;
-        if (waited > DRAIN.giveUpMs) return adopt(list, askedAt, 'the watch fell behind a list and did not catch up');
         if (waited > DRAIN.reconnectMs && !reconnected) {
           reconnected = true;
           connection.abort();
         }
-        await clock.sleep(DRAIN.checkMs);
+        if (waited > DRAIN.giveUpMs) adopt(list, askedAt, 'the watch fell behind a list and did not catch up');
+        else await clock.sleep(DRAIN.checkMs);
       }
+      then?.();
       heardAt = Math.max(heardAt, askedAt);
     },
     stop() {

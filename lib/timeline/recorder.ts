@@ -19,7 +19,7 @@ export interface Recorder {
   nextEntry(signal: AbortSignal): Promise<void>;
   /** Proves the timeline complete up to now. Throws when a server does not answer. */
   sync(): Promise<void>;
-  /** As `sync`, but a server that does not answer leaves a gap. Returns why, if one did not. */
+  /** As `sync`, and each watch ends where it agrees. A server that does not answer leaves a gap. Returns why, if one did not. */
   close(): Promise<string | undefined>;
   /** The entries since the last call, with the cursors that match them. */
   take(): { entries: Entry[]; cursors: Cursor[] };
@@ -52,12 +52,12 @@ export function startRecorder({ cursors, source, clock }: RecorderOptions): Reco
     followers.set(cursor.id, follow(cursor, { source: () => source(cursor.server), clock, write, fail }));
   }
 
-  async function syncAll(onFailure: (follower: Follower, error: unknown) => void): Promise<void> {
+  async function syncAll(isLast: boolean, onFailure: (follower: Follower, error: unknown) => void): Promise<void> {
     const at = clock.now();
     const watches: string[] = [];
     await together(
       [...followers].map(([id, follower]) =>
-        follower.sync().then(
+        follower.sync(isLast ? follower.stop : undefined).then(
           () => void watches.push(id),
           (error: unknown) => onFailure(follower, error),
         ),
@@ -91,12 +91,12 @@ export function startRecorder({ cursors, source, clock }: RecorderOptions): Reco
       if (failure) throw failure;
     },
     sync: () =>
-      syncAll((_, error) => {
+      syncAll(false, (_, error) => {
         throw error;
       }),
     async close() {
       let problem: string | undefined;
-      await syncAll((follower, error) => {
+      await syncAll(true, (follower, error) => {
         const { id, server, heardAt } = follower.cursor();
         problem = `the timeline could not be closed: ${messageOf(error)}`;
         write({ type: 'gap', watch: id, server, reason: problem, notBefore: heardAt, at: clock.now() });
