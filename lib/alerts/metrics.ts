@@ -46,21 +46,26 @@ function emit(
   write(JSON.stringify(metrics.serializeMetrics()));
 }
 
-function countsOf(results: ScenarioResult[]): Counts {
+function countsOf(results: ScenarioResult[], resting: string[]): Counts {
   return {
     invariantsViolated: results.flatMap(violationsOf).filter(({ knownIssue }) => !knownIssue).length,
     runsInconclusive: results.filter((result) => inconclusiveReason(result) !== undefined).length,
     cleanupsIncomplete: results.filter(({ cleanup }) => cleanup === 'incomplete').length,
-    runsFinished: results.length,
+    runsFinished: results.length + resting.length,
   };
 }
 
-/** Zeros too, so that an alarm returns to OK. */
-export function emitResultMetrics(results: ScenarioResult[], options: MetricsOptions): void {
-  emit(countsOf(results), options);
+/** Zeros too, so that an alarm returns to OK. A `resting` cluster had no scenario due, and has missed no run. */
+export function emitResultMetrics(
+  results: ScenarioResult[],
+  { resting = [], ...options }: MetricsOptions & { resting?: string[] },
+): void {
+  emit(countsOf(results, resting), options);
   for (const cluster of new Set(results.map((result) => result.cluster))) {
-    emit(countsOf(results.filter((result) => result.cluster === cluster)), options, cluster);
+    const own = results.filter((result) => result.cluster === cluster);
+    emit(countsOf(own, []), options, cluster);
   }
+  for (const cluster of resting) emit(countsOf([], [cluster]), options, cluster);
 }
 
 export function emitDeliveryMetrics(deliveries: Delivery[], options: MetricsOptions): void {

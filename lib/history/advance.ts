@@ -39,17 +39,22 @@ function withEarlierDrift(change: Change, earlier: Entry[]): Change {
 
 /**
  * The history after one more result, and the news in it. Pure: time is the result's own. A run that is in the history
- * already changes nothing and gets the answer it got before. `damage` says why the history starts afresh.
+ * already changes nothing and gets the answer it got before, unless it was given up for dead and has a verdict after
+ * all. `damage` says why the history starts afresh.
  */
 export function advance(before: History, result: ScenarioResult, damage?: string): Recorded & { history: History } {
   const { runId, startedAt, fingerprint } = result;
   const repeated = before.entries.findLast((entry) => entry.runId === runId);
-  if (repeated) return { history: before, changes: [], ...repeated.answer };
+  const isLate = repeated?.verdict === 'inconclusive' && wasJudged(result);
+  if (repeated && !isLate) return { history: before, changes: [], ...repeated.answer };
 
   const entry = entryFor(result);
   const isSound = wasJudged(result) && entry.violated?.length === entry.known?.length;
   const timed = trackPaces(before.paces, isSound ? entry.timings : {});
-  const entries = withEntry(before.entries, entry);
+  const entries = withEntry(
+    before.entries.filter((other) => other !== repeated),
+    entry,
+  );
   const findings = [
     ...verdictFindings(result, before.hasRun),
     ...flakeFindings(entries, entry, before.problems),

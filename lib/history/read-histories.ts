@@ -2,13 +2,16 @@ import pLimit from 'p-limit';
 import { DamagedDocument, readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type History, historySchema } from './history-format.ts';
-import { HISTORY_PREFIX } from './record-result.ts';
+import { HISTORY_PREFIXES, type Origin } from './record-result.ts';
 
 const READS_AT_ONCE = 16;
 
 /** Every history in the store, by cluster and scenario, and a sentence for each that is damaged. Writes nothing. */
-export async function readHistories(store: Store): Promise<{ histories: History[]; damaged: string[] }> {
-  const keys = (await store.list(HISTORY_PREFIX)).filter((key) => /\/[^./][^/]*\.json$/.test(key));
+export async function readHistories(
+  store: Store,
+  origin: Origin = 'aws',
+): Promise<{ histories: History[]; damaged: string[] }> {
+  const keys = (await store.list(HISTORY_PREFIXES[origin])).filter((key) => /\/[^./][^/]*\.json$/.test(key));
   const damaged: string[] = [];
   const read = await pLimit(READS_AT_ONCE).map(keys, (key) =>
     readDocument(store, key, historySchema).catch((error) => {

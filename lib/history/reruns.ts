@@ -8,14 +8,23 @@ export const wasJudged = ({ verdict }: Pick<ScenarioResult, 'verdict'>): boolean
 
 /** Whether a second attempt could turn this failure into a flake. The caller adds that the scenario is harmless. */
 export function deservesRerun(result: ScenarioResult): boolean {
-  const violations = violationsOf(result);
+  // A known issue beside it must not cost a missed deadline its second chance.
+  const violations = violationsOf(result).filter(({ knownIssue }) => !knownIssue);
   return (
     result.attempt === 1 &&
     result.attempts === undefined &&
     result.cleanup === 'complete' &&
     violations.length > 0 &&
-    violations.every(({ kind, knownIssue }) => kind === 'deadline' && !knownIssue)
+    violations.every(({ kind }) => kind === 'deadline')
   );
+}
+
+/** Whether the verdict would be the same had the run not been stopped. */
+export function isSettled(result: ScenarioResult): boolean {
+  if (!wasJudged(result)) return false;
+  const isFinished = result.invariants.every(({ verdict }) => verdict !== 'unknown');
+  if (violationsOf(result).some(({ kind, knownIssue }) => kind === 'safety' && !knownIssue)) return true;
+  return isFinished && (result.attempts?.every(wasJudged) ?? !deservesRerun(result));
 }
 
 function fold(earlier: ScenarioResult, later: ScenarioResult): ScenarioResult {
@@ -29,9 +38,12 @@ function fold(earlier: ScenarioResult, later: ScenarioResult): ScenarioResult {
   const standing = missed.filter(
     ({ id, kind }) => again(id) !== 'violated' && (kind === 'safety' || again(id) !== 'held'),
   );
-  if (later.verdict === 'passed') return standing.length === 0 ? { ...later, flaky: true } : earlier;
-  const others = later.invariants.filter(({ id }) => !standing.some((one) => one.id === id));
-  return { ...later, invariants: [...standing, ...others] };
+  const [first] = standing;
+  if (!first) return later.verdict === 'passed' ? { ...later, flaky: true } : later;
+  const invariants = [...standing, ...later.invariants.filter(({ id }) => !standing.some((one) => one.id === id))];
+  // The evidence is with the attempt that failed.
+  if (later.verdict === 'passed') return { ...earlier, reason: `${first.id}: ${first.message}`, invariants };
+  return { ...later, invariants };
 }
 
 /** One result for all the attempts, oldest first. Only a missed deadline that then held is forgiven. */

@@ -24,7 +24,7 @@ function unjudged(result: ScenarioResult, hasRun: boolean): Finding[] {
   const reason = inconclusiveReason(result);
   if (reason !== undefined) return [{ state: 'present', detail: `inconclusive: ${reason}`, remind: true, ...about }];
   if (wasJudged(result)) return [{ state: 'absent', detail: `The run ${result.verdict}.`, ...about }];
-  return hasRun ? [{ state: 'present', detail: `skipped: ${result.reason}`, ...about }] : [];
+  return hasRun && !result.paused ? [{ state: 'present', detail: `skipped: ${result.reason}`, ...about }] : [];
 }
 
 function leftovers(result: ScenarioResult): Finding[] {

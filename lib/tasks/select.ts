@@ -19,7 +19,9 @@ export const requestSchema = z.strictObject({
 export type Request = z.infer<typeof requestSchema>;
 
 export interface Selection {
-  clusters: { name: string; scenarios: string[] }[];
+  origin: Dependencies['origin'];
+  /** `notDue` is there when the cadence has left scenarios out. */
+  clusters: { name: string; scenarios: string[]; notDue?: string[] }[];
   params: ParamsByScenario;
   /** Whether the scenarios were asked for by name, so that a skip is not what was wanted. */
   named: boolean;
@@ -62,6 +64,7 @@ export function select(context: Context, request: Request): Selection {
   const scenariosOn = (cluster: ClusterConfig): Scenario[] =>
     named ?? usualScenarios(context, cluster).filter((scenario) => !isByHand || kindOf(scenario) === 'harmless');
   return {
+    origin,
     clusters: clusters.map((cluster) => ({
       name: cluster.name,
       scenarios: [...new Set(scenariosOn(cluster).map(({ name }) => name))],
