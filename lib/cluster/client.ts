@@ -6,7 +6,7 @@ import { prune } from '../objects/prune.ts';
 import type { Target } from '../objects/target.ts';
 import { explanationOf, isSuccess, Refused, saysGone, statusOf, wasRefused } from './answers.ts';
 import { backoff, parseBody, type Requests, requestsOver } from './requests.ts';
-import { openTransport, type Request } from './transport.ts';
+import { openTransport, type Request, type Transport } from './transport.ts';
 import { type WatchEvent, watchStream } from './watch-stream.ts';
 
 export interface Scope {
@@ -26,7 +26,7 @@ export interface Page<T> {
 }
 
 /** Plain JSON to one API server. Every method is safe to repeat. */
-export interface Cluster extends Requests {
+export interface Cluster extends Requests, Pick<Transport, 'connection'> {
   readonly kubeConfig: KubeConfig;
   /** The resource's `apiVersion` on this server, or undefined when it is not served. */
   discover(resource: Resource): Promise<string | undefined>;
@@ -148,6 +148,7 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   return {
     ...requests,
     kubeConfig,
+    connection: transport.connection,
     discover,
     pathOf,
     get,

@@ -18,6 +18,8 @@ export interface Transport {
   readonly server: string;
   /** For exec and port-forward, which the library does over WebSockets. */
   readonly kubeConfig: KubeConfig;
+  /** Credentials, trust and the way through any proxy, for a WebSocket to the same server. */
+  connection(): Promise<RequestOptions>;
   open(request: Request, signal: AbortSignal): Promise<IncomingMessage>;
   close(): void;
 }
@@ -27,7 +29,7 @@ const CREDENTIALS_KEPT_MS = 30_000;
 const POOL = { keepAlive: true, keepAliveMsecs: 15_000, maxFreeSockets: 32 };
 
 /** As kubectl: the kubeconfig's proxy, else the environment's, which is never used for loopback. */
-function proxyFor(server: URL, configured: string | undefined): string {
+export function proxyFor(server: URL, configured: string | undefined): string {
   if (configured) return configured;
   return /^(localhost|127\.[\d.]+|\[::1\])$/.test(server.hostname) ? '' : getProxyForUrl(server.href);
 }
@@ -61,11 +63,15 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
     return { ...options, agent: pool ?? options.agent };
   }
 
-  async function open(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
+  function connection(): Promise<RequestOptions> {
     if (!credentials || Date.now() - credentials.at > CREDENTIALS_KEPT_MS) {
       credentials = { options: authenticate(), at: Date.now() };
     }
-    const options = await credentials.options;
+    return credentials.options;
+  }
+
+  async function open(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
+    const options = await connection();
     const url = new URL(server.href.replace(/\/$/, '') + request.path);
     for (const [key, value] of Object.entries(request.query ?? {})) {
       if (value !== undefined) url.searchParams.set(key, String(value));
@@ -90,5 +96,5 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
     return response;
   }
 
-  return { server: server.origin, kubeConfig, open, close: () => pool?.destroy() };
+  return { server: server.origin, kubeConfig, connection, open, close: () => pool?.destroy() };
 }

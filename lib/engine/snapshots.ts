@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { Fingerprint } from '../cluster/fingerprint-format.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
-import { NODES, type Node } from '../objects/kinds.ts';
+import { NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
 import { prune } from '../objects/prune.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
@@ -21,7 +21,9 @@ export function readSnapshot(store: Store, id: TrialId, side: Side): Promise<Sna
 const MOST_NODES_READ = 100;
 
 async function readNodes({ cluster, recorder }: Invocation, earlier: string[]): Promise<Snapshot['nodes']> {
-  const hosting = recorder.objects(OUR_PODS).flatMap((pod) => pod.spec?.nodeName ?? []);
+  const watched: Pod[] = Object.values(recorder.everything()).flat();
+  const pods = [...recorder.objects(OUR_PODS), ...watched.filter(({ kind }) => kind === PODS.kind)];
+  const hosting = pods.flatMap((pod) => pod.spec?.nodeName ?? []);
   const names = [...new Set([...earlier, ...hosting])].slice(0, MOST_NODES_READ);
   const read = await pLimit(10).map(names, (name) =>
     cluster.get(NODES, { name }).then(

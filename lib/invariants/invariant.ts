@@ -1,4 +1,6 @@
+import type { Pod } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
+import type { Watch } from '../timeline/entries.ts';
 import type { Snapshot } from '../timeline/snapshot.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 
@@ -6,6 +8,8 @@ import type { Timeline } from '../timeline/timeline.ts';
 export interface Finding {
   message: string;
   pod?: Target | undefined;
+  /** Where the pod is recorded, when it is not in the run's namespace. */
+  watch?: Watch<Pod> | undefined;
   node?: string | undefined;
 }
 

@@ -23,9 +23,9 @@ function nodeCause({ before, after }: Recording, name: string): string | undefin
   return fate && `node ${name} ${fate} during the run`;
 }
 
-function podCause({ timeline }: Recording, pod: Target): string | undefined {
+function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): string | undefined {
   const reason = timeline
-    .life(OUR_PODS, pod.uid)
+    .life(watch, pod.uid)
     .map(({ object }) => podCondition(object, 'DisruptionTarget'))
     .find((condition) => condition?.status === 'True')?.reason;
   const wasOurs = reason === 'EvictionByEvictionAPI' && timeline.readings(EVICTION_ANSWERS, pod.uid).length > 0;
@@ -33,6 +33,6 @@ function podCause({ timeline }: Recording, pod: Target): string | undefined {
 }
 
 /** A disruption that was not ours and that explains a finding, which then says nothing about the guarantee. */
-export function outsideCause(recording: Recording, { pod, node = pod?.node }: Finding): string | undefined {
-  return (node && nodeCause(recording, node)) || (pod && podCause(recording, pod));
+export function outsideCause(recording: Recording, { pod, watch, node = pod?.node }: Finding): string | undefined {
+  return (node && nodeCause(recording, node)) || (pod && podCause(recording, pod, watch));
 }
