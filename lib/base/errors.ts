@@ -16,7 +16,7 @@ export class Trouble extends Error {
 
 /** The cluster or the allowances do not fit the scenario. The run is skipped. */
 export class Unfit extends Error {
-  override readonly name = 'Unfit';
+  override readonly name: string = 'Unfit';
 }
 
 export function messageOf(error: unknown): string {

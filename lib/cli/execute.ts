@@ -7,6 +7,7 @@ import { messageOf, UsageError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { runKey } from '../engine/trial.ts';
+import { checkIdentity } from '../guards/identity.ts';
 import { junitOf } from '../report/junit.ts';
 import { openStore } from '../store/open-store.ts';
 import { openConnections } from '../tasks/connections.ts';
@@ -64,12 +65,15 @@ export async function execute(
 ): Promise<number> {
   const store = await openStore(options.store ?? config.store ?? DEFAULT_STORE);
   const connections = openConnections(systemClock);
-  // Connecting sends nothing to a cluster. A kubeconfig that is missing or broken is bad usage, found before anything runs.
+  // A kubeconfig that is missing, broken or for the wrong cluster is bad usage, found before anything runs.
   await Promise.all(
     config.clusters.map((cluster) =>
-      connections.connect(cluster).catch((error: unknown) => {
-        if (error instanceof UsageError) throw error;
-      }),
+      connections
+        .connect(cluster)
+        .then((connection) => checkIdentity(connection, cluster))
+        .catch((error: unknown) => {
+          if (error instanceof UsageError) throw error;
+        }),
     ),
   );
   if (options.junit !== undefined) await prepareFile(options.junit);

@@ -1,5 +1,5 @@
 import { type Container, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
-import { whyUnschedulable } from '../objects/node-state.ts';
+import { type Toleration, whyUnschedulable } from '../objects/node-state.ts';
 import { parseQuantity } from '../objects/quantity.ts';
 import type { Cluster } from './client.ts';
 
@@ -37,10 +37,11 @@ export async function* surveyNodes(
   cluster: Cluster,
   size: Requested,
   labelSelector?: string,
+  tolerations?: readonly Toleration[],
 ): AsyncGenerator<Candidate> {
   for await (const { items } of cluster.pages(NODES, { labelSelector })) {
     for (const node of items) {
-      const unfit = whyUnschedulable(node);
+      const unfit = whyUnschedulable(node, tolerations);
       yield unfit ? { node, unfit } : { node, room: await roomOn(cluster, node, size) };
     }
   }

@@ -1,7 +1,9 @@
 import * as z from 'zod';
 import { alertsConfigSchema } from '../alerts/alerts-config.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
+import { podSettingsShape } from '../engine/pod-settings.ts';
 import { knownIssueSchema } from '../history/known-issues.ts';
+import { clusterGuardsShape, fleetGuardsShape } from './guards-config.ts';
 import { labelSelectorSchema } from './label-selector.ts';
 import { providersShape } from './providers-config.ts';
 import { reachShape } from './reach-config.ts';
@@ -23,6 +25,8 @@ const clusterSchema = z.strictObject({
   scenarios: z.array(text).optional(),
   params: paramsSchema.default({}),
   ...providersShape,
+  ...clusterGuardsShape,
+  ...podSettingsShape,
 });
 export type ClusterConfig = z.infer<typeof clusterSchema>;
 
@@ -37,6 +41,7 @@ export const configSchema = z.strictObject({
   concurrency: z.int().min(1).max(40).default(10),
   /** How long clean-up waits for things to go before it reports them as left. */
   cleanupTimeout: durationSchema.default('6m'),
+  ...fleetGuardsShape,
   clusters: z.array(clusterSchema).min(1, 'must list at least one cluster'),
 });
 export type Config = z.infer<typeof configSchema>;

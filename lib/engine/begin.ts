@@ -2,10 +2,14 @@ import { Trouble, Unfit } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import { takeFingerprint } from '../cluster/fingerprint.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
-import { LEASES, NAMESPACES } from '../objects/kinds.ts';
+import { LEASES, NAMESPACES, SECRETS } from '../objects/kinds.ts';
+import { DISRUPTIVE_LABEL, EXECUTION_ANNOTATION, SYSTEM_NAMESPACE, TRIAL_ANNOTATION } from '../objects/ownership.ts';
 import { isTerminating } from '../objects/pod-state.ts';
+import { markOf } from '../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
 import { freshTerm, HEARTBEAT } from './leases.ts';
+import { holdLock } from './lock.ts';
+import { checkClusterPaused } from './pause.ts';
 import type { Run } from './run.ts';
 import { kindOf, missingAllowances, type Scenario } from './scenario.ts';
 import type { Settings } from './trial.ts';
@@ -18,24 +22,63 @@ export function checkAllowed(scenario: Scenario, { allow }: Settings): void {
   if (missing.length > 0) throw new Unfit(`it needs --allow ${missing.join(',')}`);
 }
 
+const LOCKED = markOf('locked');
+
+async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: Invocation): Promise<void> {
+  const { namespace: name, id } = run;
+  const extra = checkpoint.settings.namespaces;
+  const labels = {
+    'istio-injection': 'disabled',
+    ...extra?.labels,
+    ...run.labels,
+    ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
+    'pod-security.kubernetes.io/enforce': scenario.podSecurity ?? 'restricted',
+  };
+  const annotations = {
+    ...extra?.annotations,
+    [TRIAL_ANNOTATION]: JSON.stringify(id),
+    [EXECUTION_ANNOTATION]: checkpoint.executionId,
+  };
+  const created = await run.cluster.create(NAMESPACES, { metadata: { name, labels, annotations } });
+  if (isTerminating(created)) throw new Trouble(`namespace ${name} is being deleted`);
+}
+
+/** A pod can only use a pull secret in its own namespace. */
+async function copyPullSecret(run: Run, name: string): Promise<void> {
+  const secret = await run.cluster.get(SECRETS, { namespace: SYSTEM_NAMESPACE, name });
+  if (!secret?.type?.startsWith('kubernetes.io/docker')) {
+    throw new Trouble(`there is no pull secret ${name} in ${SYSTEM_NAMESPACE}`, {
+      remedy: `Make it with: kubectl -n ${SYSTEM_NAMESPACE} create secret docker-registry ${name} ...`,
+    });
+  }
+  await run.create(SECRETS, { metadata: { name }, type: secret.type, data: secret.data });
+}
+
 /** The step that every scenario starts with. It ends with a namespace whose pods are being recorded. */
-export async function begin(run: Run, { trial: { scenario }, checkpoint, save }: Invocation): Promise<void> {
+export async function begin(run: Run, invocation: Invocation): Promise<void> {
+  const {
+    trial: { scenario, guards },
+    checkpoint,
+    save,
+  } = invocation;
   const { cluster, namespace } = run;
+  // Before the fingerprint, so that a wrong cluster leaves no trace in the right one's history.
+  await guards.checkIdentity(cluster);
   checkpoint.fingerprint ??= await takeFingerprint(cluster);
+  await checkClusterPaused(cluster);
   await scenario.needs?.cluster?.(run);
-  if (kindOf(scenario) === 'disruptive') await run.lock();
+  if (kindOf(scenario) === 'disruptive') {
+    await guards.checkOccasion(run);
+    await holdLock(run, invocation);
+    await guards.awaitHealth(run, await run.remember(LOCKED, () => undefined));
+  }
 
   checkpoint.touched = true;
   await save();
-  const labels = {
-    ...run.labels,
-    'pod-security.kubernetes.io/enforce': scenario.podSecurity ?? 'restricted',
-    'istio-injection': 'disabled',
-  };
-  const created = await cluster.create(NAMESPACES, { metadata: { name: namespace, labels } });
-  if (isTerminating(created)) throw new Trouble(`namespace ${namespace} is being deleted`);
+  await createNamespace(run, invocation);
   await together<unknown>([
     run.create(LEASES, { metadata: { name: HEARTBEAT }, spec: freshTerm(cluster, namespace) }),
     run.watch(OUR_PODS),
+    ...(run.pods?.pullSecrets ?? []).map((name) => copyPullSecret(run, name)),
   ]);
 }

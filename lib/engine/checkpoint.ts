@@ -12,6 +12,7 @@ const stopSchema = z.object({
   verdict: z.enum(['skipped', 'inconclusive']),
   reason: z.string(),
   remedy: z.string().optional(),
+  paused: z.literal(true).optional(),
 });
 export type Stop = z.infer<typeof stopSchema>;
 
@@ -27,6 +28,8 @@ const checkpointSchema = z.object({
   touched: z.boolean(),
   /** Set before the disruption lock is asked for, and when it has been won. */
   lock: z.enum(['wanted', 'held']).optional(),
+  /** Set once the guards have let the first disruption start. */
+  disrupting: z.boolean().optional(),
   renewedAt: z.number(),
   closed: z.boolean(),
   fingerprint: fingerprintSchema.optional(),

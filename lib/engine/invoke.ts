@@ -1,41 +1,19 @@
-import { Trouble } from '../base/errors.ts';
 import type { Cluster } from '../cluster/client.ts';
 import type { Checkpoint } from './checkpoint.ts';
+import { interrupted } from './halts.ts';
 import { type Invocation, openInvocation } from './invocation.ts';
-import { claimLock, RENEW_EVERY_MS, renewHeartbeat } from './leases.ts';
-import { lockLost, makeRun } from './make-run.ts';
+import { keepAlive, listenForHalts } from './keep-alive.ts';
+import { makeRun } from './make-run.ts';
 import type { Run } from './run.ts';
-import { namespaceOf, type Trial } from './trial.ts';
+import type { Trial } from './trial.ts';
 import { HandOff } from './waiting.ts';
 
 export interface Work<T> {
   step: string;
   retries: number;
-  /** An undo must go on after an interrupt. */
+  /** An undo must go on after an interrupt, a pause or a lost lock. */
   interruptible: boolean;
   work(run: Run, invocation: Invocation): Promise<T>;
-}
-
-export const interrupted = (): Trouble => new Trouble('the run was interrupted');
-
-/** Renews the run's leases and saves its timeline, so that a long wait neither looks dead nor piles up in memory. */
-async function keepAlive(invocation: Invocation, halt: AbortController, done: AbortSignal): Promise<void> {
-  const { trial, checkpoint, cluster } = invocation;
-  const namespace = namespaceOf(trial.id);
-  for (;;) {
-    await trial.clock.sleep(checkpoint.renewedAt + RENEW_EVERY_MS - trial.clock.now(), done);
-    if (done.aborted) return;
-    checkpoint.renewedAt = trial.clock.now();
-    try {
-      if (checkpoint.touched) await renewHeartbeat(cluster, namespace);
-      const holder = checkpoint.lock === 'held' && !done.aborted ? await claimLock(cluster, namespace) : namespace;
-      if (holder !== namespace) halt.abort(lockLost(holder));
-    } catch {
-      // A lease outlasts an outage of the API server, and the lock is lost only when another run holds it.
-    }
-    // A failed save keeps its entries, and the one that ends the invocation reports the failure.
-    await invocation.save().catch(() => undefined);
-  }
 }
 
 /** Does one invocation's work on a trial, recording all the while, and saves for the next however the work ends. */
@@ -54,12 +32,12 @@ export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: W
   const done = new AbortController();
   const run = makeRun(invocation, { notBefore: startedAt, at: startedAt }, halt.signal);
 
-  if (interruptible) {
-    if (trial.interrupt?.aborted) halt.abort(interrupted());
-    trial.interrupt?.addEventListener('abort', () => halt.abort(interrupted()), { signal: done.signal });
-  }
+  const stop = (reason: Error): void => (interruptible ? halt.abort(reason) : undefined);
+  if (trial.interrupt?.aborted) stop(interrupted());
+  trial.interrupt?.addEventListener('abort', () => stop(interrupted()), { signal: done.signal });
+  void listenForHalts(invocation, stop, done.signal);
   void clock.sleep(trial.sliceMs, done.signal).then(() => halt.abort(new HandOff()));
-  const alive = keepAlive(invocation, halt, done.signal);
+  const alive = keepAlive(invocation, stop, done.signal);
   try {
     return await work(run, invocation);
   } finally {

@@ -7,7 +7,7 @@ import { MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 /** In each run's namespace. While it is renewed, the run is alive. */
 export const HEARTBEAT = 'seatrial-run';
 export const RENEW_EVERY_MS = MINUTE;
-const LEASE_SECONDS = 600;
+export const LEASE_SECONDS = 600;
 const LOCK = { namespace: SYSTEM_NAMESPACE, name: 'seatrial-disruption' };
 
 /** Times are the API server's, so that a laptop whose clock is off neither loses its lease nor steals one. */
@@ -36,9 +36,14 @@ async function swapTerm(cluster: Cluster, seen: Lease, spec: object): Promise<bo
   }
 }
 
-async function createLock(cluster: Cluster): Promise<Lease> {
+export async function ensureSystemNamespace(cluster: Cluster): Promise<void> {
+  if (await cluster.get(NAMESPACES, { name: SYSTEM_NAMESPACE })) return;
   const labels = { ...MANAGED_BY, 'pod-security.kubernetes.io/enforce': 'restricted' };
   await cluster.create(NAMESPACES, { metadata: { name: SYSTEM_NAMESPACE, labels } });
+}
+
+async function createLock(cluster: Cluster): Promise<Lease> {
+  await ensureSystemNamespace(cluster);
   return cluster.create(LEASES, { metadata: { ...LOCK, labels: MANAGED_BY }, spec: {} });
 }
 
@@ -50,6 +55,12 @@ export async function claimLock(cluster: Cluster, holder: string): Promise<strin
     if (current && current !== holder && !hasExpired(cluster, lock)) return current;
     if (await swapTerm(cluster, lock, freshTerm(cluster, holder))) return holder;
   }
+}
+
+export async function lockHolder(cluster: Cluster): Promise<{ holder: string; expired: boolean } | undefined> {
+  const lock = await cluster.get(LEASES, LOCK);
+  const holder = lock?.spec?.holderIdentity;
+  return holder ? { holder, expired: hasExpired(cluster, lock) } : undefined;
 }
 
 /** Leaves alone a lock that someone else holds. */

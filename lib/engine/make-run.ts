@@ -1,21 +1,11 @@
-import { MINUTE, SECOND } from '../base/duration.ts';
-import { Trouble } from '../base/errors.ts';
 import type { KubeObject, Manifest } from '../objects/kinds.ts';
 import { createDocument } from '../store/documents.ts';
 import type { Mark, Marked, Moment } from '../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
-import { claimLock } from './leases.ts';
+import { clearForDisruption } from './lock.ts';
 import type { Run } from './run.ts';
 import { clusterKey, labelsOf, namespaceOf, trialKey } from './trial.ts';
 import { waitsOf } from './waiting.ts';
-
-const LOCK_PATIENCE = { within: 15 * MINUTE, every: 2 * SECOND };
-
-export function lockLost(holder: string): Trouble {
-  return new Trouble(`the cluster's disruption lock is held by the run in namespace ${holder}`, {
-    remedy: 'Wait for that run to end. If it is dead, its lock expires in 10 minutes.',
-  });
-}
 
 type Marks = Pick<Run, 'remember' | 'marked' | 'recall' | 'perform'>;
 
@@ -60,33 +50,13 @@ function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: In
 export function makeRun(invocation: Invocation, stepStarted: Moment, halt: AbortSignal): Run {
   const { trial, checkpoint, recorder, cluster } = invocation;
   const { id, store, clock, providers } = trial;
-  const { image, nodes, allow, companions } = checkpoint.settings;
+  const { image, pods, nodes, allow, companions } = checkpoint.settings;
   const namespace = namespaceOf(id);
   const labels = labelsOf(id);
-  const waits = waitsOf(invocation, stepStarted, halt);
-  const say = (message: string): void => trial.progress({ id, type: 'message', message });
 
-  async function lock(): Promise<void> {
-    const hadIt = checkpoint.lock === 'held';
-    if (!checkpoint.lock) {
-      checkpoint.lock = 'wanted';
-      await invocation.save();
-    }
-    let holder = namespace;
-    const claim = async (): Promise<boolean> => {
-      const before = holder;
-      holder = await claimLock(cluster, namespace);
-      if (holder !== namespace && hadIt) throw lockLost(holder);
-      if (holder !== namespace && holder !== before) say(`waiting for the disruption lock, held by ${holder}`);
-      return holder === namespace;
-    };
-    if (!(await waits.poll(claim, LOCK_PATIENCE))) throw lockLost(holder);
-    checkpoint.lock = 'held';
-  }
-
-  return {
-    ...{ id, namespace, labels, image, nodes, companions, cluster, providers, store, clock, stepStarted },
-    ...waits,
+  const run: Run = {
+    ...{ id, namespace, labels, image, pods, nodes, companions, cluster, providers, store, clock, stepStarted },
+    ...waitsOf(invocation, stepStarted, halt),
     ...marksOf(invocation),
     allows: (allowance) => allow.includes(allowance),
     server: invocation.server,
@@ -109,10 +79,11 @@ export function makeRun(invocation: Invocation, stepStarted: Moment, halt: Abort
       const key = `${options?.shared ? clusterKey(id) : trialKey(id)}/intents/${intent}.json`;
       return createDocument(store, key, { by: id, at: clock.now() });
     },
-    lock,
-    say,
+    lock: () => clearForDisruption(run, invocation),
+    say: (message) => trial.progress({ id, type: 'message', message }),
     note(message) {
       if (!checkpoint.notes.includes(message)) checkpoint.notes.push(message);
     },
   };
+  return run;
 }

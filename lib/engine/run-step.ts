@@ -3,8 +3,10 @@ import { Unreachable } from '../cluster/answers.ts';
 import { markOf } from '../timeline/entries.ts';
 import { BEGIN, begin, checkAllowed } from './begin.ts';
 import { type Checkpoint, readCheckpoint, type Stop, writeCheckpoint } from './checkpoint.ts';
+import { checkHalts } from './halts.ts';
 import type { Invocation } from './invocation.ts';
-import { interrupted, invoke } from './invoke.ts';
+import { invoke } from './invoke.ts';
+import { Paused } from './pause.ts';
 import type { Run } from './run.ts';
 import { kindOf, type Step } from './scenario.ts';
 import { takeSnapshot } from './snapshots.ts';
@@ -41,7 +43,6 @@ async function perform(step: EngineStep, isUndo: boolean, run: Run, invocation: 
     await run.remember(SNAPSHOT_TAKEN, () => takeSnapshot(invocation, 'before', checkpoint.fingerprint));
   }
   if (role === 'disrupt' && kindOf(trial.scenario) === 'disruptive') await run.lock();
-  if (!isUndo && trial.interrupt?.aborted) throw interrupted();
   await step.act(run, invocation);
   progress.finished = true;
   recorder.write({ type: 'step', step: name, role, state: 'finished', at: trial.clock.now() });
@@ -49,6 +50,7 @@ async function perform(step: EngineStep, isUndo: boolean, run: Run, invocation: 
 
 /** Undefined for an error that the workflow should retry. */
 function stopFor(error: unknown, mayRetry: boolean): Stop | undefined {
+  if (error instanceof Paused) return { verdict: 'skipped', reason: error.message, paused: true };
   if (error instanceof Unfit) return { verdict: 'skipped', reason: error.message };
   if (error instanceof UsageError) return { verdict: 'inconclusive', reason: error.message };
   if (!(error instanceof Trouble) || (error instanceof Unreachable && mayRetry)) return undefined;
@@ -66,6 +68,7 @@ export async function runStep(trial: Trial, name: string, retries: number): Prom
 
   try {
     if (name === BEGIN) checkAllowed(trial.scenario, checkpoint.settings);
+    if (!isUndo) await checkHalts(trial);
     await invoke(trial, checkpoint, {
       step: name,
       retries,

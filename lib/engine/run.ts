@@ -6,6 +6,7 @@ import type { Store } from '../store/store.ts';
 import type { Mark, Marked, Moment, Probe, Watch } from '../timeline/entries.ts';
 import type { World } from '../timeline/timeline.ts';
 import type { Allowance } from './allowances.ts';
+import type { PodSettings } from './pod-settings.ts';
 import type { TrialId } from './trial.ts';
 
 export interface Patience {
@@ -27,6 +28,8 @@ export interface Run extends World {
   /** What everything we create carries, pod templates too. */
   readonly labels: Record<string, string>;
   readonly image: string;
+  /** What the configuration adds to each of our pods. */
+  readonly pods?: PodSettings | undefined;
   /** The label selector of the nodes that may be disrupted. */
   readonly nodes: string | undefined;
   /** The observers that share this run's disruption, this scenario included. */
@@ -63,7 +66,7 @@ export interface Run extends World {
    * others must look for its effect. With `shared`, the callers are all the scenarios of this run on this cluster.
    */
   once(intent: string, options?: { shared: boolean }): Promise<boolean>;
-  /** Waits for the cluster's disruption lock. The engine does this for a disruptive scenario. */
+  /** Takes the cluster's disruption lock and asks the guards. The engine does this for a disruptive scenario. */
   lock(): Promise<void>;
 
   /** Waits for a condition on watched objects. False means that a list after the deadline still did not meet it. */

@@ -6,8 +6,11 @@ import { MANAGED_BY, NAMESPACE_PREFIX, RUN_LABEL, SCENARIO_LABEL } from '../obje
 import type { Providers } from '../providers/provider.ts';
 import { keySegment } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
+import type { Moment } from '../timeline/entries.ts';
 import { ALLOWANCES } from './allowances.ts';
+import { podSettingsShape } from './pod-settings.ts';
 import type { ScenarioResult } from './result.ts';
+import type { Run } from './run.ts';
 import type { Scenario } from './scenario.ts';
 
 export const runIdSchema = z.string().regex(/^\d{8}-\d{6}-[0-9a-f]{6}$/, 'not a run ID');
@@ -24,6 +27,7 @@ export type TrialId = z.infer<typeof trialIdSchema>;
 /** Fixed when the trial is planned, so that a deployment in the night does not change a run under way. */
 export const settingsSchema = z.object({
   image: z.string(),
+  ...podSettingsShape,
   allow: z.array(z.enum(ALLOWANCES)),
   nodes: z.string().optional(),
   params: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
@@ -38,6 +42,15 @@ export type Progress = { id: TrialId } & (
   | { type: 'finished'; result: ScenarioResult }
 );
 
+/** Each throws when the trial must not go on. The last three are asked only about a disruption. */
+export interface Guards {
+  checkIdentity(cluster: Cluster): Promise<void>;
+  checkOccasion(run: Run): Promise<void>;
+  awaitHealth(run: Run, since: Moment): Promise<void>;
+  /** Asked once, under the lock, just before the first disruption. */
+  beforeDisruption(run: Run): Promise<void>;
+}
+
 /** A trial, and all that the engine needs from outside to work on it for one invocation. */
 export interface Trial {
   id: TrialId;
@@ -46,6 +59,7 @@ export interface Trial {
   clock: Clock;
   connect(): Promise<Cluster>;
   providers: Providers;
+  guards: Guards;
   progress(event: Progress): void;
   /** How long this invocation may wait before it hands over to the next. */
   sliceMs: number;

@@ -4,7 +4,7 @@ import { outsideCause } from '../invariants/outside-causes.ts';
 import type { Stop } from './checkpoint.ts';
 import type { InvariantResult, ScenarioResult } from './result.ts';
 
-export type Outcome = Pick<ScenarioResult, 'verdict' | 'reason' | 'remedy' | 'invariants' | 'timings'>;
+export type Outcome = Pick<ScenarioResult, 'verdict' | 'reason' | 'remedy' | 'paused' | 'invariants' | 'timings'>;
 
 const MOST_EVIDENCE = 20;
 

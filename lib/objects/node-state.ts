@@ -1,4 +1,4 @@
-import type { Node } from './kinds.ts';
+import type { Node, PodSpec } from './kinds.ts';
 
 const label = (node: Node, key: string): string | undefined => node.metadata.labels?.[key];
 
@@ -25,11 +25,21 @@ export function exoticKind(node: Node): string | undefined {
   return undefined;
 }
 
+export type Toleration = NonNullable<PodSpec['tolerations']>[number];
+type Taint = NonNullable<NonNullable<Node['spec']>['taints']>[number];
+
+function tolerates({ key, operator, value = '', effect }: Toleration, taint: Taint): boolean {
+  const matchesValue = operator === 'Exists' || value === (taint.value ?? '');
+  return (key ? key === taint.key : operator === 'Exists') && matchesValue && (!effect || effect === taint.effect);
+}
+
 /** Why our pods cannot be placed on a node. */
-export function whyUnschedulable(node: Node): string | undefined {
+export function whyUnschedulable(node: Node, tolerations: readonly Toleration[] = []): string | undefined {
   if (!isNodeReady(node)) return exoticKind(node) ?? 'not Ready';
   if (node.spec?.unschedulable) return 'cordoned';
-  const taint = node.spec?.taints?.find(({ effect }) => effect !== 'PreferNoSchedule');
+  const taint = node.spec?.taints?.find(
+    (each) => each.effect !== 'PreferNoSchedule' && !tolerations.some((toleration) => tolerates(toleration, each)),
+  );
   return exoticKind(node) ?? (taint && `tainted ${taint.key}`);
 }
 

@@ -1,13 +1,18 @@
 export const NAMESPACE_PREFIX = 'seatrial-';
-/** Holds the disruption lock. Made on first need and kept. */
+/** Holds the disruption lock and the pause flag. Made on first need and kept. */
 export const SYSTEM_NAMESPACE = 'seatrial-system';
 
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'seatrial' } as const;
 export const RUN_LABEL = 'seatrial.dev/run';
 export const SCENARIO_LABEL = 'seatrial.dev/scenario';
+/** On the namespace of a run that holds the disruption lock. */
+export const DISRUPTIVE_LABEL = 'seatrial.dev/disruptive';
 /** Tells apart the pods of one scenario. */
 export const ROLE_LABEL = 'seatrial.dev/role';
 
+/** On a run's namespace: which trial it is, as JSON, and the execution that runs it. */
+export const TRIAL_ANNOTATION = 'seatrial.dev/trial';
+export const EXECUTION_ANNOTATION = 'seatrial.dev/execution';
 /** On a pod: clean-up removes the lowest number first, and waits for it to be gone before the next. */
 export const REMOVAL_ORDER = 'seatrial.dev/removal-order';
 /** On a node: the namespace of the run that cordoned it. */

@@ -30,7 +30,7 @@ async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: W
   const leftOut: string[] = [];
   let room = 0;
   let hasOrdinaryNode = false;
-  for await (const candidate of surveyNodes(run.cluster, POD_SIZE, labelSelector)) {
+  for await (const candidate of surveyNodes(run.cluster, POD_SIZE, labelSelector, run.pods?.tolerations)) {
     const { name } = candidate.node.metadata;
     hasOrdinaryNode ||= !exoticKind(candidate.node);
     if ('unfit' in candidate) leftOut.push(`${name} (${candidate.unfit})`);

@@ -51,18 +51,22 @@ export interface PodTemplate {
 export const roleSelector = (role: string): Record<string, string> => ({ [ROLE_LABEL]: role });
 
 /** A small busybox pod that meets the restricted Pod Security level, unless `container` or `spec` say otherwise. */
-export function podTemplate(run: Pick<Run, 'labels' | 'image'>, workload: Workload): PodTemplate {
+export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workload: Workload): PodTemplate {
   const { role, script = IDLE, args = [], on, removalOrder, container, spec } = workload;
   return {
     metadata: {
-      labels: { ...NO_SIDECARS.labels, ...run.labels, ...roleSelector(role) },
+      labels: { ...NO_SIDECARS.labels, ...run.pods?.labels, ...run.labels, ...roleSelector(role) },
       annotations: {
         ...NO_SIDECARS.annotations,
+        ...run.pods?.annotations,
         ...(removalOrder !== undefined && { [REMOVAL_ORDER]: String(removalOrder) }),
       },
     },
     spec: {
       affinity: affinityFor(on),
+      tolerations: run.pods?.tolerations,
+      priorityClassName: run.pods?.priorityClassName,
+      imagePullSecrets: run.pods?.pullSecrets?.map((name) => ({ name })),
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       securityContext: {
@@ -94,7 +98,11 @@ export function podTemplate(run: Pick<Run, 'labels' | 'image'>, workload: Worklo
   };
 }
 
-export function podManifest(run: Pick<Run, 'labels' | 'image'>, name: string, workload: Workload): Manifest<Pod> {
+export function podManifest(
+  run: Pick<Run, 'labels' | 'image' | 'pods'>,
+  name: string,
+  workload: Workload,
+): Manifest<Pod> {
   const { metadata, spec } = podTemplate(run, workload);
   return { metadata: { ...metadata, name }, spec };
 }

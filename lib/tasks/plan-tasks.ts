@@ -75,11 +75,19 @@ export const planWave = task(waveSchema, async ({ runId, cluster, wave, machines
 });
 
 function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: TrialId): Settings {
-  const { image, allow, nodes, params } = findCluster(config, id.cluster);
+  const { image, pods, namespaces, allow, nodes, params } = findCluster(config, id.cluster);
   const scenario = findScenario(catalogue, id.scenario);
   const given = { ...params[id.scenario], ...plan.params[id.scenario] };
   const companions = scenario.observer ? ofKind(catalogue, plannedOn(plan, id.cluster), 'observer') : [];
-  return { image, allow, nodes, companions, params: resolveParams(id.scenario, scenario.params, given) };
+  return {
+    image,
+    pods,
+    namespaces,
+    allow,
+    nodes,
+    companions,
+    params: resolveParams(id.scenario, scenario.params, given),
+  };
 }
 
 const fromClusterWorkflow = z.object({ trial: trialIdSchema });

@@ -6,20 +6,10 @@ import { closeTimeline } from '../engine/close.ts';
 import { collectEvidence } from '../engine/evidence.ts';
 import { runStep } from '../engine/run-step.ts';
 import { defaultParams } from '../engine/scenario.ts';
-import { type Trial, type TrialId, trialIdSchema } from '../engine/trial.ts';
+import { trialIdSchema } from '../engine/trial.ts';
 import { type FunctionName, functionFor } from './function-names.ts';
-import { type Dependencies, dispatch, findCluster, findScenario, type Task, task } from './task.ts';
-
-function trialOf(id: TrialId, dependencies: Dependencies): Trial {
-  const { catalogue, config, store, clock, progress, sliceMs, interrupt } = dependencies;
-  const cluster = findCluster(config, id.cluster);
-  return {
-    ...{ id, store, clock, progress, sliceMs, interrupt },
-    scenario: findScenario(catalogue, id.scenario),
-    connect: () => dependencies.connect(cluster),
-    providers: dependencies.providers(cluster),
-  };
-}
+import { dispatch, type Task, task } from './task.ts';
+import { trialOf } from './trial-of.ts';
 
 const trialEvent = z.object({ trial: trialIdSchema, retries: z.int().min(0).default(0) });
 

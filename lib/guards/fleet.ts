@@ -1,0 +1,47 @@
+import * as z from 'zod';
+import { some } from '../base/wording.ts';
+import type { ScenarioResult } from '../engine/result.ts';
+import { runKey, type TrialId, trialKey } from '../engine/trial.ts';
+import { createDocument, readDocument, writeDocument } from '../store/documents.ts';
+import { keySegment } from '../store/keys.ts';
+import type { Store } from '../store/store.ts';
+
+const failuresKey = (runId: string): string => `${runKey(runId)}/failures/`;
+
+/** Leaves a mark for each new violation, so that one listing shows which clusters of the run fail alike. */
+export async function noteFailures(
+  store: Store,
+  { runId, cluster, scenario, invariants }: ScenarioResult,
+): Promise<void> {
+  const fresh = invariants.filter(({ verdict, knownIssue }) => verdict === 'violated' && !knownIssue);
+  await Promise.all(
+    fresh.map(({ id }) =>
+      writeDocument(store, `${failuresKey(runId)}${scenario}/${keySegment(id)}/${keySegment(cluster)}`, {}),
+    ),
+  );
+}
+
+/** Says what two or more clusters of the run have failed alike, if any have. */
+export async function commonFailure(store: Store, runId: string): Promise<string | undefined> {
+  const failing = new Map<string, string[]>();
+  for (const key of await store.list(failuresKey(runId))) {
+    const [scenario, invariant, where = ''] = key.split('/').slice(-3).map(decodeURIComponent);
+    const what = `${invariant} of ${scenario}`;
+    failing.set(what, [...(failing.get(what) ?? []), where]);
+  }
+  const common = [...failing].find(([, clusters]) => clusters.length >= 2);
+  return common && `${common[0]} failed on ${some(common[1])}`;
+}
+
+const slotSchema = z.object({ trial: z.string() });
+
+/** Takes one of the night's slots by a create-only write. A retry finds the slot that it took before. */
+export async function takeRemovalSlot(store: Store, id: TrialId, night: string, slots: number): Promise<boolean> {
+  const trial = trialKey(id);
+  for (let slot = 1; slot <= slots; slot++) {
+    const key = `node-removals/${night}/${slot}.json`;
+    if (await createDocument(store, key, { trial })) return true;
+    if ((await readDocument(store, key, slotSchema).catch(() => undefined))?.trial === trial) return true;
+  }
+  return false;
+}
