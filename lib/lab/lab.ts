@@ -48,10 +48,10 @@ export async function startLab(options: LabOptions): Promise<Lab> {
   if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
     throw new UsageError(`a lab has 0 to ${MAX_NODES} nodes, not ${nodes}`);
   }
-  const obstacle = labUnavailable();
-  if (obstacle) throw new Trouble(obstacle);
   const dir = options.dir === undefined ? undefined : resolve(options.dir);
   if (dir) await checkVacant(dir);
+  const obstacle = labUnavailable();
+  if (obstacle) throw new Trouble(obstacle);
 
   const cache = { dir: cacheDir(), progress };
   const [tools, release] = await Promise.all([fetchTools(cache), fetchKubernetes(cache, version)]);

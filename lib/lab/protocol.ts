@@ -2,6 +2,8 @@ import * as z from 'zod';
 
 /** What the lab's owner and its hub tell each other. The hub does the deeds; the caller waits for their effects. */
 
+/** For anything to start. Generous: a program that cannot start is noticed long before, by its exits. */
+export const PATIENCE_MS = 240_000;
 export const MAX_NODES = 50;
 export const VM_NODE = 'node-vm';
 export const NODE_KIND_LABEL = 'seatrial.dev/lab-node';

@@ -4,9 +4,8 @@ import { Trouble } from '../base/errors.ts';
 import { describeLab } from './hub-client.ts';
 import type { LabApi } from './lab-api.ts';
 import { type LabFolder, logTail } from './lab-folder.ts';
+import { PATIENCE_MS } from './protocol.ts';
 
-/** Generous: a program that cannot start is noticed long before, by its exits. */
-const PATIENCE_MS = 240_000;
 const POLL_MS = 100;
 
 export interface Condition {
@@ -72,8 +71,23 @@ export function nodeReady(name: string, version?: string): Condition {
         return `it runs ${kubeletVersion}`;
       const taint = spec.taints.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
       if (taint) return `it has the taint ${taint.key}`;
-      // A Node stays Ready for a while after its kubelet is gone, so ask the kubelet too.
-      return answersOk(`/api/v1/nodes/${name}/proxy/healthz`)(api);
+      return kubeletLags(api, name);
     },
   };
+}
+
+const podsSchema = z.object({ items: z.array(z.object({ metadata: z.object({ name: z.string() }) })).nullable() });
+
+/** A Node stays Ready for a while after its kubelet is gone, and a new kubelet answers before it knows its pods. */
+async function kubeletLags(api: LabApi, name: string): Promise<string | undefined> {
+  const lists: string[][] = [];
+  const running = `/api/v1/pods?fieldSelector=spec.nodeName=${name},status.phase=Running`;
+  for (const path of [`/api/v1/nodes/${name}/proxy/pods`, running]) {
+    const { status, body } = await api('GET', path);
+    if (status !== 200) return body;
+    lists.push((podsSchema.parse(JSON.parse(body)).items ?? []).map(({ metadata }) => metadata.name));
+  }
+  const [known = [], expected = []] = lists;
+  const unknown = expected.find((pod) => !known.includes(pod));
+  return unknown && `its kubelet does not know the pod ${unknown}`;
 }

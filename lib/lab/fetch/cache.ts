@@ -4,7 +4,7 @@ import { chmod, mkdir, mkdtemp, readdir, readlink, realpath, rm, stat, symlink }
 import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { messageOf, Trouble } from '../../base/errors.ts';
-import { isAlive } from '../subprocess.ts';
+import { capture, isAlive } from '../subprocess.ts';
 
 export type Progress = (line: string) => void;
 
@@ -15,6 +15,7 @@ export interface Cache {
 
 /** A process in another container can look dead while it fetches, so a leftover must also be this old. */
 const ABANDONED_AFTER_MS = 60 * 60_000;
+const REPORT_EVERY_MS = 10_000;
 
 export function cacheDir(env: NodeJS.ProcessEnv = process.env): string {
   return resolve(env.SEATRIAL_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'seatrial'));
@@ -35,14 +36,22 @@ export async function cached(cache: Cache, name: string, fill: (dir: string) => 
   const link = join(cache.dir, name);
   if (existsSync(link)) return realpath(link);
   const dir = await makeFolder(cache, name);
+  const reporter = setInterval(() => void reportSize(cache, name, dir), REPORT_EVERY_MS);
   try {
     await fill(dir);
     await chmod(dir, 0o755);
     await publish(dir, link);
   } finally {
+    clearInterval(reporter);
     if (!(await isPublished(link, basename(dir)))) await rm(dir, { recursive: true, force: true });
   }
   return realpath(link);
+}
+
+async function reportSize({ progress }: Cache, name: string, dir: string): Promise<void> {
+  const usage = await capture(['du', '-sm', dir]).catch(() => undefined);
+  const megabytes = Number.parseInt(usage?.stdout ?? '', 10);
+  if (megabytes >= 0) progress(`Still preparing ${name}: ${megabytes} MB so far`);
 }
 
 async function makeFolder(cache: Cache, name: string): Promise<string> {

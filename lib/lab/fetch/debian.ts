@@ -27,7 +27,7 @@ export async function unpackPackages(packages: Packages, root: string, progress:
   await mkdir(debs);
   progress(`Fetching ${packages.names.join(', ')} with apt`);
   // A broken third-party source fails the update, yet the lists that we need may have arrived.
-  const update = await capture([...apt, 'update']);
+  const update = await capture([...apt, 'update'], { cwd: work });
   try {
     const plan = await run([...apt, '--simulate', '--no-install-recommends', 'install', ...packages.names]);
     const wanted = [...plan.matchAll(/^Inst (\S+)/gm)]

@@ -38,7 +38,8 @@ async function fromConda(program: string, version: string, dir: string, progress
   const [prefix, downloads] = [join(dir, 'env'), join(dir, 'downloads')];
   try {
     // Its own package folder keeps the download out of the user's conda, and rival fetches out of each other's way.
-    await run([program, 'create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...specs], {
+    await run([program, 'create', '-y', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...specs], {
+      cwd: dir,
       env: { CONDA_PKGS_DIRS: downloads, CONDA_REGISTER_ENVS: 'false', MAMBA_REGISTER_ENVS: 'false' },
     });
   } catch (cause) {

@@ -4,12 +4,14 @@ import { writeFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { systemClock } from '../../base/clock.ts';
-import type { Credentials, Release } from '../protocol.ts';
+import { logTail } from '../lab-folder.ts';
+import { type Credentials, PATIENCE_MS, type Release } from '../protocol.ts';
 import { minorOf } from '../version.ts';
 import { API_PORT, API_SERVICE_ADDRESS, HUB_ADDRESS, SERVICE_RANGE } from './network.ts';
 import { issue } from './pki.ts';
 import type { Site } from './site.ts';
 
+const CONTROLLER_MANAGER_PORT = 10257;
 const ETCD_PORT = 2379;
 const ETCD_URL = `http://127.0.0.1:${ETCD_PORT}`;
 
@@ -22,7 +24,8 @@ export interface ControlPlane {
   startScheduler(): Promise<void>;
 }
 
-export async function createControlPlane({ folder, plan, ca, services }: Site): Promise<ControlPlane> {
+export async function createControlPlane(site: Site): Promise<ControlPlane> {
+  const { folder, plan, ca, services } = site;
   const file = (name: string): string => join(folder.state, name);
   await services.start('etcd', [
     'etcd',
@@ -49,7 +52,6 @@ export async function createControlPlane({ folder, plan, ca, services }: Site): 
   const controllerFlags = (): string[] => [
     `--kubeconfig=${admin.kubeconfig}`,
     '--leader-elect=false',
-    '--secure-port=0',
     ...before(22, '--port=0'),
   ];
 
@@ -58,7 +60,8 @@ export async function createControlPlane({ folder, plan, ca, services }: Site): 
     release: () => release,
     async startApiServer(next = release) {
       release = next;
-      await etcdListens();
+      // An API server that finds etcd's port closed backs off for a second.
+      await listens(site, 'etcd', ETCD_PORT);
       await services.start('kube-apiserver', [
         join(release.bin, 'kube-apiserver'),
         `--etcd-servers=${ETCD_URL}`,
@@ -81,9 +84,9 @@ export async function createControlPlane({ folder, plan, ca, services }: Site): 
         ...plan.apiServerFlags,
       ]);
     },
-    startControllerManager(flags = controllerManagerFlags) {
+    async startControllerManager(flags = controllerManagerFlags) {
       controllerManagerFlags = [...flags];
-      return services.start('kube-controller-manager', [
+      await services.start('kube-controller-manager', [
         join(release.bin, 'kube-controller-manager'),
         ...controllerFlags(),
         `--service-account-private-key-file=${tokenKey}`,
@@ -91,19 +94,27 @@ export async function createControlPlane({ folder, plan, ca, services }: Site): 
         // By default it makes this folder under the machine's /usr.
         `--flex-volume-plugin-dir=${file('volume-plugins')}`,
         ...flags,
+        '--bind-address=127.0.0.1',
+        `--secure-port=${CONTROLLER_MANAGER_PORT}`,
+        `--tls-cert-file=${serving.cert}`,
+        `--tls-private-key-file=${serving.key}`,
       ]);
+      await listens(site, 'kube-controller-manager', CONTROLLER_MANAGER_PORT);
     },
-    startScheduler: () => services.start('kube-scheduler', [join(release.bin, 'kube-scheduler'), ...controllerFlags()]),
+    startScheduler: () =>
+      services.start('kube-scheduler', [join(release.bin, 'kube-scheduler'), ...controllerFlags(), '--secure-port=0']),
   };
 }
 
-/** An API server that finds etcd's port closed backs off for a second. If etcd never listens, the caller sees why. */
-async function etcdListens(): Promise<void> {
-  for (let tries = 0; tries < 100; tries++) {
-    const socket = connect(ETCD_PORT, '127.0.0.1');
+/** A program opens its port only after it has accepted its flags. */
+async function listens({ folder, services }: Site, name: string, port: number): Promise<void> {
+  const deadline = systemClock.now() + PATIENCE_MS;
+  while (!services.failing().includes(name) && systemClock.now() < deadline) {
+    const socket = connect(port, '127.0.0.1');
     const open = await once(socket, 'connect').then(Boolean, () => false);
     socket.destroy();
     if (open) return;
-    await systemClock.sleep(20);
+    await systemClock.sleep(25);
   }
+  throw new Error(`the lab's ${name} does not start\n${await logTail(folder, name)}`);
 }

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { statSync } from 'node:fs';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { messageOf } from '../../base/errors.ts';
@@ -77,6 +78,9 @@ export async function runHub(folder: LabFolder): Promise<void> {
     createServer((socket) => serve(socket, perform)),
     folder.controlSocket,
   );
+  // Once its folder is deleted, nobody could ask this lab to stop.
+  const { ino } = statSync(folder.controlSocket);
+  setInterval(() => statSync(folder.controlSocket, { throwIfNoEntry: false })?.ino === ino || endLab(), 1000);
   process.send?.('listening');
 }
 

@@ -3,6 +3,7 @@ import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { systemClock } from '../../base/clock.ts';
 import { logTail } from '../lab-folder.ts';
+import { PATIENCE_MS } from '../protocol.ts';
 import { type Argv, run } from '../subprocess.ts';
 import { HUB_ADDRESS, ip, plugIn, unplug } from './network.ts';
 import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
@@ -82,8 +83,9 @@ export async function powerOnNamespaces(site: Site, bay: Bay): Promise<Machine> 
     join(folder.logs, `${name}.log`),
   );
   const appears = async (file: string, log: string): Promise<void> => {
+    const deadline = systemClock.now() + PATIENCE_MS;
     while (!existsSync(`/proc/${init.child.pid}/root${file}`)) {
-      if (init.child.exitCode !== null || init.child.signalCode !== null || services.failing().includes(log)) {
+      if (!init.isRunning() || services.failing().includes(log) || systemClock.now() > deadline) {
         throw new Error(`${name} did not boot\n${await logTail(folder, log)}`);
       }
       await systemClock.sleep(20);

@@ -25,6 +25,7 @@ interface Service {
 export interface Process {
   child: ChildProcess;
   exited: Promise<void>;
+  isRunning(): boolean;
   kill(): Promise<void>;
 }
 
@@ -83,7 +84,7 @@ export function startProcess([program, ...args]: Argv, logFile: string): Process
       await Promise.race([exited, systemClock.sleep(50)]);
     }
   }
-  return { child, exited, kill };
+  return { child, exited, isRunning: () => running, kill };
 }
 
 export function childOf(parent: ChildProcess): number | undefined {

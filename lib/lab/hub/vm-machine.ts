@@ -4,13 +4,13 @@ import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { logTail } from '../lab-folder.ts';
+import { PATIENCE_MS } from '../protocol.ts';
 import { type Argv, shellQuote } from '../subprocess.ts';
 import { HUB_ADDRESS, ip, plugIn, unplug } from './network.ts';
 import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
 import { startProcess } from './services.ts';
 import type { Bay, Machine, Site } from './site.ts';
 
-const COMMAND_TIMEOUT_MS = 240_000;
 const LOGS = '/run/logs';
 
 /** A machine with a kernel of its own, and so with NFS and cgroups. It is emulated, which needs nothing of the host. */
@@ -25,8 +25,8 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
   await once(serial.listen(0, '127.0.0.1'), 'listening');
   const command = qemuCommand(site, bay, files, (serial.address() as AddressInfo).port);
   const qemu = startProcess(command, join(site.folder.logs, `${name}.log`));
-  const answers = once(serial, 'connection').then(([socket]: Socket[]) => {
-    if (!socket) throw new Error('a connection came with no socket');
+  const answers = once(serial, 'connection').then((event) => {
+    const [socket] = event as [Socket];
     const lines = createInterface(socket.on('error', () => undefined)).on('error', () => undefined);
     return { socket, lines: lines[Symbol.asyncIterator]() };
   });
@@ -44,7 +44,7 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
       return (await lines.next()).value;
     });
     // After a lost answer, every later one would be taken for the wrong command's.
-    const timer = setTimeout(() => void qemu.kill(), COMMAND_TIMEOUT_MS);
+    const timer = setTimeout(() => void qemu.kill(), PATIENCE_MS);
     const status = await Promise.race([answer, qemu.exited]).finally(() => clearTimeout(timer));
     if (status !== '0') throw new Error(`${name} could not ${what}\n${await logTail(site.folder, name)}`);
   }
