@@ -43,12 +43,14 @@ const tagsSchema = z
   )
   .refine((tags) => Object.keys(tags).length <= 45, 'must be at most 45');
 
+const stackName = like(
+  /^(?=.{1,32}$)(?!aws)[a-z][a-z0-9]*(-[a-z0-9]+)*$/,
+  'up to 32 lower-case letters, digits and single hyphens, beginning with a letter and not with "aws"',
+);
+
 const stackSchema = z.strictObject({
   /** Begins the name of every resource. Roles are named after it, so it is unique in an account. */
-  name: like(
-    /^(?=.{1,32}$)(?!aws)[a-z][a-z0-9]*(-[a-z0-9]+)*$/,
-    'up to 32 lower-case letters, digits and single hyphens, beginning with a letter and not with "aws"',
-  ).default('seatrial'),
+  name: stackName.default('seatrial'),
   /** By default, the one that AWS_REGION or the AWS profile names. */
   region: like(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'a region, such as eu-west-1').optional(),
   /** The clusters that this stack tries. By default, all. */
@@ -79,6 +81,8 @@ const stackSchema = z.strictObject({
     .strictObject({
       runDays: z.int().min(7, 'must be at least 7').default(180),
       oldVersionDays: z.int().min(1, 'must be at least 1').default(14),
+      /** The stacks that share this one's bucket: only its owner can make their runs expire. */
+      alsoFor: z.array(stackName).default([]),
       logDays: z
         .int()
         .refine((days) => LOG_DAYS.includes(days), `must be one of ${LOG_DAYS.join(', ')}`)

@@ -9,7 +9,8 @@ export interface Definition {
   States: States;
 }
 
-const pascalCase = (name: string): string => name.replace(/(?:^|-)(\w)/g, (_, letter: string) => letter.toUpperCase());
+export const pascalCase = (name: string): string =>
+  name.replace(/(?:^|-)(\w)/g, (_, letter: string) => letter.toUpperCase());
 
 // Definitions hold placeholders. CloudFormation substitutes ARNs for them; the local runner looks them up as they are.
 export const functionPlaceholder = (name: FunctionName): string => `\${${pascalCase(name)}Function}`;

@@ -1,0 +1,5 @@
+import { removeNodeTasks } from '../lib/tasks/step-tasks.ts';
+import { handlerFor } from './runtime/handler.ts';
+import { CLUSTER_REACH } from './runtime/reach.ts';
+
+export const handler = handlerFor(removeNodeTasks, CLUSTER_REACH);

@@ -1,0 +1,40 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import * as z from 'zod';
+import { systemClock } from '../../lib/base/clock.ts';
+import { MINUTE } from '../../lib/base/duration.ts';
+import { configSchema } from '../../lib/config/config.ts';
+import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
+import { openStore } from '../../lib/store/open-store.ts';
+import type { Dependencies } from '../../lib/tasks/task.ts';
+import { logProgress } from './logging.ts';
+
+/** A third of a function's time limit, so that a step has ample time left to save its timeline. */
+const SLICE_MS = 5 * MINUTE;
+
+const environmentSchema = z.object({ LAMBDA_TASK_ROOT: z.string(), SEATRIAL_STORE: z.string().startsWith('s3://') });
+
+/** What a function has of clusters. */
+export type Reach = Pick<Dependencies, 'connect' | 'providers'>;
+
+function outOfReach(): never {
+  throw new Error('this function has no access to clusters');
+}
+
+export const NO_REACH: Reach = { connect: async () => outOfReach(), providers: outOfReach };
+
+export async function loadDependencies(reach: Reach): Promise<Dependencies> {
+  const { LAMBDA_TASK_ROOT, SEATRIAL_STORE } = environmentSchema.parse(process.env);
+  // The configuration travels in the package: a function's environment holds only 4 KB.
+  const config = configSchema.parse(JSON.parse(await readFile(join(LAMBDA_TASK_ROOT, 'config.json'), 'utf8')));
+  return {
+    ...reach,
+    catalogue: builtInScenarios,
+    config,
+    store: await openStore(SEATRIAL_STORE),
+    clock: systemClock,
+    origin: 'aws',
+    progress: logProgress,
+    sliceMs: SLICE_MS,
+  };
+}

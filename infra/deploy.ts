@@ -1,0 +1,60 @@
+import { existsSync } from 'node:fs';
+import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
+import { callAws, PATIENCE } from '../lib/aws/calls.ts';
+import { messageOf, UsageError } from '../lib/base/errors.ts';
+import { DEFAULT_CONFIG_FILE, loadConfig } from '../lib/config/load-config.ts';
+import { builtInScenarios as catalogue } from '../lib/scenarios/catalogue.ts';
+import { osls } from './osls.ts';
+import { PACKAGE_FOLDER, packageStack } from './package-stack.ts';
+import { review, script, typed } from './script.ts';
+import { WATCHING_OUTPUT, watchingSince } from './stack/watching.ts';
+
+/** Undefined if there is no such stack. */
+async function outputsOf(client: CloudFormationClient, StackName: string): Promise<Record<string, string> | undefined> {
+  const call = {
+    what: `look for the stack ${StackName}`,
+    denied: 'Deploy as an identity that may use CloudFormation.',
+  };
+  const answer = await callAws(call, () =>
+    client.send(new DescribeStacksCommand({ StackName })).catch((error: unknown) => {
+      if (!messageOf(error).includes('does not exist')) throw error;
+    }),
+  );
+  const stack = answer?.Stacks?.[0];
+  return (
+    stack && Object.fromEntries((stack.Outputs ?? []).map(({ OutputKey, OutputValue }) => [OutputKey, OutputValue]))
+  );
+}
+
+await script('deploy', 'Checks the configuration, builds the stack and deploys it.', async (options) => {
+  const file = options.config ?? typed(DEFAULT_CONFIG_FILE);
+  if (options.config === undefined && !existsSync(file)) {
+    throw new UsageError(`there is no ${DEFAULT_CONFIG_FILE} to deploy. Write one with: npx seatrial init`);
+  }
+  const now = Date.now();
+  const written = await loadConfig(file, catalogue);
+  const { name } = written.stack;
+  const client = new CloudFormationClient({ ...PATIENCE, region: written.stack.region });
+  const region = await client.config.region().catch(() => undefined);
+  const config = review(written, file, region, now);
+  if (!region)
+    throw new UsageError(`${file}: stack.region: is missing, and neither AWS_REGION nor the profile has one`);
+
+  const before = await outputsOf(client, name);
+  // A first deployment that failed leaves a stack with osls's bucket alone.
+  const others = Object.keys(before ?? {}).filter((key) => key !== 'ServerlessDeploymentBucketName');
+  if (others.length > 0 && !others.includes(WATCHING_OUTPUT)) {
+    throw new UsageError(
+      `${file}: stack.name: ${region} has a stack ${name} that is not Seatrial's. Choose another name`,
+    );
+  }
+  const blueprint = { config, catalogue, watchingSince: watchingSince(config, before?.[WATCHING_OUTPUT], now) };
+  await packageStack(blueprint, region, options.out);
+  await osls(options.out, 'deploy', '--package', PACKAGE_FOLDER);
+
+  const { AccessRoleArn, StoreLocation } = (await outputsOf(client, name)) ?? {};
+  console.log(
+    `Deployed ${name} in ${region}.\n  Role for EKS access entries: ${AccessRoleArn}\n  Results: ${StoreLocation}`,
+  );
+  console.log('Try it with: npx seatrial invoke');
+});

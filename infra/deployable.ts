@@ -1,0 +1,89 @@
+import { UsageError } from '../lib/base/errors.ts';
+import { unknownChoice } from '../lib/base/wording.ts';
+import type { ClusterConfig, Config } from '../lib/config/config.ts';
+import { type Problem, pathText } from '../lib/config/problems.ts';
+import { undeployableHooks } from '../lib/config/providers-config.ts';
+import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
+import { hoursUntilMissing } from './stack/missing-runs.ts';
+
+/* One file serves the command line and the deployment, and the command line can do more than a function can. */
+
+const quoted = (word: string): string => (/^[\w./:@=+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+
+const isReachable = ({ eks, kubeconfig }: ClusterConfig): boolean => Boolean(eks ?? kubeconfig?.secret);
+
+function unreachable({ name, kubeconfig = {} }: ClusterConfig): Problem {
+  const secret = `seatrial/${name.replace(/[^\w+=.@-]/g, '-')}`;
+  const choice = Object.entries({ kubeconfig: kubeconfig.path, context: kubeconfig.context })
+    .flatMap(([option, value]) => (value ? [` --${option} ${quoted(value)}`] : []))
+    .join('');
+  const message = [
+    `a Lambda function cannot read the kubeconfig file of ${name}. For EKS, give eks: { name, region }. Otherwise store it:`,
+    `    kubectl config view --minify --flatten${choice} | aws secretsmanager create-secret --name ${secret} --secret-string file:///dev/stdin`,
+    `  and write kubeconfig: { secret: ${secret} }`,
+  ];
+  return { path: kubeconfig.path ? ['kubeconfig', 'path'] : [], message: message.join('\n') };
+}
+
+function clusterProblems(cluster: ClusterConfig): Problem[] {
+  return [...(isReachable(cluster) ? [] : [unreachable(cluster)]), ...undeployableHooks(cluster)];
+}
+
+const isChosen = ({ stack }: Config, { name }: ClusterConfig): boolean => stack.clusters?.includes(name) ?? true;
+
+function stackProblems({ stack, schedule, clusters }: Config, region: string | undefined, now: number): Problem[] {
+  const names = clusters.map(({ name }) => name);
+  const problems = (stack.clusters ?? []).flatMap((name, index): Problem[] =>
+    names.includes(name)
+      ? []
+      : [{ path: ['stack', 'clusters', index], message: unknownChoice('cluster', name, names) }],
+  );
+  for (const key of ['kmsKeyArn', 'topicArn'] as const) {
+    const its = stack[key]?.split(':')[3];
+    if (region && its && its !== region) {
+      problems.push({ path: ['stack', key], message: `is in ${its}, and must be in the stack's region, ${region}` });
+    }
+  }
+  if (schedule !== undefined && longestGapMs(parseSchedule(schedule), now) === undefined) {
+    problems.push({ path: ['schedule'], message: 'names no day that is still to come' });
+  }
+  return problems;
+}
+
+/** The configuration as the functions get it. Throws a UsageError with every obstacle and its remedy. */
+export function deployable(config: Config, context: { file: string; region: string | undefined; now: number }): Config {
+  const clusters = config.clusters.filter((cluster) => isChosen(config, cluster));
+  const ofClusters = clusters.flatMap((cluster) =>
+    clusterProblems(cluster).map(({ path, message }) => ({
+      path: ['clusters', config.clusters.indexOf(cluster), ...path],
+      message,
+    })),
+  );
+  const lines = [...stackProblems(config, context.region, context.now), ...ofClusters].map(
+    ({ path, message }) => `${context.file}: ${pathText(path)}: ${message}`,
+  );
+  if (lines.length === 0) return { ...config, clusters, store: undefined };
+  const ready = clusters.filter((cluster) => clusterProblems(cluster).length === 0).map(({ name }) => name);
+  if (ofClusters.length > 0 && ready.length > 0) {
+    lines.push(
+      `Or deploy the other clusters and keep the rest for the command line: stack: { clusters: ${JSON.stringify(ready)} }`,
+    );
+  }
+  throw new UsageError(lines.join('\n'));
+}
+
+/** What the stack will not do that its owner may expect. */
+export function cautions(config: Config, now: number): string[] {
+  const { stack, schedule, alerts, clusters } = config;
+  const leftOut = clusters.filter((cluster) => !isChosen(config, cluster)).map(({ name }) => name);
+  const isUnwatched = schedule !== undefined && hoursUntilMissing(config, now) === undefined;
+  return [
+    leftOut.length > 0 && `Not in stack.clusters, so not tried by this stack: ${leftOut.join(', ')}.`,
+    schedule === undefined && 'There is no schedule: runs start only by hand.',
+    isUnwatched &&
+      'There is no alarm for a missing run: CloudWatch looks back 7 days, and this schedule waits that long. Run more often, and give rare scenarios their own cadence.',
+    alerts.email.length === 0 &&
+      !stack.topicArn &&
+      'Alarms go to the SNS topic alone, and nobody is subscribed to it: give alerts.email, or subscribe by hand.',
+  ].filter((caution) => caution !== false);
+}

@@ -1,0 +1,47 @@
+import { resolve } from 'node:path';
+import { Command } from 'commander';
+import { messageOf, Trouble, UsageError } from '../lib/base/errors.ts';
+import type { Config } from '../lib/config/config.ts';
+import { DEFAULT_CONFIG_FILE } from '../lib/config/load-config.ts';
+import { cautions, deployable } from './deployable.ts';
+import { ROOT } from './osls.ts';
+
+/* What `npm run package` and `npm run deploy` have in common. */
+
+export interface ScriptOptions {
+  /** Undefined unless one was named. */
+  config: string | undefined;
+  out: string;
+}
+
+/** npm runs a script in the project's root; a path is meant from where the command was typed. */
+export const typed = (path: string): string => resolve(process.env.INIT_CWD ?? '.', path);
+
+/** Says what the stack will not do, and returns the configuration that it gets. */
+export function review(config: Config, file: string, region: string | undefined, now: number): Config {
+  const chosen = deployable(config, { file, region, now });
+  for (const caution of cautions(config, now)) console.error(`Note: ${caution}`);
+  return chosen;
+}
+
+export async function script(
+  name: string,
+  description: string,
+  work: (options: ScriptOptions) => Promise<void>,
+): Promise<void> {
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  const { config, out } = new Command(`npm run ${name} --`)
+    .description(description)
+    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE})`, typed)
+    .option('--out <folder>', "where .build and .serverless go (default: the project's root)", typed)
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
+    .parse()
+    .opts<Partial<ScriptOptions>>();
+  try {
+    await work({ config, out: out ?? ROOT });
+  } catch (error) {
+    const remedy = error instanceof Trouble && error.remedy ? `\n${error.remedy}` : '';
+    console.error(`seatrial: ${messageOf(error)}${remedy}`);
+    process.exitCode = error instanceof UsageError ? 2 : 1;
+  }
+}

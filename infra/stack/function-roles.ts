@@ -1,0 +1,141 @@
+import { alertSecrets } from '../../lib/alerts/alerts-config.ts';
+import type { Config } from '../../lib/config/config.ts';
+import { type ProviderFunction, providerRights } from '../../lib/providers/aws-rights.ts';
+import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
+import { allow, deny, role, type Statement, trustLambda } from './iam.ts';
+import { bucketArn, storeArn } from './storage.ts';
+import { arn, arnOf, filled, nameIn, pseudo, type Resources, roleId } from './template.ts';
+import { topicArn } from './topic.ts';
+import { deadLetterArn, QUEUED_FUNCTIONS } from './triggers.ts';
+
+export const DEPLOYED_FUNCTIONS = [...FUNCTION_NAMES] as const;
+export type DeployedFunction = (typeof DEPLOYED_FUNCTIONS)[number];
+
+interface Duties {
+  reachesClusters?: true;
+  announces?: true;
+  provides?: ProviderFunction;
+}
+
+const DUTIES: Record<DeployedFunction, Duties> = {
+  control: {},
+  step: { reachesClusters: true, provides: 'step' },
+  'remove-node': { reachesClusters: true, provides: 'remove-node' },
+  upgrade: { reachesClusters: true, provides: 'upgrade' },
+  conclude: { announces: true },
+};
+
+export const ACCESS_ROLE = 'AccessRole';
+const accessRoleName = (config: Config): string => nameIn(config, 'cluster-access');
+
+const NETWORK_INTERFACE_ACTIONS = [
+  'ec2:CreateNetworkInterface',
+  'ec2:DescribeNetworkInterfaces',
+  'ec2:DescribeSubnets',
+  'ec2:DeleteNetworkInterface',
+  'ec2:AssignPrivateIpAddresses',
+  'ec2:UnassignPrivateIpAddresses',
+];
+
+/** The stack's key, and only as that service uses it for us. */
+function keyRights({ stack }: Config, service: string, actions: string[]): Statement[] {
+  const through = { StringLike: { 'kms:ViaService': `${service}.*` } };
+  return stack.kmsKeyArn ? [allow(actions, [stack.kmsKeyArn], through)] : [];
+}
+
+function secretRights(config: Config, ids: string[]): Statement[] {
+  if (ids.length === 0) return [];
+  // Secrets Manager adds six characters to a name. An ARN may be given with them or without.
+  const arns = ids.flatMap((id) =>
+    id.startsWith('arn:') ? [id, `${id}-??????`] : [arn('secretsmanager', `secret:${id}-??????`)],
+  );
+  return [allow(['secretsmanager:GetSecretValue'], arns), ...keyRights(config, 'secretsmanager', ['kms:Decrypt'])];
+}
+
+function runtimeRights(config: Config, name: DeployedFunction): Statement[] {
+  const own = nameIn(config, name);
+  const rights = [
+    allow(['logs:CreateLogStream', 'logs:PutLogEvents'], [arn('logs', `log-group:/aws/lambda/${own}:*`)]),
+  ];
+  if (QUEUED_FUNCTIONS.includes(name)) rights.push(allow(['sqs:SendMessage'], [deadLetterArn]));
+  if (!config.stack.vpc) return rights;
+  // Lambda needs these to attach the function. Only calls from the function's own code carry this key.
+  const fromCode = { ArnEquals: { 'lambda:SourceFunctionArn': arn('lambda', `function:${own}`) } };
+  return [...rights, allow(NETWORK_INTERFACE_ACTIONS, ['*']), deny(NETWORK_INTERFACE_ACTIONS, ['*'], fromCode)];
+}
+
+function storeRights(config: Config, { announces }: Duties): Statement[] {
+  const records = announces ? [] : [storeArn(config, 'history/'), storeArn(config, 'alerts/')];
+  return [
+    allow(['s3:GetObject', 's3:PutObject'], [storeArn(config)]),
+    deny(['s3:PutObject'], records),
+    // Without it, S3 answers "denied" for a key that is only missing.
+    allow(['s3:ListBucket'], [bucketArn(config)]),
+    ...keyRights(config, 's3', ['kms:Decrypt', 'kms:GenerateDataKey']),
+  ];
+}
+
+function reachRights(config: Config): Statement[] {
+  const secrets = config.clusters.flatMap(({ kubeconfig }) => kubeconfig?.secret ?? []);
+  // By name, since that role's trust policy refers to this one.
+  const access = config.clusters.some(({ eks }) => eks) ? [arn('iam', `role/${accessRoleName(config)}`, '')] : [];
+  return [allow(['sts:AssumeRole'], access), ...secretRights(config, secrets)];
+}
+
+function alertRights(config: Config): Statement[] {
+  return [
+    allow(['sns:Publish'], [topicArn(config)]),
+    ...keyRights(config, 'sns', ['kms:Decrypt', 'kms:GenerateDataKey*']),
+    ...secretRights(config, alertSecrets(config.alerts)),
+  ];
+}
+
+function machineRights({ clusters }: Config, name: ProviderFunction): Statement[] {
+  const account = { partition: pseudo('Partition'), id: pseudo('AccountId') };
+  return clusters
+    .flatMap((cluster) => providerRights(cluster, account)[name])
+    .map(({ actions, resources, condition }) => allow(actions, resources.map(filled), condition));
+}
+
+function rightsOf(config: Config, name: DeployedFunction): Statement[] {
+  const duties = DUTIES[name];
+  return [
+    ...runtimeRights(config, name),
+    ...storeRights(config, duties),
+    ...(duties.reachesClusters ? reachRights(config) : []),
+    ...(duties.announces ? alertRights(config) : []),
+    ...(duties.provides ? machineRights(config, duties.provides) : []),
+  ];
+}
+
+/** The one identity that EKS clusters see. An access entry breaks if its role is made anew, so the name is fixed. */
+function accessRole(config: Config): Resources {
+  const users = DEPLOYED_FUNCTIONS.filter((name) => DUTIES[name].reachesClusters);
+  const statements = config.clusters.flatMap(({ eks }) => {
+    if (!eks) return [];
+    if (eks.roleArn) return [allow(['sts:AssumeRole'], [eks.roleArn])];
+    return [allow(['eks:DescribeCluster'], [arn('eks', `cluster/${eks.name}`, eks.region)])];
+  });
+  return {
+    [ACCESS_ROLE]: role(config, {
+      name: accessRoleName(config),
+      description: 'Who Seatrial is in EKS clusters',
+      trust: { Principal: { AWS: users.map((name) => arnOf(roleId(name))) } },
+      statements,
+    }),
+  };
+}
+
+export function functionRoles(config: Config): Resources {
+  const roles = DEPLOYED_FUNCTIONS.map((name) => [
+    roleId(name),
+    role(config, {
+      // Another account's trust policy names it.
+      name: nameIn(config, name),
+      description: `Seatrial's ${name} function`,
+      trust: trustLambda,
+      statements: rightsOf(config, name),
+    }),
+  ]);
+  return { ...Object.fromEntries(roles), ...accessRole(config) };
+}

@@ -1,0 +1,79 @@
+import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
+import { digest } from '../../lib/base/digest.ts';
+import { MINUTE } from '../../lib/base/duration.ts';
+import type { Config } from '../../lib/config/config.ts';
+import { longestGapMs, parseSchedule } from '../../lib/config/schedule.ts';
+import { type Blueprint, nameIn, type Resource, type Resources } from './template.ts';
+import { topicArn } from './topic.ts';
+
+const HOUR_MS = 60 * MINUTE;
+/** For a run that takes longer than the one before it, and for the hour that daylight saving adds. */
+const GRACE_HOURS = 4;
+/** CloudWatch looks back no further. */
+const MOST_HOURS = 7 * 24;
+const MOST_ALARMS_IN_A_RULE = 100;
+
+export const dimensionsOf = (named: Record<string, unknown>): object[] =>
+  Object.entries(named).map(([Name, Value]) => ({ Name, Value }));
+
+/** After how many hours with no finished run one is missing. Undefined where no alarm can tell. */
+export function hoursUntilMissing({ schedule }: Config, now: number): number | undefined {
+  const gap = schedule === undefined ? undefined : longestGapMs(parseSchedule(schedule), now);
+  const hours = Math.ceil((gap ?? Number.POSITIVE_INFINITY) / HOUR_MS) + GRACE_HOURS;
+  return hours <= MOST_HOURS ? hours : undefined;
+}
+
+/** An alarm's name is ASCII; a cluster's can be anything. */
+function alarmName(config: Config, cluster: string): string {
+  const plain = cluster.replace(/[^\w.-]/g, '_').slice(-60);
+  return nameIn(config, `no-run-on-${plain}${plain === cluster ? '' : `-${digest([cluster], 6)}`}`);
+}
+
+function clusterAlarm({ config, watchingSince }: Blueprint, cluster: string, hours: number): Resource {
+  const Metric = {
+    Namespace: METRIC_NAMESPACE,
+    MetricName: METRICS.runsFinished.name,
+    Dimensions: dimensionsOf(metricDimensions(config.stack.name, cluster)),
+  };
+  // FILL, since older data points would stand in for missing ones and delay the alarm. The hours before the schedule
+  // began count as fine, or every new stack and cluster would start with an alarm.
+  const Expression = `FILL(finished, 0) + IF(EPOCH(finished) <= ${Math.floor(watchingSince / 1000)}, 1, 0)`;
+  return {
+    Type: 'AWS::CloudWatch::Alarm',
+    Properties: {
+      AlarmName: alarmName(config, cluster),
+      AlarmDescription: `No run has finished on this cluster for ${hours} hours.`,
+      Metrics: [
+        { Id: 'finished', ReturnData: false, MetricStat: { Metric, Period: 3600, Stat: 'Sum' } },
+        { Id: 'runs', ReturnData: true, Expression },
+      ],
+      ComparisonOperator: 'LessThanThreshold',
+      Threshold: 1,
+      EvaluationPeriods: hours,
+      TreatMissingData: 'breaching',
+    },
+  };
+}
+
+/** An alarm for each cluster shows which. They all go missing together, so only their composite notifies. */
+export function missingRunAlarms(blueprint: Blueprint): Resources {
+  const { config, watchingSince } = blueprint;
+  const hours = hoursUntilMissing(config, watchingSince);
+  if (hours === undefined) return {};
+  const ids = config.clusters.map(({ name }) => ({ name, id: `NoRunOn${digest([name])}Alarm` }));
+  const alarms: Resources = Object.fromEntries(ids.map(({ name, id }) => [id, clusterAlarm(blueprint, name, hours)]));
+  for (let part = 0; part * MOST_ALARMS_IN_A_RULE < ids.length; part++) {
+    const members = ids.slice(part * MOST_ALARMS_IN_A_RULE, (part + 1) * MOST_ALARMS_IN_A_RULE);
+    const suffix = part === 0 ? '' : String(part + 1);
+    alarms[`RunMissing${suffix}Alarm`] = {
+      Type: 'AWS::CloudWatch::CompositeAlarm',
+      Properties: {
+        AlarmName: nameIn(config, `run-missing${suffix}`),
+        AlarmDescription: `A cluster has had no finished run for ${hours} hours, though one was due. Check the schedule ${nameIn(config, 'run')} and the executions of ${nameIn(config, 'fleet')}.`,
+        AlarmRule: { 'Fn::Sub': members.map(({ id }) => `ALARM("\${${id}}")`).join(' OR ') },
+        AlarmActions: [topicArn(config)],
+      },
+    };
+  }
+  return alarms;
+}

@@ -1,0 +1,78 @@
+# Seatrial's stack. Use it through `npm run package` and `npm run deploy`, and set it up in seatrial.yaml, not here:
+# they check that file, bundle the functions and write .build/stack.json from infra/stack. See docs/deploying.md.
+service: seatrial
+configValidationMode: error
+
+custom:
+  built: ${file(.build/stack.json)}
+
+provider:
+  name: aws
+  runtime: nodejs24.x
+  architecture: arm64
+  stage: main
+  stackName: ${self:custom.built.name}
+  region: ${self:custom.built.region}
+  memorySize: ${self:custom.built.memoryMb}
+  logRetentionInDays: ${self:custom.built.logDays}
+  stackTags: ${self:custom.built.tags}
+  tags: ${self:custom.built.tags}
+  vpc: ${self:custom.built.vpc, null}
+  versionFunctions: false
+  deploymentBucket:
+    blockPublicAccess: true
+  environment:
+    SEATRIAL_STACK: ${self:custom.built.name}
+    SEATRIAL_STORE: ${self:custom.built.store}
+
+package:
+  individually: true
+
+functions:
+  control:
+    description: Plans runs, judges timelines and stores results. Reaches no cluster
+    name: ${self:provider.stackName}-control
+    handler: control.handler
+    package: { artifact: .build/control.zip }
+    role: ControlRole
+    timeout: 300
+
+  step:
+    description: Runs the steps of scenarios, collects evidence and cleans up
+    name: ${self:provider.stackName}-step
+    handler: step.handler
+    package: { artifact: .build/step.zip }
+    role: StepRole
+    timeout: 900
+    environment: &reachesClusters
+      SEATRIAL_ACCESS_ROLE_ARN: !GetAtt AccessRole.Arn
+
+  remove-node:
+    description: Runs the steps that remove a node. The only function that may end an instance
+    name: ${self:provider.stackName}-remove-node
+    handler: remove-node.handler
+    package: { artifact: .build/remove-node.zip }
+    role: RemoveNodeRole
+    timeout: 900
+    environment: *reachesClusters
+
+  upgrade:
+    description: Runs the steps that start or follow an upgrade
+    name: ${self:provider.stackName}-upgrade
+    handler: upgrade.handler
+    package: { artifact: .build/upgrade.zip }
+    role: UpgradeRole
+    timeout: 900
+    environment: *reachesClusters
+
+  conclude:
+    description: Compares a run with history, sends alerts and emits metrics. Reaches no cluster
+    name: ${self:provider.stackName}-conclude
+    handler: conclude.handler
+    package: { artifact: .build/conclude.zip }
+    role: ConcludeRole
+    timeout: 900
+    environment:
+      SEATRIAL_TOPIC_ARN: ${self:custom.built.topicArn}
+
+resources: ${self:custom.built.resources}
