@@ -6,7 +6,21 @@ import { liftCordons, removeNamespace, type Undo } from './undo.ts';
 
 export const CLEAN_UP = 'Clean up';
 
-/** Undoes all that a trial did to its cluster, and returns what it could not. One failure does not stop the rest. */
+/** Undoes what a run did to a cluster, and returns what it could not. One failure does not stop the rest. */
+export async function undoAll(undo: Undo, { cordons, lock }: { cordons: boolean; lock: boolean }): Promise<string[]> {
+  const { cluster, namespace } = undo;
+  const leftovers: string[] = [];
+  const attempt = (what: string, undoing: Promise<void>): Promise<unknown> =>
+    undoing.catch((error: unknown) => {
+      const why = messageOf(error);
+      leftovers.push(why.startsWith(what) ? why : `${what} may remain: ${why}`);
+    });
+  if (cordons) await attempt('a cordon', liftCordons(undo));
+  await attempt(`namespace ${namespace}`, removeNamespace(undo));
+  if (lock) await attempt('the disruption lock', releaseLock(cluster, namespace));
+  return leftovers;
+}
+
 export async function cleanUp(trial: Trial, timeoutMs: number): Promise<string[]> {
   const { id, store, clock, scenario } = trial;
   // With no checkpoint to say how far the trial got, everything is tried.
@@ -14,18 +28,9 @@ export async function cleanUp(trial: Trial, timeoutMs: number): Promise<string[]
   if (checkpoint && !checkpoint.touched && !checkpoint.lock) return [];
   trial.progress({ id, type: 'step', step: CLEAN_UP });
 
-  const namespace = namespaceOf(id);
-  const undo: Undo = { cluster: await trial.connect(), clock, namespace, timeoutMs };
-  const leftovers = [...(checkpoint?.leftovers ?? [])];
-  const attempt = (what: string, undoing: Promise<void>): Promise<unknown> =>
-    undoing.catch((error: unknown) => {
-      const why = messageOf(error);
-      leftovers.push(why.startsWith(what) ? why : `${what} may remain: ${why}`);
-    });
-
-  const mayCordon = scenario.needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node');
-  if (mayCordon) await attempt('a cordon', liftCordons(undo));
-  await attempt(`namespace ${namespace}`, removeNamespace(undo));
-  if (!checkpoint || checkpoint.lock) await attempt('the disruption lock', releaseLock(undo.cluster, namespace));
-  return leftovers;
+  const undo: Undo = { cluster: await trial.connect(), clock, namespace: namespaceOf(id), timeoutMs };
+  const cordons =
+    scenario.needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
+  const leftovers = await undoAll(undo, { cordons, lock: !checkpoint || checkpoint.lock !== undefined });
+  return [...(checkpoint?.leftovers ?? []), ...leftovers];
 }

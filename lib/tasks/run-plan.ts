@@ -3,7 +3,7 @@ import { digest } from '../base/digest.ts';
 import { UsageError } from '../base/errors.ts';
 import { paramsSchema } from '../config/config.ts';
 import { runIdSchema, runKey } from '../engine/trial.ts';
-import { createDocument, readDocument } from '../store/documents.ts';
+import { createDocument, readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import type { Selection } from './select.ts';
 
@@ -28,6 +28,17 @@ export type RunPlan = z.infer<typeof planSchema>;
 
 const planKey = (runId: string): string => `${runKey(runId)}/plan.json`;
 
+/** One key for each run that a sweep has not yet seen concluded, so that finding dead runs lists no history. */
+const OPEN_RUNS = 'open-runs/';
+
+export async function openRuns(store: Store): Promise<string[]> {
+  return (await store.list(OPEN_RUNS)).map((key) => key.slice(OPEN_RUNS.length));
+}
+
+export function closeRun(store: Store, runId: string): Promise<void> {
+  return store.delete(OPEN_RUNS + runId);
+}
+
 /** Sorts by time. A retried state gets the same ID, and so does a second delivery of one schedule to one machine. */
 export function runIdOf(execution: Execution, scheduledTime?: string): string {
   const time = new Date(scheduledTime ?? execution.startTime).toISOString();
@@ -50,7 +61,9 @@ export async function claimPlan(
 ): Promise<RunPlan> {
   const runId = runIdOf(execution, scheduledTime);
   const plan = { runId, executionId: execution.id, startedAt: execution.startTime, scheduledTime, ...selection };
-  return (await createDocument(store, planKey(runId), plan)) ? plan : readPlan(store, runId);
+  const claimed = (await createDocument(store, planKey(runId), plan)) ? plan : await readPlan(store, runId);
+  if (claimed.executionId === execution.id) await writeDocument(store, OPEN_RUNS + runId, {});
+  return claimed;
 }
 
 export function plannedOn(plan: RunPlan, cluster: string): string[] {

@@ -5,6 +5,7 @@ import { concludeTasks } from '../tasks/conclude-tasks.ts';
 import { controlTasks } from '../tasks/control-tasks.ts';
 import { FUNCTION_NAMES, type FunctionName } from '../tasks/function-names.ts';
 import { runResultKey, type Standing } from '../tasks/results.ts';
+import { closeRun } from '../tasks/run-plan.ts';
 import { removeNodeTasks, stepTasks, upgradeTasks } from '../tasks/step-tasks.ts';
 import type { Dependencies, Task } from '../tasks/task.ts';
 import { localWorkflows } from './local/local-workflows.ts';
@@ -65,6 +66,7 @@ export async function runLocally(
   const execution = await workflows.execute(machinePlaceholder(machine), input);
   const result =
     conclusion && (await readDocument(dependencies.store, runResultKey(conclusion.runId), runResultSchema));
+  if (result) await closeRun(dependencies.store, result.runId);
   if (conclusion && result) return { result, standing: conclusion.standing, cause: conclusion.cause };
   throw execution.status === 'SUCCEEDED' ? new Trouble('the run left no result') : failureOf(execution);
 }

@@ -1,0 +1,161 @@
+import { parseDuration, SECOND } from '../base/duration.ts';
+import { messageOf } from '../base/errors.ts';
+import type { ClusterConfig } from '../config/config.ts';
+import { type Checkpoint, findCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
+import { undoAll } from '../engine/clean-up.ts';
+import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';
+import { bareResult } from '../engine/judge.ts';
+import { runStep, STEP_RETRIES } from '../engine/run-step.ts';
+import { findTraces, type Trace } from '../engine/survey.ts';
+import type { Trial } from '../engine/trial.ts';
+import { checkIdentity } from '../guards/identity.ts';
+import { markKnownIssues } from '../history/known-issues.ts';
+import { writeDocument } from '../store/documents.ts';
+import { judgementKey, readResult, resultKey } from './results.ts';
+import type { Dependencies } from './task.ts';
+import { trialOf } from './trial-of.ts';
+
+export interface SweepOptions {
+  /** Takes every run for dead. */
+  force?: boolean | undefined;
+  /** Sweeps only after this execution, which is known to have ended. */
+  execution?: string | undefined;
+  dryRun?: boolean | undefined;
+}
+
+export interface Swept {
+  namespace: string;
+  scenario: string | undefined;
+  cordons: string[];
+  /** `dead` only in a dry run. `restoring` is left for the next sweep. */
+  state: 'alive' | 'dead' | 'restoring' | 'removed' | 'stuck';
+  /** What could not be undone. */
+  leftovers: string[];
+  /** Whether a run's result tells of those leftovers. */
+  isInResult: boolean;
+}
+
+export interface ClusterSweep {
+  cluster: string;
+  runs: Swept[];
+  /** Why the cluster could not be swept. */
+  error?: string;
+}
+
+const DIED = 'the run died, and was cleaned up by a sweep';
+
+interface Known {
+  trial: Trial;
+  checkpoint: Checkpoint;
+}
+
+/** The trial behind a trace, if it was recorded in our store. What is run for it comes from our code and configuration. */
+async function recognise(
+  dependencies: Dependencies,
+  cluster: ClusterConfig,
+  { trial: id }: Trace,
+): Promise<Known | undefined> {
+  if (!id || !dependencies.catalogue.some(({ name }) => name === id.scenario)) return undefined;
+  // A cluster can be cleaned with no store.
+  const checkpoint = await findCheckpoint(dependencies.store, id).catch(() => undefined);
+  return checkpoint && { trial: trialOf(id, dependencies, cluster), checkpoint };
+}
+
+/** Runs the scenario's own undo step, which restores what the cluster alone cannot. Undefined while it needs more time. */
+async function restore({ origin }: Dependencies, { trial, checkpoint }: Known): Promise<string[] | undefined> {
+  const { store, id, scenario } = trial;
+  const undo = scenario.undo?.(checkpoint.settings.params);
+  if (!undo) return [];
+  const latest = (await findCheckpoint(store, id)) ?? checkpoint;
+  // Closed, so that the sweep adds nothing to the timeline of the dead run.
+  await writeCheckpoint(store, id, { ...latest, closed: true, leftovers: [] });
+  while ((await runStep(trial, undo.name, STEP_RETRIES)) === 'again') if (origin === 'aws') return undefined;
+  return (await findCheckpoint(store, id))?.leftovers;
+}
+
+/** A verdict that was reached stands. An unclosed timeline is not judged: what it lacks could look like a violation. */
+async function settle({ config }: Dependencies, { trial, checkpoint }: Known, leftovers: string[]): Promise<void> {
+  const { store, id, clock } = trial;
+  const { startedAt, savedAt, fingerprint } = checkpoint;
+  const stored = await readResult(store, resultKey(id));
+  const found = stored ??
+    (await readResult(store, judgementKey(id))) ?? { ...bareResult(id, DIED, startedAt), fingerprint };
+  const result = {
+    ...markKnownIssues(found, config.knownIssues, clock.now()),
+    durationMs: stored?.durationMs ?? savedAt - startedAt,
+    cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
+    leftovers,
+  };
+  await writeDocument(store, resultKey(id), result);
+}
+
+async function sweepTrace(
+  dependencies: Dependencies,
+  config: ClusterConfig,
+  trace: Trace,
+): Promise<Pick<Swept, 'state' | 'leftovers' | 'isInResult'>> {
+  const { store, clock } = dependencies;
+  const { namespace, cordons, holdsLock } = trace;
+  const known = await recognise(dependencies, config, trace);
+  if (known) await haltTrial(store, known.trial.id, 'a sweep ended the run');
+  // An invocation may still be in flight. It gets the time to notice, so that it disrupts nothing after the undo.
+  if (known && trace.alive) await clock.sleep(HALT_CHECK_MS + 2 * SECOND);
+
+  const unrestored = known
+    ? await restore(dependencies, known).catch((error: unknown) => [
+        `the disruption may not be undone: ${messageOf(error)}`,
+      ])
+    : [];
+  if (!unrestored) return { state: 'restoring', leftovers: [], isInResult: false };
+  const undo = {
+    cluster: await dependencies.connect(config),
+    clock,
+    namespace,
+    timeoutMs: parseDuration(dependencies.config.cleanupTimeout) ?? 0,
+  };
+  const leftovers = [
+    ...unrestored,
+    ...(await undoAll(undo, { cordons: cordons.length > 0 || trace.alive, lock: holdsLock || trace.alive })),
+  ];
+  if (known) await settle(dependencies, known, leftovers);
+  return { state: leftovers.length === 0 ? 'removed' : 'stuck', leftovers, isInResult: known !== undefined };
+}
+
+/** Removes what dead runs left in one cluster. Never throws: one cluster's trouble must not stop the others' sweeps. */
+export async function sweepCluster(
+  dependencies: Dependencies,
+  config: ClusterConfig,
+  options: SweepOptions,
+): Promise<ClusterSweep> {
+  const { force, execution, dryRun } = options;
+  const sweep = async (trace: Trace): Promise<Swept> => {
+    const { namespace, trial, cordons, alive } = trace;
+    const found = {
+      namespace,
+      scenario: trial?.scenario,
+      cordons: cordons.map(({ name }) => name),
+      leftovers: [],
+      isInResult: false,
+    };
+    if (alive && !force && execution === undefined) return { ...found, state: 'alive' };
+    if (dryRun) return { ...found, state: 'dead' };
+    return sweepTrace(dependencies, config, trace).then(
+      (outcome) => ({ ...found, ...outcome }),
+      (error: unknown) => ({
+        ...found,
+        state: 'stuck',
+        leftovers: [`namespace ${namespace} may remain: ${messageOf(error)}`],
+      }),
+    );
+  };
+  try {
+    const cluster = await dependencies.connect(config);
+    await checkIdentity(cluster, config);
+    const traces = (await findTraces(cluster)).filter(
+      (trace) => execution === undefined || trace.execution === execution,
+    );
+    return { cluster: config.name, runs: await Promise.all(traces.map(sweep)) };
+  } catch (error) {
+    return { cluster: config.name, runs: [], error: messageOf(error) };
+  }
+}

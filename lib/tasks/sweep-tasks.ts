@@ -1,0 +1,89 @@
+import pLimit from 'p-limit';
+import * as z from 'zod';
+import { announce } from '../alerts/announce.ts';
+import type { Outcome } from '../alerts/compose.ts';
+import { haltTrial } from '../engine/halts.ts';
+import { bareResult } from '../engine/judge.ts';
+import type { ScenarioResult } from '../engine/result.ts';
+import { trialIdSchema } from '../engine/trial.ts';
+import { recordResult } from '../history/record-result.ts';
+import { writeDocument } from '../store/documents.ts';
+import { keySegment } from '../store/keys.ts';
+import { deployedChannels } from './conclude-run.ts';
+import { redeliverAlerts } from './conclude-tasks.ts';
+import { runIdOf } from './run-plan.ts';
+import { type ClusterSweep, type SweepOptions, sweepCluster } from './sweep-cluster.ts';
+import { concludeDeadRuns } from './sweep-runs.ts';
+import { type Dependencies, dispatch, task } from './task.ts';
+
+const CLUSTERS_AT_ONCE = 25;
+/** The name under which leftovers that belong to no run of ours are in the history and in alerts. */
+const SWEEP = 'sweep';
+
+export interface Sweep {
+  clusters: ClusterSweep[];
+  /** Dead runs that were given their result. */
+  concluded: string[];
+}
+
+export async function sweep(
+  dependencies: Dependencies,
+  options: SweepOptions,
+  clusters = dependencies.config.clusters,
+): Promise<Sweep> {
+  const sweeps = await pLimit(CLUSTERS_AT_ONCE).map(clusters, (cluster) =>
+    sweepCluster(dependencies, cluster, options),
+  );
+  return { clusters: sweeps, concluded: options.dryRun ? [] : await concludeDeadRuns(dependencies, sweeps, options) };
+}
+
+const stuckKey = (cluster: string): string => `${SWEEP}/${keySegment(cluster)}.json`;
+
+/** Alerts once when leftovers that no result of ours tells of cannot be removed, and once when they have been. */
+async function reportStrays({ store, config, clock }: Dependencies, sweeps: ClusterSweep[]): Promise<void> {
+  const now = clock.now();
+  const runId = runIdOf({ id: `${SWEEP} ${now}`, machine: SWEEP, startTime: new Date(now).toISOString() });
+  const wasStuck = new Set(await store.list(`${SWEEP}/`));
+  for (const { cluster, runs, error } of sweeps) {
+    const leftovers = runs.flatMap((run) => (run.isInResult ? [] : run.leftovers));
+    const key = stuckKey(cluster);
+    if (error || (leftovers.length === 0 && !wasStuck.has(key))) continue;
+    if (leftovers.length > 0) await writeDocument(store, key, { leftovers });
+    const result: ScenarioResult = {
+      ...bareResult({ runId, cluster, scenario: SWEEP, attempt: 1 }, 'a sweep judges nothing', now),
+      ...{ verdict: 'skipped', key, leftovers },
+      cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
+    };
+    const outcome: Outcome = { result, ...(await recordResult(store, result)) };
+    const reproduce = (): string[] => ['seatrial', 'sweep', '--cluster', cluster];
+    await announce({ store, clock, runId, reproduce, outcomes: [outcome], channels: deployedChannels(config) });
+    if (leftovers.length === 0) await store.delete(key);
+  }
+}
+
+/** EventBridge gives an execution's input as JSON text. */
+const inputSchema = z.preprocess(
+  (input) => (typeof input === 'string' ? JSON.parse(input) : input),
+  z.object({ trial: trialIdSchema.optional(), cluster: z.string().optional() }).catch({}),
+);
+
+const executionEnded = task(
+  z.object({ executionArn: z.string(), input: inputSchema }),
+  async ({ executionArn, input }, dependencies) => {
+    // Before its namespace exists, only this stops an invocation that is still in flight.
+    if (input.trial) await haltTrial(dependencies.store, input.trial, 'its execution was stopped');
+    const name = input.trial?.cluster ?? input.cluster;
+    const clusters = dependencies.config.clusters.filter((cluster) => cluster.name === name);
+    return sweep(dependencies, { execution: executionArn }, clusters);
+  },
+);
+
+export const sweepTasks = dispatch({
+  'execution-ended': executionEnded,
+  async sweep(_, dependencies) {
+    const { clusters, concluded } = await sweep(dependencies, {});
+    await reportStrays(dependencies, clusters);
+    await redeliverAlerts(dependencies);
+    return { concluded, clusters: clusters.filter(({ runs, error }) => error || runs.length > 0) };
+  },
+});
