@@ -66,7 +66,7 @@ export async function begin(run: Run, invocation: Invocation): Promise<void> {
   await guards.checkIdentity(cluster);
   checkpoint.fingerprint ??= await takeFingerprint(cluster);
   await checkClusterPaused(cluster);
-  await scenario.needs?.cluster?.(run);
+  await scenario.needs?.cluster?.(run, checkpoint.settings.params);
   if (kindOf(scenario) === 'disruptive') {
     await guards.checkOccasion(run);
     await holdLock(run, invocation);

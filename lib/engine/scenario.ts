@@ -33,7 +33,7 @@ export interface Permission {
   allowance?: Allowance;
 }
 
-export interface Needs {
+export interface Needs<P extends Params = Params> {
   /** Without all of these, the scenario is skipped. */
   allow?: Allowance[];
   /** With these it does more. */
@@ -41,14 +41,14 @@ export interface Needs {
   /** Beyond what the engine itself uses. */
   permissions?: Permission[];
   /** Throws Unfit when the cluster lacks a feature. Runs before anything is created. */
-  cluster?(run: Run): Promise<unknown>;
+  cluster?(run: Run, params: ValuesOf<P>): Promise<unknown>;
 }
 
 export interface Definition<P extends Params> {
   name: string;
   summary: string;
   params: P;
-  needs?: Needs;
+  needs?: Needs<P>;
   /** It lives through a disruption that it does not cause, and runs only when named. */
   observer?: boolean;
   /** The Pod Security level that its namespace enforces. By default, restricted. */

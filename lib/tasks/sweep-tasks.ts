@@ -50,8 +50,9 @@ async function reportStrays({ store, config, clock }: Dependencies, sweeps: Clus
     if (error || (leftovers.length === 0 && !wasStuck.has(key))) continue;
     if (leftovers.length > 0) await writeDocument(store, key, { leftovers });
     const result: ScenarioResult = {
-      ...bareResult({ runId, cluster, scenario: SWEEP, attempt: 1 }, 'a sweep judges nothing', now),
-      ...{ verdict: 'skipped', key, leftovers },
+      ...bareResult({ runId, cluster, scenario: SWEEP, attempt: 1 }, '', now),
+      // A sweep judges nothing. As a pass, its result can say only that leftovers came or went.
+      ...{ verdict: 'passed', key, leftovers },
       cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
     };
     const outcome: Outcome = { result, ...(await recordResult(store, result)) };
