@@ -1,5 +1,6 @@
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf, Trouble } from '../base/errors.ts';
+import type { AuthenticatingConfig } from '../cluster/authenticating-config.ts';
 import { parseKubeconfig } from '../cluster/kubeconfig.ts';
 import { readSecret } from './secrets.ts';
 
@@ -8,13 +9,14 @@ const OWN_CREDENTIALS =
 const FLATTEN = 'Store the output of: kubectl config view --minify --flatten';
 
 /** A function has no programs or files to offer. On a terminal, they would be the user's, at the secret's bidding. */
-function checkSelfContained(kubeConfig: KubeConfig, source: string): void {
+function checkSelfContained(kubeConfig: AuthenticatingConfig, source: string): void {
   const user = kubeConfig.getCurrentUser();
   const refuse = (need: string, remedy: string): never => {
     throw new Trouble(`${source} needs ${need}, which a Lambda function does not have`, { remedy });
   };
-  if (user?.exec) refuse(`the exec plugin ${user.exec.command}`, OWN_CREDENTIALS);
-  if (user?.authProvider?.config?.tokenFile) refuse('a token file', 'Put the token itself in the key token.');
+  const { exec, tokenFile } = kubeConfig.own;
+  if (exec) refuse(`the exec plugin ${exec.command}`, OWN_CREDENTIALS);
+  if (tokenFile) refuse('a token file', 'Put the token itself in the key token.');
   if (user?.authProvider) refuse(`the auth provider ${user.authProvider.name}`, OWN_CREDENTIALS);
   const file = kubeConfig.getCurrentCluster()?.caFile || user?.certFile || user?.keyFile;
   if (file) refuse(`the file ${file}`, FLATTEN);
@@ -23,7 +25,7 @@ function checkSelfContained(kubeConfig: KubeConfig, source: string): void {
 async function read(secret: string, context: string | undefined): Promise<KubeConfig> {
   const source = `the kubeconfig in the secret ${secret}`;
   const text = await readSecret(secret);
-  let kubeConfig: KubeConfig;
+  let kubeConfig: AuthenticatingConfig;
   try {
     kubeConfig = parseKubeconfig(text, source, context);
   } catch (error) {

@@ -1,9 +1,10 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
+import type { Socket } from 'node:net';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { HttpsProxyAgent } from 'hpagent';
-import { getProxyForUrl } from 'proxy-from-env';
 import { messageOf, Trouble } from '../base/errors.ts';
+import { AuthenticatingConfig } from './authenticating-config.ts';
 
 export interface Request {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -24,28 +25,34 @@ export interface Transport {
   close(): void;
 }
 
-/** An exec plugin that names no expiry would otherwise be run for every request. */
+/** Credentials may come from files or from AWS, which should not be asked for every request. */
 const CREDENTIALS_KEPT_MS = 30_000;
 const POOL = { keepAlive: true, keepAliveMsecs: 15_000, maxFreeSockets: 32 };
+const TUNNEL_TIMEOUT_MS = 15_000;
 
-/** As kubectl: the kubeconfig's proxy, else the environment's, which is never used for loopback. */
-export function proxyFor(server: URL, configured: string | undefined): string {
-  if (configured) return configured;
-  return /^(localhost|127\.[\d.]+|\[::1\])$/.test(server.hostname) ? '' : getProxyForUrl(server.href);
+/** Aborting a request does not end its wait for a tunnel, so a silent proxy needs a limit of its own. */
+class Tunnel extends HttpsProxyAgent {
+  override createConnection(...[options, done]: Parameters<https.Agent['createConnection']>): undefined {
+    super.createConnection({ ...options, timeout: TUNNEL_TIMEOUT_MS }, (error, socket) => {
+      // A watch may be silent for minutes.
+      (socket as Socket | null)?.setTimeout(0);
+      done?.(error && new Error(`the proxy gave no tunnel: ${messageOf(error)}`), socket);
+    });
+  }
 }
 
-function poolFor(server: URL, proxy: string): http.Agent | undefined {
+function poolFor(server: URL, proxy: string | undefined): http.Agent | undefined {
   if (server.protocol === 'http:') return new http.Agent(POOL);
   if (!proxy) return new https.Agent(POOL);
   // For SOCKS the library's agent is used.
-  return proxy.startsWith('socks') ? undefined : new HttpsProxyAgent({ ...POOL, proxy });
+  return proxy.startsWith('socks') ? undefined : new Tunnel({ ...POOL, proxy });
 }
 
 export function openTransport(kubeConfig: KubeConfig): Transport {
   const cluster = kubeConfig.getCurrentCluster();
   if (!cluster) throw new Trouble(`the kubeconfig's context ${kubeConfig.getCurrentContext()} names no cluster`);
   const server = new URL(cluster.server);
-  const pool = poolFor(server, proxyFor(server, cluster.proxyUrl));
+  const pool = poolFor(server, cluster.proxyUrl);
   let credentials: { options: Promise<RequestOptions>; at: number } | undefined;
 
   async function authenticate(): Promise<RequestOptions> {
@@ -71,7 +78,8 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
   }
 
   async function open(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
-    const options = await connection();
+    const used = connection();
+    const options = await used;
     const url = new URL(server.href.replace(/\/$/, '') + request.path);
     for (const [key, value] of Object.entries(request.query ?? {})) {
       if (value !== undefined) url.searchParams.set(key, String(value));
@@ -88,11 +96,18 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
     };
     const send = server.protocol === 'http:' ? http.request : https.request;
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const abort = (): void => reject(signal.reason);
+      signal.addEventListener('abort', abort);
       send(url, { ...options, method: request.method, headers, signal }, resolve)
         .on('error', reject)
+        .on('close', () => signal.removeEventListener('abort', abort))
         .end(body);
     });
-    if (response.statusCode === 401) credentials = undefined;
+    // Of many requests refused together, only the first renews the credentials.
+    if (response.statusCode === 401 && credentials?.options === used) {
+      credentials = undefined;
+      if (kubeConfig instanceof AuthenticatingConfig) kubeConfig.forgetCredential();
+    }
     return response;
   }
 
