@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { NOT_A_SECRET_ID, secretIdSchema } from '../config/values.ts';
 
 /** From least to most. */
 export const SEVERITIES = ['notice', 'warning', 'error', 'critical'] as const;
@@ -7,27 +8,36 @@ export type Severity = (typeof SEVERITIES)[number];
 const severity = z.enum(SEVERITIES);
 
 /** A pasted webhook URL or routing key would end up in the template and the logs, so it is refused, and not repeated. */
-const secret = z
-  .string()
-  .refine(
-    (id) =>
-      /^(arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:)?[\w/+=.@-]{1,512}$/.test(id) && !/^[0-9a-z]{32}$/i.test(id),
-    'must be the name or ARN of a secret in Secrets Manager, not the URL or key itself',
-  );
+const secret = secretIdSchema.refine((id) => !/^[0-9a-z]{32}$/i.test(id), NOT_A_SECRET_ID);
+
+const atLeast = (usual: Severity): z.ZodDefault<typeof severity> =>
+  severity.default(usual).describe('The least severity that it is sent.');
 
 export const alertsConfigSchema = z.strictObject({
-  /** Subscribed to the stack's SNS topic. */
-  email: z.array(z.email('must be an email address')).default([]),
-  /** For the topic, and so for all its subscribers. */
-  emailMinSeverity: severity.default('notice'),
-  /** The secret holds an incoming webhook's URL. */
-  slack: z.strictObject({ secret, minSeverity: severity.default('notice') }).optional(),
-  /** The secret holds a URL, or JSON with `url` and `headers`. */
-  webhook: z.strictObject({ secret, minSeverity: severity.default('notice') }).optional(),
-  /** The secret holds an Events API v2 routing key. */
+  email: z.array(z.email('must be an email address')).default([]).describe("Subscribed to the stack's SNS topic."),
+  emailMinSeverity: severity.default('notice').describe('The least severity that the topic is sent.'),
+  slack: z
+    .strictObject({
+      secret: secret.describe("A secret that holds an incoming webhook's URL."),
+      minSeverity: atLeast('notice'),
+    })
+    .optional()
+    .describe('Also send alerts to Slack.'),
+  webhook: z
+    .strictObject({
+      secret: secret.describe('A secret that holds a URL, or JSON with `url` and `headers`.'),
+      minSeverity: atLeast('notice'),
+    })
+    .optional()
+    .describe('Also post alerts as JSON.'),
   pagerduty: z
-    .strictObject({ secret, minSeverity: severity.default('critical'), region: z.enum(['us', 'eu']).default('us') })
-    .optional(),
+    .strictObject({
+      secret: secret.describe('A secret that holds an Events API v2 routing key.'),
+      minSeverity: atLeast('critical'),
+      region: z.enum(['us', 'eu']).default('us').describe("The account's service region."),
+    })
+    .optional()
+    .describe('Also trigger and resolve incidents in PagerDuty.'),
 });
 export type AlertsConfig = z.infer<typeof alertsConfigSchema>;
 

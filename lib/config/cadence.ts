@@ -1,20 +1,21 @@
 import * as z from 'zod';
-
-export const DAYS = ['monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday'] as const;
-type Day = (typeof DAYS)[number];
+import { DAYS } from './guards-config.ts';
 
 const day = z.enum(DAYS);
+type Day = z.infer<typeof day>;
 
-/** By scenario, the days on which the schedule runs it. One day needs no list, and capitals do not matter. */
+const shortened = (name: unknown): unknown =>
+  typeof name === 'string'
+    ? name.toLowerCase().replace(/^(sun|mon|tue|wed|thu|fri|sat)(s|nes|rs|ur)?day$/, '$1')
+    : name;
+
+/** By scenario, the days on which the schedule runs it. One day needs no list, and `Sunday` is `sun`. */
 export const cadenceSchema = z.record(
   z.string(),
-  z.preprocess(
-    (days) => [days].flat().map((each) => (typeof each === 'string' ? each.toLowerCase() : each)),
-    z.array(day).min(1, 'must name at least one day'),
-  ),
+  z.preprocess((days) => [days].flat().map(shortened), z.array(day).min(1, 'must name at least one day')),
 );
 export type Cadence = z.infer<typeof cadenceSchema>;
 
 export function dayAt(time: number, timeZone = 'UTC'): Day {
-  return day.parse(new Intl.DateTimeFormat('en', { weekday: 'long', timeZone }).format(time).toLowerCase());
+  return day.parse(new Intl.DateTimeFormat('en', { weekday: 'short', timeZone }).format(time).toLowerCase());
 }

@@ -1,56 +1,49 @@
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
-import { messageOf, UsageError } from '../base/errors.ts';
+import { BadYaml, readYaml, type Yaml } from '../base/bounded-yaml.ts';
+import { UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { type Config, configSchema } from './config.ts';
-import { inPlainWords, meaningProblems, type Problem, pathText, shapeProblems } from './problems.ts';
+import { fileProblems, inPlainWords, pathText, shapeProblems } from './problems.ts';
 
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
 
-const MAX_ALIASES = 10_000;
+const MAX_LENGTH = 1024 * 1024;
 
-/** A key with nothing after it is one that is not set. `x-` keys at the top hold anchors, as in Compose files. */
+/** `x-` keys at the top hold anchors, as in Compose files, and `$schema` is for editors. */
+const isAside = (key: string): boolean => key.startsWith('x-') || key === '$schema';
+
+/** A key with nothing after it is one that is not set. */
 function withoutEmptyKeys(value: unknown, isTop = true): unknown {
   if (Array.isArray(value)) return value.map((item) => withoutEmptyKeys(item, false));
   if (value === null || typeof value !== 'object') return value;
-  const set = Object.entries(value).filter(([key, item]) => item !== null && !(isTop && key.startsWith('x-')));
+  const set = Object.entries(value).filter(([key, item]) => item !== null && !(isTop && isAside(key)));
   return Object.fromEntries(set.map(([key, item]) => [key, withoutEmptyKeys(item, false)]));
 }
 
-/** The offset of the key or item at `path`, or of the nearest thing around it that is written out. */
-function offsetOf(document: Document, path: readonly PropertyKey[]): number {
-  if (path.length === 0) return 0;
-  const parent = path.length === 1 ? document.contents : document.getIn(path.slice(0, -1), true);
-  const node = isMap(parent)
-    ? parent.items.find(({ key }) => isScalar(key) && String(key.value) === path.at(-1))?.key
-    : document.getIn(path, true);
-  return (isNode(node) && node.range?.[0]) || offsetOf(document, path.slice(0, -1));
+function read(text: string, file: string): Yaml {
+  if (text.length > MAX_LENGTH) throw new UsageError(`${file}: too large: a configuration may have at most 1 MiB`);
+  try {
+    // Web pages and chat programs indent with no-break spaces.
+    return readYaml(
+      text.replace(/^[ \u00a0]+/gm, (indent) => ' '.repeat(indent.length)),
+      { uniqueKeys: true },
+    );
+  } catch (error) {
+    if (!(error instanceof BadYaml)) throw error;
+    throw new UsageError(`${file}:${error.line}: ${error.isLimit ? 'too large' : 'not valid YAML'}: ${error.message}`);
+  }
 }
 
 /** Throws a UsageError that names the file, line and key of the first mistake. */
 export function parseConfig(text: string, file: string, catalogue: Catalogue): Config {
-  const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, merge: true, prettyErrors: false });
-  const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line || 1}`;
-  const refuse = ([first]: Problem[]): void => {
-    if (!first) return;
-    const key = pathText(first.path) || 'the configuration';
-    throw new UsageError(`${at(offsetOf(document, first.path))}: ${key}: ${first.message}`);
-  };
-
-  const [broken] = document.errors;
-  if (broken) throw new UsageError(`${at(broken.pos[0])}: not valid YAML: ${broken.message}`);
-  let plain: unknown;
-  try {
-    plain = withoutEmptyKeys(document.toJS({ maxAliasCount: MAX_ALIASES }) ?? {});
-  } catch (error) {
-    throw new UsageError(`${file}: not valid YAML: ${messageOf(error)}`);
-  }
-  const parsed = configSchema.safeParse(plain, { error: inPlainWords });
-  refuse(parsed.success ? meaningProblems(catalogue, parsed.data) : shapeProblems(parsed.error));
-  return parsed.data as Config;
+  const { value, lineOf } = read(text, file);
+  const parsed = configSchema.safeParse(withoutEmptyKeys(value ?? {}), { error: inPlainWords });
+  const [problem] = parsed.success ? fileProblems(catalogue, parsed.data) : shapeProblems(parsed.error);
+  if (!problem) return parsed.data as Config;
+  const { path, message } = problem;
+  throw new UsageError(`${file}:${lineOf(path)}: ${pathText(path) || 'the configuration'}: ${message}`);
 }
 
 /** Paths in the file are relative to it, not to where the command was typed. */

@@ -6,6 +6,7 @@ import { NODE_ALLOWANCES } from '../engine/allowances.ts';
 import { parseParam } from '../engine/params.ts';
 import { type Catalogue, defaultParams } from '../engine/scenario.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
+import { providerProblems } from './providers-config.ts';
 
 export interface Problem {
   path: PropertyKey[];
@@ -18,7 +19,11 @@ const NOUNS: Record<string, string> = {
   record: 'a mapping',
   string: 'text',
   int: 'a whole number',
+  boolean: 'true or false',
 };
+
+/** For a single value where something else belongs. */
+const HINTS: Record<string, string> = { array: ', as in [a, b]', string: ': put it in quotes' };
 
 /** Words zod's findings for a person, with the nearest valid choice. Pass it to `parse` as `error`. */
 export const inPlainWords: z.core.$ZodErrorMap = (issue) => {
@@ -27,8 +32,15 @@ export const inPlainWords: z.core.$ZodErrorMap = (issue) => {
   }
   if (issue.code === 'invalid_value') return unknownChoice('value', String(issue.input), issue.values.map(String));
   if (issue.code === 'invalid_key') return issue.issues[0]?.message.replace('unknown value', 'unknown key');
+  if (issue.code === 'too_small' && issue.origin === 'number') return `must be at least ${issue.minimum}`;
+  if (issue.code === 'too_small' && issue.minimum === 1) return 'must not be empty';
+  if (issue.code === 'too_big')
+    return `must be at most ${issue.maximum}${issue.origin === 'string' ? ' characters' : ''}`;
+  if (issue.code === 'invalid_union') return 'must be a single value, not a list or a mapping';
   if (issue.code !== 'invalid_type') return undefined;
-  return issue.input === undefined ? 'is missing' : `must be ${NOUNS[issue.expected] ?? `a ${issue.expected}`}`;
+  if (issue.input === undefined) return 'is missing';
+  const isBare = issue.input !== null && typeof issue.input !== 'object';
+  return `must be ${NOUNS[issue.expected] ?? `a ${issue.expected}`}${(isBare && HINTS[issue.expected]) || ''}`;
 };
 
 export function shapeProblems(error: z.ZodError): Problem[] {
@@ -80,10 +92,12 @@ function clusterProblems(catalogue: Catalogue, cluster: ClusterConfig): Problem[
   const whichNodes = `the allowance ${onNodes} needs a selector of the nodes it applies to: give --nodes, or "nodes" in the configuration`;
   return [
     ...when(eks && kubeconfig && 'give eks or kubeconfig, not both', 'kubeconfig'),
+    ...when(eks?.externalId && !eks.roleArn && 'externalId needs a roleArn beside it', 'eks', 'externalId'),
     ...when(kubeconfig?.path && kubeconfig.secret && 'give path or secret, not both', 'kubeconfig', 'secret'),
     ...when(onNodes && !nodes && whichNodes, 'allow'),
     ...scenarios.flatMap((name, index) => when(unknownScenario(catalogue, name), 'scenarios', index)),
     ...under(['params'], paramProblems(catalogue, cluster.params)),
+    ...providerProblems(cluster),
   ];
 }
 
@@ -114,6 +128,23 @@ export function meaningProblems(catalogue: Catalogue, config: Config): Problem[]
     ...config.clusters.flatMap((cluster, index) => under(['clusters', index], clusterProblems(catalogue, cluster))),
     ...config.knownIssues.flatMap((issue, index) =>
       under(['knownIssues', index], knownIssueProblems(catalogue, issue)),
+    ),
+  ];
+}
+
+/** On AWS it becomes a metric's dimension, which CloudWatch takes only in ASCII. */
+const CLUSTER_NAME = /^[ -~]{1,250}$/;
+
+/** Adds what holds only for a whole file, which options such as --cluster have not narrowed. */
+export function fileProblems(catalogue: Catalogue, config: Config): Problem[] {
+  const names = config.clusters.map(({ name }) => name);
+  return [
+    ...meaningProblems(catalogue, config),
+    ...names.flatMap((name, index) =>
+      when(!CLUSTER_NAME.test(name) && 'must be at most 250 printable ASCII characters', 'clusters', index, 'name'),
+    ),
+    ...(config.stack.clusters ?? []).flatMap((name, index) =>
+      when(!names.includes(name) && unknownChoice('cluster', name, names), 'stack', 'clusters', index),
     ),
   ];
 }

@@ -3,9 +3,9 @@ import { parseDuration } from '../base/duration.ts';
 
 export const text = z.string().trim().min(1, 'must not be empty');
 
-export const durationSchema = z
-  .string()
-  .refine((value) => parseDuration(value) !== undefined, 'must be a duration with its unit, such as 90s or 1m30s');
+const DURATION = 'must be a duration with its unit, such as 90s or 1m30s';
+
+export const durationSchema = z.string(DURATION).refine((value) => parseDuration(value) !== undefined, DURATION);
 
 export const imageSchema = z
   .string()
@@ -20,10 +20,9 @@ export const roleArnSchema = z
     'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial',
   );
 
-/** The message does not repeat the value, which may be the secret itself. */
+/** It does not repeat the value, which may be the secret itself. */
+export const NOT_A_SECRET_ID = 'must be the name or ARN of a secret in Secrets Manager, not the URL or key itself';
+
 export const secretIdSchema = z
   .string()
-  .regex(
-    /^(arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:)?[\w/+=.@-]{1,512}$/,
-    'must be the name or ARN of a secret in Secrets Manager, not what it holds',
-  );
+  .regex(/^(arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:)?[\w/+=.@-]{1,512}$/, NOT_A_SECRET_ID);

@@ -6,16 +6,19 @@ const RANGE = 'must be a range of Kubernetes versions in quotes, such as "1.33" 
 const DAY_MS = 86_400_000;
 
 export const knownIssueSchema = z.strictObject({
-  scenario: z.string().min(1),
-  invariant: z.string().min(1),
-  reason: z.string().trim().min(1),
-  /** Of the API server. Text only, since YAML reads 1.30 as 1.3. */
+  scenario: z.string().min(1).describe('The scenario in which it shows.'),
+  invariant: z.string().min(1).describe('The invariant that it violates.'),
+  reason: z.string().trim().min(1).describe('Why it is put up with, such as a link to the bug.'),
+  // Text only, since YAML reads 1.30 as 1.3.
   versions: z
     .string(RANGE)
     .refine((range) => range.trim() !== '' && semver.validRange(range) !== null, RANGE)
-    .optional(),
-  /** The last day on which it applies, in UTC. */
-  expires: z.iso.date('must be a date such as 2027-01-31').optional(),
+    .optional()
+    .describe('Only on these versions of the API server, such as ">=1.33 <1.34.2".'),
+  expires: z.iso
+    .date('must be a date such as 2027-01-31')
+    .optional()
+    .describe('The last day on which it applies, in UTC.'),
 });
 export type KnownIssue = z.infer<typeof knownIssueSchema>;
 
