@@ -18,7 +18,7 @@ export interface Composition {
   store: Pick<Store, 'locate'>;
   runId: string;
   outcomes: Outcome[];
-  /** The words of the command that runs a result's scenario again. Default: `seatrial run SCENARIO --cluster NAME`. */
+  /** The words of the command that runs a result's scenario again, where the caller knows them. */
   reproduce?: ((result: ScenarioResult) => string[]) | undefined;
 }
 
@@ -47,14 +47,6 @@ const digestOf = (parts: unknown[]): string => digest(parts, 32);
 const atMost = (lines: string[], most: number): string[] =>
   lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more lines`] : lines;
 
-const defaultReproduce = ({ scenario, cluster }: ScenarioResult): string[] => [
-  'seatrial',
-  'run',
-  scenario,
-  '--cluster',
-  cluster,
-];
-
 function changeLines({ kind, phase, subject, detail, since }: Change, result: ScenarioResult): string[] {
   const said = subject ? `${subject}: ${detail}` : detail;
   if (phase === 'standing') return [`since ${dayOf(since)}: ${said}`];
@@ -78,7 +70,7 @@ function driftLines({ outcome, kind, phase }: Part): string[] {
   ];
 }
 
-function itemOf(part: Part, { store, reproduce = defaultReproduce }: Composition): AlertItem {
+function itemOf(part: Part, { store, reproduce }: Composition): AlertItem {
   const { result } = part.outcome;
   const { cluster, scenario } = result;
   const storedAt = store.locate(result.key);
@@ -95,7 +87,7 @@ function itemOf(part: Part, { store, reproduce = defaultReproduce }: Composition
     ),
     links: consoleLinks(result.executionArn, storedAt),
     storedAt: oneLine(storedAt, 2000),
-    reproduce: isOpen ? shellCommand(reproduce(result).map((word) => oneLine(word, 2000))) : undefined,
+    reproduce: isOpen && reproduce ? shellCommand(reproduce(result).map((word) => oneLine(word, 2000))) : undefined,
   };
 }
 

@@ -2,12 +2,18 @@ import { Command } from 'commander';
 import { oneLine } from '../alerts/text.ts';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
+import type { Catalogue } from '../engine/scenario.ts';
 import { dayOf } from '../history/entries.ts';
 import type { Entry, History, OpenProblem } from '../history/history-format.ts';
 import { readHistories } from '../history/read-histories.ts';
+import type { Origin } from '../history/record-result.ts';
 import { wasJudged } from '../history/reruns.ts';
+import { builtInScenarios } from '../scenarios/catalogue.ts';
 import { FORMAT_VERSION } from '../store/documents.ts';
 import { openStore } from '../store/open-store.ts';
+import type { Store } from '../store/store.ts';
+import { DEFAULT_STORE } from './execute.ts';
+import { chosenStack, configIfAny, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const RUNS_SHOWN = 30;
 const MARKS = { passed: '.', failed: 'F', inconclusive: '?', skipped: '-' };
@@ -16,6 +22,7 @@ const LEGEND = 'Oldest first: . passed  ~ passed on a rerun  F failed  k known i
 const EXAMPLES = `
 Examples:
   seatrial history
+  seatrial history --deployed
   seatrial history kubelet-restart --cluster staging
   seatrial history --store s3://my-bucket/seatrial --json`;
 
@@ -32,6 +39,7 @@ function problemLine({ kind, subject, since, detail, knownIssue }: OpenProblem):
 
 function describe(
   { cluster, scenario, entries, problems, lastPass }: History,
+  label: string,
   locate: (key: string) => string,
 ): string {
   const shown = entries.slice(-RUNS_SHOWN);
@@ -44,10 +52,12 @@ function describe(
     lines.push(`last pass: ${dayOf(lastPass.startedAt)}`);
     lines.push(...(latest?.answer?.changedSinceLastPass ?? []).map((line) => `since the last pass: ${line}`));
   }
-  return [oneLine(`${scenario} on ${cluster}`), ...lines.map((line) => `  ${oneLine(line, 2000)}`)].join('\n');
+  return [oneLine(`${scenario} on ${cluster}${label}`), ...lines.map((line) => `  ${oneLine(line, 2000)}`)].join('\n');
 }
 
-function narrowed(histories: History[], field: 'cluster' | 'scenario', wanted: string[]): History[] {
+type Shown = History & { origin: Origin };
+
+function narrowed(histories: Shown[], field: 'cluster' | 'scenario', wanted: string[]): Shown[] {
   const present = [...new Set(histories.map((history) => history[field]))];
   const absent = wanted.find((name) => !present.includes(name));
   if (absent !== undefined && present.length > 0) {
@@ -56,29 +66,51 @@ function narrowed(histories: History[], field: 'cluster' | 'scenario', wanted: s
   return histories.filter((history) => wanted.length === 0 || wanted.includes(history[field]));
 }
 
-export function historyCommand(): Command {
-  return new Command('history')
+type HistoryOptions = StackOptions & { store?: string; deployed?: true; cluster?: string; json?: true };
+
+async function chosenStore(options: HistoryOptions, catalogue: Catalogue): Promise<Store> {
+  const isDeployed = options.deployed || (options.stack ?? options.region) !== undefined;
+  if (isDeployed && options.store !== undefined) throw new UsageError('give --store or the deployed stack, not both');
+  if (isDeployed) return stackStore(await chosenStack(options, catalogue));
+  return openStore(options.store ?? (await configIfAny(options, catalogue))?.store ?? DEFAULT_STORE);
+}
+
+async function historiesIn(store: Store, warn: (line: string) => void): Promise<Shown[]> {
+  const all: Shown[] = [];
+  for (const origin of ['aws', 'terminal'] as const) {
+    const { histories, damaged } = await readHistories(store, origin);
+    for (const damage of damaged) warn(`${oneLine(damage)}. Its next run will set it aside.\n`);
+    all.push(...histories.map((history) => ({ origin, ...history })));
+  }
+  return all;
+}
+
+function textOf(histories: Shown[], store: Store): string {
+  if (histories.length === 0) {
+    return `No history in ${store.locate('')}. Each seatrial run adds to it; --deployed reads the stack's, --store any other.`;
+  }
+  const isMixed = new Set(histories.map(({ origin }) => origin)).size > 1;
+  const label = ({ origin }: Shown): string => (isMixed && origin === 'terminal' ? ', from a terminal' : '');
+  return [...histories.map((history) => describe(history, label(history), store.locate)), LEGEND].join('\n\n');
+}
+
+export function historyCommand(catalogue: Catalogue = builtInScenarios): Command {
+  const command = new Command('history')
     .description('show recent verdicts, open problems and what changed since the last pass')
     .argument('[scenario...]', 'only these scenarios')
-    .option('--store <location>', 'a folder or s3://BUCKET/PREFIX', '.seatrial')
     .option('--cluster <name>', 'only this cluster')
+    .option('--store <location>', `a folder or s3://BUCKET/PREFIX (default: the configured one, else ${DEFAULT_STORE})`)
+    .option('--deployed', "read the deployed stack's store; --stack and --region imply it");
+  return withStackOptions(command)
     .option('--json', 'print the whole histories as JSON')
     .addHelpText('after', EXAMPLES)
-    .action(
-      async (scenarios: string[], options: { store: string; cluster?: string; json?: true }, command: Command) => {
-        const { writeOut, writeErr } = command.configureOutput();
-        const store = await openStore(options.store);
-        const { histories: all, damaged } = await readHistories(store);
-        for (const damage of damaged) writeErr?.(`${oneLine(damage)}. Its next run will set it aside.\n`);
-        const clusters = options.cluster === undefined ? [] : [options.cluster];
-        const histories = narrowed(narrowed(all, 'cluster', clusters), 'scenario', scenarios);
-        if (options.json) {
-          writeOut?.(`${JSON.stringify({ formatVersion: FORMAT_VERSION, histories }, undefined, 2)}\n`);
-        } else if (histories.length === 0) {
-          writeOut?.(`No history in ${store.locate('')}. Each seatrial run adds to it; --store reads another place.\n`);
-        } else {
-          writeOut?.(`${[...histories.map((history) => describe(history, store.locate)), LEGEND].join('\n\n')}\n`);
-        }
-      },
-    );
+    .action(async (scenarios: string[], options: HistoryOptions) => {
+      const { writeOut, writeErr } = command.configureOutput();
+      const store = await chosenStore(options, catalogue);
+      const all = await historiesIn(store, (line) => writeErr?.(line));
+      const clusters = options.cluster === undefined ? [] : [options.cluster];
+      const histories = narrowed(narrowed(all, 'cluster', clusters), 'scenario', scenarios);
+      const json = { formatVersion: FORMAT_VERSION, histories };
+      writeOut?.(`${options.json ? JSON.stringify(json, undefined, 2) : textOf(histories, store)}\n`);
+    });
 }

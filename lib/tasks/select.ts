@@ -29,7 +29,7 @@ export interface Selection {
 
 type Context = Pick<Dependencies, 'catalogue' | 'config' | 'origin'>;
 
-function checkParams({ catalogue, origin }: Context, params: ParamsByScenario): void {
+export function checkParams({ catalogue, origin }: Omit<Context, 'config'>, params: ParamsByScenario): void {
   const [problem] = paramProblems(catalogue, params);
   if (problem) throw new UsageError(problem.message);
   if (origin === 'terminal') return;

@@ -8,6 +8,7 @@ import { afterAll, beforeAll, beforeEach, expect, it, vi } from 'vitest';
 import { alertsConfigSchema } from '../../lib/alerts/alerts-config.ts';
 import { announce, redeliver, sendTestAlert } from '../../lib/alerts/announce.ts';
 import { channelsFor } from '../../lib/alerts/channels.ts';
+import { invokeCommandFor } from '../../lib/alerts/reproduce.ts';
 import { recordResult } from '../../lib/history/record-result.ts';
 import { memoryStore } from '../support/memory-store.ts';
 import { startMoto } from '../support/moto.ts';
@@ -54,7 +55,8 @@ async function night(channels, ...results) {
   const outcomes = await Promise.all(
     results.map(async (result) => ({ result, ...(await recordResult(store, result)) })),
   );
-  return (await announce({ store, channels, clock, runId: results[0].runId, outcomes })).deliveries;
+  const reproduce = (result) => invokeCommandFor(result, {}, {});
+  return (await announce({ store, channels, clock, runId: results[0].runId, outcomes, reproduce })).deliveries;
 }
 
 const saying = (message, more = {}) =>
@@ -108,7 +110,7 @@ it("Slack gets a cluster's text only as plain text, within its limits", async ()
     new Set(['plain_text']),
   );
   expect(texts.find(({ type }) => type === 'mrkdwn').text).toMatch(/^<https:.*:evictions:one\|execution>$/);
-  expect(texts.map(({ text }) => text)).toContain("reproduce: seatrial run evictions --cluster '<!here>-0'");
+  expect(texts.map(({ text }) => text)).toContain("reproduce: seatrial invoke evictions --cluster '<!here>-0'");
 });
 
 it("a webhook gets the alert as JSON, with the secret's headers", async () => {

@@ -4,6 +4,7 @@ import { Rejected } from '../../lib/alerts/alert.ts';
 import { alertSecrets, alertsConfigSchema } from '../../lib/alerts/alerts-config.ts';
 import { announce, redeliver, sendTestAlert } from '../../lib/alerts/announce.ts';
 import { emitDeliveryMetrics, emitResultMetrics, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
+import { invokeCommandFor } from '../../lib/alerts/reproduce.ts';
 import { alertText, shellCommand } from '../../lib/alerts/text.ts';
 import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { recordResult } from '../../lib/history/record-result.ts';
@@ -23,7 +24,12 @@ function setUp(...channels) {
     const outcomes = await Promise.all(
       results.map(async (result) => ({ result, ...(await recordResult(store, result)) })),
     );
-    return announce({ ...mailing, runId: results[0].runId, outcomes });
+    return announce({
+      ...mailing,
+      runId: results[0].runId,
+      outcomes,
+      reproduce: (result) => invokeCommandFor(result, {}, {}),
+    });
   };
   return { store, clock, night, redeliver: () => redeliver(mailing) };
 }
@@ -50,7 +56,7 @@ evictions on staging
   execution: https://eu-west-1.console.aws.amazon.com/states/home?region=eu-west-1#/v2/executions/details/${executionArn}
   stored run: https://eu-west-1.console.aws.amazon.com/s3/buckets/results?prefix=team%2Fruns%2Fnight-1%2F
   stored at: s3://results/team/runs/night-1
-  reproduce: seatrial run evictions --cluster staging
+  reproduce: seatrial invoke evictions --cluster staging
 
 Severity: error. Run: night-1.`,
     ]);

@@ -1,0 +1,90 @@
+import { Command } from 'commander';
+import { consoleLinks } from '../alerts/links.ts';
+import { shellCommand } from '../alerts/text.ts';
+import { type Ending, startExecution } from '../aws/executions.ts';
+import { failureMessage } from '../aws/functions.ts';
+import { type Clock, systemClock } from '../base/clock.ts';
+import { Trouble, UsageError } from '../base/errors.ts';
+import { hasNewViolation, type RunResult, runResultSchema } from '../engine/result.ts';
+import { type Catalogue, kindOf } from '../engine/scenario.ts';
+import { readDocument } from '../store/documents.ts';
+import { runResultKey } from '../tasks/results.ts';
+import { checkParams, type Request } from '../tasks/select.ts';
+import { findScenario } from '../tasks/task.ts';
+import { VERDICT_ERRORS } from '../workflow/states.ts';
+import { EXIT } from './exit-status.ts';
+import { followRun } from './follow-run.ts';
+import { parseSettings, repeatable } from './options.ts';
+import { type PrintOptions, prepareOutput, printRun } from './print-run.ts';
+import { progressView } from './progress.ts';
+import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
+import { oneLine } from './terminal.ts';
+
+const HELP = `
+Examples:
+  seatrial invoke                                          the harmless scenarios, on every cluster of the stack
+  seatrial invoke node-lease-deletion --cluster staging    a disruption needs both names
+  seatrial invoke --stack seatrial --region eu-west-1 --json
+
+The run is the deployment's own: it has the deployed configuration, and it alerts. Exit status: as for run.`;
+
+type InvokeOptions = StackOptions & PrintOptions & { cluster?: string; set?: string[] };
+
+/** What is known to be wrong here costs no red execution. */
+function requestOf(catalogue: Catalogue, names: string[], { cluster, set }: InvokeOptions): Request {
+  const risky = names.map((name) => findScenario(catalogue, name)).find((each) => kindOf(each) !== 'harmless');
+  if (risky && cluster === undefined) throw new UsageError(`${risky.name} runs only on a cluster named with --cluster`);
+  const params = parseSettings(set);
+  checkParams({ catalogue, origin: 'aws' }, params);
+  return { cluster, scenarios: names.length > 0 ? names : undefined, params: set && params };
+}
+
+function endingText({ status, error, cause }: Ending): string {
+  return [`the execution ended as ${status}`, error, failureMessage(cause)].filter(Boolean).join(': ');
+}
+
+function exitStatusOf({ status }: Ending, { results }: RunResult): number {
+  if (results.some(hasNewViolation)) return EXIT.violated;
+  return status === 'SUCCEEDED' ? EXIT.fine : EXIT.inconclusive;
+}
+
+async function invoke(catalogue: Catalogue, clock: Clock, names: string[], options: InvokeOptions): Promise<number> {
+  const request = requestOf(catalogue, names, options);
+  await prepareOutput(options);
+  const stack = await chosenStack(options, catalogue);
+  const store = await stackStore(stack);
+  // A run whose result could not be read is not started.
+  await store.get(runResultKey('none'));
+  const execution = await startExecution(stack.output('FleetMachineArn'), request);
+
+  const view = progressView(process.stderr);
+  const stop = ['aws', 'stepfunctions', 'stop-execution', '--region', stack.region, '--execution-arn', execution.arn];
+  view.say(`Started ${consoleLinks(execution.arn, '')[0]?.href ?? execution.arn}`);
+  view.say(`Ctrl-C leaves it running. To stop it: ${shellCommand(stop)}`);
+  const { ending, plan } = await followRun(execution, { store, clock, show: view.show }).finally(() => {
+    view.end();
+    execution.close();
+  });
+
+  if (!plan && ending.error === 'UsageError') throw new UsageError(failureMessage(ending.cause));
+  const result = plan && (await readDocument(store, runResultKey(plan.runId), runResultSchema));
+  if (!result) throw new Trouble(endingText(ending), { remedy: 'The stack cleans up after it by itself.' });
+  await printRun(store, result, options);
+  const isVerdict = ending.status === 'SUCCEEDED' || Object.values<unknown>(VERDICT_ERRORS).includes(ending.error);
+  if (!isVerdict) view.say(`seatrial: ${oneLine(endingText(ending))}`);
+  return exitStatusOf(ending, result);
+}
+
+export function invokeCommand(catalogue: Catalogue, clock: Clock = systemClock): Command {
+  return withStackOptions(new Command('invoke'))
+    .description('start a run in the deployed stack, and follow it')
+    .argument('[scenario...]', 'default: the harmless ones that are configured')
+    .option('--cluster <name>', 'only this cluster of the stack')
+    .option('--set <scenario.param=value>', 'set a parameter; repeatable', repeatable)
+    .option('--json', 'print only the result, as JSON; progress goes to standard error')
+    .option('--junit <file>', 'also write the result as JUnit XML')
+    .addHelpText('after', HELP)
+    .action(async (names: string[], options: InvokeOptions) => {
+      process.exitCode = await invoke(catalogue, clock, names, options);
+    });
+}

@@ -1,0 +1,43 @@
+import { existsSync } from 'node:fs';
+import type { Command } from 'commander';
+import { findStack, type Stack } from '../aws/stack.ts';
+import type { Config } from '../config/config.ts';
+import { DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import { stackShape } from '../config/stack-config.ts';
+import { regionSchema } from '../config/values.ts';
+import type { Catalogue } from '../engine/scenario.ts';
+import { openStore } from '../store/open-store.ts';
+import type { Store } from '../store/store.ts';
+import { parseInput } from '../tasks/task.ts';
+
+export interface StackOptions {
+  config?: string;
+  stack?: string;
+  region?: string;
+}
+
+export function withStackOptions(command: Command): Command {
+  return command
+    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
+    .option('--stack <name>', "the deployed stack (default: the configuration's stack.name, else seatrial)")
+    .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)");
+}
+
+export async function configIfAny({ config }: StackOptions, catalogue: Catalogue): Promise<Config | undefined> {
+  const file = config ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
+  return file === undefined ? undefined : loadConfig(file, catalogue);
+}
+
+/** With both --stack and --region no configuration is read, so the command in an alert works from any folder. */
+export async function chosenStack(options: StackOptions, catalogue: Catalogue): Promise<Stack> {
+  if (options.region !== undefined) parseInput(regionSchema, options.region, '--region');
+  const config = options.stack && options.region ? undefined : await configIfAny(options, catalogue);
+  const configured = config?.stack ?? stackShape.stack.parse(undefined);
+  return findStack({ name: options.stack ?? configured.name, region: options.region ?? configured.region });
+}
+
+export function stackStore(stack: Stack): Promise<Store> {
+  // The store's client takes its region from the environment, which may name none.
+  process.env.AWS_REGION ||= stack.region;
+  return openStore(stack.output('StoreLocation'));
+}

@@ -1,0 +1,94 @@
+import { stringify } from 'yaml';
+import type { Context } from '../cluster/kubeconfig.ts';
+import { ALLOWANCES } from '../engine/allowances.ts';
+import { reachShape } from './reach-config.ts';
+
+export interface Starter {
+  contexts: Context[];
+  /** The contexts that are not commented out. */
+  chosen: string[];
+  /** Absent when the kubeconfig is the one that kubectl finds by itself. */
+  kubeconfigPath: string | undefined;
+  schemaPath: string;
+  timezone: string;
+}
+
+type Eks = { name: string; region: string };
+
+/** As `aws eks update-kubeconfig`, eksctl and Terraform write them. */
+export function eksOf({ cluster, server, execArgs }: Context): Eks | undefined {
+  const argument = (...flags: string[]): string | undefined =>
+    new RegExp(`(?:^| )(?:${flags.join('|')})[ =](\\S+)`).exec(execArgs.join(' '))?.[1];
+  const host = /^https:\/\/.*\.(?<region>[a-z0-9-]+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws)(?:[:/]|$)/.exec(server);
+  const found =
+    /^arn:aws[a-z-]*:eks:(?<region>[^:]+):\d{12}:cluster\/(?<name>.+)$/.exec(cluster)?.groups ??
+    /^(?<name>[^.]+)\.(?<region>[^.]+)\.eksctl\.io$/.exec(cluster)?.groups ??
+    ({ name: argument('--cluster-name', '--cluster-id', '-i'), region: host?.groups?.region } as const);
+  return reachShape.eks.safeParse({ ...found }).data;
+}
+
+/** On one line whatever it holds, so that a name can neither add a key nor end a comment. */
+const scalar = (text: string): string =>
+  /^[\w@./-]+$/.test(text) ? stringify(text, { lineWidth: 0 }).trim() : JSON.stringify(text);
+
+function clusterLines(context: Context, name: string, path: string | undefined): string[] {
+  const eks = eksOf(context);
+  const file = path === undefined ? '' : `path: ${scalar(path)}, `;
+  const reach = eks
+    ? `eks: { name: ${scalar(eks.name)}, region: ${eks.region} }`
+    : `kubeconfig: { ${file}context: ${scalar(context.name)} }  # a deployment needs { secret: NAME } instead`;
+  return [`- name: ${scalar(name)}`, `  ${reach}`];
+}
+
+function clustersText({ contexts, chosen, kubeconfigPath }: Starter): string {
+  const taken = new Set<string>();
+  const isChosen = ({ name }: Context): boolean => chosen.includes(name);
+  const entries = [...contexts.filter(isChosen), ...contexts.filter((each) => !isChosen(each))].map((context) => {
+    const wanted = (eksOf(context)?.name ?? context.name).replace(/[^!-~]+/g, '-').slice(0, 200) || 'cluster';
+    let name = wanted;
+    for (let count = 2; taken.has(name); count++) name = `${wanted}-${count}`;
+    taken.add(name);
+    return { isChosen: isChosen(context), lines: clusterLines(context, name, kubeconfigPath) };
+  });
+  const none = [
+    '- name: my-cluster',
+    '  # eks: { name: my-cluster, region: eu-west-1 }',
+    '  # kubeconfig: { secret: seatrial/my-cluster }',
+  ];
+  const [first = none, ...more] = entries.filter((entry) => entry.isChosen).map(({ lines }) => lines);
+  const others = entries.filter((entry) => !entry.isChosen).flatMap(({ lines }) => lines.map((line) => `# ${line}`));
+  const lines = [
+    ...first,
+    `  # With no allowances only Seatrial's own pods are touched. There are: ${ALLOWANCES.join(', ')}.`,
+    '  # allow: [kubelet-api]',
+    '  # nodes: pool=canary  # the nodes that may be restarted, drained or removed',
+    '  # image: registry.example.com/busybox:1.37  # any stock busybox',
+    ...more.flat(),
+    ...(others.length > 0 ? ['', "# The kubeconfig's other contexts:", ...others] : []),
+  ];
+  return lines.map((line) => line && `  ${line}`).join('\n');
+}
+
+/** A first configuration: valid as it stands, and harmless. */
+export function starterText(starter: Starter): string {
+  return `# yaml-language-server: $schema=${encodeURI(starter.schemaPath)}
+# Seatrial's configuration, for the command line and the deployment. Every key: docs/configuration.md
+
+clusters:
+${clustersText(starter)}
+
+# When the deployed stack runs: minutes, hours, day of the month, month, day of the week, year.
+schedule: cron(0 4 * * ? *)
+timezone: ${starter.timezone}
+
+# Who hears of a change. A night with no news sends nothing.
+alerts:
+  # email: [platform@example.com]
+  # slack: { secret: seatrial/slack }
+
+# The schedule runs these scenarios only on these days.
+# cadence: { eviction-budget: [mon, thu] }
+
+# stack: { name: seatrial, region: eu-west-1 }
+`;
+}
