@@ -88,8 +88,9 @@ function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterCo
 async function baseConfig(options: ClusterOptions, catalogue: Catalogue): Promise<Config> {
   const file = options.config ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
   if (file !== undefined) return loadConfig(file, catalogue);
-  const kubeConfig = await loadKubeconfig({ path: options.kubeconfig, context: options.context });
-  return configSchema.parse({ clusters: [{ name: options.cluster || kubeConfig.getCurrentContext() }] });
+  const { cluster, kubeconfig: path, context } = options;
+  const name = cluster || (await loadKubeconfig({ path, context })).getCurrentContext();
+  return configSchema.parse({ clusters: [{ name }] });
 }
 
 /** The configuration as the options leave it, with only the chosen clusters. */

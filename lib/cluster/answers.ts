@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import * as z from 'zod';
 import { Trouble } from '../base/errors.ts';
+import { ACCESS_NAME } from '../objects/rbac.ts';
 import type { Request } from './transport.ts';
 
 const statusSchema = z.object({
@@ -57,9 +58,12 @@ export function saysGone(answer: Answer, name: string): boolean {
   return status?.reason === 'NotFound' && status.details?.name === name;
 }
 
+export const APPLY_RBAC = 'Have an administrator apply what seatrial rbac prints for these scenarios and allowances.';
+
 export function remedyFor(answer: Answer): string | undefined {
   const explanation = explanationOf(answer);
   if (answer.code === 401) return 'Renew the credentials in the kubeconfig, or check the access entry.';
+  if (explanation.includes(`ValidatingAdmissionPolicy '${ACCESS_NAME}'`)) return APPLY_RBAC;
   if (/quota/.test(explanation)) return 'Raise the quota, or exempt the seatrial-* namespaces from it.';
   if (/webhook|ValidatingAdmissionPolicy|PodSecurity/.test(explanation)) {
     return 'Exempt the seatrial-* namespaces from that admission rule.';

@@ -49,7 +49,7 @@ export interface Cluster extends Requests, Pick<Transport, 'connection'> {
 
 const PAGE_SIZE = 250;
 /** A new namespace has no service account or quota status for a moment, and admission may not know it yet. */
-const NAMESPACE_TOO_NEW = /service ?account|namespaces? .*not found|status unknown for quota/i;
+const NAMESPACE_TOO_NEW = /(?<!system:)service ?account|namespaces? .*not found|status unknown for quota/i;
 const NEW_NAMESPACE_PATIENCE_MS = 30_000;
 
 const prefixOf = (apiVersion: string): string => `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;

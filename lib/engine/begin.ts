@@ -2,8 +2,8 @@ import { Trouble, Unfit } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import { takeFingerprint } from '../cluster/fingerprint.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
-import { LEASES, NAMESPACES, SECRETS } from '../objects/kinds.ts';
-import { DISRUPTIVE_LABEL, EXECUTION_ANNOTATION, SYSTEM_NAMESPACE, TRIAL_ANNOTATION } from '../objects/ownership.ts';
+import { LEASES, NAMESPACES } from '../objects/kinds.ts';
+import { DISRUPTIVE_LABEL, EXECUTION_ANNOTATION, TRIAL_ANNOTATION } from '../objects/ownership.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import { markOf } from '../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
@@ -11,6 +11,7 @@ import { freshTerm, HEARTBEAT } from './leases.ts';
 import { holdLock } from './lock.ts';
 import { checkClusterPaused } from './pause.ts';
 import type { Run } from './run.ts';
+import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
 import { kindOf, missingAllowances, type Scenario } from './scenario.ts';
 import type { Settings } from './trial.ts';
 
@@ -26,32 +27,14 @@ const LOCKED = markOf('locked');
 
 async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: Invocation): Promise<void> {
   const { namespace: name, id } = run;
-  const extra = checkpoint.settings.namespaces;
-  const labels = {
-    'istio-injection': 'disabled',
-    ...extra?.labels,
-    ...run.labels,
-    ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
-    'pod-security.kubernetes.io/enforce': scenario.podSecurity ?? 'restricted',
-  };
-  const annotations = {
-    ...extra?.annotations,
-    [TRIAL_ANNOTATION]: JSON.stringify(id),
-    [EXECUTION_ANNOTATION]: checkpoint.executionId,
-  };
-  const created = await run.cluster.create(NAMESPACES, { metadata: { name, labels, annotations } });
+  const labels = { ...run.labels, ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }) };
+  const annotations = { [TRIAL_ANNOTATION]: JSON.stringify(id), [EXECUTION_ANNOTATION]: checkpoint.executionId };
+  const created = await run.cluster.create(
+    NAMESPACES,
+    namespaceManifest({ name, labels, annotations }, checkpoint.settings.namespaces, scenario.podSecurity),
+  );
   if (isTerminating(created)) throw new Trouble(`namespace ${name} is being deleted`);
-}
-
-/** A pod can only use a pull secret in its own namespace. */
-async function copyPullSecret(run: Run, name: string): Promise<void> {
-  const secret = await run.cluster.get(SECRETS, { namespace: SYSTEM_NAMESPACE, name });
-  if (!secret?.type?.startsWith('kubernetes.io/docker')) {
-    throw new Trouble(`there is no pull secret ${name} in ${SYSTEM_NAMESPACE}`, {
-      remedy: `Make it with: kubectl -n ${SYSTEM_NAMESPACE} create secret docker-registry ${name} ...`,
-    });
-  }
-  await run.create(SECRETS, { metadata: { name }, type: secret.type, data: secret.data });
+  await bindRunRole(run);
 }
 
 /** The step that every scenario starts with. It ends with a namespace whose pods are being recorded. */
