@@ -21,7 +21,8 @@ export function judgeDeadline({ reached, missedAt }: Sighting, deadline: Deadlin
     return held(`${happened} after ${formatDuration(tookMs)}`, { tookMs });
   }
   if (missedAt !== undefined && missedAt - since.at >= within) {
-    return violated(missed(formatDuration(missedAt - since.at)), where);
+    const waitedMs = missedAt - since.at;
+    return violated(missed(formatDuration(waitedMs)), { ...where, waitedMs });
   }
   const limit = formatDuration(within);
   return unknown(

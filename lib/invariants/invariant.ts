@@ -11,6 +11,8 @@ export interface Finding {
   /** Where the pod is recorded, when it is not in the run's namespace. */
   watch?: Watch<Pod> | undefined;
   node?: string | undefined;
+  /** For a missed deadline, how long it is known to have been waited for. */
+  waitedMs?: number | undefined;
 }
 
 export interface Held {

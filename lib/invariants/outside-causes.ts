@@ -1,6 +1,7 @@
-import type { Node } from '../objects/kinds.ts';
+import { MAIN_CONTAINER } from '../objects/ownership.ts';
+import type { Node, Pod } from '../objects/kinds.ts';
 import { isNodeReady, readyCondition } from '../objects/node-state.ts';
-import { podCondition } from '../objects/pod-state.ts';
+import { isReady, isTerminating, podCondition } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
 import { EVICTION_ANSWERS } from './eviction-record.ts';
 import type { Finding, Recording } from './invariant.ts';
@@ -32,7 +33,30 @@ function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): strin
   return reason && !wasOurs ? `${describePod(pod)} was disrupted from outside (${reason})` : undefined;
 }
 
-/** A disruption that was not ours and that explains a finding, which then says nothing about the guarantee. */
-export function outsideCause(recording: Recording, { pod, watch, node = pod?.node }: Finding): string | undefined {
-  return (node && nodeCause(recording, node)) || (pod && podCause(recording, pod, watch));
+/** A kubelet needs a moment to report a pod that it had to kill. */
+const KILL_MS = 10_000;
+
+/** A container that was injected into our pod can keep it from stopping, or make it unready. */
+function sidecarCause({ timeline }: Recording, pod: Target, { watch = OUR_PODS, waitedMs }: Finding): string | undefined {
+  const life = timeline.life(watch, pod.uid).map(({ object }) => object);
+  const statusesOf = ({ status }: Pod) => [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
+  const sinceReady = life.slice(Math.max(0, life.findIndex(isReady)));
+  const names = new Set(sinceReady.flatMap(statusesOf).flatMap(({ name, state }) => (state?.running ? name : [])));
+  const sidecars = names.delete(MAIN_CONTAINER) ? [...names] : [];
+  if (sidecars.length === 0) return undefined;
+
+  const graceMs = Math.max(...life.map(({ metadata }) => (metadata.deletionGracePeriodSeconds ?? 0) * 1000));
+  const mayStillBeStopping = waitedMs !== undefined && graceMs > 0 && waitedMs < graceMs + KILL_MS;
+  const faltered = sinceReady.some((state) => {
+    const unready = statusesOf(state).flatMap(({ name, ready }) => (ready ? [] : name));
+    return !isTerminating(state) && !unready.includes(MAIN_CONTAINER) && unready.some((name) => names.has(name));
+  });
+  return mayStillBeStopping || faltered ? `the container ${sidecars.join(', ')} was injected into our pod` : undefined;
+}
+
+/** Something that was not ours and that explains a finding, which then says nothing about the guarantee. */
+export function outsideCause(recording: Recording, finding: Finding): string | undefined {
+  const { pod, watch, node = pod?.node } = finding;
+  const onNode = node && nodeCause(recording, node);
+  return onNode || (pod && (podCause(recording, pod, watch) ?? sidecarCause(recording, pod, finding)));
 }

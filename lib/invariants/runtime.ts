@@ -40,7 +40,8 @@ function judgeNode(timeline: Timeline, { node, pods, expected, since, within, un
     return wrong && wrong.length === 0;
   });
   const lastMiss = readings.findLast(({ notBefore }) => notBefore === sighting.missedAt);
-  const names = some((lastMiss && outliers(lastMiss.value, pods, expected))?.map(({ name }) => name) ?? []);
+  const wrong = (lastMiss && outliers(lastMiss.value, pods, expected)) ?? [];
+  const names = some(wrong.map(({ name }) => name));
   const judgement = judgeDeadline(sighting, {
     since,
     within,
@@ -49,7 +50,7 @@ function judgeNode(timeline: Timeline, { node, pods, expected, since, within, un
       expected === 'present'
         ? `the kubelet of ${node} did not list ${names} ${after} after they were Ready`
         : `the kubelet of ${node} still listed ${names} ${after} after the delete request; the deadline is ${formatDuration(within)}`,
-    where: { node },
+    where: { node, pod: wrong[0] },
   });
   const last = readings.at(-1)?.value;
   return judgement.verdict === 'unknown' && last && 'error' in last

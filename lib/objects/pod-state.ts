@@ -1,4 +1,5 @@
 import type { KubeObject, Pod } from './kinds.ts';
+import { MAIN_CONTAINER } from './ownership.ts';
 
 type Condition = NonNullable<NonNullable<Pod['status']>['conditions']>[number];
 
@@ -23,10 +24,11 @@ export function isFinished(pod: Pod): boolean {
   return pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed';
 }
 
-/** Changes whenever a container is restarted or replaced. */
+/** Changes whenever a container is restarted or replaced. In a pod of ours, injected ones do not count. */
 export function containerIdentity(pod: Pod): string {
-  const statuses = pod.status?.containerStatuses ?? [];
-  return statuses.map(({ name, containerID, restartCount }) => `${name} ${containerID} ${restartCount}`).join();
+  const all = pod.status?.containerStatuses ?? [];
+  const ours = all.filter(({ name }) => name === MAIN_CONTAINER);
+  return (ours.length > 0 ? ours : all).map(({ name, containerID, restartCount }) => `${name} ${containerID} ${restartCount}`).join();
 }
 
 /** Why a container has not started, when the kubelet says. */

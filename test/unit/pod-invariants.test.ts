@@ -72,6 +72,16 @@ describe('kubelet-pod-cleanup', () => {
     expect(judged(lists(600, 'a'), lists(42_000)).of('pods-leave-api').verdict).toBe('violated');
   });
 
+  test.for([
+    [300, 'inconclusive', 'the container mesh was injected into our pod, which explains that pod ns/a'],
+    [30, 'failed', 'was still there'],
+  ])('a stuck pod with an injected sidecar and a grace period of %i s is %s', ([grace, verdict, reason]) => {
+    const meshed = pod('a', { terminating: true });
+    meshed.metadata.deletionGracePeriodSeconds = grace;
+    meshed.status.containerStatuses = ['main', 'mesh'].map((name) => ({ name, ready: true, state: { running: {} } }));
+    expect(judged(lists(600, 'a'), lists(42_000), modified(41_000, meshed))).toMatchObject({ verdict, reason: expect.stringContaining(reason) });
+  });
+
   const node = ({ ready = 'True', since = 't0', taints = [], uid = 'n' } = {}) => ({
     metadata: { name: 'node-1', uid },
     spec: { taints },

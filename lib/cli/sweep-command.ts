@@ -1,0 +1,84 @@
+import { Command } from 'commander';
+import { systemClock } from '../base/clock.ts';
+import { MINUTE } from '../base/duration.ts';
+import type { Catalogue } from '../engine/scenario.ts';
+import { openStore } from '../store/open-store.ts';
+import { openConnections } from '../tasks/connections.ts';
+import { providersFor } from '../tasks/providers-for.ts';
+import type { Swept } from '../tasks/sweep-cluster.ts';
+import { type Sweep, sweep } from '../tasks/sweep-tasks.ts';
+import type { Dependencies } from '../tasks/task.ts';
+import { DEFAULT_STORE } from './execute.ts';
+import { EXIT } from './exit-status.ts';
+import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
+import { oneLine } from './terminal.ts';
+
+const HELP = `
+A run counts as dead 10 minutes after its last sign of life. To bring back a machine that a dead run
+removed, sweep with that run's store and hooks.
+
+Examples:
+  seatrial sweep
+  seatrial sweep --force             also runs that still look alive; any that is alive is stopped
+  seatrial sweep --dry-run --cluster staging
+
+Exit status: 0 nothing dead is left; 2 bad usage or configuration; 3 something could not be removed or reached.`;
+
+type SweepOptions = ClusterOptions & { store?: string; force?: boolean; dryRun?: boolean; json?: boolean };
+
+const STATES: Record<Swept['state'], string> = {
+  alive: 'left alone: its run is alive (--force removes it anyway)',
+  dead: 'would be removed',
+  restoring: 'is still being restored',
+  removed: 'removed',
+  stuck: 'COULD NOT BE REMOVED',
+};
+
+function runLines({ namespace, scenario, cordons, state, leftovers }: Swept): string[] {
+  const what = [scenario, ...cordons.map((node) => `cordon on ${node}`)].filter(Boolean).join(', ');
+  return [`  ${namespace}${what && ` (${what})`} ${STATES[state]}`, ...leftovers.map((line) => `    ${line}`)];
+}
+
+function describe({ clusters, concluded }: Sweep): string {
+  const lines = clusters.flatMap(({ cluster, runs, error }) => {
+    if (error) return [`${cluster}: not swept: ${error}`];
+    return runs.length === 0
+      ? [`${cluster}: nothing of Seatrial's runs is there`]
+      : [`${cluster}:`, ...runs.flatMap(runLines)];
+  });
+  return [...lines, ...concluded.map((runId) => `Run ${runId} was dead, and now has its result.`)]
+    .map(oneLine)
+    .join('\n');
+}
+
+async function run(catalogue: Catalogue, options: SweepOptions): Promise<void> {
+  const config = await effectiveConfig(options, catalogue);
+  const connections = openConnections(systemClock);
+  const dependencies: Dependencies = {
+    catalogue,
+    config,
+    store: await openStore(options.store ?? config.store ?? DEFAULT_STORE),
+    clock: systemClock,
+    origin: 'terminal',
+    connect: connections.connect,
+    providers: (cluster) => providersFor(cluster, 'terminal'),
+    progress: (event) => void (event.type === 'message' && console.error(oneLine(event.message))),
+    sliceMs: 5 * MINUTE,
+  };
+  const swept = await sweep(dependencies, options).finally(connections.close);
+  console.log(options.json ? JSON.stringify(swept, undefined, 2) : describe(swept));
+  const isClean = swept.clusters.every(({ error, runs }) => !error && runs.every(({ state }) => state !== 'stuck'));
+  process.exitCode = isClean ? EXIT.fine : EXIT.inconclusive;
+}
+
+export function sweepCommand(catalogue: Catalogue): Command {
+  return withClusterOptions(new Command('sweep'))
+    .description('remove what dead runs left in your clusters')
+    .option('--store <location>', `where those runs kept their records (default: ${DEFAULT_STORE})`)
+    .option('--hook <name=command>', 'as for run; restore-node brings back a removed machine', repeatable)
+    .option('--force', 'do not wait for their expiry')
+    .option('--dry-run', 'list what would be removed, and change nothing')
+    .option('--json', 'print the outcome as JSON')
+    .addHelpText('after', HELP)
+    .action((options: SweepOptions) => run(catalogue, options));
+}
