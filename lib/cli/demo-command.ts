@@ -5,6 +5,7 @@ import { startLab } from '../lab/lab.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
 import { select } from '../tasks/select.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
+import { againWith } from './news.ts';
 import { parseSettings } from './options.ts';
 
 const HELP = `
@@ -27,7 +28,10 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
       clusters: [{ ...cluster, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
     });
     const parting = 'Exiting. The lab ends with this process.';
-    process.exitCode = await execute({ catalogue, config, request, providers: () => ({}), parting }, options);
+    process.exitCode = await execute(
+      { catalogue, config, request, providers: () => ({}), parting, again: againWith('demo', options) },
+      options,
+    );
   } finally {
     await lab.stop();
   }

@@ -1,34 +1,28 @@
-import { mkdir, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { systemClock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
-import { messageOf, UsageError } from '../base/errors.ts';
+import { UsageError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
-import { runKey } from '../engine/trial.ts';
 import { checkIdentity } from '../guards/identity.ts';
-import { junitOf } from '../report/junit.ts';
 import { openStore } from '../store/open-store.ts';
 import { openConnections } from '../tasks/connections.ts';
 import type { Request } from '../tasks/select.ts';
 import type { Dependencies } from '../tasks/task.ts';
-import { type LocalRun, runLocally } from '../workflow/run-locally.ts';
+import { type LocalOptions, type LocalRun, runLocally } from '../workflow/run-locally.ts';
 import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
+import type { Again } from './news.ts';
 import { repeatable } from './options.ts';
+import { type PrintOptions, prepareOutput, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
-import { summaryOf } from './summary.ts';
-import { coloursFor } from './terminal.ts';
 
 export const DEFAULT_STORE = '.seatrial';
 const SLICE_MS = 5 * MINUTE;
 
-export interface OutputOptions {
+export interface OutputOptions extends PrintOptions {
   store?: string;
   set?: string[];
-  json?: boolean;
-  junit?: string;
 }
 
 export function withOutputOptions(command: Command): Command {
@@ -44,23 +38,15 @@ export interface Job {
   config: Config;
   request: Request;
   providers: Dependencies['providers'];
+  around?: LocalOptions['around'];
   /** What to tell someone who does not wait for clean-up. */
   parting: string;
-}
-
-/** Before the run, so that a wrong path does not cost its result. */
-async function prepareFile(path: string): Promise<void> {
-  try {
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, '');
-  } catch (error) {
-    throw new UsageError(`--junit ${path} cannot be written: ${messageOf(error)}`);
-  }
+  again: Again;
 }
 
 /** Runs the fleet's workflow in this process, prints its result, and returns the exit status. */
 export async function execute(
-  { catalogue, config, request, providers, parting }: Job,
+  { catalogue, config, request, providers, around, parting, again }: Job,
   options: OutputOptions,
 ): Promise<number> {
   const store = await openStore(options.store ?? config.store ?? DEFAULT_STORE);
@@ -76,7 +62,7 @@ export async function execute(
         }),
     ),
   );
-  if (options.junit !== undefined) await prepareFile(options.junit);
+  await prepareOutput(options);
 
   const view = progressView(process.stderr);
   const interrupt = catchInterrupts(view.say, parting);
@@ -91,19 +77,13 @@ export async function execute(
   };
   let run: LocalRun;
   try {
-    run = await runLocally(dependencies, request);
+    run = await runLocally(dependencies, request, { around });
   } finally {
     view.end();
     interrupt.release();
     await connections.close();
   }
 
-  const { result, standing } = run;
-  if (options.junit !== undefined) await writeFile(options.junit, junitOf(result));
-  const prose = options.json ? process.stderr : process.stdout;
-  prose.write(
-    `\n${summaryOf(result, store.locate, coloursFor(prose))}\nResults: ${store.locate(runKey(result.runId))}\n`,
-  );
-  if (options.json) process.stdout.write(`${JSON.stringify(result, undefined, 2)}\n`);
-  return EXIT[standing];
+  await printRun(store, run.result, options, again);
+  return EXIT[run.standing];
 }

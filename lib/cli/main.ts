@@ -6,10 +6,15 @@ import { builtInScenarios } from '../scenarios/catalogue.ts';
 import { demoCommand } from './demo-command.ts';
 import { EXIT } from './exit-status.ts';
 import { historyCommand } from './history-command.ts';
+import { initCommand } from './init-command.ts';
+import { invokeCommand } from './invoke-command.ts';
 import { labCommand } from './lab-command.ts';
 import { listCommand } from './list-command.ts';
+import { pauseCommand, resumeCommand } from './pause-command.ts';
 import { runCommand } from './run-command.ts';
+import { sweepCommand } from './sweep-command.ts';
 import { oneLine } from './terminal.ts';
+import { testAlertCommand } from './test-alert-command.ts';
 
 const HELP = `
 Examples:
@@ -50,7 +55,13 @@ const program = new Command('seatrial')
   .addCommand(demoCommand(builtInScenarios))
   .addCommand(runCommand(builtInScenarios))
   .addCommand(listCommand(builtInScenarios))
-  .addCommand(historyCommand())
+  .addCommand(initCommand())
+  .addCommand(historyCommand(builtInScenarios))
+  .addCommand(invokeCommand(builtInScenarios))
+  .addCommand(testAlertCommand(builtInScenarios))
+  .addCommand(sweepCommand(builtInScenarios))
+  .addCommand(pauseCommand(builtInScenarios))
+  .addCommand(resumeCommand(builtInScenarios))
   .addCommand(labCommand())
   .addHelpText('after', HELP);
 

@@ -8,7 +8,9 @@ import { select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
 import { describeIntentions, intentionsOf } from './dry-run.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
+import { againWith } from './news.ts';
 import { type ClusterOptions, effectiveConfig, parseSettings, repeatable, withClusterOptions } from './options.ts';
+import { sweepCommandFor } from './sweep-command.ts';
 
 const HELP = `
 Examples:
@@ -32,9 +34,16 @@ async function run(catalogue: Catalogue, names: string[], options: RunOptions): 
     console.log(options.json ? JSON.stringify({ dryRun: intentions }, undefined, 2) : describeIntentions(intentions));
     return;
   }
-  const parting = 'Exiting without clean-up. To remove what is left: seatrial sweep --force';
+  const parting = `Exiting without clean-up. To remove what is left: ${sweepCommandFor(options)}`;
   process.exitCode = await execute(
-    { catalogue, config, request, providers: (cluster: ClusterConfig) => providersFor(cluster, 'terminal'), parting },
+    {
+      catalogue,
+      config,
+      request,
+      providers: (cluster: ClusterConfig) => providersFor(cluster, 'terminal'),
+      parting,
+      again: againWith('run', options),
+    },
     options,
   );
 }

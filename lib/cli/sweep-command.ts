@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { shellCommand } from '../alerts/text.ts';
 import { systemClock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import type { Catalogue } from '../engine/scenario.ts';
@@ -25,6 +26,15 @@ Examples:
 Exit status: 0 nothing dead is left; 2 bad usage or configuration; 3 something could not be removed or reached.`;
 
 type SweepOptions = ClusterOptions & { store?: string; force?: boolean; dryRun?: boolean; json?: boolean };
+
+/** The sweep that cleans up after a run with these options. */
+export function sweepCommandFor({ config, cluster, kubeconfig, context, store, hook = [] }: SweepOptions): string {
+  const given = Object.entries({ config, cluster, kubeconfig, context, store });
+  const words = [...given, ...hook.map((each) => ['hook', each])].flatMap(([name, value]) =>
+    value === undefined ? [] : [`--${name}`, value],
+  );
+  return shellCommand(['seatrial', 'sweep', '--force', ...words]);
+}
 
 const STATES: Record<Swept['state'], string> = {
   alive: 'left alone: its run is alive (--force removes it anyway)',

@@ -3,6 +3,7 @@ import { alertsConfigSchema } from '../alerts/alerts-config.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import { podSettingsShape } from '../engine/pod-settings.ts';
 import { knownIssueSchema } from '../history/known-issues.ts';
+import { cadenceSchema } from './cadence.ts';
 import { clusterGuardsShape, fleetGuardsShape } from './guards-config.ts';
 import { labelSelectorSchema } from './label-selector.ts';
 import { providersShape } from './providers-config.ts';
@@ -17,13 +18,21 @@ export const paramsSchema = z.record(z.string(), z.record(z.string(), z.union([z
 export type ParamsByScenario = z.infer<typeof paramsSchema>;
 
 const clusterSchema = z.strictObject({
-  name: text,
+  name: text.describe('What results, alerts and `--cluster` call it. History goes by this name.'),
   ...reachShape,
-  allow: z.array(z.enum(ALLOWANCES)).default([]),
-  nodes: labelSelectorSchema.optional(),
-  image: imageSchema.default(DEFAULT_IMAGE),
-  scenarios: z.array(text).optional(),
-  params: paramsSchema.default({}),
+  allow: z.array(z.enum(ALLOWANCES)).default([]).describe("What may be touched beyond Seatrial's own pods."),
+  nodes: labelSelectorSchema
+    .optional()
+    .describe('A label selector of the nodes that may be restarted, drained or removed, or run privileged pods.'),
+  image: imageSchema.default(DEFAULT_IMAGE).describe('The one workload image: any stock busybox.'),
+  scenarios: z
+    .array(text)
+    .optional()
+    .describe('What runs when none is named. By default, all that the allowances permit except observers.'),
+  params: paramsSchema
+    .default({})
+    .describe('By scenario, values for its parameters. `seatrial list SCENARIO` shows them.'),
+  cadence: cadenceSchema.optional().describe('As the top-level `cadence`, and ahead of it, for this cluster.'),
   ...providersShape,
   ...clusterGuardsShape,
   ...podSettingsShape,
@@ -33,15 +42,20 @@ export type ClusterConfig = z.infer<typeof clusterSchema>;
 /** The shape alone. What the values mean together is checked in `problems.ts`. */
 export const configSchema = z.strictObject({
   ...stackShape,
-  /** Where the command line keeps results. A deployment keeps them in its bucket. */
-  store: text.optional(),
-  alerts: alertsConfigSchema.prefault({}),
-  knownIssues: z.array(knownIssueSchema).default([]),
-  /** How many clusters are tried at once. */
-  concurrency: z.int().min(1).max(40).default(10),
-  /** How long clean-up waits for things to go before it reports them as left. */
-  cleanupTimeout: durationSchema.default('6m'),
+  cadence: cadenceSchema.optional().describe('By scenario, the only days on which the schedule runs it.'),
+  store: text
+    .optional()
+    .describe('Where the command line keeps results: a folder or s3://BUCKET/PREFIX. By default, `.seatrial`.'),
+  alerts: alertsConfigSchema.prefault({}).describe('Where a deployment sends its alerts.'),
+  knownIssues: z
+    .array(knownIssueSchema)
+    .default([])
+    .describe('Violations that stay visible, but neither alert nor fail the exit status.'),
+  concurrency: z.int().min(1).max(40).default(10).describe('How many clusters are tried at once.'),
+  cleanupTimeout: durationSchema
+    .default('6m')
+    .describe('How long clean-up waits for things to go before it reports them as left. At most 12m.'),
   ...fleetGuardsShape,
-  clusters: z.array(clusterSchema).min(1, 'must list at least one cluster'),
+  clusters: z.array(clusterSchema).min(1, 'must list at least one cluster').describe('The clusters to try.'),
 });
 export type Config = z.infer<typeof configSchema>;

@@ -18,20 +18,27 @@ export type HookConfig = z.infer<typeof hookSchema>;
 export const REMOVAL_PROVIDERS = ['auto-scaling-group', 'karpenter', 'hook'] as const;
 
 const nodeRemovalSchema = z.strictObject({
-  /** By default the remove-node hook if there is one, else whatever the node's labels say. */
-  provider: z.enum(REMOVAL_PROVIDERS).optional(),
-  /** Assumed for the Auto Scaling calls alone, so that the role which reaches the cluster cannot end a machine. */
+  provider: z
+    .enum(REMOVAL_PROVIDERS)
+    .optional()
+    .describe("By default the remove-node hook if there is one, else whatever the node's labels say."),
   roleArn: z
     .string()
     .regex(ROLE_ARN, 'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial-remove-node')
-    .optional(),
-  externalId: text.optional(),
+    .optional()
+    .describe(
+      'Assumed for the Auto Scaling calls alone, so that the role which reaches the cluster cannot end a machine.',
+    ),
+  externalId: text.optional().describe("The external ID that the role's trust policy asks for."),
 });
 
 /** A cluster's keys that say how its machines are removed and its upgrades run. */
 export const providersShape = {
-  hooks: z.partialRecord(z.enum(HOOKS), hookSchema).default({}),
-  nodeRemoval: nodeRemovalSchema.optional(),
+  hooks: z
+    .partialRecord(z.enum(HOOKS), hookSchema)
+    .default({})
+    .describe('By hook, your own shell command, or `{ function: ARN }`, that does the deed.'),
+  nodeRemoval: nodeRemovalSchema.optional().describe("How a node's machine is removed."),
 };
 
 export type ProvidersConfig = z.infer<z.ZodObject<typeof providersShape>>;

@@ -49,55 +49,84 @@ const stackName = like(
 );
 
 const stackSchema = z.strictObject({
-  /** Begins the name of every resource. Roles are named after it, so it is unique in an account. */
-  name: stackName.default('seatrial'),
-  /** By default, the one that AWS_REGION or the AWS profile names. */
-  region: like(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'a region, such as eu-west-1').optional(),
-  /** The clusters that this stack tries. By default, all. */
-  clusters: z.array(text).min(1, 'must name at least one cluster').optional(),
+  name: stackName
+    .default('seatrial')
+    .describe('Begins the name of every resource. Roles are named after it, so it is unique in an account.'),
+  region: like(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'a region, such as eu-west-1')
+    .optional()
+    .describe('By default, the one that AWS_REGION or the AWS profile names.'),
+  clusters: z
+    .array(text)
+    .min(1, 'must name at least one cluster')
+    .optional()
+    .describe('The clusters that this stack tries. By default, all.'),
   vpc: z
     .strictObject({
       subnetIds: z
         .array(like(/^subnet-[0-9a-f]{8,17}$/, 'a subnet ID, such as subnet-0123456789abcdef0'))
         .min(1, 'must name at least one subnet')
-        .max(16, 'must be at most 16'),
+        .max(16, 'must be at most 16')
+        .describe('Subnets with a way to the clusters and to AWS.'),
       securityGroupIds: z
         .array(like(/^sg-[0-9a-f]{8,17}$/, 'a security group ID, such as sg-0123456789abcdef0'))
         .min(1, 'must name at least one security group')
-        .max(5, 'must be at most 5'),
+        .max(5, 'must be at most 5')
+        .describe('The security groups of the functions.'),
     })
-    .optional(),
-  kmsKeyArn: like(/^arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key\/[\w-]+$/, 'the ARN of a key, not of an alias').optional(),
+    .optional()
+    .describe('Run the functions in a VPC, for private endpoints.'),
+  kmsKeyArn: like(/^arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key\/[\w-]+$/, 'the ARN of a key, not of an alias')
+    .optional()
+    .describe('Encrypt with this key of your own.'),
   permissionsBoundary: like(
     /^arn:aws[a-z-]*:iam::(\d{12}|aws):policy\/[\w+=,.@/-]+$/,
     'the ARN of a policy, such as arn:aws:iam::111122223333:policy/boundary',
-  ).optional(),
-  tags: tagsSchema.default({}),
-  /** An existing bucket, such as another stack's. Each stack keeps to the prefix that is its name. */
-  bucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, 'the name of a bucket, with no s3://').optional(),
-  /** An existing topic, such as another stack's. */
-  topicArn: like(/^arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256}$/, 'the ARN of a standard SNS topic').optional(),
+  )
+    .optional()
+    .describe('The permissions boundary of every role.'),
+  tags: tagsSchema.default({}).describe('Tags for the stack and its resources.'),
+  bucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, 'the name of a bucket, with no s3://')
+    .optional()
+    .describe("An existing bucket, such as another stack's. Each stack keeps to the prefix that is its name."),
+  topicArn: like(/^arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256}$/, 'the ARN of a standard SNS topic')
+    .optional()
+    .describe("An existing topic, such as another stack's."),
   retention: z
     .strictObject({
-      runDays: z.int().min(7, 'must be at least 7').default(180),
-      oldVersionDays: z.int().min(1, 'must be at least 1').default(14),
+      runDays: z.int().min(7, 'must be at least 7').default(180).describe('For stored runs.'),
+      oldVersionDays: z
+        .int()
+        .min(1, 'must be at least 1')
+        .default(14)
+        .describe('For replaced and deleted versions in the bucket.'),
       /** The stacks that share this one's bucket: only its owner can make their runs expire. */
       alsoFor: z.array(stackName).default([]),
       logDays: z
         .int()
         .refine((days) => LOG_DAYS.includes(days), `must be one of ${LOG_DAYS.join(', ')}`)
-        .default(30),
+        .default(30)
+        .describe('For logs: one of the numbers that CloudWatch Logs takes.'),
     })
-    .prefault({}),
-  /** Of each function. */
-  memoryMb: z.int().min(256, 'must be at least 256').max(10_240, 'must be at most 10240').default(1024),
+    .prefault({})
+    .describe('How many days things are kept.'),
+  memoryMb: z
+    .int()
+    .min(256, 'must be at least 256')
+    .max(10_240, 'must be at most 10240')
+    .default(1024)
+    .describe('The memory of each function.'),
 });
 export type StackConfig = z.infer<typeof stackSchema>;
 
 /** The top-level keys that only a deployment reads. */
 export const stackShape = {
-  /** With none, runs start only by hand. */
-  schedule: scheduleSchema.optional(),
-  timezone: timeZoneSchema.optional(),
-  stack: stackSchema.prefault({}),
+  schedule: scheduleSchema
+    .optional()
+    .describe(
+      'When the deployment runs, as `cron(0 4 * * ? *)` or `rate(12 hours)`. With none, runs start only by hand.',
+    ),
+  timezone: timeZoneSchema
+    .optional()
+    .describe('The IANA time zone of the schedule, the cadence and the windows. By default, UTC.'),
+  stack: stackSchema.prefault({}).describe('The deployment.'),
 };

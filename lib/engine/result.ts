@@ -14,6 +14,8 @@ const invariantResultSchema = z.object({
   message: z.string(),
   /** One line for each further thing seen. */
   evidence: z.array(z.string()),
+  /** For a violation's message and then each line of its evidence: when, and the pod, as far as they are known. */
+  seen: z.array(z.object({ at: z.number().optional(), uid: z.string().optional() })).optional(),
   /** Milliseconds by node or other subject, where the invariant measures them. */
   measured: z.record(z.string(), z.number()).optional(),
   knownIssue: z.object({ reason: z.string(), expires: z.string().optional() }).optional(),

@@ -33,7 +33,8 @@ function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): Inv
   }
   const [message = '', ...rest] = judgement.findings.map((finding) => finding.message);
   const more = rest.length > MOST_EVIDENCE ? [`and ${rest.length - MOST_EVIDENCE} more`] : [];
-  return { ...base, message, evidence: [...rest.slice(0, MOST_EVIDENCE), ...more] };
+  const seen = judgement.findings.slice(0, 1 + MOST_EVIDENCE).map(({ at, pod }) => ({ at, uid: pod?.uid }));
+  return { ...base, message, evidence: [...rest.slice(0, MOST_EVIDENCE), ...more], seen };
 }
 
 /** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */

@@ -22,7 +22,9 @@ function interference({ timeline }: Recording, records: EvictionRecord[], since:
 function overdrawn(message: string, evicted: EvictionRecord[]): Judgement {
   // When a request was answered, the API server itself let it through, whatever then happened to the node.
   const unexplained = evicted.find((record) => !record.got('accepted'));
-  return violated(`${message}: ${namesOf(evicted)}`, { pod: unexplained?.pod });
+  const answered = evicted.flatMap(({ last }) => last?.at ?? []);
+  const at = answered.length > 0 ? Math.max(...answered) : undefined;
+  return violated(`${message}: ${namesOf(evicted)}`, { pod: unexplained?.pod, at });
 }
 
 export function exactlyTheRoomIsUsed(evictions: Evictions, room: number): Invariant {
@@ -77,12 +79,14 @@ export function budgetNotCharged(evictions: Evictions): Invariant {
     judge: ({ timeline }) =>
       judgeEvictions(timeline, evictions, (records, deed) => {
         const states = timeline.changes(OUR_BUDGETS).filter(({ at }) => at >= deed.notBefore);
-        for (const { object } of states) {
+        for (const { object, at } of states) {
           const { disruptedPods = {}, disruptionsAllowed = 0 } = object.status ?? {};
           const charged = records.find(({ pod }) => Object.hasOwn(disruptedPods, pod.name));
-          if (charged) return violated(`budget ${object.metadata.name} was charged for ${describePod(charged.pod)}`);
+          if (charged) {
+            return violated(`budget ${object.metadata.name} was charged for ${describePod(charged.pod)}`, { at });
+          }
           if (disruptionsAllowed < 0) {
-            return violated(`budget ${object.metadata.name} fell to ${disruptionsAllowed} allowed disruptions`);
+            return violated(`budget ${object.metadata.name} fell to ${disruptionsAllowed} allowed disruptions`, { at });
           }
         }
         if (!records.every(({ evicted }) => evicted)) return unknown('the pod was not evicted');

@@ -22,7 +22,7 @@ export function judgeDeadline({ reached, missedAt }: Sighting, deadline: Deadlin
   }
   if (missedAt !== undefined && missedAt - since.at >= within) {
     const waitedMs = missedAt - since.at;
-    return violated(missed(formatDuration(waitedMs)), { ...where, waitedMs });
+    return violated(missed(formatDuration(waitedMs)), { ...where, waitedMs, at: since.at + within });
   }
   const limit = formatDuration(within);
   return unknown(

@@ -44,16 +44,22 @@ function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
   if (record.evicted) return held('');
   if (!record.stayed || !last) return noClearAnswer(record);
   if (last.value.outcome === 'accepted') {
-    return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, { pod });
+    return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, {
+      pod,
+      at: last.at,
+    });
   }
   if (last.value.outcome === 'conflict') {
-    return violated(`the eviction of ${describePod(pod)} ended in ${quote(last)}`, { pod });
+    return violated(`the eviction of ${describePod(pod)} ended in ${quote(last)}`, { pod, at: last.at });
   }
   // A request that got no answer may have charged the budget without deleting the pod.
   const refusal = answers.findLast(({ value }) => value.outcome === 'budget-spent');
   if (!refusal || record.got('unanswered')) return noClearAnswer(record);
   const after = formatDuration(refusal.at - deed.notBefore);
-  return violated(`the eviction of ${describePod(pod)} was still refused after ${after}: ${quote(refusal)}`, { pod });
+  return violated(`the eviction of ${describePod(pod)} was still refused after ${after}: ${quote(refusal)}`, {
+    pod,
+    at: refusal.at,
+  });
 }
 
 export function evictionsAccepted(wording: Wording, evictions: Evictions): Invariant {
@@ -76,7 +82,10 @@ export function evictionsRefused(wording: Wording, evictions: Evictions): Invari
     // A pod that is not Ready may be evicted for free.
     if (lostReadiness(timeline, pod, deed.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
     if (record.evicted || record.got('accepted')) {
-      return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, { pod });
+      return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, {
+        pod,
+        at: record.last?.at,
+      });
     }
     return record.got('budget-spent') && record.stayed ? held('') : noClearAnswer(record);
   };
@@ -96,7 +105,11 @@ export function evictionsRefused(wording: Wording, evictions: Evictions): Invari
 export function noConflicts(evictions: Evictions): Invariant {
   const judgeAnswers = (record: EvictionRecord): Judgement => {
     const conflict = record.answers.find(({ value }) => value.outcome === 'conflict');
-    if (conflict) return violated(`the eviction of ${describePod(record.pod)} was answered ${quote(conflict)}`);
+    if (conflict) {
+      return violated(`the eviction of ${describePod(record.pod)} was answered ${quote(conflict)}`, {
+        at: conflict.at,
+      });
+    }
     return record.evicted || record.got('accepted') || record.got('budget-spent') ? held('') : noClearAnswer(record);
   };
   return {

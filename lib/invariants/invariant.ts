@@ -13,6 +13,8 @@ export interface Finding {
   node?: string | undefined;
   /** For a missed deadline, how long it is known to have been waited for. */
   waitedMs?: number | undefined;
+  /** When it was seen, or when the deadline ran out. The report marks this time. */
+  at?: number | undefined;
 }
 
 export interface Held {

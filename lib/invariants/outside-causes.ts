@@ -1,6 +1,6 @@
-import { MAIN_CONTAINER } from '../objects/ownership.ts';
 import type { Node, Pod } from '../objects/kinds.ts';
 import { isNodeReady, readyCondition } from '../objects/node-state.ts';
+import { MAIN_CONTAINER } from '../objects/ownership.ts';
 import { isReady, isTerminating, podCondition } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
 import { EVICTION_ANSWERS } from './eviction-record.ts';
@@ -37,9 +37,16 @@ function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): strin
 const KILL_MS = 10_000;
 
 /** A container that was injected into our pod can keep it from stopping, or make it unready. */
-function sidecarCause({ timeline }: Recording, pod: Target, { watch = OUR_PODS, waitedMs }: Finding): string | undefined {
+function sidecarCause(
+  { timeline }: Recording,
+  pod: Target,
+  { watch = OUR_PODS, waitedMs }: Finding,
+): string | undefined {
   const life = timeline.life(watch, pod.uid).map(({ object }) => object);
-  const statusesOf = ({ status }: Pod) => [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
+  const statusesOf = ({ status }: Pod) => [
+    ...(status?.containerStatuses ?? []),
+    ...(status?.initContainerStatuses ?? []),
+  ];
   const sinceReady = life.slice(Math.max(0, life.findIndex(isReady)));
   const names = new Set(sinceReady.flatMap(statusesOf).flatMap(({ name, state }) => (state?.running ? name : [])));
   const sidecars = names.delete(MAIN_CONTAINER) ? [...names] : [];

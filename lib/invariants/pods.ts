@@ -105,7 +105,10 @@ export function judgePodSurvives(timeline: Timeline, pod: Target, survival: Surv
     if (!harm) continue;
     if (change.at > until) return unknown(`${describePod(pod)} ${harm}, but it was not seen when`);
     const when = change.notBefore < change.at ? 'at most ' : '';
-    return violated(`${describePod(pod)} ${harm} ${when}${formatDuration(change.at - since)} after ${cause}`, { pod });
+    return violated(`${describePod(pod)} ${harm} ${when}${formatDuration(change.at - since)} after ${cause}`, {
+      pod,
+      at: change.at,
+    });
   }
   const seenUntil = timeline.syncedAt(watch) ?? 0;
   return seenUntil > since ? held('') : unknown(`${describePod(pod)} was not seen again after ${cause}`);

@@ -28,7 +28,9 @@ export function isFinished(pod: Pod): boolean {
 export function containerIdentity(pod: Pod): string {
   const all = pod.status?.containerStatuses ?? [];
   const ours = all.filter(({ name }) => name === MAIN_CONTAINER);
-  return (ours.length > 0 ? ours : all).map(({ name, containerID, restartCount }) => `${name} ${containerID} ${restartCount}`).join();
+  return (ours.length > 0 ? ours : all)
+    .map(({ name, containerID, restartCount }) => `${name} ${containerID} ${restartCount}`)
+    .join();
 }
 
 /** Why a container has not started, when the kubelet says. */

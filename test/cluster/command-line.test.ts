@@ -10,7 +10,10 @@ import { kubectl, useLab } from '../support/lab.ts';
 const lab = useLab({ nodes: 1 });
 
 const on = (kubeconfig = lab().kubeconfig) => ['--kubeconfig', kubeconfig, '--image', lab().image];
-const ours = async () => (await kubectl(lab(), 'get', 'namespaces', '-o', 'name')).split('\n').filter((name) => /seatrial-(?!system)/.test(name));
+const ours = async () =>
+  (await kubectl(lab(), 'get', 'namespaces', '-o', 'name'))
+    .split('\n')
+    .filter((name) => /seatrial-(?!system)/.test(name));
 const small = ['concurrent-evictions', '--set', 'concurrent-evictions.pods=2'];
 /** Its pods can never start, so it waits until it is stopped. */
 const stuck = () => ['run', ...small, '--kubeconfig', lab().kubeconfig, '--image', 'lab.invalid/absent:1'];
@@ -24,12 +27,28 @@ describe.concurrent('a run', () => {
     expect(result).toMatchObject({
       formatVersion: 1,
       verdict: 'passed',
-      results: [{ cluster: 'lab', scenario: 'concurrent-evictions', verdict: 'passed', reason: '', durationMs: expect.any(Number), cleanup: 'complete' }],
+      results: [
+        {
+          cluster: 'lab',
+          scenario: 'concurrent-evictions',
+          verdict: 'passed',
+          reason: '',
+          durationMs: expect.any(Number),
+          cleanup: 'complete',
+        },
+      ],
     });
-    expect(result.results[0].invariants[0]).toMatchObject({ id: 'no-conflicts', verdict: 'held', message: expect.any(String) });
+    expect(result.results[0].invariants[0]).toMatchObject({
+      id: 'no-conflicts',
+      verdict: 'held',
+      message: expect.any(String),
+    });
     expect(JSON.parse(readFileSync(join(cwd, '.seatrial/runs', result.runId, 'result.json'), 'utf8'))).toEqual(result);
     expect(readFileSync(join(cwd, 'out/junit.xml'), 'utf8')).toContain('<testcase name="concurrent-evictions"');
-    expect([status, stderr]).toEqual([0, expect.stringContaining('concurrent-evictions on lab: Evict them all at once\n')]);
+    expect([status, stderr]).toEqual([
+      0,
+      expect.stringContaining('concurrent-evictions on lab: Evict them all at once\n'),
+    ]);
   });
 
   test('that finds a violation words it so that it can be acted on, and exits 1', async ({ onTestFinished }) => {
@@ -53,14 +72,26 @@ describe.concurrent('a run', () => {
     const cwd = scratchFolder(onTestFinished);
     const proxy = await faultProxy(lab().kubeconfig, () => undefined, onTestFinished);
     const { status, stdout } = await cli(['run', ...on(proxy.kubeconfig), '--dry-run'], { cwd });
-    expect(stdout).toContain('concurrent-evictions on lab\n  creates  Namespace, Lease, Pod, PodDisruptionBudget\n  touches  only its own pods');
-    expect([status, proxy.seen.filter(({ method }) => method !== 'GET'), existsSync(join(cwd, '.seatrial'))]).toEqual([0, [], false]);
+    expect(stdout).toContain(
+      'concurrent-evictions on lab\n  creates  Namespace, Lease, Pod, PodDisruptionBudget\n  touches  only its own pods',
+    );
+    expect([status, proxy.seen.filter(({ method }) => method !== 'GET'), existsSync(join(cwd, '.seatrial'))]).toEqual([
+      0,
+      [],
+      false,
+    ]);
   });
 
   test('on another cluster than the pinned one is refused as bad configuration', async ({ onTestFinished }) => {
     const cwd = scratchFolder(onTestFinished);
-    writeFileSync(join(cwd, 'seatrial.yaml'), 'clusters: [{ name: prod, identity: 00000000-0000-0000-0000-000000000000 }]');
-    expect(await cli(['run', ...on()], { cwd })).toMatchObject({ status: 2, stderr: expect.stringMatching(/^seatrial: this is not the cluster prod: .*\n$/) });
+    writeFileSync(
+      join(cwd, 'seatrial.yaml'),
+      'clusters: [{ name: prod, identity: 00000000-0000-0000-0000-000000000000 }]',
+    );
+    expect(await cli(['run', ...on()], { cwd })).toMatchObject({
+      status: 2,
+      stderr: expect.stringMatching(/^seatrial: this is not the cluster prod: .*\n$/),
+    });
   });
 });
 
@@ -74,7 +105,9 @@ test('Ctrl-C cleans up, and the run is inconclusive', async () => {
 
 test('a second Ctrl-C exits and prints the sweep command, which removes what is left', async () => {
   const cwd = scratchFolder();
-  const withoutDeletes = await faultProxy(lab().kubeconfig, ({ method }) => (method === 'DELETE' && holding ? new Promise(() => {}) : undefined));
+  const withoutDeletes = await faultProxy(lab().kubeconfig, ({ method }) =>
+    method === 'DELETE' && holding ? new Promise(() => {}) : undefined,
+  );
   let holding = true;
   const run = startCli([...stuck(), '--kubeconfig', withoutDeletes.kubeconfig], { cwd });
   await run.said('Start the pods');
@@ -88,8 +121,13 @@ test('a second Ctrl-C exits and prints the sweep command, which removes what is 
   expect([status, (await ours()).length]).toEqual([130, 1]);
 
   holding = false;
-  expect((await cli(['sweep', '--kubeconfig', lab().kubeconfig], { cwd })).stdout).toContain('left alone: its run is alive');
-  expect(await cli(command.split(' '), { cwd })).toMatchObject({ status: 0, stdout: expect.stringMatching(/\(concurrent-evictions\) removed\nRun .* was dead/) });
+  expect((await cli(['sweep', '--kubeconfig', lab().kubeconfig], { cwd })).stdout).toContain(
+    'left alone: its run is alive',
+  );
+  expect(await cli(command.split(' '), { cwd })).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/\(concurrent-evictions\) removed\nRun .* was dead/),
+  });
   expect(await ours()).toEqual([]);
 });
 
@@ -99,7 +137,10 @@ test.for([
 ])('pausing %s skips runs until it is resumed', async ([, where, reason]) => {
   const cwd = scratchFolder();
   expect((await cli(['pause', ...where(), '--until', '1h', '--reason', 'freeze'], { cwd })).status).toBe(0);
-  expect(await cli(['run', ...small, ...on()], { cwd })).toMatchObject({ status: 3, stdout: expect.stringContaining(reason) });
+  expect(await cli(['run', ...small, ...on()], { cwd })).toMatchObject({
+    status: 3,
+    stdout: expect.stringContaining(reason),
+  });
   expect((await cli(['resume', ...where()], { cwd })).stdout).toContain('no longer paused');
   expect((await cli(['resume', ...where()], { cwd })).stdout).toContain('were not paused');
 });

@@ -177,7 +177,9 @@ describe('no disruption starts', () => {
           guarantee: '',
           kind: 'safety',
           judge: ({ timeline }) =>
-            timeline.entries.some(({ step }) => step === 'Disrupt') ? violated('broke') : { verdict: 'unknown', message: '' },
+            timeline.entries.some(({ step }) => step === 'Disrupt')
+              ? violated('broke')
+              : { verdict: 'unknown', message: '' },
         },
       ],
     };

@@ -28,7 +28,12 @@ const withQuota = (hard) => async (exchange) => {
   if (!creates(exchange, 'namespaces')) return undefined;
   const answer = await exchange.forward();
   const namespace = exchange.body.metadata.name;
-  await apply(lab(), { apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'quota', namespace }, spec: { hard } });
+  await apply(lab(), {
+    apiVersion: 'v1',
+    kind: 'ResourceQuota',
+    metadata: { name: 'quota', namespace },
+    spec: { hard },
+  });
   await kubectl(lab(), '-n', namespace, 'wait', 'quota/quota', '--for=jsonpath={.status.hard}', '--timeout=2m');
   return answer;
 };
@@ -37,16 +42,30 @@ describe.concurrent("a cluster's own rules", () => {
   test('our pods carry the configured labels, annotations, priority class and pull secret, under restricted Pod Security', async (context) => {
     await apply(
       lab(),
-      { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'low' }, value: -5, preemptionPolicy: 'Never' },
+      {
+        apiVersion: 'scheduling.k8s.io/v1',
+        kind: 'PriorityClass',
+        metadata: { name: 'low' },
+        value: -5,
+        preemptionPolicy: 'Never',
+      },
       { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'seatrial-system' } },
     );
-    await kubectl(lab(), ...'-n seatrial-system create secret docker-registry pull --docker-server=lab.invalid --docker-username=u --docker-password=p'.split(' '));
+    await kubectl(
+      lab(),
+      ...'-n seatrial-system create secret docker-registry pull --docker-server=lab.invalid --docker-username=u --docker-password=p'.split(
+        ' ',
+      ),
+    );
     const seen = {};
     const look = async (run) => {
       seen.pod = await run.create(PODS, podManifest(run, 'pod', { role: 'pod' }));
-      const read = async (...what) => JSON.parse(await kubectl(lab(), '-n', run.namespace, 'get', ...what, '-o', 'json'));
+      const read = async (...what) =>
+        JSON.parse(await kubectl(lab(), '-n', run.namespace, 'get', ...what, '-o', 'json'));
       [seen.namespace, seen.secret] = [await read('namespace', run.namespace), await read('secret', 'pull')];
-      seen.refusal = await run.create(PODS, podManifest(run, 'root', { role: 'pod', spec: { securityContext: {} } })).catch(String);
+      seen.refusal = await run
+        .create(PODS, podManifest(run, 'root', { role: 'pod', spec: { securityContext: {} } }))
+        .catch(String);
     };
     const extra = { labels: { team: 'platform', audited: true }, annotations: { 'example.com/owner': 'a b' } };
     const cluster = { pods: { ...extra, priorityClassName: 'low', pullSecrets: ['pull'] }, namespaces: extra };
@@ -62,7 +81,10 @@ describe.concurrent("a cluster's own rules", () => {
 
   test('a pull secret that is not there is inconclusive, with the command that makes it', async (context) => {
     const result = await through(healthy, scenarioOf([]), context, { cluster: { pods: { pullSecrets: ['absent'] } } });
-    expect(result).toMatchObject({ verdict: 'inconclusive', remedy: expect.stringContaining('create secret docker-registry absent') });
+    expect(result).toMatchObject({
+      verdict: 'inconclusive',
+      remedy: expect.stringContaining('create secret docker-registry absent'),
+    });
   });
 
   test('a quota with room passes, since our pods set requests and limits', async (context) => {
@@ -80,14 +102,23 @@ describe.concurrent("a cluster's own rules", () => {
 
   test('a second budget from a policy engine is inconclusive, with the remedy', async (context) => {
     const addsBudget = async (exchange) => {
-      if (creates(exchange, 'poddisruptionbudgets')) await exchange.forward({ body: { ...exchange.body, metadata: { name: 'theirs' } } });
+      if (creates(exchange, 'poddisruptionbudgets'))
+        await exchange.forward({ body: { ...exchange.body, metadata: { name: 'theirs' } } });
     };
     const result = await through(addsBudget, concurrentEvictions, context, two);
-    expect(result).toMatchObject({ verdict: 'inconclusive', remedy: expect.stringContaining('adds disruption budgets') });
+    expect(result).toMatchObject({
+      verdict: 'inconclusive',
+      remedy: expect.stringContaining('adds disruption budgets'),
+    });
   });
 
   test.for([
-    ['outlasts the deadline', concurrentEvictions, { pods: 2, deadline: '1s' }, 'the container mesh was injected into our pod'],
+    [
+      'outlasts the deadline',
+      concurrentEvictions,
+      { pods: 2, deadline: '1s' },
+      'the container mesh was injected into our pod',
+    ],
     ['keeps a pod from finishing', terminalPodEviction, { startup: '8s' }, '0 of 1 pod were Succeeded'],
   ])('an injected sidecar that %s is inconclusive', async ([, scenario, params, reason], context) => {
     const injects = (exchange) => {
@@ -97,7 +128,10 @@ describe.concurrent("a cluster's own rules", () => {
       containers.push({ ...containers[0], name: 'mesh', command });
       return exchange.forward({ body: exchange.body });
     };
-    expect(await through(injects, scenario, context, { params })).toMatchObject({ verdict: 'inconclusive', reason: expect.stringContaining(reason) });
+    expect(await through(injects, scenario, context, { params })).toMatchObject({
+      verdict: 'inconclusive',
+      reason: expect.stringContaining(reason),
+    });
   });
 
   test('an image that cannot be pulled is inconclusive, with the remedy', async (context) => {
@@ -118,7 +152,11 @@ describe.concurrent("a cluster's own rules", () => {
       return forward({ path: `${path}?${query}` });
     };
     const result = await through(tinyPages, kubeletPodCleanup, context, two);
-    expect([result.verdict, result.invariants[0].message.slice(0, 11), continued > 0]).toEqual(['passed', '6 pods gone', true]);
+    expect([result.verdict, result.invariants[0].message.slice(0, 11), continued > 0]).toEqual([
+      'passed',
+      '6 pods gone',
+      true,
+    ]);
   });
 });
 
@@ -126,12 +164,36 @@ describe("a cluster's nodes", () => {
   const nodesUsed = ({ invariants }) => Object.keys(invariants[0].measured);
 
   test('Windows, NotReady, cordoned, tainted and full nodes are left out and named, and nobody is preempted', async (context) => {
-    const node = (name, os) => ({ apiVersion: 'v1', kind: 'Node', metadata: { name, labels: { 'kubernetes.io/os': os } } });
+    const node = (name, os) => ({
+      apiVersion: 'v1',
+      kind: 'Node',
+      metadata: { name, labels: { 'kubernetes.io/os': os } },
+    });
     const cpu = await kubectl(lab(), 'get', 'node', 'node-1', '-o', 'jsonpath={.status.allocatable.cpu}');
-    const container = { name: 'main', image: lab().image, command: ['sleep', '3600'], resources: { requests: { cpu } } };
-    const spec = { nodeName: 'node-1', priorityClassName: 'spare', terminationGracePeriodSeconds: 0, containers: [container] };
-    await apply(lab(), { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'spare' }, value: -10 });
-    await apply(lab(), node('windows', 'windows'), node('down', 'linux'), { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'filler' }, spec });
+    const container = {
+      name: 'main',
+      image: lab().image,
+      command: ['sleep', '3600'],
+      resources: { requests: { cpu } },
+    };
+    const spec = {
+      nodeName: 'node-1',
+      priorityClassName: 'spare',
+      terminationGracePeriodSeconds: 0,
+      containers: [container],
+    };
+    await apply(lab(), {
+      apiVersion: 'scheduling.k8s.io/v1',
+      kind: 'PriorityClass',
+      metadata: { name: 'spare' },
+      value: -10,
+    });
+    await apply(lab(), node('windows', 'windows'), node('down', 'linux'), {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { name: 'filler' },
+      spec,
+    });
     await kubectl(lab(), 'cordon', 'node-2');
     await kubectl(lab(), 'taint', 'node', 'node-3', 'dedicated=batch:NoSchedule');
     const leftOut = 'down (not Ready), node-1 (no room for 2 pods), node-2 (cordoned)';
@@ -159,6 +221,9 @@ describe("a cluster's nodes", () => {
     // Its pods stay until the pod garbage collector takes them, a minute later, so clean-up is not waited for.
     const options = { params: { pods: 2, nodes: 1, deadline: '2s' }, config: { cleanupTimeout: '0s' } };
     const { result } = await runTrial(kubeletPodCleanup, { on: { image: lab().image, kubeconfig }, ...options });
-    expect(result).toMatchObject({ verdict: 'inconclusive', reason: expect.stringContaining('node node-1 was removed during the run') });
+    expect(result).toMatchObject({
+      verdict: 'inconclusive',
+      reason: expect.stringContaining('node node-1 was removed during the run'),
+    });
   });
 });

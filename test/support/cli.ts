@@ -17,7 +17,11 @@ export function scratchFolder(whenDone = onTestFinished) {
 /** Starts the built command line in its own process group, as a shell does. It never sees the user's own kubeconfig. */
 export function startCli(args: string[], { cwd, env = {} }: { cwd: string; env?: Record<string, string> }) {
   const { FORCE_COLOR: _, ...inherited } = process.env;
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, detached: true, env: { ...inherited, KUBECONFIG: join(cwd, 'absent'), ...env } });
+  const child = spawn(process.execPath, [CLI, ...args], {
+    cwd,
+    detached: true,
+    env: { ...inherited, KUBECONFIG: join(cwd, 'absent'), ...env },
+  });
   const output = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr']) {
     child[name].on('data', (text) => {
@@ -30,7 +34,9 @@ export function startCli(args: string[], { cwd, env = {} }: { cwd: string; env?:
     ended,
     /** Resolves once standard error has shown the text. */
     async said(text: string) {
-      const tooSoon = ended.then(() => Promise.reject(new Error(`it ended without saying "${text}":\n${output.stderr}`)));
+      const tooSoon = ended.then(() =>
+        Promise.reject(new Error(`it ended without saying "${text}":\n${output.stderr}`)),
+      );
       tooSoon.catch(() => undefined);
       while (!output.stderr.includes(text)) await Promise.race([once(child.stderr, 'data'), tooSoon]);
     },

@@ -79,7 +79,10 @@ describe('kubelet-pod-cleanup', () => {
     const meshed = pod('a', { terminating: true });
     meshed.metadata.deletionGracePeriodSeconds = grace;
     meshed.status.containerStatuses = ['main', 'mesh'].map((name) => ({ name, ready: true, state: { running: {} } }));
-    expect(judged(lists(600, 'a'), lists(42_000), modified(41_000, meshed))).toMatchObject({ verdict, reason: expect.stringContaining(reason) });
+    expect(judged(lists(600, 'a'), lists(42_000), modified(41_000, meshed))).toMatchObject({
+      verdict,
+      reason: expect.stringContaining(reason),
+    });
   });
 
   const node = ({ ready = 'True', since = 't0', taints = [], uid = 'n' } = {}) => ({

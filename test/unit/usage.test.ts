@@ -27,7 +27,10 @@ test.for([
 
 test('help has examples, and list shows what a scenario judges', async () => {
   const cwd = scratchFolder();
-  expect(await cli(['run', '--help'], { cwd })).toMatchObject({ status: 0, stdout: expect.stringContaining('Examples:') });
+  expect(await cli(['run', '--help'], { cwd })).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining('Examples:'),
+  });
   expect((await cli(['list', 'eviction-budget'], { cwd })).stdout).toContain('budget-exact (safety)');
 });
 
