@@ -52,7 +52,10 @@ function givenOutage(timeline: Timeline, judge: (outage: Outage) => Judgement): 
 /** Why the server cannot be said to have been stopped at a time, if it cannot. */
 function notDownAt({ timeline, server, downUntil }: Outage, time: number, when: string): Judgement | undefined {
   if (downUntil >= time) return undefined;
-  const next = timeline.readings(SERVER_STATE, server.uid).filter(({ notBefore }) => notBefore > downUntil);
+  const ourRestart = timeline.marked(SERVER_RESTARTED)?.notBefore ?? Number.POSITIVE_INFINITY;
+  const next = timeline
+    .readings(SERVER_STATE, server.uid)
+    .filter(({ notBefore, at }) => notBefore > downUntil && at <= ourRestart);
   if (next.some(({ value }) => 'threads' in value)) {
     return unknown(
       `the NFS server may have been back ${when}: its timer, or a restart of its container, ended the outage`,
