@@ -4,7 +4,8 @@ import { readdirSync, statSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { systemClock } from '../../lib/base/clock.ts';
 import { installBusybox, writeImages } from '../../lib/lab/fetch/images.ts';
 import { openLab, startLab } from '../../lib/lab/lab.ts';
 import { labFolder, readPlan } from '../../lib/lab/lab-folder.ts';
@@ -156,12 +157,14 @@ test('a node is powered off, removed and replaced by an empty machine that has t
 });
 
 test('a kubelet can outlive its Node', async () => {
-  const started = Date.now();
-  const removal = lab().removeNode('node-2', { kubeletOutlivesMs: 1500 });
-  await expect.poll(nodeNames, patiently).toEqual(['node-1']);
-  await expect.poll(() => pidsOf('kubelet'), patiently).toHaveLength(1);
-  expect(Date.now() - started).toBeGreaterThanOrEqual(1500);
-  await removal;
+  let meanwhile;
+  const sleep = vi.spyOn(systemClock, 'sleep').mockImplementationOnce(async (ms) => {
+    meanwhile = { ms, nodes: await nodeNames(), kubelets: (await pidsOf('kubelet')).length };
+  });
+  onTestFinished(() => sleep.mockRestore());
+  await lab().removeNode('node-2', { kubeletOutlivesMs: 15_000 });
+  expect(meanwhile).toEqual({ ms: 15_000, nodes: ['node-1'], kubelets: 2 });
+  expect(await pidsOf('kubelet')).toHaveLength(1);
 });
 
 test('a node that the lab does not have, or a name that none can have, is an error', async () => {
