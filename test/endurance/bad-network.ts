@@ -1,0 +1,69 @@
+import pLimit from 'p-limit';
+import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts';
+import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
+import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
+import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
+import { runLocally } from '../../lib/workflow/run-locally.ts';
+import { type Fault, startFaultProxy, status } from '../support/fault-proxy.ts';
+import { conflictOnEviction, evictionIgnoresBudget, kubeletKeepsListing } from '../support/faults.ts';
+import { seeded } from '../support/seeded.ts';
+import { dependenciesFor } from '../support/trials.ts';
+
+const HARMLESS = [concurrentEvictions, terminalPodEviction, evictionBudget, kubeletPodCleanup];
+const SPOILT_SHARE = 0.2;
+
+const THROTTLED = { code: 429, body: 'Too many requests, please try again later.', headers: { 'retry-after': '1' } };
+const FAILED = status(500, 'InternalError', 'etcdserver: request timed out');
+
+/** Throttles, fails or resets a fifth of all requests, some after they took effect, and cuts every watch within 4 s. */
+function badNetwork(random: () => number, cluster: Fault): Fault {
+  return async (exchange) => {
+    if (exchange.isWatch) exchange.cut(200 + random() * 3800);
+    if (random() >= SPOILT_SHARE) return cluster(exchange);
+    const way = Math.floor(random() * 5);
+    if (way >= 3 && !exchange.isWatch) (await cluster(exchange)) ?? (await exchange.forward());
+    return [THROTTLED, FAILED, 'cut', FAILED, 'cut'][way];
+  };
+}
+
+/** A cluster on which each of the four scenarios has something to find. */
+function faultyCluster(): Fault {
+  const faults = [conflictOnEviction('pod-1'), evictionIgnoresBudget, kubeletKeepsListing('node-1')];
+  return async (exchange) => {
+    for (const fault of faults) {
+      const reply = await fault(exchange);
+      if (reply) return reply;
+    }
+    return undefined;
+  };
+}
+
+async function oneRun(lab, seed, faulty) {
+  const proxy = await startFaultProxy(
+    lab.kubeconfig,
+    badNetwork(seeded(seed), faulty ? faultyCluster() : () => undefined),
+  );
+  const options = { on: { image: lab.image, kubeconfig: proxy.kubeconfig }, cluster: { allow: ['kubelet-api'] } };
+  const { dependencies, close } = dependenciesFor(HARMLESS, options);
+  const params = {
+    'concurrent-evictions': { pods: 2 },
+    'eviction-budget': { hold: '1s' },
+    'kubelet-pod-cleanup': { pods: 2, nodes: 1, ...(faulty && { deadline: '3s' }) },
+  };
+  try {
+    return (await runLocally(dependencies, { params })).result;
+  } finally {
+    await close();
+    await proxy.close();
+  }
+}
+
+/** Runs all the harmless scenarios through the fleet's workflow, `runs` times, and returns each run's result. */
+export function soak(lab, { runs, faulty, atOnce = 3, onResult = (_result, _seed) => {} }) {
+  const seeds = Array.from({ length: runs }, (_, index) => `${faulty ? 'faulty' : 'healthy'} ${index + 1}`);
+  return pLimit(atOnce).map(seeds, async (seed) => {
+    const result = await oneRun(lab, seed, faulty);
+    onResult(result, seed);
+    return result;
+  });
+}
