@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { configSchema } from '../config/config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { startLab } from '../lab/lab.ts';
+import { labProviders } from '../lab/lab-providers.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
 import { select } from '../tasks/select.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
@@ -29,7 +30,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
     });
     const parting = 'Exiting. The lab ends with this process.';
     process.exitCode = await execute(
-      { catalogue, config, request, providers: () => ({}), parting, again: againWith('demo', options) },
+      { catalogue, config, request, providers: () => labProviders(lab), parting, again: againWith('demo', options) },
       options,
     );
   } finally {

@@ -26,7 +26,7 @@ export const AUTO_SCALING_RIGHTS: Right[] = [
   },
 ];
 
-/** What following an EKS upgrade calls, in the `upgrade` function or as `eks.roleArn`. All of it only reads. */
+/** What following an EKS upgrade calls, as the access role or `eks.roleArn`, with or without an allowance. It only reads. */
 export const EKS_UPDATE_ACTIONS = ['eks:ListNodegroups', 'eks:ListUpdates', 'eks:DescribeUpdate'];
 
 export const HOOK_ACTION = 'lambda:InvokeFunction';
@@ -62,16 +62,13 @@ function removalRights({ allow, hooks, nodeRemoval }: ProvidedCluster): Right[] 
   return role ? [{ actions: ['sts:AssumeRole'], resources: [role] }] : AUTO_SCALING_RIGHTS;
 }
 
-/**
- * By function, what one cluster's providers need in the deployment's own account, beyond reaching the cluster.
- * Observers follow EKS updates with or without the `upgrade` allowance, which only permits the hook.
- */
-export function providerRights(cluster: ProvidedCluster, account: Account): Record<ProviderFunction, Right[]> {
-  const { allow, eks, hooks } = cluster;
+/** By function, what one cluster's providers need of its own role. */
+export function providerRights(cluster: ProvidedCluster, _account?: Account): Record<ProviderFunction, Right[]> {
+  const { allow, hooks } = cluster;
   const rights: Record<ProviderFunction, Right[]> = {
     step: [],
     'remove-node': [...removalRights(cluster)],
-    upgrade: eks && !eks.roleArn ? eksUpdateRights(eks, account) : [],
+    upgrade: [],
   };
   for (const [name, { allowance, runsIn }] of Object.entries(HOOK_USE)) {
     const hook = hooks[name as HookName];

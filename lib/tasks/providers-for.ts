@@ -1,7 +1,59 @@
+import { assumeRole, type Credentials, clusterCredentials } from '../aws/credentials.ts';
+import { deploymentOf } from '../aws/deployment.ts';
+import { type Clock, systemClock } from '../base/clock.ts';
+import { UsageError } from '../base/errors.ts';
 import type { ClusterConfig } from '../config/config.ts';
-import type { Providers } from '../providers/provider.ts';
+import { shellHookRefusal } from '../config/providers-config.ts';
+import type { Node } from '../objects/kinds.ts';
+import { autoScalingGroupRemover, instanceOf } from '../providers/auto-scaling-group.ts';
+import { commandHook } from '../providers/command-hook.ts';
+import { eksUpdates } from '../providers/eks-updates.ts';
+import { functionHook } from '../providers/function-hook.ts';
+import { hookRemover } from '../providers/hook-remover.ts';
+import { isKarpenters, karpenterRemover } from '../providers/karpenter.ts';
+import type { Hook, HookName, NodeRemover, Providers } from '../providers/provider.ts';
 import type { Dependencies } from './task.ts';
 
-export function providersFor(_cluster: ClusterConfig, _origin: Dependencies['origin']): Providers {
-  return {};
+/** Karpenter's nodes are EC2 instances too, so it is asked first. */
+function providerByLabels(node: Node): string | undefined {
+  if (isKarpenters(node)) return 'karpenter';
+  return instanceOf(node.spec?.providerID) && 'auto-scaling-group';
+}
+
+export function providersFor(
+  cluster: ClusterConfig,
+  origin: Dependencies['origin'],
+  clock: Clock = systemClock,
+): Providers {
+  const { hooks, nodeRemoval = {}, eks } = cluster;
+  let terminator: Credentials | undefined;
+
+  function hook(name: HookName): Hook | undefined {
+    const given = hooks[name];
+    if (typeof given !== 'string') return given && functionHook(name, given.function, clock);
+    if (origin === 'aws') throw new UsageError(shellHookRefusal(name));
+    return commandHook(name, given);
+  }
+
+  function credentialsIn(itsRegion: string): Credentials | undefined {
+    const { roleArn, externalId } = nodeRemoval;
+    // A function in a VPC may reach only its own region's STS.
+    const region = (origin === 'aws' && deploymentOf().region) || itsRegion;
+    if (roleArn) terminator ??= assumeRole({ roleArn, externalId, region }, { clock });
+    return terminator;
+  }
+
+  function remover(name: string | undefined): NodeRemover | undefined {
+    if (name === 'karpenter') return karpenterRemover;
+    if (name === 'auto-scaling-group') return autoScalingGroupRemover({ credentialsIn, clock });
+    const remove = name === 'hook' ? hook('remove-node') : undefined;
+    return remove && hookRemover(remove, hook('restore-node'));
+  }
+
+  return {
+    hook,
+    remover,
+    removerFor: (node) => remover(nodeRemoval.provider ?? (hooks['remove-node'] ? 'hook' : providerByLabels(node))),
+    upgrades: eks && eksUpdates({ ...eks, credentials: clusterCredentials(cluster, { origin, clock }) }, clock),
+  };
 }

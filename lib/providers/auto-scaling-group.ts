@@ -1,0 +1,123 @@
+import type { AutoScaling, AutoScalingGroup, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
+import { callAws, PATIENCE } from '../aws/calls.ts';
+import type { Credentials } from '../aws/credentials.ts';
+import type { Clock } from '../base/clock.ts';
+import { Trouble, Unfit } from '../base/errors.ts';
+import { OPT_IN_TAG } from './aws-rights.ts';
+import { type NodeRemover, SUCCEEDED } from './provider.ts';
+import { THROTTLED, whileRefused } from './refusals.ts';
+
+/** `aws:///ZONE/INSTANCE`. A zone's name starts with its region's, a Local Zone's too. */
+const PROVIDER_ID = /^aws:\/\/\/?(?<region>[a-z]+(?:-[a-z]+)+-\d+)[\w-]*\/(?<id>i-[0-9a-f]+)$/;
+const NOT_YET = new RegExp(`${THROTTLED.source}|^(ScalingActivityInProgress|ResourceContention)(Fault)?$`);
+
+export interface Instance {
+  region: string;
+  id: string;
+}
+
+export function instanceOf(providerId: string | undefined): Instance | undefined {
+  const { region, id } = PROVIDER_ID.exec(providerId ?? '')?.groups ?? {};
+  return region && id ? { region, id } : undefined;
+}
+
+function membersOf({ Instances = [] }: AutoScalingGroup): string[] {
+  return Instances.filter(({ LifecycleState }) => LifecycleState === 'InService').map(
+    ({ AvailabilityZone, InstanceId }) => `aws:///${AvailabilityZone}/${InstanceId}`,
+  );
+}
+
+function whyKeep(instance: AutoScalingInstanceDetails, group: AutoScalingGroup): string | undefined {
+  const { key, value } = OPT_IN_TAG;
+  const itsGroup = `its Auto Scaling group ${group.AutoScalingGroupName}`;
+  if (!group.Tags?.some(({ Key, Value }) => Key === key && Value === value)) {
+    return `${itsGroup} has not opted in: tag the group ${key}=${value}`;
+  }
+  if (instance.ProtectedFromScaleIn) return 'its instance is protected from scale-in';
+  if (instance.LifecycleState !== 'InService') return `its instance is ${instance.LifecycleState}`;
+  const suspended = group.SuspendedProcesses?.find(({ ProcessName = '' }) => /^(Launch|Terminate)$/.test(ProcessName));
+  return suspended && `${itsGroup} has the ${suspended.ProcessName} process suspended`;
+}
+
+export interface AutoScalingAccess {
+  /** Undefined for the process's own. */
+  credentialsIn(region: string): Credentials | undefined;
+  clock: Clock;
+}
+
+/** Terminates the instance and leaves the group's size as it is, so the group replaces it. Managed node groups too. */
+export function autoScalingGroupRemover({ credentialsIn, clock }: AutoScalingAccess): NodeRemover {
+  const denied = "Give Seatrial's role, or nodeRemoval.roleArn, the Auto Scaling rights in docs/providers.md.";
+
+  async function call<T>({ region }: Instance, what: string, send: (client: AutoScaling) => Promise<T>): Promise<T> {
+    const { AutoScaling } = await import('@aws-sdk/client-auto-scaling');
+    const client = new AutoScaling({ ...PATIENCE, region, credentials: credentialsIn(region) });
+    const patiently = (): Promise<T> => whileRefused(NOT_YET, clock, () => send(client));
+    return callAws({ what, denied }, patiently).finally(() => client.destroy());
+  }
+
+  async function describeInstance(instance: Instance): Promise<AutoScalingInstanceDetails | undefined> {
+    const { paginateDescribeAutoScalingInstances: pages } = await import('@aws-sdk/client-auto-scaling');
+    return call(instance, `describe instance ${instance.id}`, async (client) => {
+      for await (const page of pages({ client }, { InstanceIds: [instance.id] })) {
+        const found = page.AutoScalingInstances?.find(({ InstanceId }) => InstanceId === instance.id);
+        if (found) return found;
+      }
+      return undefined;
+    });
+  }
+
+  async function describeGroup(instance: Instance, name: string): Promise<AutoScalingGroup> {
+    const { paginateDescribeAutoScalingGroups: pages } = await import('@aws-sdk/client-auto-scaling');
+    return call(instance, `describe the Auto Scaling group ${name}`, async (client) => {
+      for await (const page of pages({ client }, { AutoScalingGroupNames: [name] })) {
+        const found = page.AutoScalingGroups?.find(({ AutoScalingGroupName }) => AutoScalingGroupName === name);
+        if (found) return found;
+      }
+      throw new Trouble(`the Auto Scaling group ${name} no longer exists`);
+    });
+  }
+
+  function instanceNamedBy(providerId: string | undefined): Instance {
+    const instance = instanceOf(providerId);
+    if (!instance) throw new Unfit('its provider ID names no EC2 instance');
+    return instance;
+  }
+
+  return {
+    name: 'auto-scaling-group',
+    async inspect(node) {
+      const instance = instanceNamedBy(node.spec?.providerID);
+      const details = await describeInstance(instance);
+      const name = details?.AutoScalingGroupName;
+      if (!details || !name) {
+        throw new Unfit(
+          `${instance.id} is in no Auto Scaling group of this account: for another account set nodeRemoval.roleArn, else give a remove-node hook`,
+        );
+      }
+      const group = await describeGroup(instance, name);
+      const reason = whyKeep(details, group);
+      if (reason) throw new Unfit(reason);
+      return { group: { name, members: membersOf(group) } };
+    },
+    async remove({ providerId }) {
+      const instance = instanceNamedBy(providerId);
+      // With a decrement, rebalancing between zones could terminate others.
+      const request = { InstanceId: instance.id, ShouldDecrementDesiredCapacity: false };
+      try {
+        await call(instance, `terminate ${instance.id}`, (client) =>
+          client.terminateInstanceInAutoScalingGroup(request),
+        );
+      } catch (error) {
+        // An earlier try whose answer was lost makes a later one fail.
+        const state = (await describeInstance(instance))?.LifecycleState ?? 'Terminated';
+        if (!state.startsWith('Terminat')) throw error;
+      }
+      return SUCCEEDED;
+    },
+    async groupOf({ providerId, group }) {
+      const found = await describeGroup(instanceNamedBy(providerId), group?.name ?? '');
+      return { desired: found.DesiredCapacity ?? 0, members: membersOf(found) };
+    },
+  };
+}

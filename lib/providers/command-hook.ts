@@ -1,0 +1,86 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { type FileHandle, mkdtemp, open, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
+import { setTimeout } from 'node:timers/promises';
+import { messageOf } from '../base/errors.ts';
+import { type Errand, type Hook, type HookName, type Outcome, SUCCEEDED } from './provider.ts';
+
+const RELAY_EVERY_MS = 100;
+const CHUNK_BYTES = 64 * 1024;
+
+/** Not a pipe: a command that outlives us must not die of a closed one in the middle of an upgrade. */
+async function namelessFile(): Promise<FileHandle> {
+  const dir = await mkdtemp(join(tmpdir(), 'seatrial-hook-'));
+  try {
+    return await open(join(dir, 'output'), 'a+', 0o600);
+  } finally {
+    await rm(dir, { recursive: true, force: true });
+  }
+}
+
+/** Passes on each line that the file gains, until the command has ended. */
+async function relay(output: FileHandle, hasEnded: () => boolean, say: Errand['say']): Promise<void> {
+  const decoder = new StringDecoder();
+  const buffer = Buffer.alloc(CHUNK_BYTES);
+  let position = 0;
+  let partial = '';
+  for (let isLast = false; !isLast; ) {
+    await setTimeout(RELAY_EVERY_MS, undefined, { ref: false });
+    isLast = hasEnded();
+    for (const { size } = await output.stat(); position < size; ) {
+      const { bytesRead } = await output.read(buffer, 0, CHUNK_BYTES, position);
+      if (bytesRead === 0) break;
+      position += bytesRead;
+      const lines = (partial + decoder.write(buffer.subarray(0, bytesRead))).split(/[\r\n]/);
+      partial = (lines.pop() ?? '').slice(0, CHUNK_BYTES);
+      for (const line of lines.filter(Boolean)) say(line);
+    }
+  }
+  if (partial) say(partial);
+}
+
+async function outcomeOf(name: HookName, child: ChildProcess): Promise<Outcome> {
+  try {
+    const [status, signal] = await once(child, 'exit');
+    if (status === 0) return SUCCEEDED;
+    const how = signal ? `was ended by ${signal}` : `exited with status ${status}`;
+    return { state: 'failed', why: `the ${name} hook ${how}`, remedy: "See the hook's output on standard error." };
+  } catch (error) {
+    return { state: 'failed', why: `the ${name} hook could not be started: ${messageOf(error)}` };
+  }
+}
+
+/** The user's shell command. Its output is shown as progress and never stored, since it may hold secrets. */
+export function commandHook(name: HookName, command: string): Hook {
+  return {
+    mayOnlyStart: false,
+    async run({ runId, cluster, node, say }) {
+      const output = await namelessFile();
+      try {
+        const child = spawn(command, {
+          shell: true,
+          stdio: ['ignore', output.fd, output.fd],
+          // Names come from the cluster, so they are never part of the command's text.
+          env: { ...process.env, SEATRIAL_RUN: runId, SEATRIAL_CLUSTER: cluster, SEATRIAL_NODE: node },
+        });
+        // Stopping half-way can be worse than finishing, so a run that gives up neither kills it nor waits for it.
+        child.unref();
+        let hasEnded = false;
+        const outcome = outcomeOf(name, child).finally(() => {
+          hasEnded = true;
+        });
+        await relay(
+          output,
+          () => hasEnded,
+          (line) => say(`${name} hook: ${line}`),
+        );
+        return await outcome;
+      } finally {
+        await output.close();
+      }
+    },
+  };
+}

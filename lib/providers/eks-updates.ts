@@ -1,0 +1,79 @@
+import type { EKS, Update as EksUpdate } from '@aws-sdk/client-eks';
+import pLimit from 'p-limit';
+import { callAws, PATIENCE } from '../aws/calls.ts';
+import type { Credentials } from '../aws/credentials.ts';
+import type { Clock } from '../base/clock.ts';
+import { together } from '../base/together.ts';
+import { EKS_UPDATE_ACTIONS } from './aws-rights.ts';
+import type { Update, UpgradeFollower } from './provider.ts';
+import { THROTTLED, whileRefused } from './refusals.ts';
+
+const AT_ONCE = 4;
+const VERSION_CHANGES = ['VersionUpdate', 'VersionRollback', 'PlatformVersionUpdate'];
+
+/** The cluster goes back to ACTIVE after a failure too, so only the update says how it went. */
+function stateOf({ type, status, errors = [] }: EksUpdate): Pick<Update, 'state' | 'why'> {
+  if (!VERSION_CHANGES.includes(type ?? '')) return { state: 'unrelated' };
+  if (status === 'Successful') return { state: 'succeeded' };
+  if (status === 'Cancelled') return { state: 'failed', why: 'it was cancelled' };
+  if (status !== 'Failed') return { state: 'running' };
+  const reasons = errors.map(({ errorCode, errorMessage }) => [errorCode, errorMessage].filter(Boolean).join(': '));
+  return { state: 'failed', why: reasons.join('; ') || 'EKS gives no reason' };
+}
+
+export interface EksCluster {
+  name: string;
+  region: string;
+  credentials: Credentials;
+}
+
+/** Follows the updates of the control plane and of every managed node group. It never starts one. */
+export function eksUpdates({ name, region, credentials }: EksCluster, clock: Clock): UpgradeFollower {
+  const ask = <T>(send: () => Promise<T>): Promise<T> => whileRefused(THROTTLED, clock, send);
+
+  async function everyPage<Page extends { nextToken?: string | undefined }>(
+    send: (nextToken: string | undefined) => Promise<Page>,
+  ): Promise<Page[]> {
+    const pages: Page[] = [];
+    do pages.push(await ask(() => send(pages.at(-1)?.nextToken)));
+    while (pages.at(-1)?.nextToken);
+    return pages;
+  }
+
+  async function updatesOf(client: EKS, nodegroupName: string | undefined, known: Set<string>): Promise<Update[]> {
+    const of = nodegroupName ? `node group ${nodegroupName}` : 'the control plane';
+    const updates: Update[] = [];
+    try {
+      const pages = await everyPage((nextToken) => client.listUpdates({ name, nodegroupName, nextToken }));
+      for (const id of pages.flatMap(({ updateIds = [] }) => updateIds).filter((each) => !known.has(each))) {
+        const { update } = await ask(() => client.describeUpdate({ name, nodegroupName, updateId: id }));
+        if (!update) throw new Error(`the answer for update ${id} holds none`);
+        updates.push({ id, of, ...stateOf(update) });
+      }
+    } catch (error) {
+      // Replacing a node group with a new one is a way to upgrade.
+      if (!nodegroupName || (error as Error).name !== 'ResourceNotFoundException') throw error;
+    }
+    return updates;
+  }
+
+  async function updates(except: readonly string[]): Promise<Update[]> {
+    const { EKS } = await import('@aws-sdk/client-eks');
+    const client = new EKS({ ...PATIENCE, region, credentials });
+    const [known, inTurn] = [new Set(except), pLimit(AT_ONCE)];
+    try {
+      const pages = await everyPage((nextToken) => client.listNodegroups({ clusterName: name, nextToken }));
+      const parts = [undefined, ...pages.flatMap(({ nodegroups = [] }) => nodegroups)];
+      return (await together(parts.map((part) => inTurn(() => updatesOf(client, part, known))))).flat();
+    } finally {
+      client.destroy();
+    }
+  }
+
+  const call = {
+    what: `follow the updates of the EKS cluster ${name}`,
+    denied: `Allow ${EKS_UPDATE_ACTIONS.join(', ')} on the cluster and its node groups.`,
+    missing: "Check the cluster's name and region.",
+  };
+  return { updates: (except) => callAws(call, () => updates(except)) };
+}

@@ -1,0 +1,57 @@
+import * as z from 'zod';
+import { PATIENCE, regionOf } from '../aws/calls.ts';
+import type { Clock } from '../base/clock.ts';
+import { MINUTE } from '../base/duration.ts';
+import { messageOf } from '../base/errors.ts';
+import { HOOK_ACTION } from './aws-rights.ts';
+import { type Hook, type HookName, type Outcome, SUCCEEDED } from './provider.ts';
+import { whileRefused } from './refusals.ts';
+
+const LONGEST_INVOCATION_MS = 16 * MINUTE;
+/** Lambda gives these before it has run anything. */
+const NOT_YET = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
+
+function errorIn(payload: string | undefined): string {
+  try {
+    return `: ${z
+      .object({ errorMessage: z.string() })
+      .parse(JSON.parse(payload ?? ''))
+      .errorMessage.slice(0, 400)}`;
+  } catch {
+    return '';
+  }
+}
+
+function outcomeOfError(name: HookName, arn: string, error: unknown): Outcome {
+  const { name: kind = '', $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
+  const neverRan = ($metadata?.httpStatusCode ?? 500) < 500 || NOT_YET.test(kind) || /Credentials/.test(kind);
+  if (!neverRan) return { state: 'unanswered', why: `the ${name} hook gave no answer: ${messageOf(error)}` };
+  return {
+    state: 'failed',
+    why: `the ${name} hook could not be invoked: ${messageOf(error)}`,
+    remedy: `Check that ${arn} exists, and that Seatrial has ${HOOK_ACTION} on it.`,
+  };
+}
+
+/** The user's Lambda function. The SDK's retries and asynchronous invocation could each run it twice, so neither is used. */
+export function functionHook(name: HookName, arn: string, clock: Clock): Hook {
+  return {
+    mayOnlyStart: true,
+    async run({ runId, cluster, node }) {
+      const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
+      const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: LONGEST_INVOCATION_MS };
+      const client = new LambdaClient({ region: regionOf(arn), requestHandler, maxAttempts: 1 });
+      const request = { FunctionName: arn, Payload: JSON.stringify({ hook: name, runId, cluster, node }) };
+      try {
+        const answer = await whileRefused(NOT_YET, clock, () => client.send(new InvokeCommand(request)));
+        if (!answer.FunctionError) return SUCCEEDED;
+        const why = `the ${name} hook failed${errorIn(answer.Payload?.transformToString())}`;
+        return { state: 'failed', why, remedy: `See the logs of ${arn}.` };
+      } catch (error) {
+        return outcomeOfError(name, arn, error);
+      } finally {
+        client.destroy();
+      }
+    },
+  };
+}

@@ -1,0 +1,5 @@
+import type { Hook, NodeRemover } from './provider.ts';
+
+export function hookRemover(remove: Hook, restore: Hook | undefined): NodeRemover {
+  return { name: 'hook', inspect: async () => ({}), remove: (_machine, errand) => remove.run(errand), restore };
+}

@@ -1,0 +1,23 @@
+import { Unfit } from '../base/errors.ts';
+import { NODES, type Node } from '../objects/kinds.ts';
+import { type NodeRemover, SUCCEEDED } from './provider.ts';
+
+const FINALIZER = 'karpenter.sh/termination';
+const POOL_LABELS = ['karpenter.sh/nodepool', 'karpenter.sh/provisioner-name'];
+
+export function isKarpenters({ metadata }: Node): boolean {
+  return POOL_LABELS.some((key) => metadata.labels?.[key] !== undefined);
+}
+
+/** Deletes the Node, which Karpenter's finalizer holds until the machine is gone. A replacement comes only on demand. */
+export const karpenterRemover: NodeRemover = {
+  name: 'karpenter',
+  async inspect({ metadata }) {
+    if (metadata.finalizers?.includes(FINALIZER)) return {};
+    throw new Unfit(`it lacks the finalizer ${FINALIZER}, so deleting it would leave its machine running`);
+  },
+  async remove({ node }, _errand, cluster) {
+    await cluster.delete(NODES, node);
+    return SUCCEEDED;
+  },
+};

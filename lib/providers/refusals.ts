@@ -1,0 +1,19 @@
+import type { Clock } from '../base/clock.ts';
+import { MINUTE, SECOND } from '../base/duration.ts';
+
+const PATIENCE_MS = 2 * MINUTE;
+
+export const THROTTLED = /^(Throttling|ThrottlingException|TooManyRequestsException|RequestLimitExceeded)$/;
+
+/** Asks again after an error whose name says that AWS did nothing. The SDK's few quick tries do not outlast a busy account. */
+export async function whileRefused<T>(refusal: RegExp, clock: Clock, send: () => Promise<T>): Promise<T> {
+  const giveUpAt = clock.now() + PATIENCE_MS;
+  for (let tries = 0; ; tries++) {
+    try {
+      return await send();
+    } catch (error) {
+      if (!(error instanceof Error && refusal.test(error.name)) || clock.now() >= giveUpAt) throw error;
+      await clock.sleep(Math.min(2 ** tries, 15) * SECOND * (0.5 + Math.random() / 2));
+    }
+  }
+}
