@@ -1,0 +1,58 @@
+import { formatDuration } from '../base/duration.ts';
+import { some } from '../base/wording.ts';
+import type { Target } from '../objects/target.ts';
+import { type Mark, markOf, probeOf } from '../timeline/entries.ts';
+import { judgeDeadline, whenRead } from './deadline.ts';
+import { held, type Invariant, NOT_REACHED } from './invariant.ts';
+
+/** The chosen machine. Judges need only its node. */
+export const MACHINE = markOf<{ node: Target }>('machine');
+/** From asking for the removal to the provider's answer. */
+export const REMOVAL = markOf('remove-machine');
+/** Its value says whether anything is meant to replace the machine. */
+export const RESTORING = markOf<{ isReplaced: boolean }>('restoring');
+export const NODES_AWAITED = markOf('nodes-awaited');
+
+export type Recovering = 'nodes' | 'workloads';
+/** For each of those, what is still lacking. */
+export const LACKING = probeOf<string[]>('lacking');
+
+function recovers(subject: Recovering, start: Mark, within: number, happened: string): Invariant['judge'] {
+  return ({ timeline }) => {
+    const since = timeline.marked(start);
+    if (!since) return NOT_REACHED;
+    const readings = timeline.readings(LACKING, subject);
+    return judgeDeadline(
+      whenRead(readings, since.notBefore, (lacking) => lacking.length === 0),
+      {
+        since,
+        within,
+        happened,
+        missed: (after) =>
+          `${some(readings.findLast(({ value }) => value.length > 0)?.value ?? [])} after ${after}; the deadline is ${formatDuration(within)}`,
+      },
+    );
+  };
+}
+
+export function machineReplaced(within: number): Invariant {
+  const judge = recovers('nodes', RESTORING, within, 'the nodes were back at their number');
+  return {
+    id: 'machine-replaced',
+    guarantee: 'a group of machines is back at its size after one is removed',
+    kind: 'deadline',
+    judge: (recording) =>
+      recording.timeline.marked(RESTORING)?.value.isReplaced === false
+        ? held('the machine was in no group of fixed size, so no replacement is due')
+        : judge(recording),
+  };
+}
+
+export function workloadsRecover(within: number): Invariant {
+  return {
+    id: 'workloads-recover',
+    guarantee: 'displaced workloads and system pods are ready again after a node is removed',
+    kind: 'deadline',
+    judge: recovers('workloads', NODES_AWAITED, within, 'displaced workloads and system pods were ready'),
+  };
+}

@@ -1,0 +1,103 @@
+import { Trouble } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
+import { duration } from '../engine/params.ts';
+import { arrange, disrupt, observe, restore, scenario } from '../engine/scenario.ts';
+import {
+  HOLD_OVER,
+  isOwnedBy,
+  leaseGoes,
+  leaseStaysGone,
+  leasesRenewed,
+  NODE_AWAITED,
+  NODE_LEASES,
+  nodeGoes,
+  otherLeasesRenewed,
+  ROLL_AFTER,
+  ROLL_BEFORE,
+} from '../invariants/node-leases.ts';
+import { ALL_NODES } from '../invariants/node-record.ts';
+import { MACHINE, machineReplaced, REMOVAL, workloadsRecover } from '../invariants/removal-record.ts';
+import { LEASES, NODES } from '../objects/kinds.ts';
+import { DISPLACED_PERMISSIONS } from '../steps/displaced.ts';
+import { drain } from '../steps/drain.ts';
+import { awaitNodeGone, callRoll, mustRenew } from '../steps/node-leases.ts';
+import { ensureRecovered, NODE_LEASE_NAMESPACE, noteHealth, recover } from '../steps/node-recovery.ts';
+import { chooseMachine, needsRemovableNode, REMOVAL_PERMISSIONS, removeMachine } from '../steps/node-removal.ts';
+import { markOf } from '../timeline/entries.ts';
+
+const NODE_WENT = markOf<boolean>('node-went');
+const LEASE_WENT = markOf<boolean>('lease-went');
+
+const asksProvider = { allowance: 'remove-node' } as const;
+
+export const nodeLeaseDeletion = scenario({
+  name: 'node-lease-deletion',
+  summary: "When a machine is removed, its Node and its Lease go, and the other nodes' Leases live on.",
+  params: {
+    renewal: duration('1m', 'How long each Ready node may take to renew its Lease.'),
+    drain: duration('10m', 'How long the drain may take. Longer is inconclusive.'),
+    timeout: duration('10m', 'How long the machine may take to stop, and from then its Node to go.'),
+    deadline: duration('1m', 'How soon after its Node the Lease must be gone.'),
+    hold: duration('1m', 'How long the Lease must stay gone. It should outlast a renewal, which takes 10 s.'),
+    recovery: duration('10m', 'How long a replacement may take to be Ready, and from then the workloads.'),
+  },
+  needs: {
+    allow: ['remove-node'],
+    permissions: [
+      ...REMOVAL_PERMISSIONS,
+      ...DISPLACED_PERMISSIONS,
+      { resource: NODES, verbs: ['list', 'watch'] },
+      { resource: LEASES, verbs: ['get', 'list', 'watch'] },
+    ],
+    cluster: needsRemovableNode,
+  },
+  steps: (params) => [
+    arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
+    observe('See every Ready node renew its Lease', async (run) => {
+      await run.watch(ALL_NODES, {});
+      await run.watch(NODE_LEASES, { namespace: NODE_LEASE_NAMESPACE });
+      const silent = await callRoll(run, ROLL_BEFORE, { of: mustRenew, within: params.renewal });
+      if (silent.length > 0) {
+        throw new Trouble(`no node was removed, since ${some(silent.map(({ name }) => name))} renewed no Lease`);
+      }
+    }),
+    disrupt('Drain the node', async (run) => {
+      await noteHealth(run);
+      await drain(run, run.recall(MACHINE).value.node, { within: params.drain });
+    }),
+    disrupt('Remove its machine', (run) => removeMachine(run, params.timeout), asksProvider),
+    observe('Wait for the Node to go', async (run) => {
+      const patience = { since: run.recall(REMOVAL), within: params.timeout };
+      await run.remember(NODE_WENT, () => awaitNodeGone(run, run.recall(MACHINE).value.node, patience));
+      await run.perform(NODE_AWAITED, run.sync);
+    }),
+    observe('Wait for its Lease to go, and to stay gone', async (run) => {
+      const { node } = run.recall(MACHINE).value;
+      const nodeWent = run.recall(NODE_WENT);
+      if (!nodeWent.value) return;
+      const isGone = (): boolean => !run.objects(NODE_LEASES).some((lease) => isOwnedBy(lease, node));
+      const went = await run.remember(LEASE_WENT, () =>
+        run.until(isGone, { since: nodeWent, within: params.deadline }),
+      );
+      if (!went.value) return;
+      await run.hold({ since: went, within: params.hold });
+      await run.perform(HOLD_OVER, run.sync);
+    }),
+    observe('See the other nodes renew theirs', (run) => {
+      const others = new Set(run.recall(ROLL_BEFORE).value.map(({ uid }) => uid));
+      others.delete(run.recall(MACHINE).value.node.uid);
+      return callRoll(run, ROLL_AFTER, { of: ({ metadata }) => others.has(metadata.uid), within: params.renewal });
+    }),
+    restore('Wait for a replacement, and for the workloads', (run) => recover(run, params.recovery), asksProvider),
+  ],
+  undo: ({ recovery }) => restore('Leave the cluster whole', (run) => ensureRecovered(run, recovery), asksProvider),
+  invariants: ({ renewal, timeout, deadline, recovery }) => [
+    leasesRenewed(renewal),
+    nodeGoes(timeout),
+    leaseGoes(deadline),
+    leaseStaysGone,
+    otherLeasesRenewed(renewal),
+    machineReplaced(recovery),
+    workloadsRecover(recovery),
+  ],
+});

@@ -1,0 +1,119 @@
+import pLimit from 'p-limit';
+import { formatDuration, SECOND } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
+import { together } from '../base/together.ts';
+import { some } from '../base/wording.ts';
+import { cordon } from '../cluster/cordons.ts';
+import { evict } from '../cluster/evictions.ts';
+import type { Patience, Run } from '../engine/run.ts';
+import type { Permission } from '../engine/scenario.ts';
+import { EVICTION_ANSWERS } from '../invariants/eviction-record.ts';
+import {
+  covers,
+  movesInDrain,
+  PERSISTENT_VOLUMES,
+  whyNodeStays,
+  whyPodStays,
+  whyVolumeStays,
+} from '../objects/drain-rules.ts';
+import type { EvictionAnswer } from '../objects/eviction-answer.ts';
+import { BUDGETS, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
+import { isTerminating } from '../objects/pod-state.ts';
+import { qualifiedName, type Target, targetOf } from '../objects/target.ts';
+import { markOf } from '../timeline/entries.ts';
+
+/** The pods and budgets are anyone's, in any namespace. */
+export const DRAIN_PERMISSIONS: Permission[] = [
+  { resource: NODES, verbs: ['get', 'list', 'patch'] },
+  { resource: PODS, verbs: ['list'] },
+  { resource: PODS, subresource: 'eviction', verbs: ['create'] },
+  { resource: BUDGETS, verbs: ['list'] },
+  { resource: PERSISTENT_VOLUMES, verbs: ['list'] },
+];
+
+export const CORDONED = markOf('cordon');
+
+const EVICTIONS_AT_ONCE = 10;
+const ASK_AGAIN_MS = 5 * SECOND;
+
+/** Whole objects, which stay in memory: their volumes and annotations decide, and are never recorded. */
+export async function podsOn({ cluster }: Run, node: string): Promise<Pod[]> {
+  const pods: Pod[] = [];
+  for await (const { items } of cluster.pages(PODS, { fieldSelector: `spec.nodeName=${node}` })) pods.push(...items);
+  return pods;
+}
+
+function whyPodsStay(run: Run, pods: Pod[]): string | undefined {
+  const reasons = pods.flatMap((pod) => (pod.metadata.namespace === run.namespace ? [] : (whyPodStays(pod) ?? [])));
+  return some(reasons, 3) || undefined;
+}
+
+/** Why this node must not be drained. Only reads. */
+export async function whyNotDrain(run: Run, node: Node): Promise<string | undefined> {
+  const pods = await podsOn(run, node.metadata.name);
+  const reason = whyNodeStays(node) ?? whyPodsStay(run, pods);
+  if (reason) return reason;
+  for await (const { items } of run.cluster.pages(PERSISTENT_VOLUMES)) {
+    const held = items.map((volume) => whyVolumeStays(volume, node, pods)).find(Boolean);
+    if (held) return held;
+  }
+  return undefined;
+}
+
+async function blockerOf(run: Run, pod: Pod, answer: EvictionAnswer | undefined): Promise<string> {
+  const name = `pod ${qualifiedName(pod.metadata)}`;
+  if (isTerminating(pod)) return `${name} is still Terminating`;
+  if (answer?.outcome !== 'budget-spent')
+    return `${name} was not evicted${answer?.message ? `: ${answer.message}` : ''}`;
+  const budgets = await run.cluster.list(BUDGETS, { namespace: pod.metadata.namespace });
+  const budget = budgets.items.find((each) => covers(each, pod));
+  if (!budget) return `${name} is held by a disruption budget`;
+  const { currentHealthy, desiredHealthy } = budget.status ?? {};
+  return `${name} is held by the disruption budget ${budget.metadata.name} (${currentHealthy} healthy, ${desiredHealthy} needed)`;
+}
+
+/**
+ * Cordons the node and evicts its pods, as far as their budgets allow, until they are gone. Throws a Trouble that names
+ * whatever stands in the way. Clean-up lifts the cordon.
+ */
+export async function drain(run: Run, target: Target, patience: Patience): Promise<void> {
+  const refuse = (reason: string | undefined): void => {
+    if (reason) throw new Trouble(`node ${target.name} was not drained: ${reason}`);
+  };
+  await run.perform(CORDONED, async () => {
+    const node = await run.cluster.get(NODES, target);
+    refuse(node?.metadata.uid === target.uid ? await whyNotDrain(run, node) : 'someone else removed it');
+    await cordon(run.cluster, target, run.namespace);
+  });
+
+  const answers = new Map<string, EvictionAnswer & { againAt: number }>();
+  const inTurn = pLimit(EVICTIONS_AT_ONCE);
+  let staying: Pod[] = [];
+
+  async function ask(pod: Target): Promise<void> {
+    if (run.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
+    const answer = await run.read(EVICTION_ANSWERS, pod.uid, () => evict(run.cluster, pod));
+    if (answer.outcome === 'denied') refuse(`the eviction of pod ${qualifiedName(pod)} was refused: ${answer.message}`);
+    const pause = answer.retryAfterMs ?? (answer.outcome === 'budget-spent' ? ASK_AGAIN_MS : 0);
+    answers.set(pod.uid, { ...answer, againAt: run.clock.now() + pause });
+  }
+
+  async function isEmpty(): Promise<boolean> {
+    // Names are reused: the pods on a successor are not ours to evict.
+    if ((await run.cluster.get(NODES, target))?.metadata.uid !== target.uid) refuse('someone else removed it');
+    const pods = await podsOn(run, target.name);
+    // A pod can arrive between the check and the cordon.
+    refuse(whyPodsStay(run, pods));
+    staying = pods.filter(movesInDrain);
+    await together(staying.filter((pod) => !isTerminating(pod)).map((pod) => inTurn(() => ask(targetOf(pod)))));
+    return staying.length === 0;
+  }
+
+  if (await run.poll(isEmpty, { ...patience, every: SECOND })) return;
+  const blockers = await together(
+    staying.map((pod) => inTurn(() => blockerOf(run, pod, answers.get(pod.metadata.uid)))),
+  );
+  throw new Trouble(`node ${target.name} was not drained in ${formatDuration(patience.within)}: ${some(blockers, 3)}`, {
+    remedy: 'Give that workload room to move, or leave its nodes out of --nodes.',
+  });
+}

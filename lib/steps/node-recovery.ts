@@ -1,0 +1,116 @@
+import { SECOND } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
+import { uncordon } from '../cluster/cordons.ts';
+import type { Patience, Run } from '../engine/run.ts';
+import { isLeaving } from '../invariants/node-record.ts';
+import { LACKING, NODES_AWAITED, RESTORING, type Recovering } from '../invariants/removal-record.ts';
+import { LEASES, NODES, type Node } from '../objects/kinds.ts';
+import { isNodeReady } from '../objects/node-state.ts';
+import type { Machine } from '../providers/provider.ts';
+import { markOf } from '../timeline/entries.ts';
+import { awaitDeed, doOnce, errandOf } from './deeds.ts';
+import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
+import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
+
+export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
+
+const BEFORE = markOf<{ workloads: Tally[]; readyInGroup: number; nodes: number }>('before-drain');
+const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');
+const RECOVERED = markOf('recovered');
+
+async function readyNodes({ cluster }: Run): Promise<Node[]> {
+  return (await cluster.list(NODES)).items.filter((node) => isNodeReady(node) && !isLeaving(node));
+}
+
+const among = (nodes: Node[], providerIds: string[] = []): Node[] =>
+  nodes.filter(({ spec }) => providerIds.includes(spec?.providerID ?? ''));
+
+/** Notes, before the drain, what `recover` must see again. */
+export function noteHealth(run: Run): Promise<unknown> {
+  const { node, group } = run.recall(CHOSEN_MACHINE).value;
+  return run.remember(BEFORE, async () => {
+    const nodes = await readyNodes(run);
+    const workloads = await tallyWorkloads(run, node.name);
+    return { workloads, readyInGroup: among(nodes, group?.members).length, nodes: nodes.length };
+  });
+}
+
+/** A Node stays Ready for a while after its machine has stopped, so the old one counts only if it renews again. */
+async function isAlive(run: Run, { node }: Machine): Promise<boolean> {
+  const lease = await run.cluster.get(LEASES, { namespace: NODE_LEASE_NAMESPACE, name: node.name });
+  const renewTime = lease?.spec?.renewTime;
+  return renewTime !== (await run.remember(LAST_RENEWAL, () => renewTime)).value;
+}
+
+async function lackingNodes(run: Run, machine: Machine): Promise<string[]> {
+  const nodes = await readyNodes(run);
+  const group = await removerOf(run, machine).groupOf?.(machine);
+  if (group) {
+    // An autoscaler may have resized it in the meantime.
+    const wanted = Math.min(group.desired, run.recall(BEFORE).value.readyInGroup);
+    const ready = among(nodes, group.members).length;
+    return ready < wanted ? [`the group ${machine.group?.name} had ${ready} of ${wanted} nodes Ready`] : [];
+  }
+  const others = new Set(run.recall(REMOVING).value);
+  for (const { metadata } of nodes.filter((node) => !others.has(node.metadata.uid))) {
+    if (metadata.uid !== machine.node.uid || (await isAlive(run, machine))) return [];
+  }
+  return [`no node was Ready in the place of ${machine.node.name}`];
+}
+
+async function awaitNone(
+  run: Run,
+  subject: Recovering,
+  look: () => Promise<string[]>,
+  patience: Patience,
+): Promise<string[]> {
+  let lacking: string[] = [];
+  const isWhole = async (): Promise<boolean> => {
+    lacking = await run.read(LACKING, subject, look);
+    return lacking.length === 0;
+  };
+  // Each look is a few lists, and for a group a call to its cloud.
+  const { nodes, readyInGroup } = run.recall(BEFORE).value;
+  await run.poll(isWhole, { ...patience, every: Math.max(readyInGroup > 0 ? 5 * SECOND : SECOND, nodes * 50) });
+  return lacking;
+}
+
+/** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
+export async function recover(run: Run, within: number): Promise<string[]> {
+  const before = run.marked(BEFORE);
+  if (!before || run.marked(RECOVERED)) return [];
+  const machine = run.recall(CHOSEN_MACHINE).value;
+  const { restore } = removerOf(run, machine);
+  const mayBeGone = run.marked(REMOVING) !== undefined;
+
+  const restoring = await run.remember(RESTORING, async () => {
+    // A restore must not overtake the removal that it undoes.
+    if ((await awaitDeed(run, REMOVE, { within })).state === 'running') {
+      throw new Trouble(`the removal of ${machine.node.name} is still running, so nothing was restored`);
+    }
+    return { isReplaced: mayBeGone && Boolean(restore ?? machine.group) };
+  });
+  const patience = { since: restoring, within };
+  // First, since it needs no answer from the cluster.
+  if (mayBeGone && restore) {
+    await doOnce(run, { name: 'restore-node' }, () => restore.run(errandOf(run, machine.node.name)), patience);
+  }
+  if (mayBeGone && !restoring.value.isReplaced) run.note(`Nothing was asked to replace node ${machine.node.name}`);
+  await uncordon(run.cluster, machine.node, run.namespace);
+
+  const nodes = restoring.value.isReplaced
+    ? await awaitNone(run, 'nodes', () => lackingNodes(run, machine), patience)
+    : [];
+  const since = await run.remember(NODES_AWAITED, () => undefined);
+  const workloads = await awaitNone(run, 'workloads', () => shortfalls(run, before.value.workloads), { since, within });
+  const lacking = [...nodes, ...workloads];
+  if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
+  return lacking;
+}
+
+/** For a scenario's `undo`: what has not recovered makes the clean-up incomplete. */
+export async function ensureRecovered(run: Run, within: number): Promise<void> {
+  const lacking = await recover(run, within);
+  if (lacking.length > 0) throw new Trouble(`the cluster has not recovered: ${some(lacking)}`);
+}
