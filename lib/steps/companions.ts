@@ -1,0 +1,48 @@
+import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
+import { findCheckpoint } from '../engine/checkpoint.ts';
+import type { Run } from '../engine/run.ts';
+import { clusterKey } from '../engine/trial.ts';
+import { createDocument } from '../store/documents.ts';
+
+/** A live trial saves its checkpoint every minute. */
+const SILENT_MS = 10 * MINUTE;
+
+const readyKey = ({ id }: Run, scenario: string): string => `${clusterKey(id)}/observers/ready/${scenario}.json`;
+const doneKey = ({ id }: Run): string => `${clusterKey(id)}/observers/done.json`;
+
+async function hasEnded(run: Run, scenario: string): Promise<boolean> {
+  if (scenario === run.id.scenario) return false;
+  const checkpoint = await findCheckpoint(run.store, { ...run.id, scenario });
+  if (checkpoint?.stop || checkpoint?.closed) return true;
+  return run.clock.now() - (checkpoint?.savedAt ?? run.stepStarted.at) > SILENT_MS;
+}
+
+/** Marks this observer ready, and waits until each of the others is ready too or has ended. */
+export async function meetCompanions(run: Run, within: number): Promise<void> {
+  await createDocument(run.store, readyKey(run, run.id.scenario), { at: run.clock.now() });
+  const awaited = new Set(run.companions);
+  const allThere = async (): Promise<boolean> => {
+    for (const scenario of awaited) {
+      if ((await run.store.get(readyKey(run, scenario))) || (await hasEnded(run, scenario))) awaited.delete(scenario);
+    }
+    return awaited.size === 0;
+  };
+  if (await run.poll(allThere, { within, every: SECOND })) return;
+  throw new Trouble(`${some([...awaited])} was not ready for the upgrade after ${formatDuration(within)}`);
+}
+
+/** The first observer that is ready and alive acts for all, so that they do not compete for the disruption lock. */
+export async function leads(run: Run): Promise<boolean> {
+  for (const scenario of run.companions) {
+    if (scenario === run.id.scenario) break;
+    if ((await run.store.get(readyKey(run, scenario))) && !(await hasEnded(run, scenario))) return false;
+  }
+  return true;
+}
+
+/** The first observer to see the disruption over says what it was. */
+export async function markDone(run: Run, changes: string[]): Promise<void> {
+  await createDocument(run.store, doneKey(run), { by: run.id.scenario, at: run.clock.now(), changes });
+}
