@@ -1,38 +1,106 @@
 import { Command } from 'commander';
+import * as z from 'zod';
+import { Unfit } from '../base/errors.ts';
 import { configSchema } from '../config/config.ts';
+import type { Allowance } from '../engine/allowances.ts';
+import { BEGIN } from '../engine/begin.ts';
 import type { Catalogue } from '../engine/scenario.ts';
-import { startLab } from '../lab/lab.ts';
+import { cacheDir } from '../lab/fetch/cache.ts';
+import { fetchTools } from '../lab/fetch/tools.ts';
+import { fetchVm } from '../lab/fetch/vm.ts';
+import { type Lab, startLab } from '../lab/lab.ts';
 import { labProviders } from '../lab/lab-providers.ts';
+import { NODE_KIND_LABEL, VM_NODE } from '../lab/protocol.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
+import type { Providers } from '../providers/provider.ts';
 import { select } from '../tasks/select.ts';
-import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
+import { findScenario } from '../tasks/task.ts';
+import {
+  type DemoVersions,
+  demoParams,
+  demoVersions,
+  needsNfs,
+  PREVIOUS_VERSION,
+  type VersionOptions,
+  whatRanWhere,
+} from './demo-plan.ts';
+import { execute, type Job, type OutputOptions, withOutputOptions } from './execute.ts';
 import { againWith } from './news.ts';
 import { parseSettings } from './options.ts';
 
 const HELP = `
+Upgrade scenarios run last. With one among those chosen, the lab boots ${PREVIOUS_VERSION}, runs the others
+there, and is then upgraded to ${DEFAULT_VERSION}. Otherwise it boots ${DEFAULT_VERSION}.
+
 Examples:
   seatrial demo
-  seatrial demo --kubernetes 1.33.4
+  seatrial demo --vm-node                    the NFS scenarios too
+  seatrial demo --kubernetes ${DEFAULT_VERSION}          all on that version, with no upgrade
+  seatrial demo daemonset-upgrade --kubernetes ${PREVIOUS_VERSION} --upgrade-to 1.34.0
   seatrial demo eviction-budget --json`;
 
-type DemoOptions = OutputOptions & { kubernetes?: string };
+const ALLOW: Allowance[] = ['kubelet-api', 'privileged', 'restart', 'drain', 'remove-node', 'upgrade'];
+
+type DemoOptions = OutputOptions & VersionOptions & { vmNode?: boolean };
+
+function providersOf(lab: Lab, { boot, upgradeTo }: DemoVersions): Providers {
+  const providers = labProviders(lab, { upgradeTo });
+  return {
+    ...providers,
+    hook(name) {
+      // With no hook, an observer would wait for hours for someone else to upgrade the lab.
+      if (name === 'upgrade' && !upgradeTo)
+        throw new Unfit(`it needs a version to upgrade ${boot} to: give --upgrade-to`);
+      return providers.hook(name);
+    },
+  };
+}
+
+const beginning = z.object({ step: z.literal(BEGIN), trial: z.object({ scenario: z.string() }) });
+
+/** An emulated machine is slow and takes a whole core, so it is there only while the scenarios that need it run. */
+function vmOnDemand(lab: Lab, catalogue: Catalogue): Job['around'] {
+  let isOn = false;
+  return async (event, invoke) => {
+    const scenario = beginning.safeParse(event).data?.trial.scenario;
+    const isNeeded = scenario === undefined ? isOn : needsNfs(findScenario(catalogue, scenario));
+    if (isNeeded !== isOn) await (isNeeded ? lab.addVmNode() : lab.removeNode(VM_NODE));
+    isOn = isNeeded;
+    return invoke();
+  };
+}
 
 async function demo(catalogue: Catalogue, names: string[], options: DemoOptions): Promise<void> {
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
-  const cluster = { name: 'lab', allow: ['kubelet-api'], scenarios: catalogue.map(({ name }) => name) };
+  const cluster = { name: 'lab', allow: ALLOW, nodes: NODE_KIND_LABEL, scenarios: catalogue.map(({ name }) => name) };
   select({ catalogue, config: configSchema.parse({ clusters: [cluster] }), origin: 'terminal' }, request);
+  const chosen = request.scenarios?.map((name) => findScenario(catalogue, name)) ?? catalogue;
+  const versions = demoVersions(chosen, options);
 
-  const onProgress = (line: string): void => console.error(line);
-  const lab = await startLab({ lifetime: 'attached', version: options.kubernetes, onProgress });
+  // Once the run has the terminal, a line from the lab would tear its live view.
+  let isBooting = true;
+  const onProgress = (line: string): void => void (isBooting && console.error(line));
+  const lab = await startLab({ lifetime: 'attached', version: versions.boot, onProgress });
   try {
+    const cache = { dir: cacheDir(), progress: onProgress };
+    if (versions.upgradeTo) await lab.prefetch(versions.upgradeTo);
+    if (options.vmNode) await fetchVm(cache, await fetchTools(cache));
+    isBooting = false;
+
+    const params = demoParams(catalogue, lab.nfsImage);
     const config = configSchema.parse({
-      clusters: [{ ...cluster, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
+      clusters: [{ ...cluster, params, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
     });
-    const parting = 'Exiting. The lab ends with this process.';
-    process.exitCode = await execute(
-      { catalogue, config, request, providers: () => labProviders(lab), parting, again: againWith('demo', options) },
-      options,
-    );
+    const job: Job = {
+      ...{ catalogue, config, request },
+      providers: () => providersOf(lab, versions),
+      around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
+      parting: 'Exiting. The lab ends with this process.',
+      again: againWith('demo', options),
+    };
+    process.exitCode = await execute(job, options);
+    console.error(`On trial: ${whatRanWhere(chosen, versions)}`);
+    if (!options.vmNode && chosen.some(needsNfs)) console.error('For a node with NFS, add --vm-node');
   } finally {
     await lab.stop();
   }
@@ -42,7 +110,9 @@ export function demoCommand(catalogue: Catalogue): Command {
   const command = new Command('demo')
     .description('boot a real Kubernetes cluster on this machine, run every scenario that it can, and remove it')
     .argument('[scenario...]', 'default: all')
-    .option('--kubernetes <version>', `the lab's version (default: ${DEFAULT_VERSION})`);
+    .option('--kubernetes <version>', 'the version that the lab boots')
+    .option('--upgrade-to <version>', `where the upgrade scenarios take it (default: ${DEFAULT_VERSION})`)
+    .option('--vm-node', 'add a virtual machine as a node, for the NFS scenarios');
   return withOutputOptions(command)
     .addHelpText('after', HELP)
     .action((names: string[], options: DemoOptions) => demo(catalogue, names, options));
