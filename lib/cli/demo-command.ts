@@ -89,6 +89,8 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
 
     const params = demoParams(catalogue, lab.nfsImage);
     const config = configSchema.parse({
+      // The cap is for fleets. It would count every demo of the day.
+      maxNodeRemovalsPerNight: 1000,
       clusters: [{ ...cluster, params, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
     });
     const job: Job = {

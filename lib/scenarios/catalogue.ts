@@ -1,7 +1,11 @@
 import type { Catalogue } from '../engine/scenario.ts';
 import { concurrentEvictions } from './concurrent-evictions.ts';
+import { daemonsetUpgrade } from './daemonset-upgrade.ts';
 import { evictionBudget } from './eviction-budget.ts';
+import { k3kRestart, k3kRestartAcrossNodes } from './k3k-restart.ts';
 import { kubeletPodCleanup } from './kubelet-pod-cleanup.ts';
+import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup.ts';
+import { nodeLeaseDeletion } from './node-lease-deletion.ts';
 import { terminalPodEviction } from './terminal-pod-eviction.ts';
 
 export const builtInScenarios: Catalogue = [
@@ -9,4 +13,10 @@ export const builtInScenarios: Catalogue = [
   terminalPodEviction,
   evictionBudget,
   kubeletPodCleanup,
+  nfsCleanupSleeping,
+  nfsCleanupActive,
+  k3kRestart,
+  k3kRestartAcrossNodes,
+  nodeLeaseDeletion,
+  daemonsetUpgrade,
 ];

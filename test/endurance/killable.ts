@@ -1,0 +1,91 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Dependencies } from '../../lib/tasks/task.ts';
+
+export interface CrashPoint {
+  /** Which write to the cluster or a provider, counted from 1 over the whole run. */
+  write: number;
+  when: 'before' | 'after';
+}
+
+const never = () => new Promise<never>(() => {});
+
+/**
+ * Dependencies on which one invocation dies at a crash point. From that instant, nothing that the invocation asks of the
+ * store, the cluster or a provider is done or answered, and none of its `finally` blocks runs. What it had already sent
+ * still arrives.
+ */
+export function killable(real: Dependencies, point: CrashPoint | undefined) {
+  const invocations = new AsyncLocalStorage<{ dead: boolean; die(): void }>();
+  const writes: string[] = [];
+  const state = { killedAt: undefined as string | undefined };
+
+  const guard =
+    (call, describeWrite = (..._args): string | undefined => undefined) =>
+    async (...args) => {
+      const invocation = invocations.getStore();
+      if (invocation?.dead) return never();
+      const write = describeWrite(...args);
+      const isFatal = write !== undefined && writes.push(write) === point?.write;
+      const die = () => {
+        state.killedAt = `${point?.when} ${write}`;
+        invocation?.die();
+        return never();
+      };
+      if (isFatal && point?.when === 'before') {
+        writes.splice(-1, 1, `not ${write}`);
+        return die();
+      }
+      const [outcome] = await Promise.allSettled([call(...args)]);
+      if (isFatal) return die();
+      if (invocation?.dead) return never();
+      return outcome.status === 'fulfilled' ? outcome.value : Promise.reject(outcome.reason);
+    };
+
+  const guardAll = (object, describers) => ({
+    ...object,
+    ...Object.fromEntries(Object.entries(describers).map(([name, describe]) => [name, guard(object[name], describe)])),
+  });
+  const reads = (...names) => Object.fromEntries(names.map((name) => [name, undefined]));
+  const request = ({ method, path }) =>
+    method === 'GET' ? undefined : `${method} ${path.split('/').slice(-2).join('/')}`;
+  const deed = (hook, name) => hook && guardAll(hook, { run: () => `provider ${name}` });
+  const remover = (found) =>
+    found && { ...guardAll(found, { remove: () => 'provider remove' }), restore: deed(found.restore, 'restore') };
+
+  const dependencies: Dependencies = {
+    ...real,
+    store: guardAll(real.store, reads('get', 'put', 'create', 'swap', 'delete', 'list')),
+    connect: async (config) =>
+      guardAll(await real.connect(config), {
+        ...reads('get', 'list'),
+        ...{ send: request, sendOnce: request, json: request },
+        create: ({ kind }, { metadata }) => `create ${kind} ${metadata.name}`,
+        patch: ({ kind }, { name }) => `patch ${kind} ${name}`,
+        delete: ({ kind }, { name }) => `delete ${kind} ${name}`,
+      }),
+    providers(config) {
+      const providers = real.providers(config);
+      return {
+        ...providers,
+        hook: (name) => deed(providers.hook(name), name),
+        remover: (name) => remover(providers.remover(name)),
+        removerFor: (node) => remover(providers.removerFor(node)),
+      };
+    },
+  };
+
+  /** For the workflow: runs an invocation, which fails as a killed Lambda's does. */
+  const around = (_event, invoke) =>
+    new Promise((resolve, reject) => {
+      const invocation = {
+        dead: false,
+        die() {
+          invocation.dead = true;
+          reject(Object.assign(new Error('the process was killed'), { name: 'Lambda.Unknown' }));
+        },
+      };
+      invocations.run(invocation, invoke).then(resolve, reject);
+    });
+
+  return { dependencies, around, writes, state };
+}
