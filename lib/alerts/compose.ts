@@ -1,5 +1,6 @@
 import { digest } from '../base/digest.ts';
 import type { ScenarioResult } from '../engine/result.ts';
+import { runReportKey } from '../engine/trial.ts';
 import type { Recorded } from '../history/advance.ts';
 import { dayOf } from '../history/entries.ts';
 import type { Change, ProblemKind } from '../history/history-format.ts';
@@ -85,7 +86,7 @@ function itemOf(part: Part, { store, reproduce }: Composition): AlertItem {
     lines: [...part.changes.flatMap((change) => changeLines(change, result)), ...driftLines(part)].map((line) =>
       oneLine(line),
     ),
-    links: consoleLinks(result.executionArn, storedAt),
+    links: consoleLinks(result.executionArn, storedAt, store.locate(runReportKey(result.runId))),
     storedAt: oneLine(storedAt, 2000),
     reproduce: isOpen && reproduce ? shellCommand(reproduce(result).map((word) => oneLine(word, 2000))) : undefined,
   };

@@ -68,6 +68,7 @@ export interface Trial {
 }
 
 export const runKey = (runId: string): string => `runs/${runId}`;
+export const runReportKey = (runId: string): string => `${runKey(runId)}/report.html`;
 
 export function clusterKey({ runId, cluster }: Pick<TrialId, 'runId' | 'cluster'>): string {
   return `${runKey(runId)}/clusters/${keySegment(cluster)}`;

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { extname } from 'node:path';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
@@ -21,6 +22,7 @@ export interface S3StoreOptions {
 type Condition = { IfNoneMatch: '*' } | { IfMatch: string };
 
 const MAX_CONFLICTS = 10;
+const CONTENT_TYPES: Record<string, string> = { '.json': 'application/json', '.html': 'text/html; charset=utf-8' };
 
 /** Servers other than AWS's seldom have a DNS name for each bucket, so a custom endpoint is addressed by path. */
 function defaultClient(): S3Client {
@@ -64,7 +66,7 @@ export function s3Store({ bucket, prefix = '', client = defaultClient() }: S3Sto
   const object = (key: string, body: string): ReturnType<typeof address> & { Body: Buffer; ContentType: string } => ({
     ...address(key),
     Body: Buffer.from(body),
-    ContentType: key.endsWith('.json') ? 'application/json' : 'text/plain; charset=utf-8',
+    ContentType: CONTENT_TYPES[extname(key)] ?? 'text/plain; charset=utf-8',
   });
 
   async function explained<T>(verb: string, key: string, work: () => Promise<T>): Promise<T> {

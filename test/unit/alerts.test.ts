@@ -53,6 +53,7 @@ evictions on staging
   safe was violated
   pod a got 409
   since the last pass: kubelet v1.33.4 -> v1.34.3
+  report: https://eu-west-1.console.aws.amazon.com/s3/object/results?prefix=team%2Fruns%2Fnight-1%2Freport.html
   execution: https://eu-west-1.console.aws.amazon.com/states/home?region=eu-west-1#/v2/executions/details/${executionArn}
   stored run: https://eu-west-1.console.aws.amazon.com/s3/buckets/results?prefix=team%2Fruns%2Fnight-1%2F
   stored at: s3://results/team/runs/night-1
