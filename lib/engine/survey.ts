@@ -22,7 +22,6 @@ export interface Trace {
   execution?: string | undefined;
   alive: boolean;
   cordons: Target[];
-  holdsLock: boolean;
 }
 
 function trialIn({ metadata }: Namespace): TrialId | undefined {
@@ -74,7 +73,6 @@ export async function findTraces(cluster: Cluster): Promise<Trace[]> {
       // A run takes the lock before it makes its namespace.
       alive: namespace ? await isAlive(cluster, namespace) : holdsLock && !lock.expired,
       cordons: cordons.get(name) ?? [],
-      holdsLock,
     };
   });
   return Promise.all(traces);

@@ -95,7 +95,7 @@ async function sweepTrace(
   trace: Trace,
 ): Promise<Pick<Swept, 'state' | 'leftovers' | 'isInResult'>> {
   const { store, clock } = dependencies;
-  const { namespace, cordons, holdsLock } = trace;
+  const { namespace, cordons } = trace;
   const known = await recognise(dependencies, config, trace);
   if (known) await haltTrial(store, known.trial.id, 'a sweep ended the run');
   // An invocation may still be in flight. It gets the time to notice, so that it disrupts nothing after the undo.
@@ -115,7 +115,7 @@ async function sweepTrace(
   };
   const leftovers = [
     ...unrestored,
-    ...(await undoAll(undo, { cordons: cordons.length > 0 || trace.alive, lock: holdsLock || trace.alive })),
+    ...(await undoAll(undo, { cordons: cordons.length > 0 || trace.alive, lock: true })),
   ];
   if (known) await settle(dependencies, known, leftovers);
   return { state: leftovers.length === 0 ? 'removed' : 'stuck', leftovers, isInResult: known !== undefined };
