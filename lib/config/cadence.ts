@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { DAYS } from './guards-config.ts';
+import { parseSchedule } from './schedule.ts';
 
 const day = z.enum(DAYS);
 type Day = z.infer<typeof day>;
@@ -18,4 +19,14 @@ export type Cadence = z.infer<typeof cadenceSchema>;
 
 export function dayAt(time: number, timeZone = 'UTC'): Day {
   return day.parse(new Intl.DateTimeFormat('en', { weekday: 'short', timeZone }).format(time).toLowerCase());
+}
+
+const DAYS_SAMPLED = 100;
+
+/** The days of the week on which a schedule can run. */
+export function daysOf(expression: string): readonly Day[] {
+  const schedule = parseSchedule(expression);
+  if (schedule.kind === 'rate') return DAYS;
+  const days = schedule.days.nextRuns(DAYS_SAMPLED, new Date(0)).map((date) => date.getUTCDay());
+  return DAYS.filter((_, index) => days.includes(index));
 }

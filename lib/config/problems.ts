@@ -5,6 +5,7 @@ import { unknownChoice } from '../base/wording.ts';
 import { NODE_ALLOWANCES } from '../engine/allowances.ts';
 import { parseParam } from '../engine/params.ts';
 import { type Catalogue, defaultParams } from '../engine/scenario.ts';
+import { type Cadence, daysOf } from './cadence.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
 import { providerProblems } from './providers-config.ts';
 
@@ -132,6 +133,24 @@ export function meaningProblems(catalogue: Catalogue, config: Config): Problem[]
   ];
 }
 
+/** A scenario that is due only on days when nothing runs would go untried, and nobody would be told. */
+function cadenceProblems(catalogue: Catalogue, { schedule, cadence, clusters }: Config): Problem[] {
+  let runDays: readonly string[] | undefined;
+  const neverDue = (days: string[]): string | false => {
+    if (schedule === undefined) return false;
+    runDays ??= daysOf(schedule);
+    return !days.some((day) => runDays?.includes(day)) && `the schedule runs only on ${runDays.join(', ')}`;
+  };
+  const check = (given: Cadence = {}): Problem[] =>
+    Object.entries(given).flatMap(([name, days]) =>
+      when(unknownScenario(catalogue, name) ?? neverDue(days), 'cadence', name),
+    );
+  return [
+    ...check(cadence),
+    ...clusters.flatMap((cluster, index) => under(['clusters', index], check(cluster.cadence))),
+  ];
+}
+
 /** On AWS it becomes a metric's dimension, which CloudWatch takes only in ASCII. */
 const CLUSTER_NAME = /^[ -~]{1,250}$/;
 
@@ -140,6 +159,7 @@ export function fileProblems(catalogue: Catalogue, config: Config): Problem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
     ...meaningProblems(catalogue, config),
+    ...cadenceProblems(catalogue, config),
     ...names.flatMap((name, index) =>
       when(!CLUSTER_NAME.test(name) && 'must be at most 250 printable ASCII characters', 'clusters', index, 'name'),
     ),

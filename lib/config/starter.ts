@@ -82,9 +82,9 @@ schedule: cron(0 4 * * ? *)
 timezone: ${starter.timezone}
 
 # Who hears of a change. A night with no news sends nothing.
-alerts:
-  # email: [platform@example.com]
-  # slack: { secret: seatrial/slack }
+# alerts:
+#   email: [platform@example.com]
+#   slack: { secret: seatrial/slack }
 
 # The schedule runs these scenarios only on these days.
 # cadence: { eviction-budget: [mon, thu] }

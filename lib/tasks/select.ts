@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
+import { dayAt } from '../config/cadence.ts';
 import { type ClusterConfig, type ParamsByScenario, paramsSchema } from '../config/config.ts';
 import { paramProblems } from '../config/problems.ts';
 import { kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
@@ -18,10 +19,16 @@ export const requestSchema = z.strictObject({
 });
 export type Request = z.infer<typeof requestSchema>;
 
+interface Planned {
+  name: string;
+  scenarios: string[];
+  /** There when the cadence has left scenarios out. */
+  notDue?: string[];
+}
+
 export interface Selection {
   origin: Dependencies['origin'];
-  /** `notDue` is there when the cadence has left scenarios out. */
-  clusters: { name: string; scenarios: string[]; notDue?: string[] }[];
+  clusters: Planned[];
   params: ParamsByScenario;
   /** Whether the scenarios were asked for by name, so that a skip is not what was wanted. */
   named: boolean;
@@ -44,15 +51,24 @@ function usualScenarios({ catalogue }: Context, { scenarios, allow }: ClusterCon
   return catalogue.filter((each) => kindOf(each) !== 'observer' && missingAllowances(each, allow).length === 0);
 }
 
+/** By the time that the run was due, so that a late delivery after midnight still counts for its own day. */
+function dueOn({ config }: Context, cluster: ClusterConfig, scenarios: string[], scheduledTime: string): Planned {
+  const today = dayAt(Date.parse(scheduledTime), config.timezone);
+  const cadence = { ...config.cadence, ...cluster.cadence };
+  const notDue = scenarios.filter((name) => cadence[name]?.includes(today) === false);
+  const due = scenarios.filter((name) => !notDue.includes(name));
+  return { name: cluster.name, scenarios: due, ...(notDue.length > 0 && { notDue }) };
+}
+
 /** Which scenarios run where. Throws a UsageError that lists the choices. */
 export function select(context: Context, request: Request): Selection {
   const { catalogue, config, origin } = context;
-  const { params = {} } = request;
+  const { params = {}, scheduledTime } = request;
   checkParams(context, params);
   const clusters = request.cluster === undefined ? config.clusters : [findCluster(config, request.cluster)];
   const named = request.scenarios?.map((name) => findScenario(catalogue, name));
 
-  const isByHand = origin === 'aws' && request.scheduledTime === undefined;
+  const isByHand = origin === 'aws' && scheduledTime === undefined;
   const risky = named?.find((scenario) => kindOf(scenario) !== 'harmless');
   if (origin === 'aws' && risky && request.cluster === undefined) {
     const choices = some(
@@ -63,13 +79,10 @@ export function select(context: Context, request: Request): Selection {
   }
   const scenariosOn = (cluster: ClusterConfig): Scenario[] =>
     named ?? usualScenarios(context, cluster).filter((scenario) => !isByHand || kindOf(scenario) === 'harmless');
-  return {
-    origin,
-    clusters: clusters.map((cluster) => ({
-      name: cluster.name,
-      scenarios: [...new Set(scenariosOn(cluster).map(({ name }) => name))],
-    })),
-    params,
-    named: named !== undefined,
+  const planFor = (cluster: ClusterConfig): Planned => {
+    const scenarios = [...new Set(scenariosOn(cluster).map(({ name }) => name))];
+    if (named || scheduledTime === undefined) return { name: cluster.name, scenarios };
+    return dueOn(context, cluster, scenarios, scheduledTime);
   };
+  return { origin, clusters: clusters.map(planFor), params, named: named !== undefined };
 }

@@ -83,6 +83,17 @@ it.each([
     'stack: { clusters: [onprem] }',
     '2: stack.clusters[0]: unknown cluster "onprem". Did you',
   ],
+  ['timezone: Europe/Berlin', 'cadence: { eviction-budgt: sun }', '2: cadence.eviction-budgt: unknown scenario'],
+  [
+    'nodes: pool=canary',
+    'nodes: a\n    cadence: { eviction-budget: weekly }',
+    '11: clusters[0].cadence.eviction-budget[0]: unknown value "weekly". Choices: sun, mon',
+  ],
+  [
+    '* * ? *)',
+    '? * MON-FRI *)\ncadence: { eviction-budget: Sunday }',
+    '2: cadence.eviction-budget: the schedule runs only on mon, tue, wed, thu, fri',
+  ],
   ['timezone: Europe/Berlin', '__proto__: { store: x }', '2: __proto__: unknown key'],
   [CLEAN, '', '1: clusters: is missing'],
   [CLEAN, '- name: staging', '1: the configuration: must be a mapping'],

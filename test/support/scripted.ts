@@ -1,0 +1,42 @@
+import { systemClock } from '../../lib/base/clock.ts';
+import { Trouble } from '../../lib/base/errors.ts';
+import { configSchema } from '../../lib/config/config.ts';
+import { duration, text } from '../../lib/engine/params.ts';
+import { observe, scenario } from '../../lib/engine/scenario.ts';
+import { held, violated } from '../../lib/invariants/invariant.ts';
+import { markOf } from '../../lib/timeline/entries.ts';
+import { memoryStore } from './memory-store.ts';
+
+const ATTEMPT = markOf<number>('attempt');
+
+/** A scenario that asks nothing of its cluster, and whose one invariant is violated on the attempts in `failsOn`. */
+export function scripted(name: string, { kind = 'safety', failsOn = [], ...more } = {}) {
+  return scenario({
+    name,
+    summary: 'It goes as it is told.',
+    params: { hold: duration('0', 'Unused.'), server: text('here', 'Unused.') },
+    steps: () => [observe('Look', (run) => run.remember(ATTEMPT, () => run.id.attempt))],
+    invariants: () => [
+      {
+        id: 'all-is-well',
+        guarantee: 'all is well',
+        kind,
+        judge: ({ timeline }) =>
+          failsOn.includes(timeline.marked(ATTEMPT)?.value) ? violated('it was not') : held('it was'),
+      },
+    ],
+    ...more,
+  });
+}
+
+/** What a deployment's functions have, but for a way into any cluster. */
+export function deployed(catalogue, config, more = {}) {
+  return {
+    ...{ catalogue, config: configSchema.parse(config), store: memoryStore(), origin: 'aws', sliceMs: 300_000 },
+    clock: systemClock,
+    connect: () => Promise.reject(new Trouble('there is no cluster in this test')),
+    providers: () => ({}),
+    progress: () => {},
+    ...more,
+  };
+}
