@@ -8,7 +8,6 @@ import type { Entry, History, OpenProblem } from '../history/history-format.ts';
 import { readHistories } from '../history/read-histories.ts';
 import type { Origin } from '../history/record-result.ts';
 import { wasJudged } from '../history/reruns.ts';
-import { builtInScenarios } from '../scenarios/catalogue.ts';
 import { FORMAT_VERSION } from '../store/documents.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
@@ -94,7 +93,7 @@ function textOf(histories: Shown[], store: Store): string {
   return [...histories.map((history) => describe(history, label(history), store.locate)), LEGEND].join('\n\n');
 }
 
-export function historyCommand(catalogue: Catalogue = builtInScenarios): Command {
+export function historyCommand(catalogue: Catalogue): Command {
   const command = new Command('history')
     .description('show recent verdicts, open problems and what changed since the last pass')
     .argument('[scenario...]', 'only these scenarios')

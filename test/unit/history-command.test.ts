@@ -1,4 +1,4 @@
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
@@ -33,9 +33,9 @@ afterAll(() => rm(dir, { recursive: true }));
 
 async function history(...args) {
   const printed = { out: '', err: '' };
-  await historyCommand()
+  await historyCommand([])
     .configureOutput({ writeOut: (text) => (printed.out += text), writeErr: (text) => (printed.err += text) })
-    .parseAsync(['--store', dir, ...args], { from: 'user' });
+    .parseAsync(args.includes('--config') ? args : ['--store', dir, ...args], { from: 'user' });
   return printed;
 }
 
@@ -73,4 +73,12 @@ it('lists the choices for a name with no history', async () => {
 
 it('says so when the store is empty', async () => {
   expect((await history('--store', join(dir, 'absent'))).out).toMatch(/^No history in .*absent\./);
+});
+
+it("reads the configuration's store, and tells runs from a terminal from the deployment's", async () => {
+  await writeFile(join(dir, 'seatrial.yaml'), 'store: ./both\nclusters: [{ name: staging }]');
+  await recordResult(folderStore(join(dir, 'both')), failed(0), 'aws');
+  await recordResult(folderStore(join(dir, 'both')), passed(1), 'terminal');
+  const { out } = await history('--config', join(dir, 'seatrial.yaml'));
+  expect(out).toMatch(/^evictions on staging\n {2}F .*\nevictions on staging, from a terminal\n {2}\. /s);
 });
