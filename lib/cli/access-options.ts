@@ -1,0 +1,45 @@
+import { existsSync } from 'node:fs';
+import type { Command } from 'commander';
+import { UsageError } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
+import type { ClusterConfig, Config } from '../config/config.ts';
+import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
+import { paramProblems } from '../config/problems.ts';
+import { ALLOWANCES } from '../engine/allowances.ts';
+import type { Catalogue } from '../engine/scenario.ts';
+import { type ClusterOptions, effectiveConfig, parseSettings, repeatable } from './options.ts';
+
+export type AccessOptions = ClusterOptions & { set?: string[] };
+
+/** The options of `run` that decide what a cluster must grant. */
+export function withAccessOptions(command: Command): Command {
+  return command
+    .argument('[scenario...]', 'default: the configured ones, else all that the allowances permit')
+    .option('--allow <a,b>', `what may be touched beyond our own pods: ${ALLOWANCES.join(', ')}`, repeatable)
+    .option('--nodes <selector>', 'the nodes that may be restarted, drained or removed, or run privileged pods')
+    .option('--set <scenario.param=value>', 'a parameter that names something in the cluster; repeatable', repeatable);
+}
+
+export function hasConfigFile({ config }: ClusterOptions): boolean {
+  return config !== undefined || existsSync(DEFAULT_CONFIG_FILE);
+}
+
+/** As `effectiveConfig`, with `--set` laid over each cluster's parameters. */
+export async function accessConfig(options: AccessOptions, catalogue: Catalogue): Promise<Config> {
+  const given = parseSettings(options.set);
+  const [problem] = paramProblems(catalogue, given);
+  if (problem) throw new UsageError(problem.message);
+  const config = await effectiveConfig(options, catalogue);
+  const clusters = config.clusters.map((cluster) => {
+    const set = Object.entries(given).map(([name, values]) => [name, { ...cluster.params[name], ...values }]);
+    return { ...cluster, params: { ...cluster.params, ...Object.fromEntries(set) } };
+  });
+  return { ...config, clusters };
+}
+
+export function onlyCluster({ clusters }: Config, command: string): ClusterConfig {
+  const [cluster, other] = clusters;
+  if (cluster && !other) return cluster;
+  const names = clusters.map(({ name }) => name);
+  throw new UsageError(`${command} is for one cluster; say which with --cluster, one of: ${some(names, 30)}`);
+}
