@@ -1,0 +1,27 @@
+import { systemClock } from '../base/clock.ts';
+import { MINUTE } from '../base/duration.ts';
+import { openStore } from '../store/open-store.ts';
+import { openConnections } from '../tasks/connections.ts';
+import { providersFor } from '../tasks/providers-for.ts';
+import type { Dependencies } from '../tasks/task.ts';
+import { DEFAULT_STORE } from './execute.ts';
+import { oneLine } from './terminal.ts';
+
+/** Does a task's work in this process, and closes its connections afterwards. */
+export async function atTerminal<T>(
+  { store, ...given }: Pick<Dependencies, 'catalogue' | 'config' | 'interrupt'> & { store: string | undefined },
+  work: (dependencies: Dependencies) => Promise<T>,
+): Promise<T> {
+  const connections = openConnections(systemClock);
+  const dependencies: Dependencies = {
+    ...given,
+    store: await openStore(store ?? given.config.store ?? DEFAULT_STORE),
+    clock: systemClock,
+    origin: 'terminal',
+    connect: connections.connect,
+    providers: (cluster) => providersFor(cluster, 'terminal'),
+    progress: (event) => void (event.type === 'message' && console.error(oneLine(event.message))),
+    sliceMs: 5 * MINUTE,
+  };
+  return work(dependencies).finally(connections.close);
+}

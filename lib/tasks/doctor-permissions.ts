@@ -1,0 +1,38 @@
+import pLimit from 'p-limit';
+import * as z from 'zod';
+import { some } from '../base/wording.ts';
+import { APPLY_RBAC } from '../cluster/answers.ts';
+import type { Cluster } from '../cluster/client.ts';
+import { type Outcome, ok, problem, unchecked } from './doctor-findings.ts';
+import type { Grant } from './doctor-grants.ts';
+
+const REVIEWS_AT_ONCE = 8;
+const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
+
+/** Asks the authorizer alone: a review knows nothing of admission. `home` stands for a run's namespace. */
+export async function isAllowed(cluster: Cluster, grant: Grant, home?: string): Promise<boolean> {
+  const { where, group, verb, name } = grant;
+  const [resource, subresource] = grant.resource.split('/');
+  const namespace = typeof where === 'object' ? where.namespace : where === 'run' ? home : undefined;
+  const apiVersion = 'authorization.k8s.io/v1';
+  const spec = { resourceAttributes: { namespace, group, resource, subresource, verb, name } };
+  const body = { apiVersion, kind: 'SelfSubjectAccessReview', spec };
+  const review = await cluster.json({ method: 'POST', path: `/apis/${apiVersion}/selfsubjectaccessreviews`, body });
+  return reviewSchema.parse(review).status.allowed;
+}
+
+function describeGrant({ where, group, resource, verb, name }: Grant): string {
+  const place = where === 'cluster' ? '' : ` in ${where === 'run' ? "a run's namespace" : where.namespace}`;
+  return `${verb} ${resource}${group && `.${group}`}${name ? ` ${name}` : ''}${place}`;
+}
+
+/** `home` is the doctor's own namespace, if it could make one. */
+export async function checkPermissions(cluster: Cluster, grants: Grant[], home: string | undefined): Promise<Outcome> {
+  const asked = grants.filter(({ where }) => home !== undefined || where !== 'run');
+  const answers = await pLimit(REVIEWS_AT_ONCE).map(asked, (grant) => isAllowed(cluster, grant, home));
+  const denied = asked.filter((_, index) => !answers[index]).map(describeGrant);
+  if (denied.length > 0) return problem(`may not ${some(denied, 12)}`, APPLY_RBAC);
+  return asked.length === grants.length
+    ? ok(`has all ${grants.length} that the scenarios need`)
+    : unchecked(`has ${asked.length} of ${grants.length}; the others can be asked about only in a namespace of ours`);
+}
