@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { messageOf, Trouble, UsageError } from '../base/errors.ts';
 import { builtInScenarios } from '../scenarios/catalogue.ts';
 import { demoCommand } from './demo-command.ts';
+import { doctorCommand } from './doctor-command.ts';
 import { EXIT } from './exit-status.ts';
 import { historyCommand } from './history-command.ts';
 import { initCommand } from './init-command.ts';
@@ -11,10 +12,12 @@ import { invokeCommand } from './invoke-command.ts';
 import { labCommand } from './lab-command.ts';
 import { listCommand } from './list-command.ts';
 import { pauseCommand, resumeCommand } from './pause-command.ts';
+import { rbacCommand } from './rbac-command.ts';
 import { runCommand } from './run-command.ts';
 import { sweepCommand } from './sweep-command.ts';
 import { oneLine } from './terminal.ts';
 import { testAlertCommand } from './test-alert-command.ts';
+import { uninstallCommand } from './uninstall-command.ts';
 
 const HELP = `
 Examples:
@@ -59,6 +62,9 @@ const program = new Command('seatrial')
   .addCommand(historyCommand(builtInScenarios))
   .addCommand(invokeCommand(builtInScenarios))
   .addCommand(testAlertCommand(builtInScenarios))
+  .addCommand(rbacCommand(builtInScenarios))
+  .addCommand(doctorCommand(builtInScenarios))
+  .addCommand(uninstallCommand(builtInScenarios))
   .addCommand(sweepCommand(builtInScenarios))
   .addCommand(pauseCommand(builtInScenarios))
   .addCommand(resumeCommand(builtInScenarios))
