@@ -56,6 +56,8 @@ export function junitOf({ runId, results }: RunResult): string {
     const own = results.filter(({ cluster }) => cluster === name);
     return element('testsuite', { name, ...totals(own) }, `\n${own.map(testCase).join('\n')}\n`);
   });
-  const root = element('testsuites', { name: `seatrial ${runId}`, ...totals(results) }, `\n${suites.join('\n')}\n`);
+  // The schema of Jenkins's xUnit plugin refuses `skipped` on the root.
+  const { skipped: _skipped, ...sums } = totals(results);
+  const root = element('testsuites', { name: `seatrial ${runId}`, ...sums }, `\n${suites.join('\n')}\n`);
   return `<?xml version="1.0" encoding="UTF-8"?>\n${root}\n`;
 }

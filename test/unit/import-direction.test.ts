@@ -5,9 +5,9 @@ import { expect, test } from 'vitest';
 /** A folder may import from those in the rows below it. */
 const LAYERS = [
   ['functions', 'infra', 'lib/cli'],
-  ['lib/workflow', 'lib/lab', 'lib/report', 'lib/access'],
+  ['lib/workflow', 'lib/lab', 'lib/access'],
   ['lib/tasks'],
-  ['lib/scenarios', 'lib/guards'],
+  ['lib/report', 'lib/scenarios', 'lib/guards'],
   ['lib/steps'],
   ['lib/engine', 'lib/config', 'lib/providers', 'lib/aws', 'lib/history', 'lib/alerts'],
   ['lib/invariants'],

@@ -1,0 +1,29 @@
+// What the fleet's page hands to its script.
+
+/** A night's worst run. `status` indexes STATUS_ORDER, `run` the fleet's runs, `values` are the row's series in ms. */
+export type Cell = [night: number, status: number, run: number, runs: number, ...values: (number | null)[]];
+
+export interface Row {
+  cluster: string;
+  scenario: string;
+  /** Its id in a run's page. */
+  anchor: string;
+  /** What the trend draws. */
+  series: string[];
+  cells: Cell[];
+  /** By night, the invariants that were violated. */
+  violated: Record<number, string>;
+  /** By night, the versions that changed. */
+  changes: Record<number, string>;
+  /** Whether it has an open problem, and whether that is a slowdown. */
+  open: boolean;
+  slower: boolean;
+}
+
+export interface Grid {
+  /** Days in UTC, oldest first, with none left out. */
+  nights: string[];
+  /** `href` is absent when the run has no report any more. */
+  runs: { id: string; href?: string | undefined }[];
+  rows: Row[];
+}

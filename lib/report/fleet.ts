@@ -1,0 +1,120 @@
+import pLimit from 'p-limit';
+import { dayOf } from '../history/entries.ts';
+import { type Entry, type History, historySchema, type OpenProblem } from '../history/history-format.ts';
+import { HISTORY_PREFIXES, type Origin } from '../history/record-result.ts';
+import { wasJudged } from '../history/reruns.ts';
+import { DamagedDocument, readDocument } from '../store/documents.ts';
+import type { Store } from '../store/store.ts';
+import type { Cell, Row } from './fleet-format.ts';
+import { anchorOf } from './standing.ts';
+import { STATUS_ORDER, type Status } from './statuses.ts';
+
+export const NIGHTS = 90;
+const MOST_SERIES = 3;
+const DAY_MS = 86_400_000;
+
+export interface Problem extends OpenProblem {
+  cluster: string;
+  scenario: string;
+  /** The run that last showed it, as an index into the fleet's runs. */
+  run: number | undefined;
+  drift: string[];
+}
+
+/** The histories, reduced to what the page shows. A night is counted in days since the epoch. */
+export interface Fleet {
+  rows: Row[];
+  problems: Problem[];
+  /** The status of each row's last run. */
+  latest: Status[];
+  runIds: string[];
+  lastRunAt: string | undefined;
+  damaged: string[];
+}
+
+export const nightOf = (time: string): number => Math.floor(Date.parse(time) / DAY_MS);
+export const dateOf = (night: number): string => dayOf(new Date(night * DAY_MS).toISOString());
+
+function statusOf({ verdict, flaked, violated, known }: Entry): Status {
+  if (verdict === 'passed' && flaked) return 'flaky';
+  return verdict === 'failed' && known && known.length === violated?.length ? 'known' : verdict;
+}
+
+const rankOf = (entry: Entry): number => STATUS_ORDER.indexOf(statusOf(entry));
+
+/** Each change on the night it was first seen. Only recent entries say more than the server's version. */
+function versionChanges(entries: Entry[]): Row['changes'] {
+  const changes: Row['changes'] = {};
+  let version: string | undefined;
+  let told: string[] = [];
+  for (const { serverVersion, answer, startedAt, verdict } of entries) {
+    const server =
+      version && serverVersion && version !== serverVersion ? [`server ${version} -> ${serverVersion}`] : [];
+    const drift = answer?.changedSinceLastPass ?? told;
+    const lines = [...server, ...drift.filter((line) => !told.includes(line) && !line.startsWith('server '))];
+    const night = nightOf(startedAt);
+    if (lines.length > 0) changes[night] = [changes[night] ?? [], lines.slice(0, 5)].flat().join('; ');
+    version = serverVersion ?? version;
+    told = verdict === 'passed' ? [] : drift;
+  }
+  return changes;
+}
+
+function rowOf({ cluster, scenario, entries, problems }: History, runIndex: (runId: string) => number): Row {
+  const byNight = new Map<number, Entry[]>();
+  for (const entry of entries)
+    byNight.set(nightOf(entry.startedAt), [...(byNight.get(nightOf(entry.startedAt)) ?? []), entry]);
+  const slow = problems.filter(({ kind }) => kind === 'slower').map(({ subject }) => subject);
+  const timed = [...new Set([...slow, ...entries.toReversed().flatMap(({ timings }) => Object.keys(timings))])].slice(
+    0,
+    MOST_SERIES,
+  );
+  const violated: Row['violated'] = {};
+  const cells = [...byNight].slice(-NIGHTS).map(([night, runs]): Cell => {
+    const worst = runs.reduce((so, entry) => (rankOf(entry) <= rankOf(so) ? entry : so));
+    const judged = runs.findLast(wasJudged);
+    if (worst.violated) violated[night] = worst.violated.join(', ');
+    const values = timed.length > 0 ? timed.map((name) => judged?.timings[name] ?? null) : [judged?.durationMs ?? null];
+    return [night, rankOf(worst), runIndex(worst.runId), runs.length, ...values];
+  });
+  return {
+    ...{ cluster, scenario, cells, violated },
+    anchor: anchorOf({ cluster, scenario }),
+    series: timed.length > 0 ? timed : ['whole run'],
+    changes: versionChanges(entries),
+    open: problems.length > 0,
+    slower: slow.length > 0,
+  };
+}
+
+export async function historyKeys(store: Store, origin: Origin): Promise<string[]> {
+  return (await store.list(HISTORY_PREFIXES[origin])).filter((key) => /\/[^./][^/]*\.json$/.test(key));
+}
+
+/** Reduces each history as it arrives: those of a large fleet do not fit a function's memory together. */
+export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
+  const fleet: Fleet = { rows: [], problems: [], latest: [], runIds: [], lastRunAt: undefined, damaged: [] };
+  const indexes = new Map<string, number>();
+  const runIndex = (runId: string): number => {
+    if (!indexes.has(runId)) indexes.set(runId, fleet.runIds.push(runId) - 1);
+    return indexes.get(runId) ?? 0;
+  };
+  await pLimit(16).map(keys, async (key) => {
+    const history = await readDocument(store, key, historySchema).catch((error: unknown) => {
+      if (!(error instanceof DamagedDocument)) throw error;
+      fleet.damaged.push(error.message);
+    });
+    const last = history?.entries.at(-1);
+    if (!history || !last) return;
+    const { cluster, scenario, entries } = history;
+    fleet.rows.push(rowOf(history, runIndex));
+    fleet.latest.push(statusOf(last));
+    if (last.startedAt > (fleet.lastRunAt ?? '')) fleet.lastRunAt = last.startedAt;
+    for (const problem of history.problems) {
+      const entry = entries.findLast(({ startedAt }) => startedAt === problem.lastSeen);
+      const drift = entry?.answer?.changedSinceLastPass ?? [];
+      fleet.problems.push({ ...problem, cluster, scenario, run: entry && runIndex(entry.runId), drift });
+    }
+  });
+  return fleet;
+}

@@ -1,0 +1,56 @@
+// What a run's page hands to its script. Times are milliseconds from the picture's zero.
+
+export type Tone = 'good' | 'waiting' | 'bad' | 'leaving' | 'done' | 'plain' | 'gone';
+
+export interface State {
+  text: string;
+  tone: Tone;
+}
+
+/** It began between the first two times, and lasts until the next span. `state` is an index into `states`. */
+export type Span = [notBefore: number, at: number, state: number];
+
+/** An answer or a reading, and its repeats up to `until`. */
+export type Tick = [at: number, until: number, count: number, state: number];
+
+export interface Lane {
+  kind: string;
+  name: string;
+  /** The node of a pod. */
+  node?: string | undefined;
+  /** The API server, unless it is the cluster's own. */
+  server?: string | undefined;
+  /** Absent when the object was not watched. */
+  watch?: string | undefined;
+  spans: Span[];
+  ticks: Tick[];
+}
+
+export interface Period {
+  from: number;
+  to: number;
+  text: string;
+}
+
+export interface Violation {
+  invariant: string;
+  /** 0 for the invariant's message, then its lines of evidence. */
+  line: number;
+  text: string;
+  at?: number | undefined;
+  lanes: number[];
+}
+
+export interface Picture {
+  /** Since the epoch: the start of the first disruption, or of the run if there was none. */
+  zero: number;
+  from: number;
+  to: number;
+  steps: (Period & { disrupts: boolean })[];
+  gaps: (Period & { watch?: string | undefined })[];
+  states: State[];
+  lanes: Lane[];
+  violations: Violation[];
+  /** Lanes beyond the most that a page holds. */
+  omitted: number;
+}

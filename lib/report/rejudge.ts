@@ -1,0 +1,70 @@
+import { messageOf } from '../base/errors.ts';
+import { findCheckpoint } from '../engine/checkpoint.ts';
+import { judgeTrial } from '../engine/judge.ts';
+import type { ScenarioResult } from '../engine/result.ts';
+import { type Catalogue, defaultParams, type Scenario } from '../engine/scenario.ts';
+import { type KnownIssue, markKnownIssues } from '../history/known-issues.ts';
+import { foldAttempts, wasJudged } from '../history/reruns.ts';
+import type { Store } from '../store/store.ts';
+
+export interface Judging {
+  store: Store;
+  catalogue: Catalogue;
+  /** With none given, a violation that was a known issue stays one. */
+  knownIssues: readonly KnownIssue[] | undefined;
+  now: number;
+}
+
+/** A parameter that is newer than the run takes its default. */
+function withNewParams(scenario: Scenario): Scenario {
+  const defaults = defaultParams(scenario);
+  return {
+    ...scenario,
+    steps: (params) => scenario.steps({ ...defaults, ...params }),
+    invariants: (params) => scenario.invariants({ ...defaults, ...params }),
+  };
+}
+
+async function judgeAgain({ store, catalogue }: Judging, stored: ScenarioResult): Promise<ScenarioResult> {
+  const { runId, cluster, scenario: name, attempt } = stored;
+  const id = { runId, cluster, scenario: name, attempt };
+  const scenario = catalogue.find((each) => each.name === name);
+  try {
+    const checkpoint = await findCheckpoint(store, id);
+    if (stored.verdict === 'skipped' || (!checkpoint && !wasJudged(stored))) return stored;
+    if (!scenario) throw new Error(`this Seatrial has no scenario ${name}`);
+    const { verdict, reason, remedy, invariants, timings } = await judgeTrial({
+      store,
+      id,
+      scenario: withNewParams(scenario),
+    });
+    // The error that ended an unfinished run is in its result, not in its recording.
+    const isSameTrouble = verdict === 'inconclusive' && stored.reason.startsWith(`${reason}: `);
+    return { ...stored, verdict, reason: isSameTrouble ? stored.reason : reason, remedy, invariants, timings };
+  } catch (error) {
+    const reason = `it cannot be judged again: ${messageOf(error)}`;
+    return { ...stored, verdict: 'inconclusive', reason, remedy: undefined, invariants: [], timings: {} };
+  }
+}
+
+/** A stored result as today's invariants judge its recording. How long it took and its clean-up stay as they were. */
+export async function rejudge(judging: Judging, stored: ScenarioResult): Promise<ScenarioResult> {
+  const attempts: ScenarioResult[] = [];
+  for (const attempt of stored.attempts ?? [stored]) {
+    const knownThen = attempt.invariants.flatMap(({ id, knownIssue }) =>
+      knownIssue ? [{ scenario: attempt.scenario, invariant: id, ...knownIssue }] : [],
+    );
+    const judged = await judgeAgain(judging, attempt);
+    attempts.push(
+      judging.knownIssues
+        ? markKnownIssues(judged, judging.knownIssues, judging.now)
+        : markKnownIssues(judged, knownThen, Date.parse(attempt.startedAt)),
+    );
+  }
+  // Folding forgives a first attempt that has no violation, which one that could not be read must not be.
+  const unread = attempts.find((each, index) => !wasJudged(each) && stored.attempts?.[index]?.verdict === 'failed');
+  const folded = foldAttempts(attempts);
+  const result =
+    unread && folded.verdict === 'passed' ? { ...folded, verdict: unread.verdict, reason: unread.reason } : folded;
+  return { ...result, changedSinceLastPass: stored.changedSinceLastPass };
+}

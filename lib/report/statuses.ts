@@ -1,0 +1,12 @@
+/** What a reader is told of a result, the most pressing first. */
+export const STATUSES = {
+  failed: { sign: '✕', word: 'Failed' },
+  inconclusive: { sign: '?', word: 'Inconclusive' },
+  known: { sign: 'k', word: 'Known issue' },
+  flaky: { sign: '~', word: 'Passed on a rerun' },
+  passed: { sign: '✓', word: 'Passed' },
+  skipped: { sign: '–', word: 'Skipped' },
+} as const;
+
+export type Status = keyof typeof STATUSES;
+export const STATUS_ORDER = Object.keys(STATUSES) as Status[];
