@@ -15,20 +15,22 @@ import {
   Parser,
 } from 'yaml';
 
-export const YAML_LIMITS = { depth: 64, aliases: 5_000, values: 200_000 };
+const YAML_LIMITS = { depth: 64, aliases: 5_000, values: 200_000 };
 /** Keys, values, punctuation, spaces and comments, as written. */
 const MAX_TOKENS = 2 * YAML_LIMITS.values;
 
-/** The message may quote the text, unless `isLimit`. */
+/** `advice` and `limit` are in our own words. A `syntax` message may quote the text, and so a secret. */
+type Kind = 'syntax' | 'advice' | 'limit';
+
 export class BadYaml extends Error {
   override readonly name = 'BadYaml';
   readonly line: number;
-  readonly isLimit: boolean;
+  readonly kind: Kind;
 
-  constructor(message: string, line: number, isLimit = false) {
+  constructor(message: string, line: number, kind: Kind) {
     super(message);
     this.line = line;
-    this.isLimit = isLimit;
+    this.kind = kind;
   }
 }
 
@@ -38,7 +40,7 @@ export interface Yaml {
   lineOf(path: readonly PropertyKey[]): number;
 }
 
-type Fail = (message: string, offset: number, isLimit?: boolean) => never;
+type Fail = (message: string, offset: number, kind?: Kind) => never;
 
 const TOO_DEEP = `nested more than ${YAML_LIMITS.depth} levels deep`;
 const TOO_MANY = `more than ${YAML_LIMITS.values.toLocaleString('en')} keys and values`;
@@ -52,8 +54,8 @@ function tokensOf(text: string, lines: LineCounter, fail: Fail): CST.Token[] {
   for (const lexeme of new Lexer().lex(text)) {
     tokens.push(...parser.next(lexeme));
     // The document and the scalar in hand are on the stack too.
-    if (parser.stack.length > YAML_LIMITS.depth + 2) fail(TOO_DEEP, parser.offset, true);
-    if (++count > MAX_TOKENS) fail('too much to read', parser.offset, true);
+    if (parser.stack.length > YAML_LIMITS.depth + 2) fail(TOO_DEEP, parser.offset, 'limit');
+    if (++count > MAX_TOKENS) fail('too much to read', parser.offset, 'limit');
   }
   return [...tokens, ...parser.end()];
 }
@@ -84,7 +86,7 @@ function checkExtent(document: Document, uniqueKeys: boolean, fail: Fail): Map<u
         return fail(`*${node.source} has no anchor before it; if it is text, put it in quotes`, startOf(node));
       if (!extent) return fail(`*${node.source} is inside what it stands for`, startOf(node));
       if (targets.set(node, target).size <= YAML_LIMITS.aliases) return extent;
-      return fail(`more than ${YAML_LIMITS.aliases.toLocaleString('en')} aliases`, startOf(node), true);
+      return fail(`more than ${YAML_LIMITS.aliases.toLocaleString('en')} aliases`, startOf(node), 'limit');
     }
     const extent = { values: 1, depth: 0 };
     const anchor: { node: Node; extent?: Extent } | undefined = isNode(node) ? { node } : undefined;
@@ -97,8 +99,8 @@ function checkExtent(document: Document, uniqueKeys: boolean, fail: Fail): Map<u
       const { values, depth } = measure(part);
       extent.values += values;
       extent.depth = Math.max(extent.depth, depth + 1);
-      if (extent.values > YAML_LIMITS.values) fail(`${TOO_MANY}, with aliases written out`, startOf(part), true);
-      if (extent.depth > YAML_LIMITS.depth) fail(TOO_DEEP, startOf(part), true);
+      if (extent.values > YAML_LIMITS.values) fail(`${TOO_MANY}, with aliases written out`, startOf(part), 'limit');
+      if (extent.depth > YAML_LIMITS.depth) fail(TOO_DEEP, startOf(part), 'limit');
     }
     if (anchor) anchor.extent = extent;
     return extent;
@@ -134,11 +136,13 @@ const ADVICE: Record<string, string> = {
 };
 
 /** One YAML or JSON document, with anchors and merges. Throws BadYaml, and does so quickly whatever the text. */
-export function readYaml(text: string, { uniqueKeys }: { uniqueKeys: boolean }): Yaml {
+export function readYaml(given: string, { uniqueKeys }: { uniqueKeys: boolean }): Yaml {
+  // Web pages and chat programs put no-break spaces where YAML needs plain ones.
+  const text = given.replace(/^[ \u00a0-]*(?:[\w./-]+:\u00a0+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
   const lines = new LineCounter();
   const lineAt = (offset: number): number => lines.linePos(offset).line || 1;
-  const fail: Fail = (message, offset, isLimit) => {
-    throw new BadYaml(message, lineAt(offset), isLimit);
+  const fail: Fail = (message, offset, kind = 'syntax') => {
+    throw new BadYaml(message, lineAt(offset), kind);
   };
   // The library's own check for repeated keys takes time by the square of their number.
   const composer = new Composer({ schema: 'core', merge: true, uniqueKeys: false, logLevel: 'error' });
@@ -147,12 +151,13 @@ export function readYaml(text: string, { uniqueKeys }: { uniqueKeys: boolean }):
     ...errors,
     ...warnings.filter(({ code }) => ADVICE[code]),
   ]);
-  if (broken) fail(ADVICE[broken.code] ?? broken.message, broken.pos[0]);
+  if (broken && text.startsWith('```')) fail('remove the ``` lines around it', 0, 'advice');
+  if (broken) fail(ADVICE[broken.code] ?? broken.message, broken.pos[0], ADVICE[broken.code] ? 'advice' : 'syntax');
 
   const [document, second] = documents.filter(
     ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
   );
-  if (second) fail('a second document begins here; the file may hold only one', startOf(second.contents));
+  if (second) fail('a second document begins here; the file may hold only one', startOf(second.contents), 'advice');
   if (!document) return { value: undefined, lineOf: () => 1 };
   const targets = checkExtent(document, uniqueKeys, fail);
   try {

@@ -49,8 +49,7 @@ function parseFile(text: string, source: string): KubeconfigFile {
     return parsed.data ?? refuse(lineOf(path), `: ${path.join('.') || 'its top level'} has the wrong form`);
   } catch (error) {
     if (!(error instanceof BadYaml)) throw error;
-    // The parser's own message may quote a token.
-    return refuse(error.line, error.isLimit ? `: ${error.message}` : ' is not valid YAML');
+    return refuse(error.line, error.kind === 'syntax' ? ' is not valid YAML' : `: ${error.message}`);
   }
 }
 

@@ -25,14 +25,12 @@ function withoutEmptyKeys(value: unknown, isTop = true): unknown {
 function read(text: string, file: string): Yaml {
   if (text.length > MAX_LENGTH) throw new UsageError(`${file}: too large: a configuration may have at most 1 MiB`);
   try {
-    // Web pages and chat programs indent with no-break spaces.
-    return readYaml(
-      text.replace(/^[ \u00a0]+/gm, (indent) => ' '.repeat(indent.length)),
-      { uniqueKeys: true },
-    );
+    return readYaml(text, { uniqueKeys: true });
   } catch (error) {
     if (!(error instanceof BadYaml)) throw error;
-    throw new UsageError(`${file}:${error.line}: ${error.isLimit ? 'too large' : 'not valid YAML'}: ${error.message}`);
+    throw new UsageError(
+      `${file}:${error.line}: ${error.kind === 'limit' ? 'too large' : 'not valid YAML'}: ${error.message}`,
+    );
   }
 }
 

@@ -24,7 +24,11 @@ const NOUNS: Record<string, string> = {
 };
 
 /** For a single value where something else belongs. */
-const HINTS: Record<string, string> = { array: ', as in [a, b]', string: ': put it in quotes' };
+const HINTS: Record<string, string> = {
+  array: ', as in [a, b]',
+  string: ': put it in quotes',
+  number: ', with no quotes or unit',
+};
 
 /** Words zod's findings for a person, with the nearest valid choice. Pass it to `parse` as `error`. */
 export const inPlainWords: z.core.$ZodErrorMap = (issue) => {

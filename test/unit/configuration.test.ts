@@ -44,7 +44,7 @@ it.each([
   ['UTF-16, big end first, with no mark', Buffer.from(CLEAN, 'utf16le').swap16()],
   ['Windows-1252', Buffer.from(CLEAN, 'latin1')],
   ['JSON, indented with tabs', asJson],
-  ['no-break spaces', CLEAN.replace(/^ +/gm, (indent) => '\u00a0'.repeat(indent.length))],
+  ['no-break spaces', CLEAN.replace(/^[ -]*\w+: /gm, (start) => start.replaceAll(' ', '\u00a0'))],
   ['a YAML 1.1 directive and document markers', `%YAML 1.1\n---\n${CLEAN}---\n# the end\n`],
   ['empty keys', `store:\nstack:\n${CLEAN}    image:\n`],
   ['anchors', `x-canary: &canary { nodes: pool=canary }\n${CLEAN.replace('nodes: pool=canary', '<<: *canary')}`],
@@ -95,6 +95,8 @@ it.each([
     '2: cadence.eviction-budget: the schedule runs only on mon, tue, wed, thu, fri',
   ],
   ['timezone: Europe/Berlin', '__proto__: { store: x }', '2: __proto__: unknown key'],
+  ['timezone: Europe/Berlin', 'concurrency: "5"', '2: concurrency: must be a number, with no quotes'],
+  ['schedule:', '```yaml\nschedule:', '1: not valid YAML: remove the ``` lines'],
   [CLEAN, '', '1: clusters: is missing'],
   [CLEAN, '- name: staging', '1: the configuration: must be a mapping'],
 ])('a mistake names file, line, key and what would be right (%#)', (right, wrong, message) => {

@@ -61,6 +61,7 @@ it.each([
   [CLEAN.replace('hush-hush', 'hush-hush: [x'), 'line 10 is not valid YAML'],
   [CLEAN.replace('hush-hush', '*hush-hush'), 'line 10 is not valid YAML'],
   [`${CLEAN}      exec: { args: [hush-hush] }\n`, 'line 11: users.0.user.exec.command has the wrong form'],
+  [CLEAN.replace('      token', '\ttoken'), 'line 10: indent with spaces, not tabs'],
   ['hush-hush', 'line 1: its top level has the wrong form'],
   [CLEAN.replace('current-context: staging', 'current-context: stagin'), 'Did you mean "staging"?'],
   [CLEAN.replace('current-context: staging', ''), 'has no current context; give --context, one of: staging'],
