@@ -1,14 +1,9 @@
 import { Command } from 'commander';
 import { shellCommand } from '../alerts/text.ts';
-import { systemClock } from '../base/clock.ts';
-import { MINUTE } from '../base/duration.ts';
 import type { Catalogue } from '../engine/scenario.ts';
-import { openStore } from '../store/open-store.ts';
-import { openConnections } from '../tasks/connections.ts';
-import { providersFor } from '../tasks/providers-for.ts';
 import type { Swept } from '../tasks/sweep-cluster.ts';
 import { type Sweep, sweep } from '../tasks/sweep-tasks.ts';
-import type { Dependencies } from '../tasks/task.ts';
+import { atTerminal } from './at-terminal.ts';
 import { DEFAULT_STORE } from './execute.ts';
 import { EXIT } from './exit-status.ts';
 import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
@@ -63,19 +58,9 @@ function describe({ clusters, concluded }: Sweep): string {
 
 async function run(catalogue: Catalogue, options: SweepOptions): Promise<void> {
   const config = await effectiveConfig(options, catalogue);
-  const connections = openConnections(systemClock);
-  const dependencies: Dependencies = {
-    catalogue,
-    config,
-    store: await openStore(options.store ?? config.store ?? DEFAULT_STORE),
-    clock: systemClock,
-    origin: 'terminal',
-    connect: connections.connect,
-    providers: (cluster) => providersFor(cluster, 'terminal'),
-    progress: (event) => void (event.type === 'message' && console.error(oneLine(event.message))),
-    sliceMs: 5 * MINUTE,
-  };
-  const swept = await sweep(dependencies, options).finally(connections.close);
+  const swept = await atTerminal({ catalogue, config, store: options.store }, (dependencies) =>
+    sweep(dependencies, options),
+  );
   console.log(options.json ? JSON.stringify(swept, undefined, 2) : describe(swept));
   const isClean = swept.clusters.every(({ error, runs }) => !error && runs.every(({ state }) => state !== 'stuck'));
   process.exitCode = isClean ? EXIT.fine : EXIT.inconclusive;

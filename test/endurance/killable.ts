@@ -10,6 +10,12 @@ export interface CrashPoint {
 const never = () => new Promise<never>(() => {});
 
 /**
+ * A process notes in memory which deeds it is doing, and a real death clears that. So here a dead invocation's deed
+ * ends, though its outcome is never stored.
+ */
+const silence = (isAboutDeed: boolean) => (isAboutDeed ? Promise.reject(new Error('the process was killed')) : never());
+
+/**
  * Dependencies on which one invocation dies at a crash point. From that instant, nothing that the invocation asks of the
  * store, the cluster or a provider is done or answered, and none of its `finally` blocks runs. What it had already sent
  * still arrives.
@@ -23,13 +29,15 @@ export function killable(real: Dependencies, point: CrashPoint | undefined) {
     (call, describeWrite = (..._args): string | undefined => undefined) =>
     async (...args) => {
       const invocation = invocations.getStore();
-      if (invocation?.dead) return never();
       const write = describeWrite(...args);
+      const isAboutDeed =
+        Boolean(write?.startsWith('provider')) || (call === real.store.put && args[0].includes('/deeds/'));
+      if (invocation?.dead) return silence(isAboutDeed);
       const isFatal = write !== undefined && writes.push(write) === point?.write;
       const die = () => {
         state.killedAt = `${point?.when} ${write}`;
         invocation?.die();
-        return never();
+        return silence(isAboutDeed);
       };
       if (isFatal && point?.when === 'before') {
         writes.splice(-1, 1, `not ${write}`);
@@ -37,7 +45,7 @@ export function killable(real: Dependencies, point: CrashPoint | undefined) {
       }
       const [outcome] = await Promise.allSettled([call(...args)]);
       if (isFatal) return die();
-      if (invocation?.dead) return never();
+      if (invocation?.dead) return silence(isAboutDeed);
       return outcome.status === 'fulfilled' ? outcome.value : Promise.reject(outcome.reason);
     };
 
