@@ -14,8 +14,10 @@ import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
 import type { Again } from './news.ts';
 import { repeatable } from './options.ts';
-import { type PrintOptions, prepareOutput, printRun } from './print-run.ts';
+import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
+import { prepareFiles, withFileOptions } from './result-files.ts';
+import { oneLine } from './terminal.ts';
 
 export const DEFAULT_STORE = '.seatrial';
 const SLICE_MS = 5 * MINUTE;
@@ -26,11 +28,10 @@ export interface OutputOptions extends PrintOptions {
 }
 
 export function withOutputOptions(command: Command): Command {
-  return command
+  return withFileOptions(command)
     .option('--set <scenario.param=value>', 'set a parameter; repeatable', repeatable)
     .option('--store <location>', `where results go: a folder or s3://BUCKET/PREFIX (default: ${DEFAULT_STORE})`)
-    .option('--json', 'print only the result, as JSON; progress goes to standard error')
-    .option('--junit <file>', 'also write the result as JUnit XML');
+    .option('--json', 'print only the result, as JSON; progress goes to standard error');
 }
 
 export interface Job {
@@ -62,7 +63,7 @@ export async function execute(
         }),
     ),
   );
-  await prepareOutput(options);
+  await prepareFiles(options);
 
   const view = progressView(process.stderr);
   const interrupt = catchInterrupts(view.say, parting);
@@ -85,5 +86,6 @@ export async function execute(
   }
 
   await printRun(store, run.result, options, again);
+  for (const problem of run.unreported) view.say(`seatrial: ${oneLine(problem)}`);
   return EXIT[run.standing];
 }

@@ -15,8 +15,9 @@ import { VERDICT_ERRORS } from '../workflow/states.ts';
 import { EXIT } from './exit-status.ts';
 import { followRun } from './follow-run.ts';
 import { parseSettings, repeatable } from './options.ts';
-import { type PrintOptions, prepareOutput, printRun } from './print-run.ts';
+import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
+import { prepareFiles, withFileOptions } from './result-files.ts';
 import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 import { oneLine } from './terminal.ts';
 
@@ -50,7 +51,7 @@ function exitStatusOf({ status }: Ending, { results }: RunResult): number {
 
 async function invoke(catalogue: Catalogue, clock: Clock, names: string[], options: InvokeOptions): Promise<number> {
   const request = requestOf(catalogue, names, options);
-  await prepareOutput(options);
+  await prepareFiles(options);
   const stack = await chosenStack(options, catalogue);
   const store = await stackStore(stack);
   // A run whose result could not be read is not started.
@@ -76,13 +77,12 @@ async function invoke(catalogue: Catalogue, clock: Clock, names: string[], optio
 }
 
 export function invokeCommand(catalogue: Catalogue, clock: Clock = systemClock): Command {
-  return withStackOptions(new Command('invoke'))
+  return withFileOptions(withStackOptions(new Command('invoke')))
     .description('start a run in the deployed stack, and follow it')
     .argument('[scenario...]', 'default: the harmless ones that are configured')
     .option('--cluster <name>', 'only this cluster of the stack')
     .option('--set <scenario.param=value>', 'set a parameter; repeatable', repeatable)
     .option('--json', 'print only the result, as JSON; progress goes to standard error')
-    .option('--junit <file>', 'also write the result as JUnit XML')
     .addHelpText('after', HELP)
     .action(async (names: string[], options: InvokeOptions) => {
       process.exitCode = await invoke(catalogue, clock, names, options);

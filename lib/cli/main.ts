@@ -9,10 +9,12 @@ import { EXIT } from './exit-status.ts';
 import { historyCommand } from './history-command.ts';
 import { initCommand } from './init-command.ts';
 import { invokeCommand } from './invoke-command.ts';
+import { judgeCommand } from './judge-command.ts';
 import { labCommand } from './lab-command.ts';
 import { listCommand } from './list-command.ts';
 import { pauseCommand, resumeCommand } from './pause-command.ts';
 import { rbacCommand } from './rbac-command.ts';
+import { reportCommand } from './report-command.ts';
 import { runCommand } from './run-command.ts';
 import { sweepCommand } from './sweep-command.ts';
 import { oneLine } from './terminal.ts';
@@ -60,6 +62,8 @@ const program = new Command('seatrial')
   .addCommand(listCommand(builtInScenarios))
   .addCommand(initCommand())
   .addCommand(historyCommand(builtInScenarios))
+  .addCommand(reportCommand(builtInScenarios))
+  .addCommand(judgeCommand(builtInScenarios))
   .addCommand(invokeCommand(builtInScenarios))
   .addCommand(testAlertCommand(builtInScenarios))
   .addCommand(rbacCommand(builtInScenarios))

@@ -13,7 +13,8 @@ import { foldVerdicts, runResultSchema, type ScenarioResult, type Verdict } from
 import { runKey } from '../engine/trial.ts';
 import { recordAnyhow } from '../history/record-result.ts';
 import { isSettled } from '../history/reruns.ts';
-import { DamagedDocument, readDocument, writeDocument } from '../store/documents.ts';
+import { publishReports } from '../report/publish.ts';
+import { DamagedDocument, FORMAT_VERSION, readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type Gathering, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
 import { runResultKey, type Standing, standingOfRun } from './results.ts';
@@ -27,9 +28,11 @@ export interface Conclusion extends Standing {
   verdict: Verdict;
   /** Where the run's result is. */
   result: string;
+  /** Why a report was not finished. That changes nothing else. */
+  unreported: string[];
 }
 
-/** Written last, so it also says that nothing remains to be done for the run. */
+/** Written after all but the reports, so it also says that nothing that matters remains to be done for the run. */
 const alertsKey = (runId: string): string => `${runKey(runId)}/alerts.json`;
 const alertsSchema = z.object({ alerts: z.array(alertSchema) });
 
@@ -100,17 +103,20 @@ async function conclude(concluding: Concluding, plan: RunPlan): Promise<Scenario
 }
 
 /**
- * Ends a run, alive or dead: stores its result, then compares it with history and tells the news. Safe to repeat.
- * It throws only when the store fails, and must then be repeated, since an alert may not have been queued.
+ * Ends a run, alive or dead: stores its result, compares it with history, tells the news, and last writes the reports.
+ * Safe to repeat. It throws only when the store fails, and must then be repeated: an alert may not be queued.
  */
 export async function concludeRun(concluding: Concluding, runId: string): Promise<Conclusion> {
   const { store } = concluding;
   const plan = await readPlan(store, runId);
   const results = await conclude(concluding, plan);
   const nothingWasDue = results.length === 0 && plan.clusters.some(({ notDue }) => notDue);
+  const verdict = foldVerdicts(results.map((result) => result.verdict));
+  const publishing = { store, origin: plan.origin ?? 'terminal', region: deploymentOf().region };
   return {
     runId,
-    verdict: foldVerdicts(results.map(({ verdict }) => verdict)),
+    verdict,
+    unreported: await publishReports(publishing, { formatVersion: FORMAT_VERSION, runId, verdict, results }),
     result: store.locate(runResultKey(runId)),
     ...(nothingWasDue ? { standing: 'fine', cause: '' } : standingOfRun(results, plan)),
   };

@@ -1,6 +1,7 @@
 import { Trouble, UsageError } from '../base/errors.ts';
 import { type RunResult, runResultSchema } from '../engine/result.ts';
 import { readDocument } from '../store/documents.ts';
+import type { Conclusion } from '../tasks/conclude-run.ts';
 import { concludeTasks } from '../tasks/conclude-tasks.ts';
 import { controlTasks } from '../tasks/control-tasks.ts';
 import { FUNCTION_NAMES, type FunctionName } from '../tasks/function-names.ts';
@@ -22,6 +23,7 @@ const TASKS: Record<FunctionName, Task> = {
 
 export interface LocalRun extends Standing {
   result: RunResult;
+  unreported: string[];
 }
 
 export interface LocalOptions {
@@ -43,7 +45,7 @@ export async function runLocally(
   options: LocalOptions = {},
 ): Promise<LocalRun> {
   const { machine = FLEET, around = (_, invoke) => invoke() } = options;
-  let conclusion: (Standing & { runId: string }) | undefined;
+  let conclusion: Conclusion | undefined;
   const functions = FUNCTION_NAMES.map((name) => {
     const handler = async (event: unknown): Promise<unknown> => {
       const answer = await around(event, () => TASKS[name](event, dependencies));
@@ -67,6 +69,9 @@ export async function runLocally(
   const result =
     conclusion && (await readDocument(dependencies.store, runResultKey(conclusion.runId), runResultSchema));
   if (result) await closeRun(dependencies.store, result.runId);
-  if (conclusion && result) return { result, standing: conclusion.standing, cause: conclusion.cause };
+  if (conclusion && result) {
+    const { standing, cause, unreported } = conclusion;
+    return { result, standing, cause, unreported };
+  }
   throw execution.status === 'SUCCEEDED' ? new Trouble('the run left no result') : failureOf(execution);
 }
