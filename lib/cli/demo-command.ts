@@ -22,10 +22,11 @@ import {
   needsNfs,
   PREVIOUS_VERSION,
   type VersionOptions,
+  watchesUpgrade,
   whatRanWhere,
 } from './demo-plan.ts';
 import { execute, type Job, type OutputOptions, withOutputOptions } from './execute.ts';
-import { againWith } from './news.ts';
+import { type Again, againWith } from './news.ts';
 import { parseSettings } from './options.ts';
 
 const HELP = `
@@ -70,6 +71,18 @@ function vmOnDemand(lab: Lab, catalogue: Catalogue): Job['around'] {
   };
 }
 
+/** On its own a scenario could get another version than it had here, so the command names it. */
+function againOn(catalogue: Catalogue, { boot }: DemoVersions, options: DemoOptions): Again {
+  return (trial) => {
+    const scenario = findScenario(catalogue, trial.scenario);
+    return [
+      ...againWith('demo', { ...options, kubernetes: boot })(trial),
+      ...(options.upgradeTo && watchesUpgrade(scenario) ? ['--upgrade-to', options.upgradeTo] : []),
+      ...(needsNfs(scenario) ? ['--vm-node'] : []),
+    ];
+  };
+}
+
 async function demo(catalogue: Catalogue, names: string[], options: DemoOptions): Promise<void> {
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
   const cluster = { name: 'lab', allow: ALLOW, nodes: NODE_KIND_LABEL, scenarios: catalogue.map(({ name }) => name) };
@@ -98,7 +111,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
       providers: () => providersOf(lab, versions),
       around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
       parting: 'Exiting. The lab ends with this process.',
-      again: againWith('demo', options),
+      again: againOn(catalogue, versions, options),
     };
     process.exitCode = await execute(job, options);
     console.error(`On trial: ${whatRanWhere(chosen, versions)}`);

@@ -4,7 +4,7 @@ import type { Node, Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { isHealthy, podCondition } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import { type Change, type Mark, markOf } from '../timeline/entries.ts';
+import { type Change, type Mark, type Moment, markOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import {
   cannotPull,
@@ -93,7 +93,9 @@ export const podsNotReplaced: Invariant = {
       const excuse = excuseFor(timeline, node, departure);
       if (excuse) return held('', { evidence: [`${which} went: ${excuse}`] });
       const when = `${departure.notBefore < departure.at ? 'at most ' : ''}${formatDuration(departure.at - before.at)}`;
-      return violated(`${which} went ${when} after the wait for the upgrade began, though its node stayed`);
+      return violated(`${which} went ${when} after the wait for the upgrade began, though its node stayed`, {
+        at: departure.at,
+      });
     });
     return allOf(judgements, (parts) => {
       const evidence = parts.flatMap((part) => part.evidence ?? []);
@@ -102,6 +104,16 @@ export const podsNotReplaced: Invariant = {
     });
   },
 };
+
+/** How much of a span lies outside the gaps, which may overlap. */
+function timeSeen(start: number, end: number, gaps: readonly Moment[]): number {
+  let [seen, reached] = [0, start];
+  for (const gap of gaps.toSorted((a, b) => a.notBefore - b.notBefore)) {
+    seen += Math.max(0, Math.min(gap.notBefore, end) - reached);
+    reached = Math.max(reached, gap.at);
+  }
+  return seen + Math.max(0, end - reached);
+}
 
 /** By node name, its longest spell of being Ready without a ready pod. Time in which we saw nothing does not count. */
 function longestBareSpells(timeline: Timeline, from: number, to: number): Map<string, number> {
@@ -113,14 +125,7 @@ function longestBareSpells(timeline: Timeline, from: number, to: number): Map<st
 
   function endSpell(name: string, end: number): void {
     const start = bareSince.get(name) ?? end;
-    const overlaps = gaps.map((gap) => Math.max(0, Math.min(gap.at, end) - Math.max(gap.notBefore, start)));
-    longest.set(
-      name,
-      Math.max(
-        longest.get(name) ?? 0,
-        overlaps.reduce((rest, each) => rest - each, end - start),
-      ),
-    );
+    longest.set(name, Math.max(longest.get(name) ?? 0, timeSeen(start, end, gaps)));
     bareSince.delete(name);
   }
 

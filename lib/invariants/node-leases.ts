@@ -212,7 +212,9 @@ export const leaseStaysGone: Invariant = {
       const message = `the Lease of ${node.name} came back ${formatDuration(Math.max(0, back.at - went.at))} after it went, ${owner}`;
       const mayBeSuccessors =
         successor && !isOwnedBy(back.object, node) && successor.notBefore - back.at < termOf(lease);
-      return mayBeSuccessors ? unknown(`${message}, as a new node of that name was joining`) : violated(message);
+      return mayBeSuccessors
+        ? unknown(`${message}, as a new node of that name was joining`)
+        : violated(message, { at: back.at });
     }
     const gap = timeline.gaps(NODE_LEASES, went.notBefore).find(({ notBefore }) => notBefore < over.at);
     if (gap) return unknown(`part of the hold was not seen: ${gap.reason}`);

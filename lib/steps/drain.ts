@@ -93,7 +93,9 @@ export async function drain(run: Run, target: Target, patience: Patience): Promi
   async function ask(pod: Target): Promise<void> {
     if (run.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
     const answer = await run.read(EVICTION_ANSWERS, pod.uid, () => evict(run.cluster, pod));
-    if (answer.outcome === 'denied') refuse(`the eviction of pod ${qualifiedName(pod)} was refused: ${answer.message}`);
+    // A namespace that is being deleted refuses evictions, and its pods go anyway.
+    if (answer.outcome === 'denied' && !/is being terminated/.test(answer.message))
+      refuse(`the eviction of pod ${qualifiedName(pod)} was refused: ${answer.message}`);
     const pause = answer.retryAfterMs ?? (answer.outcome === 'budget-spent' ? ASK_AGAIN_MS : 0);
     answers.set(pod.uid, { ...answer, againAt: run.clock.now() + pause });
   }

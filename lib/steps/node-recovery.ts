@@ -7,9 +7,10 @@ import { isLeaving } from '../invariants/node-record.ts';
 import { LACKING, NODES_AWAITED, RESTORING, type Recovering } from '../invariants/removal-record.ts';
 import { LEASES, NODES, type Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
+import { isTerminating } from '../objects/pod-state.ts';
 import type { Machine } from '../providers/provider.ts';
 import { markOf } from '../timeline/entries.ts';
-import { awaitDeed, doOnce, errandOf } from './deeds.ts';
+import { awaitDeed, deedState, doOnce, errandOf } from './deeds.ts';
 import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
 
@@ -49,7 +50,11 @@ async function lackingNodes(run: Run, machine: Machine): Promise<string[]> {
   if (group) {
     // An autoscaler may have resized it in the meantime.
     const wanted = Math.min(group.desired, run.recall(BEFORE).value.readyInGroup);
-    const ready = among(nodes, group.members).length;
+    // The group's account of an instance can lag behind its termination.
+    const isDoomed = (await deedState(run, REMOVE)).state === 'succeeded';
+    const ready = among(nodes, group.members).filter(
+      ({ metadata }) => !isDoomed || metadata.uid !== machine.node.uid,
+    ).length;
     return ready < wanted ? [`the group ${machine.group?.name} had ${ready} of ${wanted} nodes Ready`] : [];
   }
   const others = new Set(run.recall(REMOVING).value);
@@ -113,4 +118,10 @@ export async function recover(run: Run, within: number): Promise<string[]> {
 export async function ensureRecovered(run: Run, within: number): Promise<void> {
   const lacking = await recover(run, within);
   if (lacking.length > 0) throw new Trouble(`the cluster has not recovered: ${some(lacking)}`);
+  if (!run.marked(REMOVING)) return;
+  const { node } = run.recall(CHOSEN_MACHINE).value;
+  const left = await run.cluster.get(NODES, node);
+  if (left?.metadata.uid === node.uid && isTerminating(left)) {
+    throw new Trouble(`node ${node.name} is still being deleted, held by ${some(left.metadata.finalizers ?? [])}`);
+  }
 }

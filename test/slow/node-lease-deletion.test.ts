@@ -5,12 +5,11 @@ import { faultProxy, status } from '../support/fault-proxy.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { invariant, runTrial, verdicts } from '../support/trials.ts';
 
-/** A returning Lease shows within one renewal, which takes 10 s. */
-const HOLD = '12s';
 const cluster = { allow: ['remove-node'], nodes: 'kubernetes.io/hostname=node-2' };
 
+/** The hold starts when the hook ends, and a kubelet that outlives its Node does so inside the hook. */
 function trial(on, { providers }, { params = {}, dependencies = {}, ...more } = {}) {
-  const all = { hold: HOLD, ...params };
+  const all = { hold: '1s', ...params };
   return runTrial(nodeLeaseDeletion, {
     on,
     cluster,
@@ -73,7 +72,7 @@ describe('on 1.34.3', () => {
     const [first, second] = [await node(lab(), 'node-1'), await node(lab(), 'node-2')];
     const cloud = labCloud(lab(), {}, { kubeletOutlivesMs: 12_000 });
     const around = (event, invoke) => (event.task === 'step' ? invoke().then(invoke) : invoke());
-    const { result } = await trial(lab(), cloud, { params: { hold: '1s' }, dependencies: { sliceMs: 2000 }, around });
+    const { result } = await trial(lab(), cloud, { dependencies: { sliceMs: 2000 }, around });
     expect(result).toMatchObject({ verdict: 'passed', reason: '', cleanup: 'complete' });
     expect(cloud.calls).toEqual(['remove-node node-2', 'restore-node node-2']);
     expect((await node(lab(), 'node-1')).metadata.uid).toBe(first.metadata.uid);
@@ -110,6 +109,28 @@ describe('on 1.34.3', () => {
     await kubectl(lab(), 'wait', '--for=condition=Ready', 'node/node-2', '--timeout=0');
   });
 
+  test("Karpenter's node is deleted, and a workload with nowhere to go fails and is named as left", async () => {
+    await deployOnNode2(lab(), 'homeless');
+    await kubectl(lab(), 'taint', 'node', 'node-1', 'full=true:NoSchedule');
+    const metadata = { labels: { 'karpenter.sh/nodepool': 'default' }, finalizers: ['karpenter.sh/termination'] };
+    await kubectl(lab(), 'patch', 'node', 'node-2', '-p', JSON.stringify({ metadata }));
+    async function playKarpenter() {
+      const deletedAt = async () => (await node(lab(), 'node-2')).metadata.deletionTimestamp;
+      await expect.poll(deletedAt, { timeout: 240_000, interval: 1000 }).toBeDefined();
+      await lab().stopNode('node-2');
+      await kubectl(lab(), 'patch', 'node', 'node-2', '-p', '{"metadata":{"finalizers":null}}');
+    }
+    const [{ result }] = await Promise.all([
+      runTrial(nodeLeaseDeletion, { on: lab(), cluster, params: { hold: '1s', recovery: '1s' } }),
+      playKarpenter(),
+    ]);
+    await kubectl(lab(), 'taint', 'node', 'node-1', 'full-');
+    await lab().startNode('node-2');
+    expect(result.reason).toMatch(/^workloads-recover: ReplicaSet default\/homeless-\S+ had 0 of 1 pods ready/);
+    expect(verdicts(result)).toMatchObject({ 'node-goes': 'held', 'lease-stays-gone': 'held' });
+    expect(result).toMatchObject({ cleanup: 'incomplete', leftovers: [expect.stringContaining('homeless')] });
+  });
+
   test('with the garbage collector off it fails', async () => {
     await lab().restartControllerManager(['--controllers=*,-garbagecollector']);
     const { result } = await trial(lab(), labCloud(lab()), { params: { deadline: '2s' } });
@@ -131,7 +152,7 @@ describe('on 1.25.3', () => {
         await lab().stopNode(name);
       },
     });
-    const { result } = await trial(lab(), cloud, { params: { hold: '1s' } });
+    const { result } = await trial(lab(), cloud);
     expect(result.verdict).toBe('failed');
     expect(invariant(result, 'lease-goes')?.verdict).toBe('held');
     expect(result.reason).toMatch(/^lease-stays-gone: the Lease of node-2 came back .* with no owner$/);

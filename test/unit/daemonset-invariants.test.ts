@@ -98,6 +98,12 @@ test.for([
   expect(run(events).of(id)).toMatchObject({ verdict: 'violated', message: expect.stringContaining(message) });
 });
 
+test('an outage that both watches missed is taken off a spell once', () => {
+  const outage = [gap([s(100), s(400)], OUR_PODS), gap([s(100), s(400)], ALL_NODES)];
+  const spell = [modified(s(10), on('b', { ready: false })), modified(s(700), on('b'))];
+  expect(run([...outage, ...spell]).reason).toContain('node b had no ready pod for 6.5 min');
+});
+
 test('a node without its pod before the upgrade is a violation', () => {
   const nodes = [listed(0, node('a'), ALL_NODES), listed(0, node('b'), ALL_NODES), listed(0, on('a'))];
   const wait = [mark(2, 'due-before', ['uid-a', 'uid-b']), synced(s(301), ALL), mark(s(302), 'checked-before')];

@@ -1,0 +1,75 @@
+import { expect, test } from 'vitest';
+import { doOnce } from '../../lib/steps/deeds.ts';
+import { ensureRecovered, noteHealth, recover } from '../../lib/steps/node-recovery.ts';
+import { REMOVE } from '../../lib/steps/node-removal.ts';
+import { memoryStore } from '../support/memory-store.ts';
+import { node } from '../support/nodes.ts';
+import { pod } from '../support/timelines.ts';
+
+const inGroup = (name, more = {}) => node(name, { spec: { providerID: name }, ...more });
+
+function systemPod(name, ready) {
+  const { metadata, ...rest } = pod(name, { ready });
+  const ownerReferences = [{ kind: 'DaemonSet', name: 'cni', uid: 'cni', controller: true }];
+  return { ...rest, metadata: { ...metadata, namespace: 'kube-system', ownerReferences } };
+}
+
+/** Node b of the group [a, b] has been removed, and the world is now as given. Each wait looks once. */
+async function afterRemoval(now, podsBefore = []) {
+  let world = { nodes: [inGroup('a'), inGroup('b')], members: ['a', 'b'], desired: 2, pods: podsBefore };
+  const machine = {
+    node: { name: 'b', uid: 'uid-b' },
+    provider: 'group',
+    group: { name: 'w', members: world.members },
+  };
+  const marks = new Map<string, object>([['machine', { value: machine }]]);
+  const marked = ({ name }) => marks.get(name);
+  const run = {
+    id: { runId: 'r', cluster: 'c', scenario: 's', attempt: 1 },
+    namespace: 'ours',
+    store: memoryStore(),
+    providers: { remover: () => ({ groupOf: async () => world }) },
+    cluster: {
+      list: async ({ kind }) => ({ items: kind === 'Node' ? world.nodes : world.pods }),
+      get: async (_kind, { name }) => world.nodes.find(({ metadata }) => metadata.name === name),
+      async *pages() {},
+    },
+    ...{ marked, recall: marked, once: async () => true },
+    remember: async (mark, choose) => marked(mark) ?? marks.set(mark.name, { value: await choose() }).get(mark.name),
+    read: (_probe, _subject, ask) => ask(),
+    poll: (check) => new Promise(setImmediate).then(check),
+  };
+  await noteHealth(run);
+  marks.set('removing', { value: ['uid-a'] });
+  await doOnce(run, REMOVE, async () => ({ state: 'succeeded' }), { within: 0 });
+  world = { ...world, ...now };
+  return run;
+}
+
+const SHORT = ['the group w had 1 of 2 nodes Ready'];
+const replaced = { nodes: [inGroup('a'), inGroup('c')], members: ['a', 'c'] };
+
+test.for([
+  ['its replacement is Ready', replaced, []],
+  ['an autoscaler has shrunk it', { nodes: [inGroup('a')], members: ['a'], desired: 1 }, []],
+  ['it still lists the terminated machine', {}, SHORT],
+  ['its replacement has not joined', { nodes: [inGroup('a')], members: ['a', 'c'] }, SHORT],
+  ['its replacement is not Ready', { ...replaced, nodes: [inGroup('a'), inGroup('c', { ready: false })] }, SHORT],
+  ['another group has grown', { ...replaced, members: ['a'] }, SHORT],
+])('what a group lacks when %s', async ([, now, lacking]) => {
+  expect(await recover(await afterRemoval(now), 0)).toEqual(lacking);
+});
+
+test('a system pod that is not ready is lacking, unless one was unready before', async () => {
+  const now = { ...replaced, pods: [systemPod('new', false)] };
+  expect(await recover(await afterRemoval(now, [systemPod('old', true)]), 0)).toEqual([
+    expect.stringContaining('DaemonSet kube-system/cni was not ready'),
+  ]);
+  expect(await recover(await afterRemoval(now, [systemPod('old', false)]), 0)).toEqual([]);
+});
+
+test('a Node that a finalizer still holds makes the clean-up incomplete', async () => {
+  const held = inGroup('b', { metadata: { deletionTimestamp: 'then', finalizers: ['karpenter.sh/termination'] } });
+  const run = await afterRemoval({ ...replaced, nodes: [...replaced.nodes, held] });
+  await expect(ensureRecovered(run, 0)).rejects.toThrow('still being deleted, held by karpenter.sh/termination');
+});
