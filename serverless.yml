@@ -19,6 +19,7 @@ provider:
   tags: ${self:custom.built.tags}
   vpc: ${self:custom.built.vpc, null}
   versionFunctions: false
+  deploymentMethod: direct
   deploymentBucket:
     blockPublicAccess: true
   environment:
@@ -73,6 +74,17 @@ functions:
     role: ConcludeRole
     timeout: 900
     environment:
+      SEATRIAL_TOPIC_ARN: ${self:custom.built.topicArn}
+
+  sweep:
+    description: Cleans up after dead runs, gives them their result, and sends the alerts that wait
+    name: ${self:provider.stackName}-sweep
+    handler: sweep.handler
+    package: { artifact: .build/sweep.zip }
+    role: SweepRole
+    timeout: 900
+    environment:
+      SEATRIAL_ACCESS_ROLE_ARN: !GetAtt AccessRole.Arn
       SEATRIAL_TOPIC_ARN: ${self:custom.built.topicArn}
 
 resources: ${self:custom.built.resources}

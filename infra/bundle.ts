@@ -7,8 +7,6 @@ export interface Bundle {
   name: string;
   /** By their names in the package. */
   files: Record<string, Uint8Array>;
-  /** The source files that went into it, from the project's root. */
-  sources: string[];
 }
 
 /** CommonJS dependencies call `require`, which an ES module lacks. */
@@ -48,7 +46,6 @@ export async function bundleFunctions(names: readonly string[]): Promise<Bundle[
     return {
       name,
       files: Object.fromEntries(files.map(({ path, contents }) => [relative(join(ROOT, OUT), path), contents])),
-      sources: outputs.flatMap((output) => Object.keys(metafile.outputs[output]?.inputs ?? {})),
     };
   });
 }

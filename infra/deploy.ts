@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
+import { CloudFormationClient, DescribeStacksCommand, type Stack } from '@aws-sdk/client-cloudformation';
 import { callAws, PATIENCE } from '../lib/aws/calls.ts';
 import { messageOf, UsageError } from '../lib/base/errors.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig } from '../lib/config/load-config.ts';
@@ -7,10 +7,10 @@ import { builtInScenarios as catalogue } from '../lib/scenarios/catalogue.ts';
 import { osls } from './osls.ts';
 import { PACKAGE_FOLDER, packageStack } from './package-stack.ts';
 import { review, script, typed } from './script.ts';
+import { STACK_TAG } from './stack/stack.ts';
 import { WATCHING_OUTPUT, watchingSince } from './stack/watching.ts';
 
-/** Undefined if there is no such stack. */
-async function outputsOf(client: CloudFormationClient, StackName: string): Promise<Record<string, string> | undefined> {
+async function findStack(client: CloudFormationClient, StackName: string): Promise<Stack | undefined> {
   const call = {
     what: `look for the stack ${StackName}`,
     denied: 'Deploy as an identity that may use CloudFormation.',
@@ -20,11 +20,14 @@ async function outputsOf(client: CloudFormationClient, StackName: string): Promi
       if (!messageOf(error).includes('does not exist')) throw error;
     }),
   );
-  const stack = answer?.Stacks?.[0];
-  return (
-    stack && Object.fromEntries((stack.Outputs ?? []).map(({ OutputKey, OutputValue }) => [OutputKey, OutputValue]))
-  );
+  return answer?.Stacks?.[0];
 }
+
+const outputOf = (stack: Stack | undefined, key: string): string | undefined =>
+  stack?.Outputs?.find(({ OutputKey }) => OutputKey === key)?.OutputValue;
+
+/** An update would replace all that the stack holds. osls tags it from the start, before it has any output of ours. */
+const isOurs = ({ Tags = [] }: Stack): boolean => Tags.some(({ Key }) => Key === STACK_TAG);
 
 await script('deploy', 'Checks the configuration, builds the stack and deploys it.', async (options) => {
   const file = options.config ?? typed(DEFAULT_CONFIG_FILE);
@@ -40,21 +43,19 @@ await script('deploy', 'Checks the configuration, builds the stack and deploys i
   if (!region)
     throw new UsageError(`${file}: stack.region: is missing, and neither AWS_REGION nor the profile has one`);
 
-  const before = await outputsOf(client, name);
-  // A first deployment that failed leaves a stack with osls's bucket alone.
-  const others = Object.keys(before ?? {}).filter((key) => key !== 'ServerlessDeploymentBucketName');
-  if (others.length > 0 && !others.includes(WATCHING_OUTPUT)) {
+  const before = await findStack(client, name);
+  if (before && !isOurs(before)) {
     throw new UsageError(
       `${file}: stack.name: ${region} has a stack ${name} that is not Seatrial's. Choose another name`,
     );
   }
-  const blueprint = { config, catalogue, watchingSince: watchingSince(config, before?.[WATCHING_OUTPUT], now) };
+  const blueprint = { config, catalogue, watchingSince: watchingSince(config, outputOf(before, WATCHING_OUTPUT), now) };
   await packageStack(blueprint, region, options.out);
   await osls(options.out, 'deploy', '--package', PACKAGE_FOLDER);
 
-  const { AccessRoleArn, StoreLocation } = (await outputsOf(client, name)) ?? {};
+  const after = await findStack(client, name);
   console.log(
-    `Deployed ${name} in ${region}.\n  Role for EKS access entries: ${AccessRoleArn}\n  Results: ${StoreLocation}`,
+    `Deployed ${name} in ${region}.\n  Role for EKS access entries: ${outputOf(after, 'AccessRoleArn')}\n  Results: ${outputOf(after, 'StoreLocation')}`,
   );
   console.log('Try it with: npx seatrial invoke');
 });

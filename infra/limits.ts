@@ -3,17 +3,7 @@ import type { Resources } from './stack/template.ts';
 
 const MOST_RESOURCES = 500;
 const MOST_TEMPLATE_BYTES = 1_000_000;
-const MOST_POLICY_CHARACTERS = 10_240;
-/** No ARN of one of the stack's own resources is longer. */
-const LONGEST_ARN = 'x'.repeat(130);
-
-/** IAM counts a policy once CloudFormation has filled it in. */
-function filledSize(document: unknown): number {
-  return JSON.stringify(document, (_, value) => {
-    if (value?.Ref ?? value?.['Fn::GetAtt']) return LONGEST_ARN;
-    return value?.['Fn::Sub'] ?? value;
-  }).length;
-}
+const MOST_POLICIES_OF_A_ROLE = 10;
 
 /** AWS would find these halfway through a deployment. */
 export function checkLimits(template: string): void {
@@ -26,8 +16,8 @@ export function checkLimits(template: string): void {
   };
   check('resources in the stack', resources.length, MOST_RESOURCES);
   check('bytes in the template', Buffer.byteLength(template), MOST_TEMPLATE_BYTES);
-  for (const [id, { Type, Properties }] of resources) {
-    if (Type !== 'AWS::IAM::Role') continue;
-    check(`characters in the policy of ${id}`, filledSize(Properties.Policies ?? []), MOST_POLICY_CHARACTERS);
+  for (const [id, { Properties }] of resources) {
+    const { ManagedPolicyArns = [] } = Properties as { ManagedPolicyArns?: unknown[] };
+    check(`policies of ${id}`, ManagedPolicyArns.length, MOST_POLICIES_OF_A_ROLE);
   }
 }

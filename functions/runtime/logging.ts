@@ -15,7 +15,15 @@ const trial = trialIdSchema.optional().catch(undefined);
 
 /** All that is logged of an event. The rest may hold anything that someone typed into the console. */
 const subjectSchema = z
-  .object({ task: name, step: name, runId: name, cluster: name, trial, state: z.object({ trial }).optional() })
+  .object({
+    task: name,
+    step: name,
+    runId: name,
+    cluster: name,
+    executionArn: name,
+    trial,
+    state: z.object({ trial }).optional(),
+  })
   .transform(({ trial, state, ...names }) => ({ ...names, ...(trial ?? state?.trial) }))
   .catch({});
 

@@ -40,8 +40,13 @@ function failuresLog(config: Config): object {
   return { type: 'log', width: 24, height: 6, properties };
 }
 
-export function dashboard(config: Config, alarmIds: string[]): Resources {
-  const alarms = alarmIds.slice(0, MOST_ALARMS_SHOWN).map((id) => `\${${id}.Arn}`);
+export function dashboard(config: Config, allAlarms: Resources): Resources {
+  const alarms = Object.values(allAlarms)
+    .slice(0, MOST_ALARMS_SHOWN)
+    .map(
+      ({ Properties }) =>
+        `arn:${pseudo('Partition')}:cloudwatch:${region}:${pseudo('AccountId')}:alarm:${Properties.AlarmName}`,
+    );
   const executions = ['Succeeded', 'Failed', 'Aborted', 'TimedOut'].map((end) => [
     'AWS/States',
     `Executions${end}`,

@@ -1,20 +1,22 @@
 import { alertSecrets } from '../../lib/alerts/alerts-config.ts';
 import type { Config } from '../../lib/config/config.ts';
-import { type ProviderFunction, providerRights } from '../../lib/providers/aws-rights.ts';
+import { eksUpdateRights, type ProviderFunction, providerRights, type Right } from '../../lib/providers/aws-rights.ts';
 import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
 import { allow, deny, role, type Statement, trustLambda } from './iam.ts';
 import { bucketArn, storeArn } from './storage.ts';
 import { arn, arnOf, filled, nameIn, pseudo, type Resources, roleId } from './template.ts';
 import { topicArn } from './topic.ts';
-import { deadLetterArn, QUEUED_FUNCTIONS } from './triggers.ts';
+import { deadLetterArn, SWEEP } from './triggers.ts';
 
-export const DEPLOYED_FUNCTIONS = [...FUNCTION_NAMES] as const;
+export const DEPLOYED_FUNCTIONS = [...FUNCTION_NAMES, SWEEP] as const;
 export type DeployedFunction = (typeof DEPLOYED_FUNCTIONS)[number];
 
 interface Duties {
   reachesClusters?: true;
   announces?: true;
   provides?: ProviderFunction;
+  /** The prefixes of the markers that it removes. No function can delete a result. */
+  deletes?: string[];
 }
 
 const DUTIES: Record<DeployedFunction, Duties> = {
@@ -23,6 +25,7 @@ const DUTIES: Record<DeployedFunction, Duties> = {
   'remove-node': { reachesClusters: true, provides: 'remove-node' },
   upgrade: { reachesClusters: true, provides: 'upgrade' },
   conclude: { announces: true },
+  sweep: { reachesClusters: true, announces: true, deletes: ['open-runs/', 'sweep/'] },
 };
 
 export const ACCESS_ROLE = 'AccessRole';
@@ -57,18 +60,22 @@ function runtimeRights(config: Config, name: DeployedFunction): Statement[] {
   const rights = [
     allow(['logs:CreateLogStream', 'logs:PutLogEvents'], [arn('logs', `log-group:/aws/lambda/${own}:*`)]),
   ];
-  if (QUEUED_FUNCTIONS.includes(name)) rights.push(allow(['sqs:SendMessage'], [deadLetterArn]));
+  if (name === SWEEP) rights.push(allow(['sqs:SendMessage'], [deadLetterArn]));
   if (!config.stack.vpc) return rights;
   // Lambda needs these to attach the function. Only calls from the function's own code carry this key.
   const fromCode = { ArnEquals: { 'lambda:SourceFunctionArn': arn('lambda', `function:${own}`) } };
   return [...rights, allow(NETWORK_INTERFACE_ACTIONS, ['*']), deny(NETWORK_INTERFACE_ACTIONS, ['*'], fromCode)];
 }
 
-function storeRights(config: Config, { announces }: Duties): Statement[] {
+function storeRights(config: Config, { announces, deletes = [] }: Duties): Statement[] {
   const records = announces ? [] : [storeArn(config, 'history/'), storeArn(config, 'alerts/')];
   return [
     allow(['s3:GetObject', 's3:PutObject'], [storeArn(config)]),
     deny(['s3:PutObject'], records),
+    allow(
+      ['s3:DeleteObject'],
+      deletes.map((prefix) => storeArn(config, prefix)),
+    ),
     // Without it, S3 answers "denied" for a key that is only missing.
     allow(['s3:ListBucket'], [bucketArn(config)]),
     ...keyRights(config, 's3', ['kms:Decrypt', 'kms:GenerateDataKey']),
@@ -90,11 +97,11 @@ function alertRights(config: Config): Statement[] {
   ];
 }
 
+const statementOf = ({ actions, resources, condition }: Right): Statement =>
+  allow(actions, resources.map(filled), condition);
+
 function machineRights({ clusters }: Config, name: ProviderFunction): Statement[] {
-  const account = { partition: pseudo('Partition'), id: pseudo('AccountId') };
-  return clusters
-    .flatMap((cluster) => providerRights(cluster, account)[name])
-    .map(({ actions, resources, condition }) => allow(actions, resources.map(filled), condition));
+  return clusters.flatMap((cluster) => providerRights(cluster)[name]).map(statementOf);
 }
 
 function rightsOf(config: Config, name: DeployedFunction): Statement[] {
@@ -114,7 +121,11 @@ function accessRole(config: Config): Resources {
   const statements = config.clusters.flatMap(({ eks }) => {
     if (!eks) return [];
     if (eks.roleArn) return [allow(['sts:AssumeRole'], [eks.roleArn])];
-    return [allow(['eks:DescribeCluster'], [arn('eks', `cluster/${eks.name}`, eks.region)])];
+    const updates = eksUpdateRights(eks, { partition: pseudo('Partition'), id: pseudo('AccountId') });
+    return [
+      allow(['eks:DescribeCluster'], [arn('eks', `cluster/${eks.name}`, eks.region)]),
+      ...updates.map(statementOf),
+    ];
   });
   return {
     [ACCESS_ROLE]: role(config, {

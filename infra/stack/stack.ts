@@ -4,6 +4,7 @@ import { alarms } from './alarms.ts';
 import { dashboard } from './dashboard.ts';
 import { ACCESS_ROLE, DEPLOYED_FUNCTIONS, functionRoles } from './function-roles.ts';
 import { missingRunAlarms } from './missing-runs.ts';
+import { withPoliciesThatFit } from './policy-size.ts';
 import { stateMachines } from './state-machines.ts';
 import { storage, storeLocation } from './storage.ts';
 import {
@@ -21,17 +22,20 @@ import { topic, topicArn } from './topic.ts';
 import { triggers } from './triggers.ts';
 import { WATCHING_OUTPUT, watchingRecord } from './watching.ts';
 
+/** On the stack, and through it on its resources. */
+export const STACK_TAG = 'seatrial.dev/stack';
+
 export function resourcesOf(blueprint: Blueprint): Resources {
   const { config } = blueprint;
   const allAlarms = { ...alarms(config), ...missingRunAlarms(blueprint) };
   return {
     ...storage(config),
     ...topic(config),
-    ...functionRoles(config),
+    ...withPoliciesThatFit(functionRoles(config)),
     ...stateMachines(blueprint),
     ...triggers(blueprint),
     ...allAlarms,
-    ...dashboard(config, Object.keys(allAlarms)),
+    ...dashboard(config, allAlarms),
   };
 }
 
@@ -65,7 +69,8 @@ export function stackSettings(blueprint: Blueprint, region: string): object {
   const { config } = blueprint;
   const { name, memoryMb, retention, tags, vpc } = config.stack;
   return {
-    ...{ name, region, memoryMb, tags, vpc },
+    ...{ name, region, memoryMb, vpc },
+    tags: { ...tags, [STACK_TAG]: name },
     logDays: retention.logDays,
     store: storeLocation(config),
     topicArn: topicArn(config),

@@ -21,10 +21,9 @@ export const deadLetterArn = arnOf(DEAD_LETTER_QUEUE);
 export const FLEET_BROKE = 'FleetBrokeRule';
 export const SCENARIO_BROKE = 'ScenarioBrokeRule';
 
-/** Invoked through Lambda's own queue, with nobody waiting to hear of a failure. */
-export const QUEUED_FUNCTIONS: readonly string[] = ['conclude'];
-
-const HOUSEKEEPING = 'rate(30 minutes)';
+export const SWEEP = 'sweep';
+const sweepArn = arnOf(functionId(SWEEP));
+const SWEEP_ALL = { task: 'sweep' };
 
 /** An execution that is red with one of these did its job. */
 const SOUND_ERRORS = [...Object.values(VERDICT_ERRORS), 'UsageError'];
@@ -81,14 +80,20 @@ function runSchedule(config: Config): Resources {
   });
 }
 
-function housekeeping(config: Config, task: string, runsIn: string, description: string): Resources {
-  const target = arnOf(functionId(runsIn));
-  const action = 'lambda:InvokeFunction';
-  return schedule(config, { name: task, description, expression: HOUSEKEEPING, target, action, input: { task } });
+/** Status events are best effort, and a terminal's run has none. */
+function sweepSchedule(config: Config): Resources {
+  return schedule(config, {
+    name: SWEEP,
+    description: 'Cleans up after dead runs, and sends the alerts that wait',
+    expression: 'rate(30 minutes)',
+    target: sweepArn,
+    action: 'lambda:InvokeFunction',
+    input: SWEEP_ALL,
+  });
 }
 
 /** Matches executions of these machines that ended without reaching their verdict. */
-function brokeRule(config: Config, name: string, machines: string[], target: object): Resource {
+function brokeRule(config: Config, name: string, machines: string[], input?: object): Resource {
   return {
     Type: 'AWS::Events::Rule',
     Properties: {
@@ -104,7 +109,7 @@ function brokeRule(config: Config, name: string, machines: string[], target: obj
           ],
         },
       },
-      Targets: [{ Id: 'sweep', DeadLetterConfig: { Arn: deadLetterArn }, ...target }],
+      Targets: [{ Id: SWEEP, Arn: sweepArn, Input: JSON.stringify(input), DeadLetterConfig: { Arn: deadLetterArn } }],
     },
   };
 }
@@ -117,18 +122,6 @@ function deadLetters(config: Config): Resources {
     Resource: deadLetterArn,
     Condition: { ArnEquals: { 'aws:SourceArn': [FLEET_BROKE, SCENARIO_BROKE].map(arnOf) } },
   };
-  const failures = QUEUED_FUNCTIONS.map((name) => [
-    `${pascalCase(name)}Failures`,
-    {
-      Type: 'AWS::Lambda::EventInvokeConfig',
-      Properties: {
-        FunctionName: ref(functionId(name)),
-        Qualifier: '$LATEST',
-        MaximumRetryAttempts: 2,
-        DestinationConfig: { OnFailure: { Destination: deadLetterArn } },
-      },
-    },
-  ]);
   return {
     [DEAD_LETTER_QUEUE]: {
       Type: 'AWS::SQS::Queue',
@@ -142,26 +135,34 @@ function deadLetters(config: Config): Resources {
       Type: 'AWS::SQS::QueuePolicy',
       Properties: { Queues: [ref(DEAD_LETTER_QUEUE)], PolicyDocument: policy([fromRules]) },
     },
-    ...Object.fromEntries(failures),
+    // Schedules and rules only hand their event to Lambda, and never hear that the function failed.
+    SweepFailures: {
+      Type: 'AWS::Lambda::EventInvokeConfig',
+      Properties: {
+        FunctionName: ref(functionId(SWEEP)),
+        Qualifier: '$LATEST',
+        MaximumRetryAttempts: 2,
+        DestinationConfig: { OnFailure: { Destination: deadLetterArn } },
+      },
+    },
   };
 }
 
 function statusRules({ config, catalogue }: Blueprint): Resources {
   const scenarios = catalogue.map(({ name }) => name);
-  const Arn = arnOf(functionId('conclude'));
-  const Input = JSON.stringify({ task: 'redeliver' });
   const permission = (rule: string): Resource => ({
     Type: 'AWS::Lambda::Permission',
     Properties: {
-      FunctionName: Arn,
+      FunctionName: sweepArn,
       Action: 'lambda:InvokeFunction',
       Principal: 'events.amazonaws.com',
       SourceArn: arnOf(rule),
     },
   });
   return {
-    [FLEET_BROKE]: brokeRule(config, 'fleet-broke', [FLEET], { Arn, Input }),
-    [SCENARIO_BROKE]: brokeRule(config, 'scenario-broke', [CLUSTER, ...scenarios], { Arn, Input }),
+    // Concluded at once, a stopped run would report what its scenarios' own events are about to have removed.
+    [FLEET_BROKE]: brokeRule(config, 'fleet-broke', [FLEET], SWEEP_ALL),
+    [SCENARIO_BROKE]: brokeRule(config, 'scenario-broke', [CLUSTER, ...scenarios]),
     [`${FLEET_BROKE}Permission`]: permission(FLEET_BROKE),
     [`${SCENARIO_BROKE}Permission`]: permission(SCENARIO_BROKE),
   };
@@ -171,7 +172,7 @@ export function triggers(blueprint: Blueprint): Resources {
   const { config } = blueprint;
   return {
     ...runSchedule(config),
-    ...housekeeping(config, 'redeliver', 'conclude', 'Sends the alerts that wait after a failed delivery'),
+    ...sweepSchedule(config),
     ...statusRules(blueprint),
     ...deadLetters(config),
   };

@@ -99,8 +99,10 @@ const stackSchema = z.strictObject({
         .min(1, 'must be at least 1')
         .default(14)
         .describe('For replaced and deleted versions in the bucket.'),
-      /** The stacks that share this one's bucket: only its owner can make their runs expire. */
-      alsoFor: z.array(stackName).default([]),
+      alsoFor: z
+        .array(stackName)
+        .default([])
+        .describe("The stacks that share this one's bucket: only its owner can make their runs expire."),
       logDays: z
         .int()
         .refine((days) => LOG_DAYS.includes(days), `must be one of ${LOG_DAYS.join(', ')}`)

@@ -63,7 +63,7 @@ function removalRights({ allow, hooks, nodeRemoval }: ProvidedCluster): Right[] 
 }
 
 /** By function, what one cluster's providers need of its own role. */
-export function providerRights(cluster: ProvidedCluster, _account?: Account): Record<ProviderFunction, Right[]> {
+export function providerRights(cluster: ProvidedCluster): Record<ProviderFunction, Right[]> {
   const { allow, hooks } = cluster;
   const rights: Record<ProviderFunction, Right[]> = {
     step: [],

@@ -4,12 +4,14 @@ import { awsSettings, startLocalServer } from './local-server.ts';
 
 const PACKAGES = ['moto=5.1.22', 'flask-cors', 'antlr4-python3-runtime', 'jsonpath-ng'];
 
+export const motoPython = async () => join(await condaEnv('moto', PACKAGES), 'bin/python');
+
 /** moto's stand-ins for AWS services on loopback. `env` goes to the server. */
 export async function startMoto(env: Record<string, string> = {}) {
-  const prefix = await condaEnv('moto', PACKAGES);
+  const python = await motoPython();
   const server = await startLocalServer(
     (port) => ({
-      command: [join(prefix, 'bin/python'), '-m', 'moto.server', '--host', '127.0.0.1', '--port', String(port)],
+      command: [python, '-m', 'moto.server', '--host', '127.0.0.1', '--port', String(port)],
       env: { ...awsSettings(`http://127.0.0.1:${port}`).env, ...env },
     }),
     '/moto-api/data.json',

@@ -1,0 +1,20 @@
+import type { EventBridgeEvent } from 'aws-lambda';
+import { sweepTasks } from '../lib/tasks/sweep-tasks.ts';
+import { handlerFor } from './runtime/handler.ts';
+import { CLUSTER_REACH } from './runtime/reach.ts';
+
+const STATUS_CHANGE = 'Step Functions Execution Status Change';
+type StatusChange = EventBridgeEvent<typeof STATUS_CHANGE, { executionArn: string; input: string | null }>;
+
+/** The rule sends its event whole, since an input transformer would not escape the JSON text in `input`. */
+function asTask(event: unknown): unknown {
+  const { 'detail-type': type, detail } = (event ?? {}) as Partial<StatusChange>;
+  if (type !== STATUS_CHANGE) return event;
+  return { task: 'execution-ended', executionArn: detail?.executionArn, input: detail?.input ?? '{}' };
+}
+
+export const handler = handlerFor(sweepTasks, CLUSTER_REACH, {
+  before(request) {
+    request.event = asTask(request.event);
+  },
+});

@@ -1,0 +1,48 @@
+import { execFile } from 'node:child_process';
+import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { unzipSync } from 'fflate';
+import { ROOT } from '../../../infra/osls.ts';
+import { deployed } from './deployed.ts';
+
+/** Runs `npm run package` or `npm run deploy` as if typed in `folder`, and leaves its files there. */
+export function runScript(name: string, folder: string, env: object = {}) {
+  const args = ['run', '--silent', '--ignore-scripts', '--prefix', ROOT, name, '--', '--out', '.'];
+  return new Promise<{ status: number; stdout: string; stderr: string }>((resolve) => {
+    execFile('npm', args, { cwd: folder, env: { ...process.env, ...env } }, (error, stdout, stderr) =>
+      resolve({ status: Number(error?.code ?? 0), stdout, stderr }),
+    );
+  });
+}
+
+/** With this as its seatrial.yaml, or with none. */
+export async function projectFolder(config?: object | string) {
+  const folder = await mkdtemp(join(tmpdir(), 'seatrial-stack-'));
+  if (config)
+    await writeFile(join(folder, 'seatrial.yaml'), typeof config === 'string' ? config : JSON.stringify(config));
+  return { folder, remove: () => rm(folder, { recursive: true, force: true }) };
+}
+
+export async function packageWith(config?: object) {
+  const { folder, remove } = await projectFolder(config);
+  const { status, stderr } = await runScript('package', folder);
+  if (status !== 0) throw new Error(`npm run package failed: ${stderr}`);
+  const path = join(folder, '.serverless/cloudformation-template-update-stack.json');
+  const template = JSON.parse(await readFile(path, 'utf8'));
+  const stack = deployed(template);
+
+  // Away from any node_modules, so that a package which lacks something cannot find it.
+  const codeOf = ({ Code }) => join(folder, 'code', Code.S3Key.split('/').at(-1));
+  for (const { Properties } of stack.ofType('AWS::Lambda::Function')) {
+    const zip = await readFile(join(folder, '.build', Properties.Code.S3Key.split('/').at(-1)));
+    for (const [name, bytes] of Object.entries(unzipSync(zip))) {
+      const file = join(codeOf(Properties), name);
+      await mkdir(dirname(file), { recursive: true });
+      await writeFile(file, bytes);
+    }
+  }
+  return { ...stack, template, path, stderr, codeOf, remove };
+}
+
+export type Packaged = Awaited<ReturnType<typeof packageWith>>;
