@@ -10,6 +10,7 @@ import { runIdSchema, runReportKey } from '../engine/trial.ts';
 import { HISTORY_PREFIXES, type Origin } from '../history/record-result.ts';
 import { historyKeys, readFleet } from '../report/fleet.ts';
 import { fleetPage } from '../report/fleet-report.ts';
+import { wholeRunReport } from '../report/publish.ts';
 import { runReport } from '../report/run-report.ts';
 import { DamagedDocument } from '../store/documents.ts';
 import { keySegment } from '../store/keys.ts';
@@ -65,8 +66,8 @@ async function chosenHistories({ store, options: { history, cluster } }: Site): 
 
 /** Undefined for a run that has expired or is damaged. A stored page is one read, where making it is hundreds. */
 async function pageOfRun({ store, options: { cluster }, warn }: Site, runId: string): Promise<string | undefined> {
-  const stored = cluster === undefined ? await store.get(runReportKey(runId)) : undefined;
-  if (stored) return stored.body;
+  const stored = cluster === undefined ? await wholeRunReport(store, runId) : undefined;
+  if (stored) return stored;
   const run = await findRun(store, runId).catch((error: unknown) => {
     if (!(error instanceof DamagedDocument)) throw error;
     warn(error.message);

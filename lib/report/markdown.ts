@@ -26,7 +26,11 @@ function code(text: string): string {
 /** A table is cut into cells before code spans are read, and parsers differ on a backslash before a bar. */
 const cell = (text: string): string => code(text.replaceAll('|', '¦'));
 
-const label = (status: Status): string => `${SIGNS[status]} ${STATUSES[status].word}`;
+function label(result: ScenarioResult): string {
+  const status = statusOf(result);
+  if (result.cleanup !== 'incomplete') return `${SIGNS[status]} ${STATUSES[status].word}`;
+  return `${SIGNS[status === 'failed' ? status : 'inconclusive']} ${STATUSES[status].word}, not cleaned up`;
+}
 
 function problem(result: ScenarioResult): string {
   const { verdict, reason, remedy, invariants, changedSinceLastPass = [], cleanup, leftovers } = result;
@@ -45,14 +49,14 @@ function problem(result: ScenarioResult): string {
     ...(remedy ? [`- What to do: ${code(remedy)}`] : []),
     ...(changedSinceLastPass.length > 0 ? [`- Since the last pass: ${code(changedSinceLastPass.join('; '))}`] : []),
   ];
-  const heading = `### ${label(statusOf(result))}: ${code(result.scenario)} on ${code(result.cluster)}`;
+  const heading = `### ${label(result)}: ${code(result.scenario)} on ${code(result.cluster)}`;
   return [heading, '', ...lines.slice(0, MOST.lines)].join('\n');
 }
 
 function row(result: ScenarioResult): string {
   const { scenario, cluster, verdict, reason, durationMs } = result;
   const last = verdict === 'skipped' ? cell(reason) : formatDuration(durationMs);
-  return `| ${label(statusOf(result))} | ${cell(scenario)} | ${cell(cluster)} | ${last} |`;
+  return `| ${label(result)} | ${cell(scenario)} | ${cell(cluster)} | ${last} |`;
 }
 
 function fitting(parts: string[], room: number, what: string): string[] {
@@ -69,7 +73,7 @@ export function markdownOf({ runId, results }: RunResult): string {
   const ordered = worstFirst(results);
   const { status, title } = overall(results);
   const tally = tallyOf(results.map(statusOf)).map(({ text }) => text);
-  const head = ['| Verdict | Scenario | Cluster | Took |', '|---|---|---|---|'];
+  const head = ['| Verdict | Scenario | Cluster | Took, or why not |', '|---|---|---|---|'];
   return `${[
     `## ${SIGNS[status]} Seatrial: ${title}`,
     `${tally.join(', ') || 'No results'} in run ${code(runId)}.`,

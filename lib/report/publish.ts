@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { consoleObjectLink } from '../alerts/links.ts';
+import { digest } from '../base/digest.ts';
 import { formatDuration, MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import type { RunResult } from '../engine/result.ts';
@@ -43,10 +44,21 @@ async function within(ms: number, store: Store, work: (store: Store) => Promise<
   await Promise.race([work(limited), expiry]).finally(() => clearTimeout(timer));
 }
 
+const SEAL = /<!-- whole \w+ -->\n$/;
+
+/** The stored report of a run, unless it is one with the verdicts alone. */
+export async function wholeRunReport(store: Store, runId: string): Promise<string | undefined> {
+  const page = (await store.get(runReportKey(runId)))?.body;
+  return page !== undefined && SEAL.test(page) ? page : undefined;
+}
+
 async function writeRunReport(store: Store, run: RunResult): Promise<void> {
+  const verdicts = runPage(run);
+  const seal = `<!-- whole ${digest([verdicts], 16)} -->\n`;
+  if ((await wholeRunReport(store, run.runId))?.endsWith(seal)) return;
   // An alert already links here, so the verdicts go first, whatever becomes of reading the recordings.
-  await store.put(runReportKey(run.runId), runPage(run));
-  await store.put(runReportKey(run.runId), await runReport(store, run));
+  await store.put(runReportKey(run.runId), verdicts);
+  await store.put(runReportKey(run.runId), (await runReport(store, run)) + seal);
 }
 
 async function writeFleetReport(store: Store, { origin, region }: Publishing): Promise<void> {
@@ -57,7 +69,8 @@ async function writeFleetReport(store: Store, { origin, region }: Publishing): P
     const href = consoleObjectLink(store.locate(key), region) ?? key;
     return (await store.list(key)).includes(key) ? [[runId, href]] : [];
   });
-  await store.put(FLEET_REPORT_KEYS[origin], fleetPage(fleet, new Map(links.flat())));
+  const page = fleetPage(fleet, new Map(links.flat()));
+  if ((await store.get(FLEET_REPORT_KEYS[origin]))?.body !== page) await store.put(FLEET_REPORT_KEYS[origin], page);
 }
 
 /** Stores the run's report, then the fleet's. Never throws: it returns a sentence for each that it could not finish. */
