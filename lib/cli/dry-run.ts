@@ -21,7 +21,7 @@ export interface Intention {
 export function intentionsOf(catalogue: Catalogue, config: Config, selection: Selection): Intention[] {
   return selection.clusters.flatMap(({ name: cluster, scenarios }) =>
     wavesOf(catalogue, scenarios)
-      .flat()
+      .flatMap((wave) => (Array.isArray(wave) ? wave : []))
       .map((name) => {
         const { allow, nodes, params } = findCluster(config, cluster);
         const scenario = findScenario(catalogue, name);

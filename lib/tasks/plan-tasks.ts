@@ -37,11 +37,15 @@ function ofKind(catalogue: Catalogue, names: string[], kind: Kind): string[] {
   return names.filter((name) => kindOf(findScenario(catalogue, name)) === kind);
 }
 
-/** Scenarios in one wave run side by side: first the harmless ones, then one disruption at a time. */
-export function wavesOf(catalogue: Catalogue, names: string[]): string[][] {
+const RERUNS = 'reruns';
+
+/**
+ * Scenarios in one wave run side by side: the harmless ones, then one disruption at a time, then the observers. Reruns
+ * come before those, since a deadline met after an upgrade would not excuse the version that missed it.
+ */
+export function wavesOf(catalogue: Catalogue, names: string[]): (string[] | typeof RERUNS)[] {
   const disruptive = ofKind(catalogue, names, 'disruptive').map((name) => [name]);
-  const waves = [ofKind(catalogue, names, 'harmless'), ...disruptive, ofKind(catalogue, names, 'observer')];
-  return waves.filter((wave) => wave.length > 0);
+  return [ofKind(catalogue, names, 'harmless'), ...disruptive, RERUNS, ofKind(catalogue, names, 'observer')];
 }
 
 async function rerunsOf({ store, catalogue }: Dependencies, plan: RunPlan, cluster: string): Promise<TrialId[]> {
@@ -61,17 +65,22 @@ const waveSchema = z.object({
   machines: z.record(z.string(), z.string()),
 });
 
-export const planWave = task(waveSchema, async ({ runId, cluster, wave, machines }, dependencies) => {
+export const planWave = task(waveSchema, async ({ runId, cluster, wave: first, machines }, dependencies) => {
   const plan = await readPlan(dependencies.store, runId);
-  const waves = wavesOf(dependencies.catalogue, plannedOn(plan, cluster));
-  const planned = waves[wave]?.map((scenario) => ({ runId, cluster, scenario, attempt: 1 }));
-  const due = planned ?? (wave === waves.length ? await rerunsOf(dependencies, plan, cluster) : []);
-  const trials = (dependencies.interrupt?.aborted ? [] : due).map((trial) => ({
-    trial,
-    machine: machines[trial.scenario],
-    name: `${executionName(runId, cluster)}-${trial.attempt}`,
-  }));
-  return { runId, cluster, wave: wave + 1, trials, done: trials.length === 0 };
+  const waves = dependencies.interrupt?.aborted ? [] : wavesOf(dependencies.catalogue, plannedOn(plan, cluster));
+  for (const [index, wave] of [...waves.entries()].slice(first)) {
+    const due =
+      wave === RERUNS
+        ? await rerunsOf(dependencies, plan, cluster)
+        : wave.map((scenario) => ({ runId, cluster, scenario, attempt: 1 }));
+    const trials = due.map((trial) => ({
+      trial,
+      machine: machines[trial.scenario],
+      name: `${executionName(runId, cluster)}-${trial.attempt}`,
+    }));
+    if (trials.length > 0) return { runId, cluster, wave: index + 1, trials, done: false };
+  }
+  return { runId, cluster, done: true };
 });
 
 function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: TrialId): Settings {
