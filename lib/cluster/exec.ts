@@ -20,11 +20,13 @@ export interface Exit {
 const TIMEOUT_MS = 30 * SECOND;
 const MOST_BYTES = 2 ** 20;
 
+const causeSchema = z.object({ reason: z.string(), message: z.string() }).partial();
+
 /** What the runtime sends last, on a stream of its own. */
 const endingSchema = z.object({
   status: z.enum(['Success', 'Failure']),
   message: z.string().optional(),
-  details: z.object({ causes: z.array(z.object({ reason: z.string(), message: z.string() })).optional() }).optional(),
+  details: z.object({ causes: z.array(causeSchema).optional() }).optional(),
 });
 
 function exitStatusIn(ending: string): number {

@@ -64,7 +64,11 @@ test("a character split between messages is whole, and the server's path prefix 
 
 test.for([
   ['the connection closes after some output', [frame(STDOUT, 'clean')], 'closed before the command ended'],
-  ['the runtime fails', [frame(ENDING, '{"status":"Failure","message":"no container"}')], 'no container'],
+  [
+    'the runtime fails',
+    [frame(ENDING, '{"status":"Failure","message":"no container","details":{"causes":[{}]}}')],
+    'no container',
+  ],
   ['the ending is cut off', [frame(ENDING, '{"status":"Succ')], 'gave no exit status'],
   ['the ending is plain text', [frame(ENDING, 'it broke')], 'it broke'],
   ['the output has no end', Array(20).fill(frame(STDOUT, 'x'.repeat(60_000))), 'more than 1 MiB'],
