@@ -16,10 +16,11 @@ export const HOST_PODS = {
   mount: { name: 'host-pods', mountPath: '/host-pods', readOnly: true, mountPropagation: 'HostToContainer' },
 };
 
-export const PRIVILEGED: Partial<Container> = {
-  securityContext: { privileged: true, runAsUser: 0 },
+/** The runtime's work to start a container, or a command in it, counts against its limit. Throttled, a node looks slow. */
+export const UNTHROTTLED: Partial<Container> = {
   resources: { requests: POD_SIZE, limits: { cpu: '1', memory: '256Mi' } },
 };
+export const PRIVILEGED: Partial<Container> = { ...UNTHROTTLED, securityContext: { privileged: true, runAsUser: 0 } };
 
 export function inspectorPod(node: string, kubeletDir: string): Workload {
   return {

@@ -1,6 +1,6 @@
 import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
-import type { Patience, Run } from '../engine/run.ts';
+import type { Run } from '../engine/run.ts';
 import {
   CLIENT_DELETED,
   isClean,
@@ -16,9 +16,9 @@ import {
 import { PODS, type Pod } from '../objects/kinds.ts';
 import { isHealthy, podState } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import { markOf } from '../timeline/entries.ts';
+import { type Moment, markOf } from '../timeline/entries.ts';
 import { attempt, insist } from './commands.ts';
-import { lookAtHost, readTraces } from './nfs-host.ts';
+import { lookAtHost, readTraces, UNTHROTTLED } from './nfs-host.ts';
 import { podNow } from './nfs-rig.ts';
 import { readServer, startServer, stopServer } from './nfs-server.ts';
 import { allGone, podsIn } from './pods.ts';
@@ -28,6 +28,7 @@ const UNRELATED_STARTED = markOf<boolean>('unrelated-pod-started');
 const LAST_LOOK = markOf('last-look-in-outage');
 
 const LOOK_EVERY_MS = 2 * SECOND;
+const REST_PER_LOOK = 3;
 /** Long enough for an active client to be inside a write when it is deleted. */
 const SETTLE_MS = 2 * SECOND;
 const TRIES_FOR_AN_ANSWER = 3;
@@ -40,11 +41,17 @@ async function forTheRecord(read: () => Promise<object>): Promise<void> {
 const recordServer = (run: Run): Promise<void> => forTheRecord(() => readServer(run, run.recall(RIG).value.server));
 
 /** Looks at the host until it is clean, or the time is up. */
-async function watchHost(run: Run, patience: Patience): Promise<void> {
+async function watchHost(run: Run, since: Moment, within: number): Promise<void> {
   const look = (): ReturnType<typeof readTraces> => readTraces(run, run.recall(RIG).value);
-  if (!(await run.poll(async () => isClean(await look()), { ...patience, every: LOOK_EVERY_MS }))) {
-    await forTheRecord(look);
+  async function isCleanNow(): Promise<boolean> {
+    const askedAt = run.clock.now();
+    if (isClean(await look())) return true;
+    // Each look is work for the runtime that is being timed, so a slow node gets longer rests.
+    const restUntil = run.clock.now() + REST_PER_LOOK * (run.clock.now() - askedAt);
+    await run.hold({ since, within: Math.min(within, restUntil - since.at) });
+    return false;
   }
+  if (!(await run.poll(isCleanNow, { since, within, every: LOOK_EVERY_MS }))) await forTheRecord(look);
 }
 
 export async function beginOutage(run: Run, outage: number): Promise<void> {
@@ -74,7 +81,7 @@ export function deleteClient(run: Run): Promise<unknown> {
 }
 
 export async function watchLingering(run: Run, hold: number): Promise<void> {
-  await run.perform(LINGERING_WATCHED, () => watchHost(run, { since: run.recall(CLIENT_DELETED), within: hold }));
+  await run.perform(LINGERING_WATCHED, () => watchHost(run, run.recall(CLIENT_DELETED), hold));
   await recordServer(run);
 }
 
@@ -86,7 +93,7 @@ export async function startUnrelatedPod(run: Run, within: number): Promise<void>
     role: 'unrelated',
     on: [run.recall(RIG).value.node],
     // With a volume, it needs the same part of the kubelet that is busy with the dead mount.
-    container: { volumeMounts: [{ name: 'scratch', mountPath: '/tmp' }] },
+    container: { ...UNTHROTTLED, volumeMounts: [{ name: 'scratch', mountPath: '/tmp' }] },
     spec: { volumes: [{ name: 'scratch', emptyDir: {} }], terminationGracePeriodSeconds: 2 },
   });
   const scheduled = await run.perform(UNRELATED_CREATED, async (since) => {
@@ -122,7 +129,7 @@ export async function endOutage(run: Run): Promise<void> {
 export async function awaitCleanHost(run: Run, deadline: number, respond: number): Promise<void> {
   const { client } = run.recall(RIG).value;
   const since = run.recall(SERVER_RESTARTED);
-  await watchHost(run, { since, within: deadline });
+  await watchHost(run, since, deadline);
   await run.until(() => allGone(run, [client]), { since, within: deadline });
   await recordServer(run);
   if (!run.marked(UNRELATED_DELETED)) {

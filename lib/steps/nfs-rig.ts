@@ -11,7 +11,7 @@ import { waitingReason } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
 import { insist } from './commands.ts';
-import { inspectorPod, readTraces, whyKernelUnfit } from './nfs-host.ts';
+import { inspectorPod, readTraces, UNTHROTTLED, whyKernelUnfit } from './nfs-host.ts';
 import { EXPORT, serverPod } from './nfs-server.ts';
 import { chooseNodes } from './placement.ts';
 import { awaitPods } from './pods.ts';
@@ -40,7 +40,7 @@ function clientPod(node: string, address: string, activity: Activity): Workload 
     on: [node],
     removalOrder: 1,
     script: activity === 'active' ? WRITE_AND_READ : IDLE,
-    container: { volumeMounts: [{ name: 'share', mountPath: '/mnt' }] },
+    container: { ...UNTHROTTLED, volumeMounts: [{ name: 'share', mountPath: '/mnt' }] },
     spec: {
       restartPolicy: 'Never',
       // A writer that waits for the server never sees SIGTERM, and the kubelet must get to the unmount in the outage.
