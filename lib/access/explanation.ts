@@ -1,16 +1,16 @@
 import type { Allowance } from '../engine/allowances.ts';
 import type { Subject } from '../objects/rbac.ts';
-import type { Access } from '../tasks/doctor-grants.ts';
+import { type Access, usesK3k } from '../tasks/doctor-grants.ts';
 import { describeSubject } from './subjects.ts';
 
 const draining = ({ nodes }: Access): string =>
   `Cordoning nodes that match ${nodes}, and evicting ANY pod in the cluster: an eviction does not name its pod's node, so admission cannot tie it to those nodes. Disruption budgets and grace periods always apply.`;
 
-function restarting({ grants, k3kSites }: Access): string {
-  if (!grants.some(({ group }) => group === 'k3k.io')) return 'Nothing by itself: a hook or a privileged pod does it.';
-  const named = k3kSites.map(
+function restarting(access: Access): string {
+  if (!usesK3k(access)) return 'Nothing by itself: a hook or a privileged pod does it.';
+  const named = access.k3kSites.map(
     ({ namespace, agents, kubeconfig }) =>
-      ` Deleting the pods of the DaemonSet ${namespace}/${agents}, and reading the Secret ${namespace}/${kubeconfig}, which makes it the ADMINISTRATOR OF THAT VIRTUAL CLUSTER.`,
+      ` Deleting the pods of the DaemonSet ${namespace}/${agents} and its own pods beside them, port-forwarding to that cluster's servers, and reading the Secret ${namespace}/${kubeconfig}, which makes it the ADMINISTRATOR OF THAT VIRTUAL CLUSTER.`,
   );
   return `Creating shared-mode k3k clusters in its own namespaces, which then enforce baseline Pod Security, not restricted. What k3k and its agents do for such a cluster they do with their own rights, which this policy does not judge.${named.join('')}`;
 }

@@ -1,7 +1,8 @@
 import { POD_SECURITY_LABEL } from '../engine/run-namespace.ts';
 import { CORDONED_BY, MANAGED_BY, NAMESPACE_PREFIX, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { RUN_ROLE, type Subject } from '../objects/rbac.ts';
-import { type Access, type K3kSite, mayDrain } from '../tasks/doctor-grants.ts';
+import { GUEST_LABEL } from '../steps/k3k-guest.ts';
+import { type Access, type K3kSite, mayDrain, usesK3k } from '../tasks/doctor-grants.ts';
 import { allOf, anyOf, entryOf, literal, matchesSelector } from './cel.ts';
 
 const KUBELET_PATHS = ['/runningpods/', '/stats/summary'];
@@ -63,10 +64,12 @@ const VARIABLES = {
 
 function k3kRequests({ namespace, agents, servers }: K3kSite): string {
   const isAgent = `oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == ${literal(agents)})`;
+  // k3k copies a virtual pod's labels to the host.
+  const isGuest = `${entryOf('oldObject', 'labels', GUEST_LABEL)}.startsWith(${literal(NAMESPACE_PREFIX)})`;
   const isServer = `request.name.matches(${literal(`^${servers.replaceAll('.', '[.]')}-[0-9]+$`)})`;
   return allOf(
     `variables.place == ${literal(namespace)}`,
-    anyOf(allOf(is('pods', 'DELETE'), isAgent), allOf(is('pods/portforward'), isServer)),
+    anyOf(allOf(is('pods', 'DELETE'), anyOf(isAgent, isGuest)), allOf(is('pods/portforward'), isServer)),
   );
 }
 
@@ -140,7 +143,7 @@ function podRules({ allow, priorityClass }: Access): Rule[] {
   ];
 }
 
-function runRules({ grants }: Access, subjects: Subject[]): Rule[] {
+function runRules(access: Access, subjects: Subject[]): Rule[] {
   const ours = subjects.map((each) => `${each.kind}:${'namespace' in each ? each.namespace : ''}:${each.name}`);
   const sharedOnly: Rule = {
     about: is('clusters.k3k.io', 'CREATE'),
@@ -163,7 +166,7 @@ function runRules({ grants }: Access, subjects: Subject[]): Rule[] {
       requires: 'object.type.startsWith("kubernetes.io/docker")',
       message: 'the only Secrets that Seatrial may write are copies of pull secrets',
     },
-    ...(grants.some(({ group }) => group === 'k3k.io') ? [sharedOnly] : []),
+    ...(usesK3k(access) ? [sharedOnly] : []),
   ];
 }
 

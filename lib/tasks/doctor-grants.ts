@@ -3,6 +3,7 @@ import type { ClusterConfig } from '../config/config.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import { HEARTBEAT } from '../engine/leases.ts';
 import { type Catalogue, missingAllowances, type Permission, type Scenario } from '../engine/scenario.ts';
+import { K3K_CLUSTERS, partName } from '../objects/k3k.ts';
 import {
   DAEMON_SETS,
   DEPLOYMENTS,
@@ -107,8 +108,12 @@ function pullSecretGrants(names: string[] = []): Grant[] {
   return [...originals, ...grantsFor({ resource: SECRETS, verbs: ['create'] })];
 }
 
-function k3kSitesOf(_scenario: Scenario, _cluster: ClusterConfig): K3kSite[] {
-  return [];
+/** The parameter `cluster` of a k3k scenario leads it out of its own namespace. */
+function k3kSitesOf({ name, needs }: Scenario, { params }: ClusterConfig): K3kSite[] {
+  const [namespace, cluster] = String(params[name]?.cluster ?? '').split('/');
+  if (!namespace || !cluster || !needs?.permissions?.some(({ resource }) => resource === K3K_CLUSTERS)) return [];
+  const part = (which: Parameters<typeof partName>[1]): string => partName(cluster, which);
+  return [{ namespace, agents: part('kubelet'), servers: part('server'), kubeconfig: part('kubeconfig') }];
 }
 
 function k3kGrants({ namespace, kubeconfig }: K3kSite): Grant[] {
@@ -159,6 +164,10 @@ export function accessFor(catalogue: Catalogue, cluster: ClusterConfig, names: s
       ...k3kSites.flatMap(k3kGrants),
     ]),
   };
+}
+
+export function usesK3k({ grants }: Access): boolean {
+  return grants.some(({ group }) => group === K3K_CLUSTERS.group);
 }
 
 export function mayDrain({ allow }: Access): boolean {

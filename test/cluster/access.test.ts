@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -12,12 +13,14 @@ import { CORDONED_BY, MANAGED_BY } from '../../lib/objects/ownership.ts';
 import { roleRef } from '../../lib/objects/rbac.ts';
 import { targetOf } from '../../lib/objects/target.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
+import { GUEST_LABEL } from '../../lib/steps/k3k-guest.ts';
 import { podManifest } from '../../lib/steps/workload.ts';
-import { applyRbac, connectTo, kubeconfigWith, output, scratchFolder } from '../support/confined.ts';
+import { scratchFolder } from '../support/cli.ts';
+import { applyRbac, connectTo, kubeconfigWith, output } from '../support/confined.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { scenarioOf } from '../support/scenario-of.ts';
 
-const dir = scratchFolder();
+const dir = scratchFolder(afterAll);
 // A user in the group seatrial, as an EKS access entry makes one.
 writeFileSync(join(dir, 'tokens.csv'), 'test-token,nightly,1,seatrial\n');
 const lab = useLab({ nodes: 1, apiServerFlags: [`--token-auth-file=${join(dir, 'tokens.csv')}`] });
@@ -358,6 +361,51 @@ describe.skipIf(obstacle)(obstacle || 'the identity from seatrial rbac', () => {
     ])('is refused %s', async ([, refusal, request]) => expect(await request()).toMatch(refusal));
   });
 
+  describe('with restart, for a k3k cluster that is named', () => {
+    const owner = (name) => [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name, uid: randomUUID() }];
+    const PODS_THERE = {
+      // Without its own finalizer, the garbage collector would take a pod whose owner does not exist.
+      agent: { ownerReferences: owner('k3k-team-kubelet'), finalizers: ['example.com/keep'] },
+      lookalike: { ownerReferences: owner('k3k-other-kubelet'), finalizers: ['example.com/keep'] },
+      guest: { labels: { [GUEST_LABEL]: RUN } },
+      'k3k-team-server-0': {},
+    };
+
+    beforeAll(async () => {
+      const named = ['--set', 'k3k-restart.cluster=default/team'];
+      await applyRbac(lab(), builtInScenarios, 'k3k-restart', '--allow', 'restart', ...named);
+      const { spec } = pod({ spec: { nodeSelector: { no: 'node' } } });
+      for (const [name, metadata] of Object.entries(PODS_THERE)) {
+        await admin.create(PODS, { metadata: { namespace: 'default', name, ...metadata }, spec });
+      }
+    });
+
+    test.for([
+      ['an agent', ALLOWED, () => ask('DELETE', 'namespaces/default/pods/agent')],
+      ['a pod of its own there', ALLOWED, () => ask('DELETE', 'namespaces/default/pods/guest')],
+      ["another DaemonSet's pod", BY_POLICY, () => ask('DELETE', 'namespaces/default/pods/lookalike')],
+      ['a server', BY_POLICY, () => ask('DELETE', 'namespaces/default/pods/k3k-team-server-0')],
+      [
+        'a port of a server',
+        /^400 .*host assigned/,
+        () => ask('GET', 'namespaces/default/pods/k3k-team-server-0/portforward'),
+      ],
+      ['a port of another pod', BY_POLICY, () => ask('GET', 'namespaces/default/pods/pod/portforward')],
+      ['its kubeconfig', /^404/, () => ask('GET', 'namespaces/default/secrets/k3k-team-kubeconfig')],
+      ['another Secret', BY_RBAC, () => ask('GET', 'namespaces/default/secrets/theirs')],
+      [
+        'a baseline namespace',
+        ALLOWED,
+        () => ask('POST', 'namespaces', namespace('seatrial-new', { [ENFORCE]: 'baseline' })),
+      ],
+      [
+        'a privileged namespace',
+        BY_POLICY,
+        () => ask('POST', 'namespaces', namespace('seatrial-new', { [ENFORCE]: 'privileged' })),
+      ],
+    ])('gets the right answer about %s', async ([, answer, request]) => expect(await request()).toMatch(answer));
+  });
+
   describe('uninstall', () => {
     const uninstall = (...args) => output(uninstallCommand(builtInScenarios), '--config', configFile({}), ...args);
     const asAdmin = (...args) => uninstall('--kubeconfig', lab().kubeconfig, ...args);
@@ -369,7 +417,7 @@ describe.skipIf(obstacle)(obstacle || 'the identity from seatrial rbac', () => {
         .filter((line) => /seatrial|labelled/.test(line));
 
     test('changes nothing as that identity, while a run is alive, or in a dry run', async () => {
-      await cordon(confined, targetOf(await admin.get(NODES, { name: 'canary' })), RUN);
+      await cordon(admin, targetOf(await admin.get(NODES, { name: 'canary' })), RUN);
       const before = await traces();
       await expect(uninstall('--force')).rejects.toMatchObject({
         remedy: expect.stringContaining('as an administrator'),
@@ -383,9 +431,11 @@ describe.skipIf(obstacle)(obstacle || 'the identity from seatrial rbac', () => {
         'Would remove the cordon of node canary',
         'Would remove the run in namespace seatrial-test',
         'Would remove ClusterRoleBinding seatrial',
+        'Would remove RoleBinding default/seatrial',
         'Would remove RoleBinding kube-system/seatrial',
         'Would remove ClusterRole seatrial',
         'Would remove ClusterRole seatrial-run',
+        'Would remove Role default/seatrial',
         'Would remove Role kube-system/seatrial',
         'Would remove namespace seatrial-system, with the lock, any pause and any pull secrets',
         'Would remove ValidatingAdmissionPolicyBinding seatrial',

@@ -1,10 +1,9 @@
 import { execFile } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Command } from 'commander';
-import { afterAll, vi } from 'vitest';
+import { vi } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
 import { rbacCommand } from '../../lib/cli/rbac-command.ts';
 import { type Cluster, connectCluster } from '../../lib/cluster/client.ts';
@@ -27,13 +26,6 @@ export async function output(command: Command, ...args: string[]) {
 
 export async function connectTo(path: string): Promise<Cluster> {
   return connectCluster(await loadKubeconfig({ path }), systemClock);
-}
-
-/** A folder that goes when the file's tests end. */
-export function scratchFolder(): string {
-  const dir = mkdtempSync(join(tmpdir(), 'seatrial-access-'));
-  afterAll(() => rmSync(dir, { recursive: true, force: true }));
-  return dir;
 }
 
 export function kubeconfigWith(lab: Lab, token: string, path: string): string {
