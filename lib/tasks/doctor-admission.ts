@@ -1,7 +1,7 @@
 import type { Clock } from '../base/clock.ts';
 import { SECOND } from '../base/duration.ts';
 import { together } from '../base/together.ts';
-import { type Answer, explanationOf, isSuccess, remedyFor } from '../cluster/answers.ts';
+import { type Answer, explanationOf, isSuccess } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { serverVersion } from '../cluster/fingerprint.ts';
 import type { Request } from '../cluster/transport.ts';
@@ -11,7 +11,7 @@ import { BUDGETS, LEASES, NAMESPACES, NODES, PODS, REPLICATION_CONTROLLERS, type
 import { CORDONED_BY, MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { POLICIES } from '../objects/rbac.ts';
 import { podTemplate, roleSelector, type Workload } from '../steps/workload.ts';
-import { type Outcome, ok, problem, warning } from './doctor-findings.ts';
+import { type Outcome, ok, problem, remedyOf, warning } from './doctor-findings.ts';
 import { type Access, mayDrain } from './doctor-grants.ts';
 import { isAllowed } from './doctor-permissions.ts';
 
@@ -122,7 +122,7 @@ export async function checkAdmission(patient: Patient, home: Home, privileged: H
   const refused = answers.filter(({ answer }) => !isSuccess(answer));
   if (refused.length === 0) return [ok(`admits a namespace, a pod, ${answers.map(({ what }) => what).join(', ')}`)];
   return refused.map(({ what, answer }) =>
-    problem(`${what} is refused: ${explanationOf(answer)}`, remedyFor(answer) ?? CHANGE_ADMISSION),
+    problem(`${what} is refused: ${explanationOf(answer)}`, remedyOf(answer) ?? CHANGE_ADMISSION),
   );
 }
 

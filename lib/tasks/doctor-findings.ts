@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { messageOf, Trouble } from '../base/errors.ts';
+import { type Answer, APPLY_RBAC, explanationOf, Refused, remedyFor } from '../cluster/answers.ts';
 
 /** In the order in which they are shown. */
 export const CHECKS = [
@@ -30,9 +31,20 @@ export const unchecked = (message: string): Outcome => ({ status: 'unchecked', m
 export const warning = (message: string, remedy: string): Outcome => ({ status: 'warning', message, remedy });
 export const problem = (message: string, remedy: string): Outcome => ({ status: 'problem', message, remedy });
 
+/** A 403 can come from RBAC or from any admission plugin, and each is mended in its own way. */
+export function remedyOf(answer: Answer): string | undefined {
+  const explanation = explanationOf(answer);
+  if (/User ".*" cannot/.test(explanation)) return APPLY_RBAC;
+  if (/no PriorityClass/.test(explanation)) return 'Create that PriorityClass, or correct pods.priorityClassName.';
+  return remedyFor(answer);
+}
+
 /** An error is a problem like any other, and the next check still runs. */
 export function asProblem(fallbackRemedy: string): (error: unknown) => Outcome {
-  return (error) => problem(messageOf(error), (error instanceof Trouble && error.remedy) || fallbackRemedy);
+  return (error) => {
+    const remedy = error instanceof Refused ? remedyOf(error.answer) : error instanceof Trouble && error.remedy;
+    return problem(messageOf(error), remedy || fallbackRemedy);
+  };
 }
 
 export const ASK_AGAIN = 'Run seatrial doctor again once the problems above are mended.';

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import * as z from 'zod';
 import { MINUTE, parseDuration } from '../base/duration.ts';
 import { together } from '../base/together.ts';
-import { APPLY_RBAC, Refused } from '../cluster/answers.ts';
+import { APPLY_RBAC, wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { NODE_ALLOWANCES } from '../engine/allowances.ts';
@@ -101,7 +101,7 @@ async function examineInside(dependencies: Dependencies, patient: Patient, chart
       made.add(namespace);
       return makeHome(patient, namespace, level).catch((error: unknown) => {
         // With no answer, the namespace may exist all the same.
-        if (error instanceof Refused && [401, 403].includes(error.answer.code)) made.delete(namespace);
+        if (wasRefused(error, 403)) made.delete(namespace);
         throw error;
       });
     });
@@ -121,7 +121,7 @@ async function examineInside(dependencies: Dependencies, patient: Patient, chart
   const timeoutMs = Math.min(parseDuration(dependencies.config.cleanupTimeout) ?? 0, LONGEST_CLEAN_UP_MS);
   await chart.check('clean-up', 'Run seatrial sweep, once what holds it is mended.', async () => {
     await together([...made].map((namespace) => removeNamespace({ cluster, clock, namespace, timeoutMs })));
-    return ok(made.size > 0 ? `removed namespace ${[...made].join(' and ')}` : 'nothing was created');
+    return ok(made.size > 0 ? `nothing is left of namespace ${[...made].join(' and ')}` : 'nothing was created');
   });
 }
 

@@ -165,7 +165,7 @@ describe('the doctor', () => {
     expect((await findings(await confined(), cluster)).problems).toEqual([
       like('permissions', /^may not get secrets registry in seatrial-system, create secrets$/, /seatrial rbac/),
       like('admission', /^a cordon of node-1 is refused: .*may cordon only/, /seatrial rbac/),
-      like('image', /secrets "registry" is forbidden/, /permission|seatrial rbac/),
+      like('image', /secrets "registry" is forbidden/, /seatrial rbac/),
     ]);
   });
 
