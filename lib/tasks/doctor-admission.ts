@@ -143,7 +143,8 @@ export async function checkConfinement(patient: Patient, name: string): Promise<
     ...answers.filter(({ answer }) => isSuccess(answer)).map(({ what }) => what),
     ...((await isAllowed(cluster, secrets)) ? ['read the Secrets in kube-system'] : []),
   ];
-  if (excess.length === 0) return ok(`may not ${answers.map(({ what }) => what).join(', ')}, or read others' Secrets`);
+  if (excess.length === 0)
+    return ok(`may not ${answers.map(({ what }) => what).join(', ')}, or read the Secrets in kube-system`);
   const message = `this identity may ${excess.join(', ')}`;
   if (await cluster.discover(POLICIES)) {
     return warning(

@@ -224,7 +224,6 @@ describe('the doctor', () => {
     const token = (await kubectl(lab(), 'create', 'token', 'nobody')).trim();
     const args = ['--kubeconfig', kubeconfigWith(lab(), token, join(dir, 'nobody')), '--store', join(dir, 'store')];
     const { text, status } = await output(doctorCommand(builtInScenarios), ...args);
-    console.log(text);
     expect(text).toMatch(/permissions +may not get namespaces, list namespaces, .* and \d+ more\n +.*seatrial rbac/);
     expect(text).toMatch(/clean-up +nothing was created/);
     expect(status).toBe(3);
