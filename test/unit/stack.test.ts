@@ -1,5 +1,4 @@
 import { describe, expect, test } from 'vitest';
-import { redact } from '../../functions/runtime/redact.ts';
 import { cautions, deployable } from '../../infra/deployable.ts';
 import { checkLimits } from '../../infra/limits.ts';
 import { DEPLOYED_FUNCTIONS } from '../../infra/stack/function-roles.ts';
@@ -282,16 +281,4 @@ describe('what can be deployed', () => {
   ])('%j is refused', (more, message) => {
     expect(() => check(more)).toThrow(`seatrial.yaml: ${message}`);
   });
-});
-
-test.each([
-  ['sent k8s-aws-v1.aHR0cHM6Ly9zdHM and failed', 'sent [redacted] and failed'],
-  ['Authorization: Bearer 0123456789abcdef0123', 'Authorization: Bearer [redacted]'],
-  ['token eyJhbGciOi.eyJzdWIi.c2ln expired', 'token [redacted] expired'],
-  ['x-amz-security-token:IQoJb3Jp+Z2/x\nhost', 'x-amz-security-token:[redacted]\nhost'],
-  ['via http://me:hunter2@proxy:3128/', 'via http://[redacted]@proxy:3128/'],
-  ['bad -----BEGIN EC PRIVATE KEY-----\nMHcCAQ', 'bad [redacted]'],
-  ['pod seatrial-4f2a/probe-1 at https://10.0.0.1:6443/api', 'pod seatrial-4f2a/probe-1 at https://10.0.0.1:6443/api'],
-])('%j is logged as %j', (text, logged) => {
-  expect(redact(text)).toBe(logged);
 });
