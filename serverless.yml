@@ -25,6 +25,8 @@ provider:
   environment:
     SEATRIAL_STACK: ${self:custom.built.name}
     SEATRIAL_STORE: ${self:custom.built.store}
+    # The Kubernetes client loads the punycode module, and the warning is not JSON.
+    NODE_OPTIONS: --disable-warning=DEP0040
 
 package:
   individually: true
