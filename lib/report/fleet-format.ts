@@ -27,3 +27,7 @@ export interface Grid {
   runs: { id: string; href?: string | undefined }[];
   rows: Row[];
 }
+
+/** A fragment would be the S3 console's and not the report's, so only a direct link gets one. */
+export const linkTo = (href: string, anchor: string): string =>
+  href.startsWith('https:') ? href : `${href}#${anchor}`;

@@ -2,7 +2,7 @@ import { oneLine } from '../alerts/text.ts';
 import { plural, some } from '../base/wording.ts';
 import { dayOf } from '../history/entries.ts';
 import { dateOf, type Fleet, NIGHTS, nightOf, type Problem } from './fleet.ts';
-import type { Cell, Grid, Row } from './fleet-format.ts';
+import { type Cell, type Grid, linkTo, type Row } from './fleet-format.ts';
 import { type Content, dataIsland, folded, type Html, html, list } from './html.ts';
 import { badge, page, utc } from './page.ts';
 import { anchorOf, tallyOf } from './standing.ts';
@@ -33,7 +33,7 @@ function problemItem(problem: Problem, runs: Grid['runs']): Html {
   const name = `${scenario} on ${cluster}`;
   const seen = dayOf(lastSeen) === dayOf(since) ? '' : `, last seen ${dayOf(lastSeen)}`;
   return html`<li>${badge(status, word)}<div>
-    <p><b>${href ? html`<a href="${href}#${anchorOf(problem)}">${name}</a>` : name}</b> <span class="muted">since ${dayOf(since)}${seen}</span></p>
+    <p><b>${href ? html`<a href="${linkTo(href, anchorOf(problem))}">${name}</a>` : name}</b> <span class="muted">since ${dayOf(since)}${seen}</span></p>
     <p>${subject && html`<code>${subject}</code> `}${oneLine(detail, 300)}${knownIssue !== undefined && ` (${knownIssue})`}</p>
     ${drift.length > 0 && html`<p class="muted">Since the last pass: ${some(drift, 4).replaceAll(' -> ', ' → ')}</p>`}
   </div></li>`;

@@ -10,6 +10,8 @@ import { anchorOf } from './standing.ts';
 import { STATUS_ORDER, type Status } from './statuses.ts';
 
 export const NIGHTS = 90;
+/** A larger fleet gets fewer nights, so that its report fits a function's memory. */
+const MOST_CELLS = 300_000;
 const MOST_SERIES = 3;
 const DAY_MS = 86_400_000;
 
@@ -60,7 +62,11 @@ function versionChanges(entries: Entry[]): Row['changes'] {
   return changes;
 }
 
-function rowOf({ cluster, scenario, entries, problems }: History, runIndex: (runId: string) => number): Row {
+function rowOf(
+  { cluster, scenario, entries, problems }: History,
+  nights: number,
+  runIndex: (runId: string) => number,
+): Row {
   const byNight = new Map<number, Entry[]>();
   for (const entry of entries)
     byNight.set(nightOf(entry.startedAt), [...(byNight.get(nightOf(entry.startedAt)) ?? []), entry]);
@@ -70,7 +76,7 @@ function rowOf({ cluster, scenario, entries, problems }: History, runIndex: (run
     MOST_SERIES,
   );
   const violated: Row['violated'] = {};
-  const cells = [...byNight].slice(-NIGHTS).map(([night, runs]): Cell => {
+  const cells = [...byNight].slice(-nights).map(([night, runs]): Cell => {
     const worst = runs.reduce((so, entry) => (rankOf(entry) <= rankOf(so) ? entry : so));
     const judged = runs.findLast(wasJudged);
     if (worst.violated) violated[night] = worst.violated.join(', ');
@@ -94,6 +100,7 @@ export async function historyKeys(store: Store, origin: Origin): Promise<string[
 /** Reduces each history as it arrives: those of a large fleet do not fit a function's memory together. */
 export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
   const fleet: Fleet = { rows: [], problems: [], latest: [], runIds: [], lastRunAt: undefined, damaged: [] };
+  const nights = Math.min(NIGHTS, Math.ceil(MOST_CELLS / keys.length));
   const indexes = new Map<string, number>();
   const runIndex = (runId: string): number => {
     if (!indexes.has(runId)) indexes.set(runId, fleet.runIds.push(runId) - 1);
@@ -107,7 +114,7 @@ export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
     const last = history?.entries.at(-1);
     if (!history || !last) return;
     const { cluster, scenario, entries } = history;
-    fleet.rows.push(rowOf(history, runIndex));
+    fleet.rows.push(rowOf(history, nights, runIndex));
     fleet.latest.push(statusOf(last));
     if (last.startedAt > (fleet.lastRunAt ?? '')) fleet.lastRunAt = last.startedAt;
     for (const problem of history.problems) {

@@ -53,7 +53,7 @@ function ofOther(object: Other): State {
   const wanted = status.desiredNumberScheduled ?? spec.replicas;
   if (wanted !== undefined) {
     const ready = status.numberReady ?? status.readyReplicas ?? 0;
-    return { text: `${ready} of ${wanted} ready`, tone: ready >= wanted ? 'good' : 'waiting' };
+    return { text: `${ready} of ${wanted} ready`, tone: wanted === 0 ? 'plain' : ready >= wanted ? 'good' : 'waiting' };
   }
   return { text: spec.holderIdentity ? `Held by ${spec.holderIdentity}` : (status.phase ?? 'Present'), tone: 'plain' };
 }

@@ -104,8 +104,8 @@ function evidenceFolds({ events, pods, logs, missing }: NonNullable<Details['evi
   const warnings = events.filter(({ type }) => type === 'Warning').length;
   const eventRows = events.map(({ at, type, reason, object, message, count }) => [
     html`<span class="nowrap">${at.slice(11, 19)}</span>`,
-    type === 'Warning' ? badge('inconclusive', reason) : reason,
-    object,
+    type === 'Warning' ? html`<span class="badge inconclusive">Warning: ${reason}</span>` : reason,
+    html`<span class="nowrap">${object}</span>`,
     count > 1 ? `${message} (${count} times)` : message,
   ]);
   const tails = logs.map(

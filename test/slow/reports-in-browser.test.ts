@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { judgeCommand } from '../../lib/cli/judge-command.ts';
 import { reportCommand } from '../../lib/cli/report-command.ts';
+import { HEAD, ROW } from '../../lib/report/browser/view.ts';
 import { publishReports } from '../../lib/report/publish.ts';
 import { visible } from '../../lib/report/visible.ts';
 import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts';
@@ -136,26 +137,29 @@ describe('a run of two hours with 1,000 pods', () => {
     path = (await published('long', (store) => storeLongRun(store, 1000))).run;
   });
 
-  /** How many pixels of the first lane have the colour of a bad state, a little above its middle, clear of any text. */
-  const badPixels = (page) =>
-    page.evaluate(() => {
+  /** The longest stretch in the colour of a bad state, this far down the first lane. */
+  const badPixels = (page, down) =>
+    page.evaluate((y) => {
       const canvas = document.querySelector('canvas');
-      const { data } = canvas.getContext('2d').getImageData(230, 66 + 4, canvas.width - 230, 1);
+      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+      copy.drawImage(canvas, 0, 0);
+      const { data } = copy.getImageData(230, y, canvas.width - 230, 1);
       let [longest, run] = [0, 0];
       for (let at = 0; at < data.length; at += 4) {
         run = data[at] > 170 && data[at + 1] < 60 ? run + 1 : 0;
         longest = Math.max(longest, run);
       }
       return longest;
-    });
+    }, HEAD.height + down);
 
   test('15 ms can be seen in the whole, and zoomed to', async () => {
     const page = await open(path);
-    await expect.poll(() => badPixels(page), { timeout: 30_000 }).toBeGreaterThanOrEqual(2);
+    // Across the lane's middle, where the ring around the violation is only two pixels thick.
+    await expect.poll(() => badPixels(page, ROW / 2), { timeout: 30_000 }).toBe(3);
     expect(await page.innerText('.range')).toBe('1050 lanes, 2 h');
     await page.getByRole('button', { name: 'Show on the timeline' }).click();
     expect(await page.innerText('.range')).toBe('1050 lanes, 60 ms of 2 h');
-    expect(await badPixels(page)).toBeGreaterThan(200);
+    expect(await badPixels(page, 4)).toBeGreaterThan(200);
     expect(await page.innerText('.inspector tr.bad')).toMatch(/05:15:00.000\s+Running but not Ready\s+15 ms/);
   });
 

@@ -1,4 +1,4 @@
-import type { Cell, Grid, Row } from '../fleet-format.ts';
+import { type Cell, type Grid, linkTo, type Row } from '../fleet-format.ts';
 import { STATUS_ORDER, STATUSES } from '../statuses.ts';
 import { clamp, el } from './dom.ts';
 
@@ -19,7 +19,7 @@ function cellOf({ nights, runs }: Grid, row: Row, [night, rank, run, count]: Cel
     .join('. ');
   const attributes = { class: `cell ${status}`, tabindex: -1, title: label, 'aria-label': label };
   const mark = href
-    ? el('a', { ...attributes, href: `${href}#${row.anchor}` })
+    ? el('a', { ...attributes, href: linkTo(href, row.anchor) })
     : el('span', { ...attributes, role: 'img' });
   mark.append(STATUSES[status].sign);
   return el('td', { class: row.changes[night] ? 'changed' : undefined }, mark);

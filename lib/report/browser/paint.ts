@@ -1,5 +1,6 @@
 import type { Lane, Picture, Tone } from '../picture-format.ts';
 import { roundUp } from './dom.ts';
+import { box, cross, diamond, hatch, ring, type Scene, write } from './shapes.ts';
 import { HEAD, harmsOf, labelWidth, offset, plotWidth, ROW, readingsOf, statesOf, type View, xOf } from './view.ts';
 
 /** No state is drawn narrower, however short it was. */
@@ -8,99 +9,8 @@ const BAR: Record<Tone, number> = { good: 14, waiting: 6, bad: 18, leaving: 14, 
 const KINDS: Record<string, string> = { PodDisruptionBudget: 'PDB', ReplicationController: 'RC' };
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 43_200].map((s) => s * 1000);
 
-interface Scene {
-  pen: CanvasRenderingContext2D;
-  picture: Picture;
-  view: View;
-  colour(name: string): string;
-  font: string;
-  /** Kept near the canvas, which loses precision far outside itself. */
-  x(time: number): number;
-}
-
-function box({ pen, colour }: Scene, name: string, ...rect: [number, number, number, number]): void {
-  pen.fillStyle = colour(name);
-  pen.fillRect(...rect);
-}
-
-/** Shortens a name in its middle, since names of pods differ at their ends. Returns the width used. */
-function write(
-  { pen, colour, font }: Scene,
-  text: string,
-  x: number,
-  y: number,
-  room: number,
-  look: { ink?: string; bold?: boolean; name?: boolean } = {},
-): number {
-  if (room < 24) return 0;
-  pen.font = `${look.bold ? 600 : 400} 11.5px ${font}`;
-  let shown = text;
-  for (let keep = Math.min(text.length, Math.floor(room / 4)); pen.measureText(shown).width > room; keep--) {
-    if (keep < 5) return 0;
-    const tail = look.name ? Math.ceil(keep / 2) : 0;
-    shown = `${text.slice(0, keep - tail).trimEnd()}…${text.slice(text.length - tail)}`;
-  }
-  pen.fillStyle = colour(look.ink ?? 'text');
-  pen.fillText(shown, x, y + 0.5);
-  return pen.measureText(shown).width;
-}
-
-function hatch({ pen, colour }: Scene, name: string, left: number, top: number, width: number, height: number): void {
-  pen.save();
-  pen.beginPath();
-  pen.rect(left, top, width, height);
-  pen.clip();
-  pen.beginPath();
-  for (let x = left - height - ((left + top) % 6); x < left + width; x += 6) {
-    pen.moveTo(x, top + height);
-    pen.lineTo(x + height, top);
-  }
-  pen.strokeStyle = colour(name);
-  pen.stroke();
-  pen.restore();
-}
-
-function diamond({ pen, colour }: Scene, name: string, x: number, y: number, size: number): void {
-  pen.beginPath();
-  pen.moveTo(x, y - size);
-  pen.lineTo(x + size, y);
-  pen.lineTo(x, y + size);
-  pen.lineTo(x - size, y);
-  pen.closePath();
-  pen.fillStyle = colour(name);
-  pen.strokeStyle = colour('surface');
-  pen.fill();
-  pen.stroke();
-}
-
-function cross(scene: Scene, x: number, y: number): void {
-  const { pen, colour } = scene;
-  pen.beginPath();
-  pen.arc(x, y, 7, 0, 2 * Math.PI);
-  pen.fillStyle = colour('failed');
-  pen.fill();
-  pen.beginPath();
-  for (const side of [-3, 3]) {
-    pen.moveTo(x - 3, y + side);
-    pen.lineTo(x + 3, y - side);
-  }
-  pen.strokeStyle = colour('surface');
-  pen.lineWidth = 1.75;
-  pen.stroke();
-  pen.lineWidth = 1;
-}
-
-/** Open, so that it does not hide what it marks. */
-function ring({ pen, colour }: Scene, x: number, y: number): void {
-  pen.beginPath();
-  pen.arc(x, y, 9.5, 0, 2 * Math.PI);
-  pen.strokeStyle = colour('failed');
-  pen.lineWidth = 2;
-  pen.stroke();
-  pen.lineWidth = 1;
-}
-
-function paintStates(scene: Scene, lane: Lane, middle: number): void {
+/** `marks` are the places of the lane's diamonds and rings, in order, which its words step aside for. */
+function paintStates(scene: Scene, lane: Lane, middle: number, marks: number[]): void {
   const { picture, view, x } = scene;
   const shown = statesOf(picture, lane).filter(({ at, until }) => until >= view.from && at <= view.to);
   const isBrief = ({ at, until }: { at: number; until: number }): boolean => x(until) - x(at) < NARROWEST;
@@ -108,12 +18,16 @@ function paintStates(scene: Scene, lane: Lane, middle: number): void {
   const layer = (state: (typeof shown)[number]): number => Number(isBrief(state)) + 2 * Number(state.tone === 'bad');
   for (const state of shown.toSorted((a, b) => layer(a) - layer(b))) {
     const { tone, text } = state;
-    const [left, height] = [x(state.at), BAR[tone]];
+    const [left, height] = [Math.round(x(state.at)), BAR[tone]];
     const [width, top] = [Math.max(NARROWEST, x(state.until) - left - 1), middle - height / 2];
     if (tone === 'gone') box(scene, 'muted', left - 1, middle - 8, 2, 16);
     box(scene, `bar-${tone}`, left, top, width, height);
     if (tone === 'leaving') hatch(scene, 'hatch', left, top, width, height);
-    const start = Math.max(left, labelWidth(view)) + 7;
+    const isInTheWay = (mark: number, from: number): boolean => mark > from - 14 && mark < from + 44;
+    const start = marks.reduce(
+      (from, mark) => (isInTheWay(mark, from) ? mark + 14 : from),
+      Math.max(left, labelWidth(view)) + 7,
+    );
     const room = Math.min(left + width, view.width) - start - 4;
     if (height >= 14) write(scene, text, start, middle, room, { ink: tone === 'bad' ? 'surface' : 'text' });
   }
@@ -123,10 +37,16 @@ function paintLane(scene: Scene, lane: Lane, index: number, top: number): void {
   const { picture, view, x } = scene;
   const middle = top + ROW / 2;
   if (lane.spans.length === 0) box(scene, 'line', 0, middle, view.width, 1);
-  paintStates(scene, lane, middle);
+  const rings = picture.violations.flatMap(({ at, lanes }) => (at !== undefined && lanes.includes(index) ? x(at) : []));
+  paintStates(
+    scene,
+    lane,
+    middle,
+    [...rings, ...lane.ticks.map(([at]) => x(at))].sort((a, b) => a - b),
+  );
   for (const { from, to, watch } of picture.gaps) {
     if (watch !== undefined && watch === lane.watch)
-      hatch(scene, 'muted', x(from), top, Math.max(NARROWEST, x(to) - x(from)), ROW);
+      hatch(scene, 'gap', x(from), top, Math.max(NARROWEST, x(to) - x(from)), ROW);
   }
   const readings = readingsOf(picture, lane);
   for (const { at, until, tone } of readings.toSorted((a, b) => Number(a.tone === 'bad') - Number(b.tone === 'bad'))) {
@@ -134,9 +54,7 @@ function paintLane(scene: Scene, lane: Lane, index: number, top: number): void {
     box(scene, ink, x(at), top + ROW - 3, x(until) - x(at), 1.5);
     diamond(scene, ink, x(at), middle, tone === 'bad' ? 6 : 4.5);
   }
-  for (const { at, lanes } of picture.violations) {
-    if (at !== undefined && lanes.includes(index)) ring(scene, x(at), middle);
-  }
+  for (const place of rings) ring(scene, place, middle);
 }
 
 function paintLabel(scene: Scene, lane: Lane, index: number, top: number): void {
