@@ -26,11 +26,11 @@ const metadata = {
 };
 
 const tolerationSchema = z.strictObject({
-  key: z.string().optional(),
-  operator: z.enum(['Equal', 'Exists']).optional(),
-  value: asText.optional(),
-  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional(),
-  tolerationSeconds: z.int().optional(),
+  key: z.string().optional().describe("The taint's key."),
+  operator: z.enum(['Equal', 'Exists']).optional().describe('By default, Equal.'),
+  value: asText.optional().describe("The taint's value."),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional().describe('By default, every effect.'),
+  tolerationSeconds: z.int().optional().describe('For NoExecute, how long the pod may stay.'),
 });
 
 /** What a cluster's own rules may demand of our pods and namespaces. */
