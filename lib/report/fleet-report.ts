@@ -61,7 +61,9 @@ function openProblems(problems: Problem[], runs: Grid['runs']): Content {
 function headline({ problems, rows, damaged }: Fleet): { status: Status; title: string } {
   const count = (kind: string): number => problems.filter((problem) => kindOf(problem) === kind).length;
   const others = problems.length - count('known') + damaged.length;
-  if (count('violation') > 0) return { status: 'failed', title: plural(count('violation'), 'open regression') };
+  // One fault often violates several invariants of a scenario.
+  const regressed = new Set(problems.filter((problem) => kindOf(problem) === 'violation').map(anchorOf));
+  if (regressed.size > 0) return { status: 'failed', title: plural(regressed.size, 'open regression') };
   if (others > 0) return { status: 'inconclusive', title: plural(others, 'open problem') };
   if (count('known') > 0) return { status: 'known', title: 'Only known issues are open' };
   const hasRun = rows.some(({ cells }) => cells.some(([, status]) => STATUS_ORDER[status] !== 'skipped'));

@@ -116,6 +116,8 @@ export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
     const { cluster, scenario, entries } = history;
     fleet.rows.push(rowOf(history, nights, runIndex));
     fleet.latest.push(statusOf(last));
+    // The last run need not be the worst of its night, and is wanted all the same.
+    runIndex(last.runId);
     if (last.startedAt > (fleet.lastRunAt ?? '')) fleet.lastRunAt = last.startedAt;
     for (const problem of history.problems) {
       const entry = entries.findLast(({ startedAt }) => startedAt === problem.lastSeen);

@@ -176,6 +176,12 @@ describe('seatrial report', () => {
     ]);
   });
 
+  test('writes the latest run, though its cell is that of a worse one on the same day', async () => {
+    const [early, late] = [await stored([failed(0)], 0), await stored([passed(0.5)], 1)];
+    await storeHistory(store, [...early.results, ...late.results]);
+    expect((await report()).out).toContain(`${late.runId}/report.html`);
+  });
+
   test('narrows to a cluster of any name', async () => {
     const cluster = 'arn:aws:eks:eu-west-1:000000000000:cluster/prod';
     const { results, runId } = await stored([failed(0), passed(0, { cluster })]);

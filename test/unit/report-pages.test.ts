@@ -126,7 +126,7 @@ describe('the fleet report', () => {
     const { page, grid } = await fleetOf([
       [passed(4, { cluster: 'a' })],
       [unjudged(4, 'inconclusive', { cluster: 'b' })],
-      [passed(2, { cluster: 'z' }), failed(3, ['safe'], upgraded), on(4, failed(4, ['safe'], upgraded))],
+      [passed(2, { cluster: 'z' }), failed(3, ['safe'], upgraded), on(4, failed(4, ['safe', 'in-time'], upgraded))],
     ]);
     expect(grid.rows.map(({ cluster }) => cluster)).toEqual(['z', 'b', 'a']);
     expect(grid.rows[0].changes).toEqual({ [grid.nights.indexOf('2026-03-05')]: 'kubelet v1.33.4 -> v1.34.3' });
