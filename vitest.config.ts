@@ -13,14 +13,13 @@ const offline = {
 
 const minutes = (count: number): number => count * 60_000;
 
-const project = (name: string, timeout: number, more: object = {}) => ({
+const project = (name: string, timeout: number) => ({
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],
     env: offline,
     testTimeout: timeout,
     hookTimeout: Math.max(timeout, minutes(10)),
-    ...more,
   },
 });
 
@@ -29,8 +28,8 @@ export default defineConfig({
     projects: [
       project('unit', minutes(1)),
       project('aws', minutes(5)),
-      project('cluster', minutes(5), { fileParallelism: false }),
-      project('slow', minutes(10), { fileParallelism: false }),
+      project('cluster', minutes(5)),
+      project('slow', minutes(10)),
     ],
   },
 });

@@ -25,7 +25,7 @@ const DUTIES: Record<DeployedFunction, Duties> = {
   'remove-node': { reachesClusters: true, provides: 'remove-node' },
   upgrade: { reachesClusters: true, provides: 'upgrade' },
   conclude: { announces: true },
-  sweep: { reachesClusters: true, announces: true, deletes: ['open-runs/', 'sweep/'] },
+  sweep: { reachesClusters: true, announces: true, provides: 'sweep', deletes: ['open-runs/', 'sweep/'] },
 };
 
 export const ACCESS_ROLE = 'AccessRole';

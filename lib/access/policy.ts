@@ -195,7 +195,7 @@ function drainRules({ allow, nodes }: Access): Rule[] {
       requires: anyOf(
         allOf(isSelected, `!${cordoned('oldObject')}`, cordoned('object'), isOurs('object')),
         // Whatever its labels are by now: a cordon of ours must never be left for good.
-        allOf(isOurs('oldObject'), `!${cordoned('object')}`, `${by('object')} == ""`),
+        allOf(isOurs('oldObject'), anyOf(`!${cordoned('object')}`, cordoned('oldObject')), `${by('object')} == ""`),
       ),
       message: `Seatrial may cordon only nodes that match ${nodes}, and lift only its own cordons`,
     },

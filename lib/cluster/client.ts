@@ -96,13 +96,15 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   }
 
   async function* pages<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}): AsyncGenerator<Page<T>> {
-    type List = { items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
+    type List = { kind?: string; items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
     const request = await listRequest(resource, scope);
     let next: string | undefined;
     do {
       const query = { ...request.query, limit: PAGE_SIZE, continue: next };
-      const { items, metadata } = await requests.json<List>({ ...request, query });
-      if (items === undefined || !metadata?.resourceVersion) {
+      const { kind, items, metadata } = await requests.json<List>({ ...request, query });
+      // Kubernetes 1.30 leaves `items` out of an empty list of admission policies or of their bindings.
+      const mayOmitItems = kind === `${resource.kind}List` && kind.startsWith('ValidatingAdmissionPolicy');
+      if ((items === undefined && !mayOmitItems) || !metadata?.resourceVersion) {
         throw new Trouble(`the answer to GET ${request.path} is not a list`);
       }
       yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
@@ -157,7 +159,13 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     create,
     async patch(resource, object, body) {
       const path = await pathOf(resource, object);
-      return requests.json({ method: 'PATCH', path, body, contentType: 'application/merge-patch+json' });
+      return requests.json({
+        method: 'PATCH',
+        path,
+        query: { fieldManager: 'seatrial' },
+        body,
+        contentType: 'application/merge-patch+json',
+      });
     },
     async delete(resource, target, options = {}) {
       const body = { ...options, propagationPolicy: 'Background', preconditions: { uid: target.uid } };

@@ -35,7 +35,10 @@ export async function evict(cluster: Cluster, pod: Target, gracePeriodSeconds?: 
       },
     });
   try {
-    let answer = await send(isV1 ? 'policy/v1' : 'policy/v1beta1');
+    const apiVersion = isV1 ? 'policy/v1' : 'policy/v1beta1';
+    let answer = await send(apiVersion);
+    // A token that had just expired evicted nothing, and the transport now fetches another.
+    if (answer.code === 401) answer = await send(apiVersion);
     // 1.21 serves policy/v1 budgets but not yet policy/v1 Evictions.
     if (isV1 && answer.code === 400 && /Eviction/.test(explanationOf(answer))) answer = await send('policy/v1beta1');
     const message = isSuccess(answer) ? '' : explanationOf(answer);

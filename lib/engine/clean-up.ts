@@ -1,27 +1,50 @@
 import { messageOf } from '../base/errors.ts';
+import { Unreachable } from '../cluster/answers.ts';
 import { readCheckpoint } from './checkpoint.ts';
 import { releaseLock } from './leases.ts';
+import { STEP_RETRIES } from './run-step.ts';
+import type { Scenario } from './scenario.ts';
 import { namespaceOf, type Trial } from './trial.ts';
 import { liftCordons, removeNamespace, type Undo } from './undo.ts';
 
 export const CLEAN_UP = 'Clean up';
 
+export interface Undoing {
+  cordons: boolean;
+  lock: boolean;
+  /** Keeps the namespace, which bars further disruptions and lets a sweep find the run and try again. */
+  isUnhealed: boolean;
+  /** Whether an unreachable cluster is thrown, for the workflow to try again, and not reported. */
+  mayRetry?: boolean;
+}
+
+const mayRemoveNode = ({ needs }: Scenario): boolean => needs?.allow?.includes('remove-node') ?? false;
+
+/** Whether the cluster may still lack a machine, given what the scenario's own undo left. */
+export const isUnhealed = (scenario: Scenario, leftovers: string[]): boolean =>
+  mayRemoveNode(scenario) && leftovers.length > 0;
+
 /** Undoes what a run did to a cluster, and returns what it could not. One failure does not stop the rest. */
-export async function undoAll(undo: Undo, { cordons, lock }: { cordons: boolean; lock: boolean }): Promise<string[]> {
+export async function undoAll(undo: Undo, { cordons, lock, isUnhealed, mayRetry }: Undoing): Promise<string[]> {
   const { cluster, namespace } = undo;
   const leftovers: string[] = [];
   const attempt = (what: string, undoing: Promise<void>): Promise<unknown> =>
     undoing.catch((error: unknown) => {
+      if (mayRetry && error instanceof Unreachable) throw error;
       const why = messageOf(error);
       leftovers.push(why.startsWith(what) ? why : `${what} may remain: ${why}`);
     });
   if (cordons) await attempt('a cordon', liftCordons(undo));
-  await attempt(`namespace ${namespace}`, removeNamespace(undo));
+  if (isUnhealed) {
+    leftovers.push(
+      `namespace ${namespace} is kept, and bars disruptions, until a sweep sees the cluster whole or is forced`,
+    );
+  } else await attempt(`namespace ${namespace}`, removeNamespace(undo));
   if (lock) await attempt('the disruption lock', releaseLock(cluster, namespace));
   return leftovers;
 }
 
-export async function cleanUp(trial: Trial, timeoutMs: number): Promise<string[]> {
+export async function cleanUp(trial: Trial, timeoutMs: number, retries: number): Promise<string[]> {
   const { id, store, clock, scenario } = trial;
   // With no checkpoint to say how far the trial got, everything is tried.
   const checkpoint = await readCheckpoint(store, id).catch(() => undefined);
@@ -29,8 +52,12 @@ export async function cleanUp(trial: Trial, timeoutMs: number): Promise<string[]
   trial.progress({ id, type: 'step', step: CLEAN_UP });
 
   const undo: Undo = { cluster: await trial.connect(), clock, namespace: namespaceOf(id), timeoutMs };
-  const cordons =
-    scenario.needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
-  const leftovers = await undoAll(undo, { cordons, lock: !checkpoint || checkpoint.lock !== undefined });
-  return [...(checkpoint?.leftovers ?? []), ...leftovers];
+  const unrestored = checkpoint?.leftovers ?? [];
+  const leftovers = await undoAll(undo, {
+    cordons: mayRemoveNode(scenario) || (scenario.needs?.allow?.includes('drain') ?? false),
+    lock: !checkpoint || checkpoint.lock !== undefined,
+    isUnhealed: isUnhealed(scenario, unrestored),
+    mayRetry: retries < STEP_RETRIES,
+  });
+  return [...unrestored, ...leftovers];
 }

@@ -1,6 +1,8 @@
+import { Trouble } from '../base/errors.ts';
 import { takeFingerprint } from '../cluster/fingerprint.ts';
 import { readCheckpoint } from './checkpoint.ts';
 import { invoke } from './invoke.ts';
+import { STEP_RETRIES } from './run-step.ts';
 import { kindOf } from './scenario.ts';
 import { takeSnapshot } from './snapshots.ts';
 import type { Trial } from './trial.ts';
@@ -18,6 +20,7 @@ export async function closeTimeline(trial: Trial, retries: number): Promise<void
     async work(_, invocation) {
       const problem = await invocation.recorder.close();
       invocation.recorder.stop();
+      if (problem && retries < STEP_RETRIES) throw new Trouble(problem);
       if (problem) checkpoint.stop ??= { verdict: 'inconclusive', reason: problem };
       else {
         const mayHaveChanged = kindOf(trial.scenario) !== 'harmless';

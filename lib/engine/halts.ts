@@ -1,9 +1,12 @@
 import * as z from 'zod';
 import { Trouble } from '../base/errors.ts';
+import type { Cluster } from '../cluster/client.ts';
+import { NAMESPACES } from '../objects/kinds.ts';
+import { isTerminating } from '../objects/pod-state.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { checkAllPaused } from './pause.ts';
-import { type Trial, type TrialId, trialKey } from './trial.ts';
+import { namespaceOf, type Trial, type TrialId, trialKey } from './trial.ts';
 
 /** The trial must not go on, though nothing is wrong with it. */
 export class Halted extends Trouble {
@@ -20,6 +23,16 @@ const haltKey = (id: TrialId): string => `${trialKey(id)}/halt.json`;
 /** Stopping an execution does not stop its invocation in flight. This does. */
 export function haltTrial(store: Store, id: TrialId, reason: string): Promise<void> {
   return writeDocument(store, haltKey(id), { reason });
+}
+
+export async function hasLostNamespace(cluster: Cluster, id: TrialId): Promise<boolean> {
+  const namespace = await cluster.get(NAMESPACES, { name: namespaceOf(id) });
+  return !namespace || isTerminating(namespace);
+}
+
+/** A sweep that does not share the run's store can tell it to stop in no other way. */
+export async function checkNotSwept(cluster: Cluster, id: TrialId): Promise<void> {
+  if (await hasLostNamespace(cluster, id)) throw new Halted("the run's namespace was deleted, by a sweep or by hand");
 }
 
 /** Throws Halted or Paused when someone wants the trial to stop. Asks no cluster. */

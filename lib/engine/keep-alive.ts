@@ -1,4 +1,5 @@
-import { checkHalts, HALT_CHECK_MS, Halted } from './halts.ts';
+import { BEGIN } from './begin.ts';
+import { checkHalts, checkNotSwept, HALT_CHECK_MS, Halted } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { claimLock, RENEW_EVERY_MS, renewHeartbeat } from './leases.ts';
 import { lockLost } from './lock.ts';
@@ -15,8 +16,12 @@ const onlyIfHalted = (stop: Stop) => (error: unknown) => {
 
 async function renew({ trial, checkpoint, cluster }: Invocation, done: AbortSignal): Promise<void> {
   const namespace = namespaceOf(trial.id);
-  // A heartbeat that cannot be renewed must not cost the lock.
-  if (checkpoint.touched) await renewHeartbeat(cluster, namespace).catch(() => undefined);
+  // In the first step there may be no heartbeat yet.
+  const isRenewed = await renewHeartbeat(cluster, namespace).then(
+    () => true,
+    () => false,
+  );
+  if (!isRenewed && checkpoint.steps[BEGIN]?.finished) await checkNotSwept(cluster, trial.id);
   const holder = checkpoint.lock === 'held' && !done.aborted ? await claimLock(cluster, namespace) : namespace;
   if (holder !== namespace) throw lockLost(holder);
   await checkClusterPaused(cluster);

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../base/duration.ts';
-import { checkHalts, Halted } from './halts.ts';
+import { checkHalts, checkNotSwept, Halted } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { claimLock } from './leases.ts';
 import { checkClusterPaused } from './pause.ts';
@@ -36,6 +36,7 @@ export async function holdLock(run: Run, { checkpoint, save }: Invocation): Prom
 /** All that must be true before a disruption. The guards are asked only before the first: a disruption may unsettle them. */
 export async function clearForDisruption(run: Run, invocation: Invocation): Promise<void> {
   const { trial, checkpoint } = invocation;
+  await checkNotSwept(run.cluster, run.id);
   await holdLock(run, invocation);
   if (!checkpoint.disrupting) {
     await trial.guards.beforeDisruption(run);

@@ -6,6 +6,7 @@ import { prune } from '../objects/prune.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type Snapshot, snapshotSchema } from '../timeline/snapshot.ts';
+import { hasLostNamespace } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { type TrialId, trialKey } from './trial.ts';
 
@@ -40,6 +41,7 @@ export async function takeSnapshot(invocation: Invocation, side: Side, fingerpri
   const snapshot: Snapshot = {
     takenAt: clock.now(),
     fingerprint,
+    namespaceLost: await hasLostNamespace(invocation.cluster, id).catch(() => undefined),
     objects: invocation.recorder.everything(),
     nodes: await readNodes(invocation, Object.keys(before?.nodes ?? {})),
   };

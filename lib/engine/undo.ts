@@ -3,10 +3,11 @@ import { formatDuration } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import { some } from '../base/wording.ts';
+import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { uncordon } from '../cluster/cordons.ts';
 import { NAMESPACES, type Namespace, NODES, PODS, type Pod } from '../objects/kinds.ts';
-import { CORDONED_BY, MANAGED_BY, REMOVAL_ORDER } from '../objects/ownership.ts';
+import { CORDONED_BY, DISRUPTIVE_LABEL, MANAGED_BY, REMOVAL_ORDER } from '../objects/ownership.ts';
 import { isTerminating, podState } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import { watchOf } from '../timeline/entries.ts';
@@ -56,14 +57,19 @@ export async function removeNamespace({ cluster, clock, namespace: name, timeout
     if (!condition()) await recorder.sync();
     return condition();
   };
-  const pods = (): Pod[] => recorder.objects(ITS_PODS);
+  let seesPods = true;
+  const pods = (): Pod[] => (seesPods ? recorder.objects(ITS_PODS) : []);
   const remove = (doomed: Pod[]): Promise<unknown> =>
     together(doomed.filter((pod) => !isTerminating(pod)).map((pod) => cluster.delete(PODS, targetOf(pod))));
 
   try {
     await together([
       recorder.watch(NAMESPACE, { fieldSelector: `metadata.name=${name}` }),
-      recorder.watch(ITS_PODS, { namespace: name }),
+      recorder.watch(ITS_PODS, { namespace: name }).catch((error: unknown) => {
+        // Only a disruptive run has pods that must go in order.
+        if (!wasRefused(error, 403) || namespace.metadata.labels?.[DISRUPTIVE_LABEL]) throw error;
+        seesPods = false;
+      }),
     ]);
     const orders = [...new Set(pods().map(orderOf))].filter(Number.isFinite).sort((a, b) => a - b);
     for (const order of orders) {

@@ -3,6 +3,7 @@ import { describePod } from '../objects/target.ts';
 import { type EvictionRecord, OUR_BUDGETS } from './eviction-record.ts';
 import { type Evictions, judgeEvictions, noClearAnswer } from './evictions.ts';
 import { held, type Invariant, type Judgement, type Recording, unknown, violated } from './invariant.ts';
+import { podCause } from './outside-causes.ts';
 import { lostReadiness } from './pods.ts';
 
 const namesOf = (records: EvictionRecord[]): string =>
@@ -12,7 +13,11 @@ const namesOf = (records: EvictionRecord[]): string =>
   );
 
 /** A pod that left or fell ill for another reason changes how much room the budget has. */
-function interference({ timeline }: Recording, records: EvictionRecord[], since: number): Judgement | undefined {
+function interference(recording: Recording, records: EvictionRecord[], since: number): Judgement | undefined {
+  const { timeline } = recording;
+  // Evicting a pod that was preempted an instant before is accepted too, and takes nothing from the budget.
+  const cause = records.map(({ pod }) => podCause(recording, pod)).find(Boolean);
+  if (cause) return unknown(cause);
   const taken = records.find(({ departed, evicted }) => departed && !evicted);
   if (taken) return noClearAnswer(taken);
   const ill = records.find(({ pod }) => lostReadiness(timeline, pod, since));

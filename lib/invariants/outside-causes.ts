@@ -20,11 +20,12 @@ function fateOf(before: Node | null | undefined, after: Node | null): string | u
 
 function nodeCause({ before, after }: Recording, name: string): string | undefined {
   const node = after?.nodes[name];
-  const fate = node === undefined ? undefined : fateOf(before?.nodes[name], node);
+  if (node === undefined) return before?.nodes[name] ? `node ${name} could not be read, and may be gone` : undefined;
+  const fate = fateOf(before?.nodes[name], node);
   return fate && `node ${name} ${fate} during the run`;
 }
 
-function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): string | undefined {
+export function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): string | undefined {
   const reason = timeline
     .life(watch, pod.uid)
     .map(({ object }) => podCondition(object, 'DisruptionTarget'))
@@ -64,6 +65,7 @@ function sidecarCause(
 /** Something that was not ours and that explains a finding, which then says nothing about the guarantee. */
 export function outsideCause(recording: Recording, finding: Finding): string | undefined {
   const { pod, watch, node = pod?.node } = finding;
+  if (recording.after?.namespaceLost) return "the run's namespace was deleted from outside";
   const onNode = node && nodeCause(recording, node);
   return onNode || (pod && (podCause(recording, pod, watch) ?? sidecarCause(recording, pod, finding)));
 }

@@ -3,10 +3,10 @@ import { some } from '../base/wording.ts';
 import type { Target } from '../objects/target.ts';
 import { type Mark, markOf, probeOf } from '../timeline/entries.ts';
 import { judgeDeadline, whenRead } from './deadline.ts';
-import { held, type Invariant, NOT_REACHED } from './invariant.ts';
+import { held, type Invariant, NOT_REACHED, unknown } from './invariant.ts';
 
-/** The chosen machine. Judges need only its node. */
-export const MACHINE = markOf<{ node: Target }>('machine');
+/** The chosen machine. Judges need only this much of it. */
+export const MACHINE = markOf<{ node: Target; provider: string }>('machine');
 /** From asking for the removal to the provider's answer. */
 export const REMOVAL = markOf('remove-machine');
 /** Its value says whether anything is meant to replace the machine. */
@@ -49,10 +49,22 @@ export function machineReplaced(within: number): Invariant {
 }
 
 export function workloadsRecover(within: number): Invariant {
+  const judge = recovers('workloads', NODES_AWAITED, within, 'displaced workloads and system pods were ready');
   return {
     id: 'workloads-recover',
     guarantee: 'displaced workloads and system pods are ready again after a node is removed',
     kind: 'deadline',
-    judge: recovers('workloads', NODES_AWAITED, within, 'displaced workloads and system pods were ready'),
+    judge(recording) {
+      const { timeline } = recording;
+      const judgement = judge(recording);
+      // Karpenter makes room by itself. A hook with no way back only took some away.
+      const tookRoom =
+        timeline.marked(MACHINE)?.value.provider === 'hook' && !timeline.marked(RESTORING)?.value.isReplaced;
+      if (judgement.verdict !== 'violated' || !tookRoom) return judgement;
+      return unknown(
+        `nothing replaced the removed machine, and ${judgement.findings[0]?.message}`,
+        'Give a restore-node hook.',
+      );
+    },
   };
 }

@@ -16,13 +16,19 @@ export function isControlPlane(node: Node): boolean {
   );
 }
 
+function ephemeralKind(node: Node): string | undefined {
+  if (label(node, 'eks.amazonaws.com/compute-type') === 'fargate') return 'a Fargate node';
+  return label(node, 'type') === 'virtual-kubelet' ? 'a virtual-kubelet node' : undefined;
+}
+
+/** It stands for no machine of the cluster's own. */
+export const isEphemeral = (node: Node): boolean => ephemeralKind(node) !== undefined;
+
 /** What a node is when it is not a Linux machine with a real kubelet. */
 export function exoticKind(node: Node): string | undefined {
   const os = label(node, 'kubernetes.io/os');
   if (os !== 'linux') return os === 'windows' ? 'a Windows node' : 'not labelled as a Linux node';
-  if (label(node, 'eks.amazonaws.com/compute-type') === 'fargate') return 'a Fargate node';
-  if (label(node, 'type') === 'virtual-kubelet') return 'a virtual-kubelet node';
-  return undefined;
+  return ephemeralKind(node);
 }
 
 export type Toleration = NonNullable<PodSpec['tolerations']>[number];

@@ -1,11 +1,13 @@
 import { plural } from '../base/wording.ts';
 import type { Node } from './kinds.ts';
-import { isNodeReady, poolOf } from './node-state.ts';
+import { isEphemeral, isNodeReady, poolOf } from './node-state.ts';
 
 export interface NodeBuild {
   name: string;
   uid: string;
   pool: string;
+  /** A node of another OS or architecture has another image without being an upgrade. */
+  platform: string;
   kubelet: string;
   /** With its kernel: some images keep one name from release to release. */
   image: string;
@@ -20,13 +22,15 @@ export interface Versions {
 
 export function versionsOf(server: string, nodes: readonly Node[]): Versions {
   // A Node that something else registered says nothing of itself until its kubelet has reported.
-  const reported = nodes.filter(({ status }) => status?.nodeInfo?.kubeletVersion);
+  // Fargate and virtual nodes come and go with their pods, on whatever version is current.
+  const reported = nodes.filter((node) => node.status?.nodeInfo?.kubeletVersion && !isEphemeral(node));
   return {
     server,
     nodes: reported.map((node) => ({
       name: node.metadata.name,
       uid: node.metadata.uid,
       pool: poolOf(node),
+      platform: `${node.status?.nodeInfo?.operatingSystem}/${node.status?.nodeInfo?.architecture}`,
       kubelet: node.status?.nodeInfo?.kubeletVersion ?? '',
       image: `${node.status?.nodeInfo?.osImage} (${node.status?.nodeInfo?.kernelVersion})`,
       inService: isNodeReady(node) && !node.spec?.unschedulable,
@@ -51,7 +55,9 @@ function nodeChanges(before: Versions, now: Versions, part: Part): string[] {
     // A new pool beside the old ones is growth. It is a replacement once an old pool is empty.
     const heirs = joined.filter(({ pool }) => (livePools.has(old.pool) ? pool === old.pool : !oldPools.has(pool)));
     const diedOut = !stillThere.has(`${old.pool} ${old[part]}`);
-    return heirs.find((heir) => diedOut || !inOldPool.has(`${heir.pool} ${heir[part]}`));
+    return heirs.find(
+      (heir) => heir.platform === old.platform && (diedOut || !inOldPool.has(`${heir.pool} ${heir[part]}`)),
+    );
   }
 
   const counts = new Map<string, number>();

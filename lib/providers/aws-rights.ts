@@ -6,7 +6,7 @@ import type { HookName } from './provider.ts';
 export const OPT_IN_TAG = { key: 'seatrial.dev/allow-node-removal', value: 'true' } as const;
 
 /** The functions in which providers work. */
-export type ProviderFunction = 'step' | 'remove-node' | 'upgrade';
+export type ProviderFunction = 'step' | 'remove-node' | 'upgrade' | 'sweep';
 
 /** One IAM statement that allows. */
 export interface Right {
@@ -15,10 +15,15 @@ export interface Right {
   condition?: Record<string, Record<string, string>>;
 }
 
+/** These two take no resource. */
+const DESCRIBE_GROUPS: Right = {
+  actions: ['autoscaling:DescribeAutoScalingInstances', 'autoscaling:DescribeAutoScalingGroups'],
+  resources: ['*'],
+};
+
 /** What the Auto Scaling provider calls, in the `remove-node` function or as `nodeRemoval.roleArn`. */
 export const AUTO_SCALING_RIGHTS: Right[] = [
-  // These two take no resource.
-  { actions: ['autoscaling:DescribeAutoScalingInstances', 'autoscaling:DescribeAutoScalingGroups'], resources: ['*'] },
+  DESCRIBE_GROUPS,
   {
     actions: ['autoscaling:TerminateInstanceInAutoScalingGroup'],
     resources: ['*'],
@@ -69,11 +74,15 @@ export function providerRights(cluster: ProvidedCluster): Record<ProviderFunctio
     step: [],
     'remove-node': [...removalRights(cluster)],
     upgrade: [],
+    // A sweep sees a dead run's machine back, and must not be able to end one.
+    sweep: removalRights(cluster).filter((right) => right === DESCRIBE_GROUPS),
   };
   for (const [name, { allowance, runsIn }] of Object.entries(HOOK_USE)) {
     const hook = hooks[name as HookName];
     if (typeof hook === 'object' && allow.includes(allowance)) {
-      rights[runsIn].push({ actions: [HOOK_ACTION], resources: [hook.function] });
+      const right = { actions: [HOOK_ACTION], resources: [hook.function] };
+      rights[runsIn].push(right);
+      if (name === 'restore-node') rights.sweep.push(right);
     }
   }
   return rights;

@@ -1,8 +1,8 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { type FileHandle, mkdtemp, open, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { type FileHandle, mkdtemp, open, rm, writeFile } from 'node:fs/promises';
+import { homedir, tmpdir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
@@ -19,6 +19,19 @@ async function namelessFile(): Promise<FileHandle> {
   } finally {
     await rm(dir, { recursive: true, force: true });
   }
+}
+
+type Reach = { path?: string | undefined; context?: string | undefined };
+
+/** Points a hook's kubectl at the run's cluster. Of several kubeconfigs, the first to name a current context decides. */
+async function aimKubectl({ path, context }: Reach): Promise<{ env: NodeJS.ProcessEnv; remove(): Promise<void> }> {
+  const base = path ? resolve(path) : process.env.KUBECONFIG;
+  if (!context) return { env: { KUBECONFIG: base }, remove: async () => undefined };
+  const dir = await mkdtemp(join(tmpdir(), 'seatrial-hook-'));
+  const first = join(dir, 'kubeconfig');
+  await writeFile(first, JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': context }));
+  const KUBECONFIG = [first, base || join(homedir(), '.kube', 'config')].join(delimiter);
+  return { env: { KUBECONFIG }, remove: () => rm(dir, { recursive: true, force: true }) };
 }
 
 /** Passes on each line that the file gains, until the command has ended. */
@@ -54,17 +67,20 @@ async function outcomeOf(name: HookName, child: ChildProcess): Promise<Outcome> 
 }
 
 /** The user's shell command. Its output is shown as progress and never stored, since it may hold secrets. */
-export function commandHook(name: HookName, command: string): Hook {
+export function commandHook(name: HookName, command: string, reach: Reach = {}): Hook {
   return {
     mayOnlyStart: false,
     async run({ runId, cluster, node, say }) {
       const output = await namelessFile();
+      const kubectl = await aimKubectl(reach);
       try {
         const child = spawn(command, {
           shell: true,
+          // In a process group of its own, which the terminal's Ctrl-C does not reach.
+          detached: true,
           stdio: ['ignore', output.fd, output.fd],
           // Names come from the cluster, so they are never part of the command's text.
-          env: { ...process.env, SEATRIAL_RUN: runId, SEATRIAL_CLUSTER: cluster, SEATRIAL_NODE: node },
+          env: { ...process.env, ...kubectl.env, SEATRIAL_RUN: runId, SEATRIAL_CLUSTER: cluster, SEATRIAL_NODE: node },
         });
         // Stopping half-way can be worse than finishing, so a run that gives up neither kills it nor waits for it.
         child.unref();
@@ -79,7 +95,7 @@ export function commandHook(name: HookName, command: string): Hook {
         );
         return await outcome;
       } finally {
-        await output.close();
+        await Promise.all([output.close(), kubectl.remove()]);
       }
     },
   };

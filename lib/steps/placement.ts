@@ -6,6 +6,7 @@ import type { Permission } from '../engine/scenario.ts';
 import { NODES, PODS } from '../objects/kinds.ts';
 import { exoticKind } from '../objects/node-state.ts';
 import { markOf } from '../timeline/entries.ts';
+import { awaitTurn } from './turns.ts';
 import { POD_SIZE } from './workload.ts';
 
 export const PLACEMENT_PERMISSIONS: Permission[] = [
@@ -13,7 +14,7 @@ export const PLACEMENT_PERMISSIONS: Permission[] = [
   { resource: PODS, verbs: ['list'] },
 ];
 
-const CHOSEN_NODES = markOf<string[]>('chosen-nodes');
+export const CHOSEN_NODES = markOf<string[]>('chosen-nodes');
 
 export interface Wanted {
   /** A node with less room is left out. */
@@ -25,14 +26,27 @@ export interface Wanted {
   labelSelector?: string | undefined;
 }
 
-async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: Wanted): Promise<string[]> {
+/** More than all the harmless scenarios together put on one node by default. */
+const CROWD = 40;
+
+interface Found {
+  chosen: string[];
+  leftOut: string[];
+  room: number;
+  /** Whether scenarios side by side, each counting the same room, could overfill a node. */
+  isTight: boolean;
+}
+
+async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: Wanted): Promise<Found> {
   const chosen: string[] = [];
   const leftOut: string[] = [];
   let room = 0;
   let hasOrdinaryNode = false;
+  let isTight = false;
   for await (const candidate of surveyNodes(run.cluster, POD_SIZE, labelSelector, run.pods?.tolerations)) {
     const { name } = candidate.node.metadata;
     hasOrdinaryNode ||= !exoticKind(candidate.node);
+    isTight ||= 'room' in candidate && candidate.room < CROWD;
     if ('unfit' in candidate) leftOut.push(`${name} (${candidate.unfit})`);
     else if (candidate.room < podsEach) leftOut.push(`${name} (no room for ${plural(podsEach, 'pod')})`);
     else {
@@ -41,9 +55,17 @@ async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: W
     }
     if (chosen.length >= nodes && room >= podsInAll) break;
   }
-  const named = `left out: ${some(leftOut, 20)}`;
   if (!hasOrdinaryNode)
     throw new Unfit(`there is no Linux node${labelSelector ? ` that matches ${labelSelector}` : ''}`);
+  return { chosen, leftOut, room, isTight };
+}
+
+async function choose(run: Run, wanted: Wanted): Promise<string[]> {
+  const first = await search(run, wanted);
+  if (first.isTight) await awaitTurn(run);
+  const { chosen, leftOut, room } = first.isTight ? await search(run, wanted) : first;
+  const { podsInAll } = wanted;
+  const named = `left out: ${some(leftOut, 20)}`;
   if (room < podsInAll) {
     throw new Trouble(`no room for ${plural(podsInAll, 'pod')} of ours${leftOut.length > 0 ? `; ${named}` : ''}`, {
       remedy: `Keep a Ready, untainted Linux node with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
@@ -55,7 +77,7 @@ async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: W
 
 /** Chooses, once, Ready Linux nodes on which our pods fit as they are, so that the scheduler preempts nobody. */
 export async function chooseNodes(run: Run, wanted: Wanted): Promise<string[]> {
-  return (await run.remember(CHOSEN_NODES, () => search(run, wanted))).value;
+  return (await run.remember(CHOSEN_NODES, () => choose(run, wanted))).value;
 }
 
 /** For pods that may run anywhere. The spare nodes let scenarios side by side spread out. */

@@ -10,7 +10,7 @@ import { ROLE_LABEL } from '../objects/ownership.ts';
 import { isHealthy, podState, waitingReason } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Mark, Watch } from '../timeline/entries.ts';
-import { nodesFor } from './placement.ts';
+import { CHOSEN_NODES, nodesFor } from './placement.ts';
 import { podManifest, type Workload } from './workload.ts';
 
 export const startup = duration('5m', 'How long our pods may take to start. Longer is inconclusive.');
@@ -47,7 +47,10 @@ export interface Awaited extends Patience {
 
 /** Waits for our own pods to start. That they do not is our trouble, not a violation, and is explained. */
 export async function awaitPods(run: Run, awaited: Awaited): Promise<Target[]> {
-  const { pods, count, within, since, state = { name: 'Ready', holds: isHealthy } } = awaited;
+  const { pods, count, within, state = { name: 'Ready', holds: isHealthy } } = awaited;
+  // Time spent waiting for room is not the pods'.
+  const placed = run.marked(CHOSEN_NODES);
+  const since = awaited.since ?? (placed && placed.at > run.stepStarted.at ? placed : run.stepStarted);
   const started = (): Pod[] => pods().filter(state.holds);
   const allStarted = (): boolean => started().length >= count;
   const early = { within: Math.min(within, PULL_PATIENCE_MS), since };
@@ -60,7 +63,7 @@ export async function awaitPods(run: Run, awaited: Awaited): Promise<Target[]> {
       .map(targetOf)
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
 
-  const waited = formatDuration(run.clock.now() - (since ?? run.stepStarted).at);
+  const waited = formatDuration(run.clock.now() - since.at);
   const tally = `${started().length} of ${plural(count, 'pod')} were ${state.name} after ${waited}`;
   const stuck = pods().find(cannotPull) ?? pods().find((pod) => !state.holds(pod));
   const why = stuck ? `${describePod(targetOf(stuck))} is ${podState(stuck)}` : await creationFailure(run);

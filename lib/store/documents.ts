@@ -8,6 +8,11 @@ export class DamagedDocument extends Trouble {
   override readonly name = 'DamagedDocument';
 }
 
+/** For `catch`: takes a damaged document for an absent one. */
+export function unlessDamaged(error: unknown): undefined {
+  if (!(error instanceof DamagedDocument)) throw error;
+}
+
 const header = z.object({ formatVersion: z.int().positive() });
 
 const serialize = (document: object): string => `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...document })}\n`;

@@ -14,7 +14,7 @@ import { runKey } from '../engine/trial.ts';
 import { recordAnyhow } from '../history/record-result.ts';
 import { isSettled } from '../history/reruns.ts';
 import { publishReports } from '../report/publish.ts';
-import { DamagedDocument, FORMAT_VERSION, readDocument, writeDocument } from '../store/documents.ts';
+import { FORMAT_VERSION, readDocument, unlessDamaged, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type Gathering, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
 import { runResultKey, type Standing, standingOfRun } from './results.ts';
@@ -35,10 +35,6 @@ export interface Conclusion extends Standing {
 /** Written after all but the reports, so it also says that nothing that matters remains to be done for the run. */
 const alertsKey = (runId: string): string => `${runKey(runId)}/alerts.json`;
 const alertsSchema = z.object({ alerts: z.array(alertSchema) });
-
-const unlessDamaged = (error: unknown): undefined => {
-  if (!(error instanceof DamagedDocument)) throw error;
-};
 
 /** The run's news, sent or not. Undefined until the run has been concluded. */
 export async function alertsOfRun(store: Store, runId: string): Promise<Alert[] | undefined> {

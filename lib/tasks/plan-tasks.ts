@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { digest } from '../base/digest.ts';
+import { MINUTE } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import { createCheckpoint } from '../engine/checkpoint.ts';
@@ -17,16 +18,30 @@ function executionName(runId: string, cluster: string): string {
   return `${runId}-${cluster.replace(/[^\w-]/g, '_').slice(-40)}-${digest([cluster], 6)}`;
 }
 
+/** The schedule tries a delivery again for half as long. */
+const REDELIVERY_MS = 60 * MINUTE;
+
 export const planFleet = task(
   z.object({ input: z.unknown(), execution: executionSchema }),
   async ({ input, execution }, dependencies) => {
     const { store, config } = dependencies;
     const request = parseInput(requestSchema, input, 'the input');
+    const lateByMs = Date.parse(execution.startTime) - Date.parse(request.scheduledTime ?? execution.startTime);
+    // It would claim that night's run, whose real delivery would then count as a duplicate.
+    if (lateByMs < -5 * MINUTE)
+      throw new UsageError(`the input: scheduledTime ${request.scheduledTime} is in the future`);
     const plan = await claimPlan(store, execution, select(dependencies, request), request.scheduledTime);
     const { runId } = plan;
+    const duplicate = plan.executionId !== execution.id;
+    // The console offers an old execution's input for a new one, which must not end green with nothing run.
+    if (duplicate && (lateByMs > REDELIVERY_MS || request.cluster || request.scenarios || request.params)) {
+      throw new UsageError(
+        `the input: the run of ${request.scheduledTime} has been made. To start another, leave out scheduledTime`,
+      );
+    }
     return {
       runId,
-      duplicate: plan.executionId !== execution.id,
+      duplicate,
       concurrency: config.concurrency,
       clusters: plan.clusters.map(({ name }) => ({ cluster: name, name: executionName(runId, name) })),
     };

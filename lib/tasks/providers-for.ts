@@ -32,7 +32,7 @@ export function providersFor(
     const given = hooks[name];
     if (typeof given !== 'string') return given && functionHook(name, given.function, clock);
     if (origin === 'aws') throw new UsageError(shellHookRefusal(name));
-    return commandHook(name, given);
+    return commandHook(name, given, cluster.kubeconfig?.secret ? {} : cluster.kubeconfig);
   }
 
   function credentialsIn(itsRegion: string): Credentials | undefined {

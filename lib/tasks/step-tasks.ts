@@ -36,9 +36,9 @@ const evidenceTask = task(trialEvent, async ({ trial }, dependencies) => {
   return {};
 });
 
-const cleanUpTask = task(trialEvent, async ({ trial }, dependencies) => {
+const cleanUpTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
   const timeoutMs = parseDuration(dependencies.config.cleanupTimeout) ?? 0;
-  return { leftovers: await cleanUp(trialOf(trial, dependencies), timeoutMs) };
+  return { leftovers: await cleanUp(trialOf(trial, dependencies), timeoutMs, retries) };
 });
 
 /** The tasks that reach into clusters and need no AWS rights over their machines. */

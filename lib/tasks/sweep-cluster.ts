@@ -2,12 +2,12 @@ import { parseDuration, SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { type Checkpoint, findCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
-import { undoAll } from '../engine/clean-up.ts';
+import { isUnhealed, undoAll } from '../engine/clean-up.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';
 import { bareResult } from '../engine/judge.ts';
 import { runStep, STEP_RETRIES } from '../engine/run-step.ts';
 import { findTraces, type Trace } from '../engine/survey.ts';
-import type { Trial } from '../engine/trial.ts';
+import type { Trial, TrialId } from '../engine/trial.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { writeDocument } from '../store/documents.ts';
@@ -31,8 +31,8 @@ export interface Swept {
   state: 'alive' | 'dead' | 'restoring' | 'removed' | 'stuck';
   /** What could not be undone. */
   leftovers: string[];
-  /** Whether a run's result tells of those leftovers. */
-  isInResult: boolean;
+  /** The trial in our store whose result names those leftovers. */
+  trial?: TrialId | undefined;
 }
 
 export interface ClusterSweep {
@@ -93,7 +93,8 @@ async function sweepTrace(
   dependencies: Dependencies,
   config: ClusterConfig,
   trace: Trace,
-): Promise<Pick<Swept, 'state' | 'leftovers' | 'isInResult'>> {
+  { force }: SweepOptions,
+): Promise<Pick<Swept, 'state' | 'leftovers' | 'trial'>> {
   const { store, clock } = dependencies;
   const { namespace, cordons } = trace;
   const known = await recognise(dependencies, config, trace);
@@ -106,19 +107,21 @@ async function sweepTrace(
         `the disruption may not be undone: ${messageOf(error)}`,
       ])
     : [];
-  if (!unrestored) return { state: 'restoring', leftovers: [], isInResult: false };
+  if (!unrestored) return { state: 'restoring', leftovers: [] };
   const undo = {
     cluster: await dependencies.connect(config),
     clock,
     namespace,
     timeoutMs: parseDuration(dependencies.config.cleanupTimeout) ?? 0,
   };
-  const leftovers = [
-    ...unrestored,
-    ...(await undoAll(undo, { cordons: cordons.length > 0 || trace.alive, lock: true })),
-  ];
+  const undoing = {
+    cordons: cordons.length > 0 || trace.alive,
+    lock: true,
+    isUnhealed: !force && known !== undefined && isUnhealed(known.trial.scenario, unrestored),
+  };
+  const leftovers = [...unrestored, ...(await undoAll(undo, undoing))];
   if (known) await settle(dependencies, known, leftovers);
-  return { state: leftovers.length === 0 ? 'removed' : 'stuck', leftovers, isInResult: known !== undefined };
+  return { state: leftovers.length === 0 ? 'removed' : 'stuck', leftovers, trial: known?.trial.id };
 }
 
 /** Removes what dead runs left in one cluster. Never throws: one cluster's trouble must not stop the others' sweeps. */
@@ -135,11 +138,10 @@ export async function sweepCluster(
       scenario: trial?.scenario,
       cordons: cordons.map(({ name }) => name),
       leftovers: [],
-      isInResult: false,
     };
     if (alive && !force && execution === undefined) return { ...found, state: 'alive' };
     if (dryRun) return { ...found, state: 'dead' };
-    return sweepTrace(dependencies, config, trace).then(
+    return sweepTrace(dependencies, config, trace, options).then(
       (outcome) => ({ ...found, ...outcome }),
       (error: unknown) => ({
         ...found,

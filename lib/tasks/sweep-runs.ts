@@ -3,7 +3,7 @@ import { MINUTE } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { namespaceOf, type TrialId } from '../engine/trial.ts';
-import { DamagedDocument } from '../store/documents.ts';
+import { DamagedDocument, unlessDamaged } from '../store/documents.ts';
 import { alertsOfRun, concludeRun } from './conclude-run.ts';
 import { STORE_CONCURRENCY } from './gather-results.ts';
 import { closeRun, openRuns, type RunPlan, readPlan } from './run-plan.ts';
@@ -17,7 +17,9 @@ async function lastSignOf({ store }: Dependencies, { runId, startedAt, clusters 
   const trials = clusters.flatMap(({ name: cluster, scenarios }) =>
     scenarios.flatMap((scenario) => [1, 2].map((attempt) => ({ runId, cluster, scenario, attempt }))),
   );
-  const checkpoints = await pLimit(STORE_CONCURRENCY).map(trials, (id) => findCheckpoint(store, id));
+  const checkpoints = await pLimit(STORE_CONCURRENCY).map(trials, (id) =>
+    findCheckpoint(store, id).catch(unlessDamaged),
+  );
   return checkpoints.reduce((latest, checkpoint) => Math.max(latest, checkpoint?.savedAt ?? 0), Date.parse(startedAt));
 }
 

@@ -5,11 +5,13 @@ import type { Outcome } from '../alerts/compose.ts';
 import { haltTrial } from '../engine/halts.ts';
 import { bareResult } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
-import { trialIdSchema } from '../engine/trial.ts';
-import { recordResult } from '../history/record-result.ts';
-import { writeDocument } from '../store/documents.ts';
+import { type TrialId, trialIdSchema } from '../engine/trial.ts';
+import { historySchema } from '../history/history-format.ts';
+import { historyKey, recordResult } from '../history/record-result.ts';
+import { readDocument, writeDocument } from '../store/documents.ts';
 import { keySegment } from '../store/keys.ts';
-import { deployedChannels } from './conclude-run.ts';
+import type { Store } from '../store/store.ts';
+import { alertsOfRun, deployedChannels } from './conclude-run.ts';
 import { redeliverAlerts } from './conclude-tasks.ts';
 import { runIdOf } from './run-plan.ts';
 import { type ClusterSweep, type SweepOptions, sweepCluster } from './sweep-cluster.ts';
@@ -39,13 +41,26 @@ export async function sweep(
 
 const stuckKey = (cluster: string): string => `${SWEEP}/${keySegment(cluster)}.json`;
 
-/** Alerts once when leftovers that no result of ours tells of cannot be removed, and once when they have been. */
+/** Whether the trial's own alert about its leftovers is still to come, or is open. A later clean run closes it. */
+async function isTold(store: Store, trial: TrialId | undefined): Promise<boolean> {
+  if (!trial) return false;
+  if (!(await alertsOfRun(store, trial.runId))) return true;
+  const history = await readDocument(store, historyKey(trial.cluster, trial.scenario), historySchema).catch(
+    () => undefined,
+  );
+  return history?.problems.some(({ kind }) => kind === 'leftovers') ?? false;
+}
+
+/** Alerts once when leftovers that no open alert tells of cannot be removed, and once when they have been. */
 async function reportStrays({ store, config, clock }: Dependencies, sweeps: ClusterSweep[]): Promise<void> {
   const now = clock.now();
   const runId = runIdOf({ id: `${SWEEP} ${now}`, machine: SWEEP, startTime: new Date(now).toISOString() });
   const wasStuck = new Set(await store.list(`${SWEEP}/`));
   for (const { cluster, runs, error } of sweeps) {
-    const leftovers = runs.flatMap((run) => (run.isInResult ? [] : run.leftovers));
+    const untold = runs.map(async ({ trial, leftovers }) =>
+      leftovers.length > 0 && !(await isTold(store, trial)) ? leftovers : [],
+    );
+    const leftovers = (await Promise.all(untold)).flat();
     const key = stuckKey(cluster);
     if (error || (leftovers.length === 0 && !wasStuck.has(key))) continue;
     if (leftovers.length > 0) await writeDocument(store, key, { leftovers });

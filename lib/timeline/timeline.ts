@@ -9,7 +9,7 @@ export interface World {
 /** What is known about when a condition came true. */
 export interface Sighting {
   reached?: Moment | undefined;
-  /** The latest time at which it is known not to have been true yet. */
+  /** The latest time at which a list or a probe showed it not to be true yet. A late event may only have been held up. */
   missedAt?: number | undefined;
 }
 
@@ -70,10 +70,16 @@ export function timelineOf(entries: readonly Entry[]): Timeline {
   const syncedAt = ({ id }: Watch): number | undefined =>
     all('synced').findLast(({ watches }) => watches.includes(id))?.at;
 
+  const positions = new Map(entries.map((entry, index) => [entry, index]));
+  const syncedBefore = (entry: Entry, { id }: Watch): number | undefined =>
+    all('synced').findLast(
+      (sync) => sync.watches.includes(id) && (positions.get(sync) ?? 0) < (positions.get(entry) ?? 0),
+    )?.at;
+
   function whenGone(watch: Watch, uid: string): Sighting {
     const last = life(watch, uid).at(-1);
     if (!last) return {};
-    if (last.change === 'deleted') return { reached: last, missedAt: last.notBefore };
+    if (last.change === 'deleted') return { reached: last, missedAt: syncedBefore(last, watch) };
     return { missedAt: syncedAt(watch) };
   }
 
@@ -92,7 +98,7 @@ export function timelineOf(entries: readonly Entry[]): Timeline {
       }
       if (entry.type === 'change' && ids.includes(entry.watch)) {
         world.apply(entry);
-        if (begun && holdsNow()) return { reached: entry, missedAt: Math.max(missedAt ?? 0, entry.notBefore) };
+        if (begun && holdsNow()) return { reached: entry, missedAt };
       }
       if (entry.type === 'synced') {
         for (const id of entry.watches) listed.add(id);

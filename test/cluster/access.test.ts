@@ -17,6 +17,7 @@ import { GUEST_LABEL } from '../../lib/steps/k3k-guest.ts';
 import { podManifest } from '../../lib/steps/workload.ts';
 import { scratchFolder } from '../support/cli.ts';
 import { applyRbac, connectTo, kubeconfigWith, output } from '../support/confined.ts';
+import { faultProxy } from '../support/fault-proxy.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { scenarioOf } from '../support/scenario-of.ts';
 
@@ -454,6 +455,15 @@ describe.skipIf(obstacle)(obstacle || 'the identity from seatrial rbac', () => {
       const cordoned = (await admin.list(NODES)).items.filter(({ spec }) => spec.unschedulable);
       expect(cordoned.map(({ metadata }) => metadata.name)).toEqual(['by-others']);
       expect(await asAdmin()).toEqual({ status: 0, text: 'Nothing of Seatrial is left in lab.\n' });
+    });
+
+    test('takes an empty list of policies as Kubernetes 1.30 writes it, with no items', async () => {
+      const proxy = await faultProxy(lab().kubeconfig, async ({ path, forward }) => {
+        if (!path.includes('/validatingadmissionpolic')) return undefined;
+        const { code, body } = await forward();
+        return { code, body: { ...body, items: undefined } };
+      });
+      expect(await uninstall('--kubeconfig', proxy.kubeconfig)).toMatchObject({ status: 0 });
     });
   });
 });

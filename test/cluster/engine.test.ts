@@ -110,6 +110,24 @@ describe.concurrent('whatever goes wrong', () => {
     expect(result).toMatchObject({ cleanup: 'incomplete', leftovers: ['the machine did not come back. Start it.'] });
   });
 
+  test('a clean-up that meets an outage is tried again', async ({ onTestFinished }) => {
+    let isDown = false;
+    const around = (event, invoke) => {
+      isDown = event.task === 'clean-up' && event.retries === 0;
+      return invoke();
+    };
+    const { kubeconfig } = await faultProxy(lab().kubeconfig, () => (isDown ? 'cut' : undefined), onTestFinished);
+    const { result } = await runTrial(scenarioOf([]), { on: { image: lab().image, kubeconfig }, around });
+    expect(result).toMatchObject({ verdict: 'passed', cleanup: 'complete' });
+  });
+
+  test('an identity that may not list pods leaves no namespace', async ({ onTestFinished }) => {
+    const denied = ({ path }) => (path.endsWith('/pods') ? status(403, 'Forbidden', 'cannot list pods') : undefined);
+    const { kubeconfig } = await faultProxy(lab().kubeconfig, denied, onTestFinished);
+    const { result } = await runTrial(scenarioOf([]), { on: { image: lab().image, kubeconfig } });
+    expect(result).toMatchObject({ verdict: 'inconclusive', cleanup: 'complete' });
+  });
+
   test('a 404 that does not name the namespace is not taken for its being gone', async ({ onTestFinished }) => {
     const strayNotFound = ({ method, path }) =>
       method === 'GET' && /^\/api\/v1\/namespaces\/seatrial-\w+$/.test(path)

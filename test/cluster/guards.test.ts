@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
 import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../../lib/engine/pause.ts';
 import { disrupt } from '../../lib/engine/scenario.ts';
+import { namespaceOf } from '../../lib/engine/trial.ts';
 import { violated } from '../../lib/invariants/invariant.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { faultProxy } from '../support/fault-proxy.ts';
@@ -196,6 +197,16 @@ describe('no disruption starts', () => {
       verdict: 'skipped',
       reason: expect.stringContaining('stays of probe failed on a, b'),
     });
+  });
+
+  test('after a sweep has taken the run for dead', async () => {
+    const around = async (event, invoke) => {
+      if (event.step === 'Disrupt')
+        await kubectl(lab(), 'delete', 'namespace', namespaceOf(event.trial), '--wait=false');
+      return invoke();
+    };
+    const { result, disrupted } = await attempt({ around });
+    expect([result.reason, disrupted]).toEqual(["the run's namespace was deleted, by a sweep or by hand", false]);
   });
 
   test('on a cluster other than the pinned one', async () => {

@@ -1,13 +1,15 @@
 import { describe, expect, test } from 'vitest';
 import { PODS } from '../../lib/objects/kinds.ts';
+import { parseQuantity } from '../../lib/objects/quantity.ts';
 import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts';
 import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
 import { podManifest } from '../../lib/steps/workload.ts';
+import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { faultProxy } from '../support/fault-proxy.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { scenarioOf } from '../support/scenario-of.ts';
-import { runTrial } from '../support/trials.ts';
+import { dependenciesFor, runTrial } from '../support/trials.ts';
 
 // What clusters that people depend on do to our runs. The proxy plays the admission webhooks and policy engines.
 const lab = useLab({ nodes: 3 });
@@ -207,6 +209,22 @@ describe("a cluster's nodes", () => {
     const tolerant = await through(healthy, kubeletPodCleanup, context, { ...two, cluster });
     expect([tolerant.verdict, nodesUsed(tolerant)]).toEqual(['passed', ['node-3']]);
     expect(tolerant.notes).toContain(`Nodes left out: ${leftOut}, windows (a Windows node)`);
+    expect(await kubectl(lab(), 'delete', 'pod', 'filler')).toContain('deleted');
+  });
+
+  test('scenarios that do not fit side by side take turns', async () => {
+    const cpu = await kubectl(lab(), 'get', 'node', 'node-1', '-o', 'jsonpath={.status.allocatable.cpu}');
+    const resources = { requests: { cpu: `${Math.round(parseQuantity(cpu) * 1000) - 15}m` } };
+    const containers = [{ name: 'main', image: lab().image, command: ['sleep', '3600'], resources }];
+    const spec = { nodeName: 'node-1', priorityClassName: 'spare', terminationGracePeriodSeconds: 0, containers };
+    await apply(lab(), { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'filler' }, spec });
+
+    const { dependencies, events, close } = dependenciesFor([concurrentEvictions, terminalPodEviction], { on: lab() });
+    const { result } = await runLocally(dependencies, { params: { 'concurrent-evictions': { pods: 2 } } }).finally(
+      close,
+    );
+    expect(result.results.map(({ verdict }) => verdict)).toEqual(['passed', 'passed']);
+    expect(events).toContainEqual(expect.objectContaining({ message: expect.stringContaining('room is short') }));
     expect(await kubectl(lab(), 'delete', 'pod', 'filler')).toContain('deleted');
   });
 

@@ -126,12 +126,16 @@ test('the event of a stopped execution ends its invocation in flight, cleans up,
   ]);
 });
 
-test('a cordon whose run has no namespace any more is lifted', async () => {
-  await kubectl(lab(), 'cordon', 'node-1');
-  await kubectl(lab(), 'annotate', 'node', 'node-1', 'seatrial.dev/cordoned-by=seatrial-gone');
-  await sweep(setUp(scenarioOf([])), {});
-  expect(await cordoned()).toBe('');
-  expect(await kubectl(lab(), 'get', 'node', 'node-1', '-o', 'yaml')).not.toContain('seatrial-gone');
+test('a cordon whose run has no namespace any more is lifted, unless someone has set it anew', async () => {
+  const dependencies = setUp(scenarioOf([]));
+  const api = await dependencies.connect(dependencies.config.clusters[0]);
+  for (const node of (await api.list(NODES)).items) await cordon(api, targetOf(node), 'seatrial-gone');
+  await kubectl(lab(), 'uncordon', 'node-2');
+  await kubectl(lab(), 'cordon', 'node-2');
+  onTestFinished(() => kubectl(lab(), 'uncordon', 'node-2'));
+  await sweep(dependencies, {});
+  expect(await cordoned()).toBe('node-2');
+  expect(await kubectl(lab(), 'get', 'nodes', '-o', 'yaml')).not.toContain('seatrial-gone');
 });
 
 test('what a scheduled sweep cannot remove is named and told once, tried again, and then told to be gone', async () => {

@@ -34,7 +34,7 @@ beforeAll(async () => {
 afterAll(() => k3k?.stop());
 afterEach(() => {
   if (!k3k) return;
-  Object.assign(k3k.switches, { bug: undefined, finalizerStuck: false });
+  Object.assign(k3k.switches, { bug: undefined, finalizerStuck: false, newAgentsIdle: false });
   expect(k3k.errors.splice(0)).toEqual([]);
 });
 
@@ -338,5 +338,22 @@ describe("in a user's cluster", () => {
     expect(k3k.relay.connections()).toBe(forwarded);
     expect(await k3k.virtual.get(NAMESPACES, { name: namespace })).toBeUndefined();
     expect(await belongings()).toEqual(before);
+  });
+
+  test('new agents that are Ready but do nothing are caught, and our host pods are removed without them', async () => {
+    const before = await belongings();
+    k3k.switches.newAgentsIdle = true;
+    const { result, namespace } = await trial(k3kRestartAcrossNodes, {
+      cluster: 'team/team',
+      sync: '1s',
+      cleanup: '1s',
+    });
+
+    expect(result).toMatchObject({ verdict: 'failed', cleanup: 'incomplete' });
+    expect(verdicts(result)).toEqual({ ...RESTART_HELD, 'new-pods-run': 'violated' });
+    expect(result.leftovers).toEqual([
+      expect.stringContaining(`namespace ${namespace} may remain in the k3k cluster team/team`),
+    ]);
+    await vi.waitFor(async () => expect((await belongings()).hostPods).toEqual(before.hostPods), PATIENT);
   });
 });

@@ -120,7 +120,7 @@ describe('on 1.34.3', () => {
       await lab().stopNode('node-2');
       await kubectl(lab(), 'patch', 'node', 'node-2', '-p', '{"metadata":{"finalizers":null}}');
     }
-    const [{ result }] = await Promise.all([
+    const [{ result, namespace }] = await Promise.all([
       runTrial(nodeLeaseDeletion, { on: lab(), cluster, params: { hold: '1s', recovery: '1s' } }),
       playKarpenter(),
     ]);
@@ -128,7 +128,15 @@ describe('on 1.34.3', () => {
     await lab().startNode('node-2');
     expect(result.reason).toMatch(/^workloads-recover: ReplicaSet default\/homeless-\S+ had 0 of 1 pods ready/);
     expect(verdicts(result)).toMatchObject({ 'node-goes': 'held', 'lease-stays-gone': 'held' });
-    expect(result).toMatchObject({ cleanup: 'incomplete', leftovers: [expect.stringContaining('homeless')] });
+    const leftovers = [expect.stringContaining('homeless'), expect.stringContaining('bars disruptions')];
+    expect(result).toMatchObject({ cleanup: 'incomplete', leftovers });
+
+    const next = await trial(lab(), labCloud(lab()), { cluster: { ...cluster, healthTimeout: '0s' } });
+    expect(next.result).toMatchObject({
+      verdict: 'skipped',
+      reason: expect.stringContaining('has not been cleaned up'),
+    });
+    await kubectl(lab(), 'delete', 'namespace', namespace);
   });
 
   test('with the garbage collector off it fails', async () => {

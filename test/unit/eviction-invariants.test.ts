@@ -98,10 +98,17 @@ describe('concurrent-evictions', () => {
   test.for([
     [[2000, 61_000], 'held'],
     [[2000, 61_001], 'unknown'],
-    [[61_099, 70_000], 'unknown'],
-    [[61_100, 70_000], 'violated'],
-  ])('a deletion replayed within %j is %s', ([bounds, verdict]) => {
+    [[75_000, 75_000], 'unknown'],
+  ])('a deletion that arrives within %j, with no list to show the pod still there, is %s', ([bounds, verdict]) => {
     expect(judged(answer('b', 'accepted'), leaves('b', bounds)).of('evicted-pods-gone').verdict).toBe(verdict);
+  });
+
+  test.for([
+    [61_099, 'unknown'],
+    [61_100, 'violated'],
+  ])('a late deletion, after a list at %i that showed the pod, is %s', ([at, verdict]) => {
+    const late = [modified(1060, pod('b', { terminating: true })), synced(at), deleted(70_000, pod('b'))];
+    expect(judged(answer('b', 'accepted'), late).of('evicted-pods-gone').verdict).toBe(verdict);
   });
 
   test('with no pods, or no evictions, nothing holds', () => {
@@ -136,6 +143,11 @@ describe('eviction-budget', () => {
 
   test('a fourth pod that goes with no answer to show for it still counts', () => {
     expect(judged(3, answer('d', 'unanswered'), leaves('d')).of('budget-exact').verdict).toBe('violated');
+  });
+
+  test('a fourth pod that was preempted an instant before its eviction does not', () => {
+    const preempted = modified(1020, pod('d', { terminating: true, disruptedBy: 'PreemptionByScheduler' }));
+    expect(judged(4, preempted).verdict).toBe('inconclusive');
   });
 
   test('too few is not a violation when a lost request may have used the budget', () => {

@@ -78,7 +78,7 @@ describe('label-reaches-host', () => {
 
   test('is violated when the label never comes, or comes late', () => {
     expect(of({ label: [] })).toMatchObject(is('violated', `host pod ns/h on node-1 did not have the label`));
-    expect(of({ label: [modified(700, hostPod(), HOST_PODS)] })?.verdict).toBe('violated');
+    expect(of({ label: [synced(690, ALL), modified(700, hostPod(), HOST_PODS)] })?.verdict).toBe('violated');
   });
 
   test('is unknown when the host did not answer, or the deadline falls in a gap', () => {
@@ -130,7 +130,9 @@ describe('agents-return', () => {
     expect(outcome.of('agents-return')).toMatchObject(is('violated', 'on node-2 was not Ready'));
     expect(outcome.reason).toContain('CrashLoopBackOff');
     expect(outcome.of('host-pods-survive')?.verdict).toBe('unknown');
-    expect(run({ secondComes: [added(3500, second(), K3K_PODS)] }).of('agents-return')?.verdict).toBe('violated');
+    expect(
+      run({ secondComes: [synced(3490, ALL), added(3500, second(), K3K_PODS)] }).of('agents-return')?.verdict,
+    ).toBe('violated');
   });
 
   test.for([
@@ -251,7 +253,7 @@ describe('new-pods-run', () => {
   });
 
   test('is unknown when the host was only slow to start the pod', () => {
-    const newHost = [added(2600, pending('nh'), HOST_PODS), modified(3500, pod('nh'), HOST_PODS)];
+    const newHost = [added(2600, pending('nh'), HOST_PODS), synced(3490, ALL), modified(3500, pod('nh'), HOST_PODS)];
     for (const newVirtual of [stuck, [...stuck, modified(3510, pod('nv'), VIRTUAL_PODS)]]) {
       expect(of({ newHost, newVirtual })).toMatchObject(is('unknown', 'could not be tested'));
     }

@@ -97,14 +97,22 @@ describe('a violation', () => {
     ['the host is cleaned late', { cleaned: [host(1100, MOUNTED), host(1150, CLEAN)] }, ON_HOST],
     ['the mount goes and comes back', { cleaned: [host(1010, CLEAN), host(1100, MOUNTED)] }, ON_HOST],
     ['the client stays Terminating', { clientGone: [] }, ['client-leaves-api']],
-    ['the unrelated pod starts late', { started: [modified(170, pod('unrelated'))] }, ['unrelated-pod-starts']],
+    [
+      'the unrelated pod starts late',
+      { started: [synced(160), modified(170, pod('unrelated'))] },
+      ['unrelated-pod-starts'],
+    ],
     ['the unrelated pod stays', { unrelatedGone: [] }, ['unrelated-pod-stops']],
   ])('is found when %s', ([, changes, ids]) => {
     expect(notHeld(judged(changes))).toEqual(all('violated', ...ids));
   });
 
   test('is found when the unrelated pod starts only once the server is back', () => {
-    const outcome = judged({ started: [modified(1050, pod('unrelated'))], unrelatedDeleted: [], unrelatedGone: [] });
+    const outcome = judged({
+      started: [synced(160), modified(1050, pod('unrelated'))],
+      unrelatedDeleted: [],
+      unrelatedGone: [],
+    });
     expect(notHeld(outcome)).toEqual({ 'unrelated-pod-starts': 'violated', 'unrelated-pod-stops': 'unknown' });
   });
 
@@ -160,7 +168,7 @@ describe('no verdict is given', () => {
     ['the unrelated pod cannot start at all', neverStarts, UNRELATED, 'neither did it once the server was back'],
     [
       'the node was slow before',
-      { setUp: slowBefore, started: [modified(170, pod('unrelated'))] },
+      { setUp: slowBefore, started: [synced(160), modified(170, pod('unrelated'))] },
       [UNRELATED[0]],
       'before the outage',
     ],

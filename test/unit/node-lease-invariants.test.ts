@@ -62,7 +62,11 @@ test.for([
   ['leases-renewed', 'node a is Ready but had no Lease', { renewA: [deleted(s(2), lease('a', 0), NODE_LEASES)] }],
   ['node-goes', 'node b was still there 11.3 min after its machine stopped', staysUntil(700)],
   ['lease-goes', 'the Lease of b was still there', { leaseGoes: [] }],
-  ['lease-goes', 'still there 65 s after', { leaseGoes: [deleted(s(95), lease('b', 10), NODE_LEASES)] }],
+  [
+    'lease-goes',
+    'still there 65 s after',
+    { leaseGoes: [synced(s(95), BOTH), deleted(s(96), lease('b', 10), NODE_LEASES)] },
+  ],
   ['lease-stays-gone', 'came back 8 s after it went, with no owner', { more: [comesBack(39, null)] }],
   ['lease-stays-gone', 'owned by the deleted Node', { more: [comesBack(39, 'uid-b'), successor(40)] }],
   ['lease-stays-gone', 'with no owner', { more: [comesBack(39, null), successor(90)] }],

@@ -93,7 +93,7 @@ describe('kubelet-pod-cleanup', () => {
 
   test.for([
     ['is healthy', node(), 'failed', 'pods-leave-api: pod ns/a on node-1 was still there'],
-    ['could not be read', undefined, 'failed', 'was still there'],
+    ['could not be read', undefined, 'inconclusive', 'could not be read, and may be gone'],
     ['is gone', null, 'inconclusive', 'node node-1 was removed during the run, which explains that pod ns/a'],
     ['was replaced', node({ uid: 'other' }), 'inconclusive', 'was replaced'],
     ['is not Ready', node({ ready: 'Unknown' }), 'inconclusive', 'stopped being Ready'],

@@ -120,6 +120,12 @@ describe('configuration', () => {
     expect(actions({ allow: ['remove-node'] })).toContain(
       'remove-node autoscaling:TerminateInstanceInAutoScalingGroup',
     );
+    const forSweep = (keys) => actions({ allow: ['remove-node'], ...keys }).filter((line) => line.startsWith('sweep'));
+    expect(forSweep({})).toEqual(['sweep autoscaling:DescribeAutoScalingGroups']);
+    expect(forSweep({ hooks: { 'remove-node': FUNCTION } })).toEqual([]);
+    expect(forSweep({ hooks: { 'remove-node': FUNCTION, 'restore-node': FUNCTION } })).toEqual([
+      'sweep lambda:InvokeFunction',
+    ]);
     const nodeRemoval = { roleArn: 'arn:aws:iam::111122223333:role/remove' };
     expect(actions({ allow: ['remove-node'], nodeRemoval })).toEqual(['remove-node sts:AssumeRole']);
   });
@@ -132,6 +138,17 @@ describe('a shell hook', () => {
     const outcome = await hook.run({ runId: 'r', cluster: 'prod', node: name, say: (line) => lines.push(line) });
     return { outcome, lines };
   }
+
+  test("its kubectl is aimed at the run's kubeconfig and context, and Ctrl-C cannot reach it", async () => {
+    const lines = [];
+    const command =
+      'echo "$KUBECONFIG" | cut -d: -f2; cat "$(echo "$KUBECONFIG" | cut -d: -f1)"; echo; ps -o pgid= -p $$; echo $$';
+    const keys = { hooks: { upgrade: command }, kubeconfig: { path: '/k', context: 'staging' } };
+    await providers(keys)
+      .hook('upgrade')
+      .run({ runId: 'r', cluster: 'prod', say: (line) => lines.push(line.split(': ').at(-1).trim()) });
+    expect([lines[0], JSON.parse(lines[1])['current-context'], lines[2]]).toEqual(['/k', 'staging', lines[3]]);
+  });
 
   test("a node's name stays text, and all output is passed on as progress", async () => {
     const dir = await scratch();

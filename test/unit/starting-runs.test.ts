@@ -27,11 +27,20 @@ describe('the schedule', () => {
     const tasks = [];
     const around = (event, invoke) => tasks.push(event.task) && invoke();
     const deliver = (input) => runLocally(dependencies, input, { around }).then(ran, ({ message }) => message);
-    const outcomes = [...(await Promise.all([deliver(SUNDAY), deliver(SUNDAY)])), await deliver(SUNDAY)];
+    const tonight = { scheduledTime: new Date().toISOString() };
+    const outcomes = [...(await Promise.all([deliver(tonight), deliver(tonight)])), await deliver(tonight)];
     // To this caller, an execution that succeeds at once is a run with no result.
     expect(outcomes.sort()).toEqual([ALL, 'the run left no result', 'the run left no result']);
     expect(tasks.filter((task) => task === 'plan-trial')).toHaveLength(ALL.length);
     expect(await deliver(MONDAY)).toEqual(ALL);
+  });
+
+  it("refuses a past night's input given again, and a night that is still to come", async () => {
+    const dependencies = fleet();
+    await runLocally(dependencies, SUNDAY);
+    await expect(runLocally(dependencies, SUNDAY)).rejects.toThrow('To start another, leave out scheduledTime');
+    const tomorrow = { scheduledTime: new Date(Date.now() + 86_400_000).toISOString() };
+    await expect(runLocally(dependencies, tomorrow)).rejects.toThrow('is in the future');
   });
 });
 

@@ -18,7 +18,7 @@ export interface Installation {
   /** The second API server's port on loopback, and the kubeconfig that each Cluster's Secret gets. */
   virtualPort: number;
   kubeconfig: string;
-  switches: { bug?: Bug | undefined; finalizerStuck?: boolean };
+  switches: { bug?: Bug | undefined; finalizerStuck?: boolean; newAgentsIdle?: boolean };
   /** Every Cluster as it was first seen. */
   seen: K3kCluster[];
 }
@@ -78,6 +78,7 @@ export function controller({ host, virtual, image, relay, virtualPort, kubeconfi
   /** An agent acts only while its pod runs. */
   async function runAgents(scene: Scene) {
     for (const { metadata, spec } of scene.hostPods.filter((pod) => ownerKind(pod) === 'DaemonSet' && isHealthy(pod))) {
+      if (switches.newAgentsIdle && !agents.has(metadata.uid)) continue;
       const node = spec?.nodeName ?? '';
       // A node's first agent has looked before there is a pod to lose.
       const danglingAt = nodes.has(node) ? Date.now() + DANGLING_AFTER_MS : Number.POSITIVE_INFINITY;
