@@ -7,6 +7,7 @@ const offline = {
   AWS_SECRET_ACCESS_KEY: 'seatrial-test',
   AWS_REGION: 'eu-west-1',
   AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
   SLS_TELEMETRY_DISABLED: '1',
   MINIO_UPDATE: 'off',
 };
