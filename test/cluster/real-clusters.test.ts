@@ -126,7 +126,7 @@ describe.concurrent("a cluster's own rules", () => {
     const injects = (exchange) => {
       if (!creates(exchange, 'pods')) return undefined;
       const { containers } = exchange.body.spec;
-      const command = ['sh', '-c', "trap 'sleep 5; exit' TERM; sleep 3600 & wait"];
+      const command = ['sh', '-c', "trap 'sleep 15; exit' TERM; sleep 3600 & wait"];
       containers.push({ ...containers[0], name: 'mesh', command });
       return exchange.forward({ body: exchange.body });
     };
