@@ -59,7 +59,7 @@ async function oneRun(lab, seed, faulty) {
 }
 
 /** Runs all the harmless scenarios through the fleet's workflow, `runs` times, and returns each run's result. */
-export function soak(lab, { runs, faulty, atOnce = 3, onResult = (_result, _seed) => {} }) {
+export function soak(lab, { runs, faulty, atOnce = 8, onResult = (_result, _seed) => {} }) {
   const seeds = Array.from({ length: runs }, (_, index) => `${faulty ? 'faulty' : 'healthy'} ${index + 1}`);
   return pLimit(atOnce).map(seeds, async (seed) => {
     const result = await oneRun(lab, seed, faulty);
