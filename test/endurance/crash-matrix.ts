@@ -1,6 +1,7 @@
 // npm run crash-matrix [-- SCENARIO...]: kills the handler before and after every write to the cluster or a provider.
 import pLimit from 'p-limit';
 import { startLab } from '../../lib/lab/lab.ts';
+import { apply, kubectl } from '../support/lab.ts';
 import {
   CASES,
   type Case,
@@ -17,7 +18,15 @@ const AT_ONCE = { sharing: 6, labs: Number(process.env.LABS ?? 3) };
 
 const names = process.argv.slice(2);
 const cases = CASES.filter(({ scenario }) => names.length === 0 || names.includes(scenario.name));
-const newLab = () => startLab({ lifetime: 'attached', nodes: 2 });
+
+/** The lock is made on first need. Made here, it does not shift the count of writes on each lab's first run. */
+async function newLab() {
+  const lab = await startLab({ lifetime: 'attached', nodes: 2 });
+  const metadata = { namespace: 'seatrial-system', name: 'seatrial-disruption' };
+  await kubectl(lab, 'create', 'namespace', metadata.namespace);
+  await apply(lab, { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata });
+  return lab;
+}
 
 async function onFreeLab(labs, work) {
   const lab = labs.pop() ?? (await newLab());
