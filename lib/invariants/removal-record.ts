@@ -2,6 +2,7 @@ import { formatDuration } from '../base/duration.ts';
 import { some } from '../base/wording.ts';
 import type { Target } from '../objects/target.ts';
 import { type Mark, markOf, probeOf } from '../timeline/entries.ts';
+import type { Timeline } from '../timeline/timeline.ts';
 import { judgeDeadline, whenRead } from './deadline.ts';
 import { held, type Invariant, NOT_REACHED, unknown } from './invariant.ts';
 
@@ -11,18 +12,30 @@ export const MACHINE = markOf<{ node: Target; provider: string }>('machine');
 export const REMOVAL = markOf('remove-machine');
 /** Its value says whether anything is meant to replace the machine. */
 export const RESTORING = markOf<{ isReplaced: boolean }>('restoring');
+/** The invocation that was to run the restore hook died, and a hook is never run twice. */
+export const RESTORE_UNANSWERED = markOf('restore-unanswered');
 export const NODES_AWAITED = markOf('nodes-awaited');
 
 export type Recovering = 'nodes' | 'workloads';
 /** For each of those, what is still lacking. */
 export const LACKING = probeOf<string[]>('lacking');
 
+/** Why a lack is our doing and not the cluster's, if it is. */
+function ourFault(timeline: Timeline): { why: string; remedy: string } | undefined {
+  if (timeline.marked(RESTORE_UNANSWERED)) {
+    return { why: 'the restore-node hook may never have run', remedy: 'Bring the machine back by hand.' };
+  }
+  // Karpenter makes room by itself. A hook with no way back only took some away.
+  const tookRoom = timeline.marked(MACHINE)?.value.provider === 'hook' && !timeline.marked(RESTORING)?.value.isReplaced;
+  return tookRoom ? { why: 'nothing replaced the removed machine', remedy: 'Give a restore-node hook.' } : undefined;
+}
+
 function recovers(subject: Recovering, start: Mark, within: number, happened: string): Invariant['judge'] {
   return ({ timeline }) => {
     const since = timeline.marked(start);
     if (!since) return NOT_REACHED;
     const readings = timeline.readings(LACKING, subject);
-    return judgeDeadline(
+    const judgement = judgeDeadline(
       whenRead(readings, since.notBefore, (lacking) => lacking.length === 0),
       {
         since,
@@ -32,6 +45,9 @@ function recovers(subject: Recovering, start: Mark, within: number, happened: st
           `${some(readings.findLast(({ value }) => value.length > 0)?.value ?? [])} after ${after}; the deadline is ${formatDuration(within)}`,
       },
     );
+    if (judgement.verdict !== 'violated') return judgement;
+    const fault = ourFault(timeline);
+    return fault ? unknown(`${fault.why}, and ${judgement.findings[0]?.message}`, fault.remedy) : judgement;
   };
 }
 
@@ -49,22 +65,10 @@ export function machineReplaced(within: number): Invariant {
 }
 
 export function workloadsRecover(within: number): Invariant {
-  const judge = recovers('workloads', NODES_AWAITED, within, 'displaced workloads and system pods were ready');
   return {
     id: 'workloads-recover',
     guarantee: 'displaced workloads and system pods are ready again after a node is removed',
     kind: 'deadline',
-    judge(recording) {
-      const { timeline } = recording;
-      const judgement = judge(recording);
-      // Karpenter makes room by itself. A hook with no way back only took some away.
-      const tookRoom =
-        timeline.marked(MACHINE)?.value.provider === 'hook' && !timeline.marked(RESTORING)?.value.isReplaced;
-      if (judgement.verdict !== 'violated' || !tookRoom) return judgement;
-      return unknown(
-        `nothing replaced the removed machine, and ${judgement.findings[0]?.message}`,
-        'Give a restore-node hook.',
-      );
-    },
+    judge: recovers('workloads', NODES_AWAITED, within, 'displaced workloads and system pods were ready'),
   };
 }

@@ -4,13 +4,19 @@ import { some } from '../base/wording.ts';
 import { uncordon } from '../cluster/cordons.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import { isLeaving } from '../invariants/node-record.ts';
-import { LACKING, NODES_AWAITED, RESTORING, type Recovering } from '../invariants/removal-record.ts';
+import {
+  LACKING,
+  NODES_AWAITED,
+  RESTORE_UNANSWERED,
+  RESTORING,
+  type Recovering,
+} from '../invariants/removal-record.ts';
 import { LEASES, NODES, type Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import type { Machine } from '../providers/provider.ts';
 import { markOf } from '../timeline/entries.ts';
-import { awaitDeed, deedState, doOnce, errandOf } from './deeds.ts';
+import { awaitDeed, type Deed, deedState, doOnce, errandOf } from './deeds.ts';
 import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
 
@@ -18,6 +24,7 @@ export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 
 const BEFORE = markOf<{ workloads: Tally[]; readyInGroup: number; nodes: number }>('before-drain');
 const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');
+const RESTORE: Deed = { name: 'restore-node' };
 const RECOVERED = markOf('recovered');
 
 async function readyNodes({ cluster }: Run): Promise<Node[]> {
@@ -99,7 +106,8 @@ export async function recover(run: Run, within: number): Promise<string[]> {
   const patience = { since: restoring, within };
   // First, since it needs no answer from the cluster.
   if (mayBeGone && restore) {
-    await doOnce(run, { name: 'restore-node' }, () => restore.run(errandOf(run, machine.node.name)), patience);
+    await doOnce(run, RESTORE, () => restore.run(errandOf(run, machine.node.name)), patience);
+    if ((await deedState(run, RESTORE)).state === 'unanswered') await run.remember(RESTORE_UNANSWERED, () => undefined);
   }
   if (mayBeGone && !restoring.value.isReplaced) run.note(`Nothing was asked to replace node ${machine.node.name}`);
   await uncordon(run.cluster, machine.node, run.namespace);

@@ -56,6 +56,19 @@ test.for([
   expect(run(parts)).toMatchObject({ verdict: 'passed', reason: '' });
 });
 
+test('workloads that lack the room which a hook took for good are no violation', () => {
+  const entries = [
+    mark(0, 'machine', { node: { name: 'b', uid: 'uid-b' }, provider: 'hook' }),
+    mark(1, 'restoring', { isReplaced: false }),
+    mark(2, 'nodes-awaited'),
+    reading(s(601), LACKING, 'workloads', ['web was not ready']),
+  ];
+  expect(judge(nodeLeaseDeletion, entries).of('workloads-recover')).toMatchObject({
+    verdict: 'unknown',
+    message: expect.stringContaining('nothing replaced the removed machine'),
+  });
+});
+
 test.for([
   ['leases-renewed', 'node a is Ready but had not renewed its Lease', { renewA: [], renewAgain: [] }],
   ['leases-renewed', 'node a is Ready but did not own its Lease', { renewA: [renewal(10, 'a', { owner: null })] }],
@@ -101,6 +114,11 @@ test.for([
     'another node died',
     'node a stopped being Ready',
     { renewAgain: [modified(s(150), node('a', { ready: false }), ALL_NODES)] },
+  ],
+  [
+    'the restore hook was lost with its invocation',
+    'the restore-node hook may never have run, and no node',
+    { nodes: [mark(s(201), 'restore-unanswered'), reading(s(801), LACKING, 'nodes', ['no node'])] },
   ],
   ['every other node left', 'nothing to judge', { renewAgain: [deleted(s(102), node('a'), ALL_NODES)] }],
 ])('it is inconclusive when %s', ([, reason, parts]) => {
