@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** AWS tools call outside and metadata addresses unless told otherwise. Port 9 (discard) has no listener. */
 const offline = {
@@ -24,8 +25,17 @@ const project = (name: string, timeout: number) => ({
   },
 });
 
+/** The emulated NFS node takes as long as half of all the other slow files, so it must not start late. */
+class NfsFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const isNfs = ({ moduleId }: TestSpecification): number => Number(moduleId.endsWith('/slow/nfs.test.ts'));
+    return (await super.sort(files)).sort((a, b) => isNfs(b) - isNfs(a));
+  }
+}
+
 export default defineConfig({
   test: {
+    sequence: { sequencer: NfsFirst },
     projects: [
       project('unit', minutes(1)),
       project('aws', minutes(5)),
