@@ -2,15 +2,11 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { systemClock } from '../../lib/base/clock.ts';
-import { MINUTE } from '../../lib/base/duration.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { openStore } from '../../lib/store/open-store.ts';
-import type { Dependencies } from '../../lib/tasks/task.ts';
+import { type Dependencies, SLICE_MS } from '../../lib/tasks/task.ts';
 import { logProgress } from './logging.ts';
-
-/** A third of a function's time limit, so that a step has ample time left to save its timeline. */
-const SLICE_MS = 5 * MINUTE;
 
 const environmentSchema = z.object({ LAMBDA_TASK_ROOT: z.string(), SEATRIAL_STORE: z.string().startsWith('s3://') });
 

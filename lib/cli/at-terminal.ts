@@ -1,9 +1,8 @@
 import { systemClock } from '../base/clock.ts';
-import { MINUTE } from '../base/duration.ts';
 import { openStore } from '../store/open-store.ts';
 import { openConnections } from '../tasks/connections.ts';
 import { providersFor } from '../tasks/providers-for.ts';
-import type { Dependencies } from '../tasks/task.ts';
+import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
 import { DEFAULT_STORE } from './execute.ts';
 import { oneLine } from './terminal.ts';
 
@@ -21,7 +20,7 @@ export async function atTerminal<T>(
     connect: connections.connect,
     providers: (cluster) => providersFor(cluster, 'terminal'),
     progress: (event) => void (event.type === 'message' && console.error(oneLine(event.message))),
-    sliceMs: 5 * MINUTE,
+    sliceMs: SLICE_MS,
   };
   return work(dependencies).finally(connections.close);
 }

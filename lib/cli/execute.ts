@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { systemClock } from '../base/clock.ts';
-import { MINUTE } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
@@ -8,7 +7,7 @@ import { checkIdentity } from '../guards/identity.ts';
 import { openStore } from '../store/open-store.ts';
 import { openConnections } from '../tasks/connections.ts';
 import type { Request } from '../tasks/select.ts';
-import type { Dependencies } from '../tasks/task.ts';
+import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
 import { type LocalOptions, type LocalRun, runLocally } from '../workflow/run-locally.ts';
 import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
@@ -20,7 +19,6 @@ import { prepareFiles, withFileOptions } from './result-files.ts';
 import { oneLine } from './terminal.ts';
 
 export const DEFAULT_STORE = '.seatrial';
-const SLICE_MS = 5 * MINUTE;
 
 export interface OutputOptions extends PrintOptions {
   store?: string;

@@ -13,7 +13,6 @@ const hookSchema = z.union(
   [text, z.strictObject({ function: functionArn })],
   'must be a shell command, or { function: ARN } with the ARN of a Lambda function',
 );
-export type HookConfig = z.infer<typeof hookSchema>;
 
 export const REMOVAL_PROVIDERS = ['auto-scaling-group', 'karpenter', 'hook'] as const;
 

@@ -118,7 +118,6 @@ const stackSchema = z.strictObject({
     .default(1024)
     .describe('The memory of each function.'),
 });
-export type StackConfig = z.infer<typeof stackSchema>;
 
 /** The top-level keys that only a deployment reads. */
 export const stackShape = {

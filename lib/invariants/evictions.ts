@@ -62,44 +62,44 @@ function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
   });
 }
 
-export function evictionsAccepted(wording: Wording, evictions: Evictions): Invariant {
+function judgeRefused(record: EvictionRecord, deed: Moment, timeline: Timeline): Judgement {
+  const { pod } = record;
+  // A pod that is not Ready may be evicted for free.
+  if (lostReadiness(timeline, pod, deed.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
+  if (record.evicted || record.got('accepted')) {
+    return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, {
+      pod,
+      at: record.last?.at,
+    });
+  }
+  return record.got('budget-spent') && record.stayed ? held('') : noClearAnswer(record);
+}
+
+function ofEveryEviction(
+  wording: Wording,
+  evictions: Evictions,
+  judgeOne: (record: EvictionRecord, deed: Moment, timeline: Timeline) => Judgement,
+  summary: (count: number) => string,
+): Invariant {
   return {
     ...wording,
     kind: 'safety',
     judge: ({ timeline }) =>
       judgeEvictions(timeline, evictions, (records, deed) =>
         allOf(
-          records.map((record) => judgeAccepted(record, deed)),
-          () => held(`${plural(records.length, 'pod')} evicted`),
+          records.map((record) => judgeOne(record, deed, timeline)),
+          () => held(summary(records.length)),
         ),
       ),
   };
 }
 
+export function evictionsAccepted(wording: Wording, evictions: Evictions): Invariant {
+  return ofEveryEviction(wording, evictions, judgeAccepted, (count) => `${plural(count, 'pod')} evicted`);
+}
+
 export function evictionsRefused(wording: Wording, evictions: Evictions): Invariant {
-  const judgeRefused = (timeline: Timeline, record: EvictionRecord, deed: Moment): Judgement => {
-    const { pod } = record;
-    // A pod that is not Ready may be evicted for free.
-    if (lostReadiness(timeline, pod, deed.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
-    if (record.evicted || record.got('accepted')) {
-      return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, {
-        pod,
-        at: record.last?.at,
-      });
-    }
-    return record.got('budget-spent') && record.stayed ? held('') : noClearAnswer(record);
-  };
-  return {
-    ...wording,
-    kind: 'safety',
-    judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, deed) =>
-        allOf(
-          records.map((record) => judgeRefused(timeline, record, deed)),
-          () => held('refused with 429 by the budget'),
-        ),
-      ),
-  };
+  return ofEveryEviction(wording, evictions, judgeRefused, () => 'refused with 429 by the budget');
 }
 
 export function noConflicts(evictions: Evictions): Invariant {

@@ -1,5 +1,6 @@
 import type * as z from 'zod';
 import type { Clock } from '../base/clock.ts';
+import { MINUTE } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Cluster } from '../cluster/client.ts';
@@ -9,6 +10,9 @@ import type { Catalogue, Scenario } from '../engine/scenario.ts';
 import type { Progress } from '../engine/trial.ts';
 import type { Providers } from '../providers/provider.ts';
 import type { Store } from '../store/store.ts';
+
+/** A third of a function's time limit, so that a step has ample time left to save its timeline. */
+export const SLICE_MS = 5 * MINUTE;
 
 /** All that a task uses from outside. A Lambda handler and the command line each supply their own. */
 export interface Dependencies {
