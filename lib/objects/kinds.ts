@@ -34,6 +34,8 @@ export type Budget = Served<k8s.V1PodDisruptionBudget>;
 export type Lease = Served<k8s.V1Lease>;
 export type DaemonSet = Served<k8s.V1DaemonSet>;
 export type Deployment = Served<k8s.V1Deployment>;
+export type StatefulSet = Served<k8s.V1StatefulSet>;
+export type Job = Served<k8s.V1Job>;
 export type WebhookConfiguration = Served<k8s.V1ValidatingWebhookConfiguration>;
 
 export interface Resource<T extends KubeObject = KubeObject> {
@@ -64,6 +66,8 @@ export const BUDGETS = resource<Budget>('PodDisruptionBudget', 'poddisruptionbud
 export const LEASES = resource<Lease>('Lease', 'leases.coordination.k8s.io');
 export const DAEMON_SETS = resource<DaemonSet>('DaemonSet', 'daemonsets.apps');
 export const DEPLOYMENTS = resource<Deployment>('Deployment', 'deployments.apps');
+export const STATEFUL_SETS = resource<StatefulSet>('StatefulSet', 'statefulsets.apps');
+export const JOBS = resource<Job>('Job', 'jobs.batch');
 export const VALIDATING_WEBHOOKS = resource<WebhookConfiguration>(
   'ValidatingWebhookConfiguration',
   'validatingwebhookconfigurations.admissionregistration.k8s.io',
