@@ -12,7 +12,7 @@ import { holdLock } from './lock.ts';
 import { checkClusterPaused } from './pause.ts';
 import type { Run } from './run.ts';
 import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
-import { kindOf, missingAllowances, type Scenario } from './scenario.ts';
+import { hasNamespace, kindOf, missingAllowances, type Scenario } from './scenario.ts';
 import type { Settings } from './trial.ts';
 
 export const BEGIN = 'Begin';
@@ -37,7 +37,7 @@ async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: In
   await bindRunRole(run);
 }
 
-/** The step that every scenario starts with. It ends with a namespace whose pods are being recorded. */
+/** The step that every scenario starts with. It makes the namespace, and starts recording its pods. */
 export async function begin(run: Run, invocation: Invocation): Promise<void> {
   const {
     trial: { scenario, guards },
@@ -55,6 +55,7 @@ export async function begin(run: Run, invocation: Invocation): Promise<void> {
     await holdLock(run, invocation);
     await guards.awaitHealth(run, await run.remember(LOCKED, () => undefined));
   }
+  if (!hasNamespace(scenario)) return;
 
   checkpoint.touched = true;
   await save();

@@ -3,7 +3,7 @@ import { Unreachable } from '../cluster/answers.ts';
 import { readCheckpoint } from './checkpoint.ts';
 import { releaseLock } from './leases.ts';
 import { STEP_RETRIES } from './run-step.ts';
-import type { Scenario } from './scenario.ts';
+import { hasNamespace, type Scenario } from './scenario.ts';
 import { namespaceOf, type Trial } from './trial.ts';
 import { liftCordons, removeNamespace, type Undo } from './undo.ts';
 
@@ -12,6 +12,8 @@ export const CLEAN_UP = 'Clean up';
 export interface Undoing {
   cordons: boolean;
   lock: boolean;
+  /** For a scenario that made none. */
+  noNamespace?: boolean;
   /** Keeps the namespace, which bars further disruptions and lets a sweep find the run and try again. */
   isUnhealed: boolean;
   /** Whether an unreachable cluster is thrown, for the workflow to try again, and not reported. */
@@ -25,11 +27,12 @@ export const isUnhealed = (scenario: Scenario, leftovers: string[]): boolean =>
   mayRemoveNode(scenario) && leftovers.length > 0;
 
 /** Undoes what a run did to a cluster, and returns what it could not. One failure does not stop the rest. */
-export async function undoAll(undo: Undo, { cordons, lock, isUnhealed, mayRetry }: Undoing): Promise<string[]> {
+export async function undoAll(undo: Undo, undoing: Undoing): Promise<string[]> {
+  const { cordons, lock, noNamespace, isUnhealed, mayRetry } = undoing;
   const { cluster, namespace } = undo;
   const leftovers: string[] = [];
-  const attempt = (what: string, undoing: Promise<void>): Promise<unknown> =>
-    undoing.catch((error: unknown) => {
+  const attempt = (what: string, work: Promise<void>): Promise<unknown> =>
+    work.catch((error: unknown) => {
       if (mayRetry && error instanceof Unreachable) throw error;
       const why = messageOf(error);
       leftovers.push(why.startsWith(what) ? why : `${what} may remain: ${why}`);
@@ -39,7 +42,7 @@ export async function undoAll(undo: Undo, { cordons, lock, isUnhealed, mayRetry 
     leftovers.push(
       `namespace ${namespace} is kept, and bars disruptions, until a sweep sees the cluster whole or is forced`,
     );
-  } else await attempt(`namespace ${namespace}`, removeNamespace(undo));
+  } else if (!noNamespace) await attempt(`namespace ${namespace}`, removeNamespace(undo));
   if (lock) await attempt('the disruption lock', releaseLock(cluster, namespace));
   return leftovers;
 }
@@ -56,6 +59,7 @@ export async function cleanUp(trial: Trial, timeoutMs: number, retries: number):
   const leftovers = await undoAll(undo, {
     cordons: mayRemoveNode(scenario) || (scenario.needs?.allow?.includes('drain') ?? false),
     lock: !checkpoint || checkpoint.lock !== undefined,
+    noNamespace: !hasNamespace(scenario),
     isUnhealed: isUnhealed(scenario, unrestored),
     mayRetry: retries < STEP_RETRIES,
   });

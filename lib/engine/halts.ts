@@ -6,6 +6,7 @@ import { isTerminating } from '../objects/pod-state.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { checkAllPaused } from './pause.ts';
+import { hasNamespace } from './scenario.ts';
 import { namespaceOf, type Trial, type TrialId, trialKey } from './trial.ts';
 
 /** The trial must not go on, though nothing is wrong with it. */
@@ -25,14 +26,16 @@ export function haltTrial(store: Store, id: TrialId, reason: string): Promise<vo
   return writeDocument(store, haltKey(id), { reason });
 }
 
-export async function hasLostNamespace(cluster: Cluster, id: TrialId): Promise<boolean> {
+export async function hasLostNamespace(cluster: Cluster, { id, scenario }: Trial): Promise<boolean> {
+  if (!hasNamespace(scenario)) return false;
   const namespace = await cluster.get(NAMESPACES, { name: namespaceOf(id) });
   return !namespace || isTerminating(namespace);
 }
 
 /** A sweep that does not share the run's store can tell it to stop in no other way. */
-export async function checkNotSwept(cluster: Cluster, id: TrialId): Promise<void> {
-  if (await hasLostNamespace(cluster, id)) throw new Halted("the run's namespace was deleted, by a sweep or by hand");
+export async function checkNotSwept(cluster: Cluster, trial: Trial): Promise<void> {
+  if (await hasLostNamespace(cluster, trial))
+    throw new Halted("the run's namespace was deleted, by a sweep or by hand");
 }
 
 /** Throws Halted or Paused when someone wants the trial to stop. Asks no cluster. */

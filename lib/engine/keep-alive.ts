@@ -4,6 +4,7 @@ import type { Invocation } from './invocation.ts';
 import { claimLock, RENEW_EVERY_MS, renewHeartbeat } from './leases.ts';
 import { lockLost } from './lock.ts';
 import { checkClusterPaused, Paused } from './pause.ts';
+import { hasNamespace } from './scenario.ts';
 import { namespaceOf } from './trial.ts';
 
 /** Called with a reason to end the step. */
@@ -16,12 +17,12 @@ const onlyIfHalted = (stop: Stop) => (error: unknown) => {
 
 async function renew({ trial, checkpoint, cluster }: Invocation, done: AbortSignal): Promise<void> {
   const namespace = namespaceOf(trial.id);
-  // In the first step there may be no heartbeat yet.
-  const isRenewed = await renewHeartbeat(cluster, namespace).then(
-    () => true,
-    () => false,
-  );
-  if (!isRenewed && checkpoint.steps[BEGIN]?.finished) await checkNotSwept(cluster, trial.id);
+  if (hasNamespace(trial.scenario)) {
+    // In the first step there may be no heartbeat yet.
+    await renewHeartbeat(cluster, namespace).catch(async () => {
+      if (checkpoint.steps[BEGIN]?.finished) await checkNotSwept(cluster, trial);
+    });
+  }
   const holder = checkpoint.lock === 'held' && !done.aborted ? await claimLock(cluster, namespace) : namespace;
   if (holder !== namespace) throw lockLost(holder);
   await checkClusterPaused(cluster);

@@ -36,7 +36,7 @@ export async function holdLock(run: Run, { checkpoint, save }: Invocation): Prom
 /** All that must be true before a disruption. The guards are asked only before the first: a disruption may unsettle them. */
 export async function clearForDisruption(run: Run, invocation: Invocation): Promise<void> {
   const { trial, checkpoint } = invocation;
-  await checkNotSwept(run.cluster, run.id);
+  await checkNotSwept(run.cluster, trial);
   await holdLock(run, invocation);
   if (!checkpoint.disrupting) {
     await trial.guards.beforeDisruption(run);

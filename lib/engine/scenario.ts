@@ -51,6 +51,8 @@ export interface Definition<P extends Params> {
   needs?: Needs<P>;
   /** It lives through a disruption that it does not cause, and runs only when named. */
   observer?: boolean;
+  /** What it keeps in the cluster. By default a namespace, for as long as it runs; with `none`, it only reads. */
+  footprint?: 'none';
   /** The Pod Security level that its namespace enforces. By default, restricted. */
   podSecurity?: 'restricted' | 'baseline' | 'privileged';
   /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
@@ -77,6 +79,10 @@ export type Kind = 'harmless' | 'disruptive' | 'observer';
 export function kindOf({ observer, needs }: Scenario): Kind {
   if (observer) return 'observer';
   return needs?.allow?.some((allowance) => allowance !== 'kubelet-api') ? 'disruptive' : 'harmless';
+}
+
+export function hasNamespace({ footprint }: Scenario): boolean {
+  return footprint !== 'none';
 }
 
 export function missingAllowances({ needs }: Scenario, allowed: readonly Allowance[]): Allowance[] {

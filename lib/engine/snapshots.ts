@@ -41,7 +41,7 @@ export async function takeSnapshot(invocation: Invocation, side: Side, fingerpri
   const snapshot: Snapshot = {
     takenAt: clock.now(),
     fingerprint,
-    namespaceLost: await hasLostNamespace(invocation.cluster, id).catch(() => undefined),
+    namespaceLost: await hasLostNamespace(invocation.cluster, invocation.trial).catch(() => undefined),
     objects: invocation.recorder.everything(),
     nodes: await readNodes(invocation, Object.keys(before?.nodes ?? {})),
   };
