@@ -12,7 +12,7 @@ export const MACHINE = markOf<{ node: Target; provider: string }>('machine');
 export const REMOVAL = markOf('remove-machine');
 /** Its value says whether anything is meant to replace the machine. */
 export const RESTORING = markOf<{ isReplaced: boolean }>('restoring');
-/** The invocation that was to run the restore hook died, and a hook is never run twice. */
+/** The invocation that was to run the restore hook died, before or after it did. */
 export const RESTORE_UNANSWERED = markOf('restore-unanswered');
 export const NODES_AWAITED = markOf('nodes-awaited');
 
@@ -23,7 +23,10 @@ export const LACKING = probeOf<string[]>('lacking');
 /** Why a lack is our doing and not the cluster's, if it is. */
 function ourFault(timeline: Timeline): { why: string; remedy: string } | undefined {
   if (timeline.marked(RESTORE_UNANSWERED)) {
-    return { why: 'the restore-node hook may never have run', remedy: 'Bring the machine back by hand.' };
+    return {
+      why: 'the restore-node hook may never have run',
+      remedy: 'If clean-up is incomplete, bring the machine back by hand.',
+    };
   }
   // Karpenter makes room by itself. A hook with no way back only took some away.
   const tookRoom = timeline.marked(MACHINE)?.value.provider === 'hook' && !timeline.marked(RESTORING)?.value.isReplaced;

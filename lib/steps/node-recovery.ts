@@ -15,7 +15,7 @@ import { LEASES, NODES, type Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import type { Machine } from '../providers/provider.ts';
-import { markOf } from '../timeline/entries.ts';
+import { type Mark, markOf } from '../timeline/entries.ts';
 import { awaitDeed, type Deed, deedState, doOnce, errandOf } from './deeds.ts';
 import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
@@ -25,6 +25,9 @@ export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 const BEFORE = markOf<{ workloads: Tally[]; readyInGroup: number; nodes: number }>('before-drain');
 const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');
 const RESTORE: Deed = { name: 'restore-node' };
+const RESTORE_AGAIN: Deed = { name: 'restore-node-again' };
+const RESTORING_AGAIN = markOf<boolean>('restoring-again');
+const NODES_AWAITED_AGAIN = markOf('nodes-awaited-again');
 const RECOVERED = markOf('recovered');
 
 async function readyNodes({ cluster }: Run): Promise<Node[]> {
@@ -88,10 +91,23 @@ async function awaitNone(
   return lacking;
 }
 
+/** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
+async function awaitRecovery(run: Run, patience: Patience, nodesAwaited: Mark): Promise<string[]> {
+  const machine = run.recall(CHOSEN_MACHINE).value;
+  const before = run.recall(BEFORE).value.workloads;
+  const nodes = run.recall(RESTORING).value.isReplaced
+    ? await awaitNone(run, 'nodes', () => lackingNodes(run, machine), patience)
+    : [];
+  const since = await run.remember(nodesAwaited, () => undefined);
+  const workloads = await awaitNone(run, 'workloads', () => shortfalls(run, before), { ...patience, since });
+  const lacking = [...nodes, ...workloads];
+  if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
+  return lacking;
+}
+
 /** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
 export async function recover(run: Run, within: number): Promise<string[]> {
-  const before = run.marked(BEFORE);
-  if (!before || run.marked(RECOVERED)) return [];
+  if (!run.marked(BEFORE) || run.marked(RECOVERED)) return [];
   const machine = run.recall(CHOSEN_MACHINE).value;
   const { restore } = removerOf(run, machine);
   const mayBeGone = run.marked(REMOVING) !== undefined;
@@ -112,19 +128,27 @@ export async function recover(run: Run, within: number): Promise<string[]> {
   if (mayBeGone && !restoring.value.isReplaced) run.note(`Nothing was asked to replace node ${machine.node.name}`);
   await uncordon(run.cluster, machine.node, run.namespace);
 
-  const nodes = restoring.value.isReplaced
-    ? await awaitNone(run, 'nodes', () => lackingNodes(run, machine), patience)
-    : [];
-  const since = await run.remember(NODES_AWAITED, () => undefined);
-  const workloads = await awaitNone(run, 'workloads', () => shortfalls(run, before.value.workloads), { since, within });
-  const lacking = [...nodes, ...workloads];
-  if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
-  return lacking;
+  return awaitRecovery(run, patience, NODES_AWAITED);
+}
+
+/**
+ * The one deed that may be done twice. When the hook's answer was lost and the whole wait brought no node, it most
+ * likely never ran, and nothing else would bring the machine back. Undefined when there is no such doubt.
+ */
+async function restoreAgain(run: Run, within: number): Promise<string[] | undefined> {
+  if (!run.marked(RESTORE_UNANSWERED)) return undefined;
+  const machine = run.recall(CHOSEN_MACHINE).value;
+  const { restore } = removerOf(run, machine);
+  const since = await run.remember(RESTORING_AGAIN, async () => (await lackingNodes(run, machine)).length > 0);
+  if (!restore || !since.value) return undefined;
+  await doOnce(run, RESTORE_AGAIN, () => restore.run(errandOf(run, machine.node.name)), { since, within });
+  return awaitRecovery(run, { since, within }, NODES_AWAITED_AGAIN);
 }
 
 /** For a scenario's `undo`: what has not recovered makes the clean-up incomplete. */
 export async function ensureRecovered(run: Run, within: number): Promise<void> {
-  const lacking = await recover(run, within);
+  let lacking = await recover(run, within);
+  if (lacking.length > 0) lacking = (await restoreAgain(run, within)) ?? lacking;
   if (lacking.length > 0) throw new Trouble(`the cluster has not recovered: ${some(lacking)}`);
   if (!run.marked(REMOVING)) return;
   const { node } = run.recall(CHOSEN_MACHINE).value;

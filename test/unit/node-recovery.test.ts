@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { doOnce } from '../../lib/steps/deeds.ts';
 import { ensureRecovered, noteHealth, recover } from '../../lib/steps/node-recovery.ts';
 import { REMOVE } from '../../lib/steps/node-removal.ts';
@@ -72,4 +72,49 @@ test('a Node that a finalizer still holds makes the clean-up incomplete', async 
   const held = inGroup('b', { metadata: { deletionTimestamp: 'then', finalizers: ['karpenter.sh/termination'] } });
   const run = await afterRemoval({ ...replaced, nodes: [...replaced.nodes, held] });
   await expect(ensureRecovered(run, 0)).rejects.toThrow('still being deleted, held by karpenter.sh/termination');
+});
+
+describe('when the invocation that was to run restore-node died', () => {
+  /** The intent of the first try is already stored. `onRestore` gives the nodes after the hook has run. */
+  async function afterDeath(nodes, onRestore) {
+    const now = { nodes };
+    const run = await afterRemoval({});
+    const intents = new Set(['restore-node']);
+    const calls: string[] = [];
+    const restore = {
+      async run({ node }) {
+        calls.push(node);
+        now.nodes = onRestore;
+        return { state: 'succeeded' };
+      },
+    };
+    Object.assign(run, {
+      providers: { remover: () => ({ restore }) },
+      once: async (intent) => !intents.has(intent) && Boolean(intents.add(intent)),
+      note() {},
+    });
+    run.cluster.list = async ({ kind }) => ({ items: kind === 'Node' ? now.nodes : [] });
+    return { run, calls };
+  }
+
+  test('clean-up runs the hook if no node has come', async () => {
+    const { run, calls } = await afterDeath([node('a')], [node('a'), node('c')]);
+    expect(await recover(run, 0)).toEqual(['no node was Ready in the place of b']);
+    expect(calls).toEqual([]);
+    await ensureRecovered(run, 0);
+    expect(calls).toEqual(['b']);
+  });
+
+  test('clean-up does not run it if a node has come', async () => {
+    const { run, calls } = await afterDeath([node('a'), node('c')], []);
+    await ensureRecovered(run, 0);
+    expect(calls).toEqual([]);
+  });
+
+  test('later sweeps never run it a third time', async () => {
+    const { run, calls } = await afterDeath([node('a')], [node('a')]);
+    await expect(ensureRecovered(run, 0)).rejects.toThrow('has not recovered');
+    await expect(ensureRecovered(run, 0)).rejects.toThrow('has not recovered');
+    expect(calls).toEqual(['b']);
+  });
 });
