@@ -44,6 +44,16 @@ export interface Needs<P extends Params = Params> {
   cluster?(run: Run, params: ValuesOf<P>): Promise<unknown>;
 }
 
+/** Something that a run would do to an object that is not ours. */
+export interface Effect {
+  /** A verb, such as `drain` or `evict`. */
+  action: string;
+  kind: string;
+  namespace?: string | undefined;
+  name: string;
+  detail?: string | undefined;
+}
+
 export interface Definition<P extends Params> {
   name: string;
   summary: string;
@@ -57,6 +67,8 @@ export interface Definition<P extends Params> {
   podSecurity?: 'restricted' | 'baseline' | 'privileged';
   /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
   servers?(params: ValuesOf<P>): Record<string, (run: Run) => Promise<Cluster>>;
+  /** For `--dry-run`: what a run would choose now. Its run can only read. Throws Unfit where a step would. */
+  preview?(run: Run, params: ValuesOf<P>): Promise<Effect[]>;
   steps(params: ValuesOf<P>): Step[];
   /**
    * Undoes what deleting our objects does not, such as a removed machine. It runs before clean-up on every path on
