@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { systemClock } from '../base/clock.ts';
 import { foldVerdicts, type ScenarioResult } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
+import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { rejudge } from '../report/rejudge.ts';
 import { standingOfRun } from '../tasks/results.ts';
 import { readPlan } from '../tasks/run-plan.ts';
@@ -46,7 +47,7 @@ async function judge(
   const stored = narrowed(narrowed(whole, 'cluster', options.cluster), 'scenario', options.scenario);
   await prepareFiles(options);
 
-  const judging = { store, catalogue, knownIssues: config?.knownIssues, now };
+  const judging = { store, catalogue, knownIssues: config && knownIssuesOf(config), now };
   const pairs = await pLimit(4).map(
     stored.results,
     async (result) => [result, await rejudge(judging, result)] as const,

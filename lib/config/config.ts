@@ -51,6 +51,10 @@ export const configSchema = z.strictObject({
     .array(knownIssueSchema)
     .default([])
     .describe('Violations that stay visible, but neither alert nor fail the exit status.'),
+  builtInKnownIssues: z
+    .boolean()
+    .default(true)
+    .describe('Whether the upstream bugs that Seatrial knows of count as known issues. With `false` they fail a run.'),
   concurrency: z.int().min(1).max(40).default(10).describe('How many clusters are tried at once.'),
   cleanupTimeout: durationSchema
     .default('6m')

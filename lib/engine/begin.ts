@@ -12,7 +12,7 @@ import { holdLock } from './lock.ts';
 import { checkClusterPaused } from './pause.ts';
 import type { Run } from './run.ts';
 import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
-import { hasNamespace, kindOf, missingAllowances, type Scenario } from './scenario.ts';
+import { hasNamespace, kindOf, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
 import type { Settings } from './trial.ts';
 
 export const BEGIN = 'Begin';
@@ -29,9 +29,10 @@ async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: In
   const { namespace: name, id } = run;
   const labels = { ...run.labels, ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }) };
   const annotations = { [TRIAL_ANNOTATION]: JSON.stringify(id), [EXECUTION_ANNOTATION]: checkpoint.executionId };
+  const level = podSecurityOf(scenario, { allows: run.allows, hasHook: (hook) => !!run.providers.hook(hook) });
   const created = await run.cluster.create(
     NAMESPACES,
-    namespaceManifest({ name, labels, annotations }, checkpoint.settings.namespaces, scenario.podSecurity),
+    namespaceManifest({ name, labels, annotations }, checkpoint.settings.namespaces, level),
   );
   if (isTerminating(created)) throw new Trouble(`namespace ${name} is being deleted`);
   await bindRunRole(run);

@@ -18,6 +18,8 @@ const invariantResultSchema = z.object({
   seen: z.array(z.object({ at: z.number().optional(), uid: z.string().optional() })).optional(),
   /** Milliseconds by node or other subject, where the invariant measures them. */
   measured: z.record(z.string(), z.number()).optional(),
+  /** Where one kubelet is to blame for a violation, its version. */
+  kubeletVersion: z.string().optional(),
   knownIssue: z.object({ reason: z.string(), expires: z.string().optional() }).optional(),
 });
 export type InvariantResult = z.infer<typeof invariantResultSchema>;

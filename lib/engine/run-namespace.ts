@@ -4,7 +4,7 @@ import type { Cluster } from '../cluster/client.ts';
 import { type Manifest, type Namespace, SECRETS } from '../objects/kinds.ts';
 import { SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { ACCESS_NAME, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, RUN_ROLE, roleRef } from '../objects/rbac.ts';
-import type { Scenario } from './scenario.ts';
+import type { PodSecurity } from './scenario.ts';
 import type { Settings } from './trial.ts';
 
 export const POD_SECURITY_LABEL = 'pod-security.kubernetes.io/enforce';
@@ -19,7 +19,7 @@ export interface Home {
 export function namespaceManifest(
   own: { name: string; labels: Record<string, string>; annotations?: Record<string, string> },
   extra: Settings['namespaces'],
-  podSecurity: Scenario['podSecurity'] = 'restricted',
+  podSecurity: PodSecurity = 'restricted',
 ): Manifest<Namespace> {
   const labels = { 'istio-injection': 'disabled', ...extra?.labels, ...own.labels, [POD_SECURITY_LABEL]: podSecurity };
   return { metadata: { name: own.name, labels, annotations: { ...extra?.annotations, ...own.annotations } } };

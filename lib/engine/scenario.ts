@@ -1,6 +1,7 @@
 import type { Cluster } from '../cluster/client.ts';
 import type { Invariant } from '../invariants/invariant.ts';
 import type { Resource } from '../objects/kinds.ts';
+import type { HookName } from '../providers/provider.ts';
 import type { Allowance } from './allowances.ts';
 import { type Params, type ParamValue, resolveParams, type ValuesOf } from './params.ts';
 import type { Run } from './run.ts';
@@ -29,6 +30,8 @@ export interface Permission {
   resource: Resource;
   subresource?: string;
   verbs: string[];
+  /** Only needed in this namespace. */
+  namespace?: string;
   /** Only needed with this optional allowance. */
   allowance?: Allowance;
 }
@@ -54,6 +57,14 @@ export interface Effect {
   detail?: string | undefined;
 }
 
+export type PodSecurity = 'restricted' | 'baseline' | 'privileged';
+
+/** What the configuration gives a scenario to work with. */
+export interface Means {
+  allows(allowance: Allowance): boolean;
+  hasHook(name: HookName): boolean;
+}
+
 export interface Definition<P extends Params> {
   name: string;
   summary: string;
@@ -64,7 +75,7 @@ export interface Definition<P extends Params> {
   /** What it keeps in the cluster. By default a namespace, for as long as it runs; with `none`, it only reads. */
   footprint?: 'none';
   /** The Pod Security level that its namespace enforces. By default, restricted. */
-  podSecurity?: 'restricted' | 'baseline' | 'privileged';
+  podSecurity?: PodSecurity | ((means: Means) => PodSecurity);
   /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
   servers?(params: ValuesOf<P>): Record<string, (run: Run) => Promise<Cluster>>;
   /** For `--dry-run`: what a run would choose now. Its run can only read. Throws Unfit where a step would. */
@@ -95,6 +106,10 @@ export function kindOf({ observer, needs }: Scenario): Kind {
 
 export function hasNamespace({ footprint }: Scenario): boolean {
   return footprint !== 'none';
+}
+
+export function podSecurityOf({ podSecurity = 'restricted' }: Scenario, means: Means): PodSecurity {
+  return typeof podSecurity === 'function' ? podSecurity(means) : podSecurity;
 }
 
 export function missingAllowances({ needs }: Scenario, allowed: readonly Allowance[]): Allowance[] {

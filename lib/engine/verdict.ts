@@ -34,12 +34,16 @@ function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): Inv
   const [message = '', ...rest] = judgement.findings.map((finding) => finding.message);
   const more = rest.length > MOST_EVIDENCE ? [`and ${rest.length - MOST_EVIDENCE} more`] : [];
   const seen = judgement.findings.slice(0, 1 + MOST_EVIDENCE).map(({ at, pod }) => ({ at, uid: pod?.uid }));
-  return { ...base, message, evidence: [...rest.slice(0, MOST_EVIDENCE), ...more], seen };
+  const { kubeletVersion } = judgement.findings[0] ?? {};
+  const evidence = [...rest.slice(0, MOST_EVIDENCE), ...more];
+  return { ...base, message, evidence, seen, ...(kubeletVersion && { kubeletVersion }) };
 }
 
 /** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */
 export function verdictOn(invariants: readonly Invariant[], recording: Recording, stop: Stop | undefined): Outcome {
-  const judged = invariants.map((invariant) => ({ invariant, judgement: judgeFairly(invariant, recording, !stop) }));
+  const judged = invariants
+    .filter(({ applies }) => applies?.(recording) ?? true)
+    .map((invariant) => ({ invariant, judgement: judgeFairly(invariant, recording, !stop) }));
   const results = judged.map(({ invariant, judgement }) => resultOf(invariant, judgement));
   const timings = Object.fromEntries(
     judged.flatMap(({ invariant, judgement }) =>

@@ -15,6 +15,8 @@ export interface Finding {
   waitedMs?: number | undefined;
   /** When it was seen, or when the deadline ran out. The report marks this time. */
   at?: number | undefined;
+  /** Where one kubelet is to blame, its version. Known issues go by it; verdicts never do. */
+  kubeletVersion?: string | undefined;
 }
 
 export interface Held {
@@ -45,6 +47,8 @@ export interface Invariant {
   kind: 'safety' | 'deadline';
   /** The optional allowance without which there is nothing to judge, and the invariant is left out. */
   allowance?: string;
+  /** False when the run found that the cluster lacks the feature. The invariant is then left out. */
+  applies?(recording: Recording): boolean;
   judge(recording: Recording): Judgement;
 }
 

@@ -2,7 +2,15 @@ import { UsageError } from '../base/errors.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import { HEARTBEAT } from '../engine/leases.ts';
-import { type Catalogue, missingAllowances, type Permission, type Scenario } from '../engine/scenario.ts';
+import {
+  type Catalogue,
+  type Means,
+  missingAllowances,
+  type Permission,
+  type PodSecurity,
+  podSecurityOf,
+  type Scenario,
+} from '../engine/scenario.ts';
 import { K3K_CLUSTERS, partName } from '../objects/k3k.ts';
 import {
   DAEMON_SETS,
@@ -32,8 +40,6 @@ export interface Grant {
   /** Only the object of this name. */
   name?: string | undefined;
 }
-
-export type PodSecurity = NonNullable<Scenario['podSecurity']>;
 
 /** A k3k cluster that the configuration names, by the names of its parts on the host. */
 export interface K3kSite {
@@ -91,11 +97,12 @@ export const RUN_ROLE_GRANTS: Grant[] = [
 
 const CONFIDENTIAL = /^(secrets|configmaps|pods\/(log|exec|attach|portforward))$/;
 
-function grantsFor({ resource, subresource, verbs }: Permission): Grant[] {
+function grantsFor({ resource, subresource, verbs, namespace }: Permission): Grant[] {
   const target = below(resource, subresource);
   // The client reads an object back when its name is taken, and when a delete meets a conflict.
   const readsBack = !subresource && verbs.some((verb) => verb === 'create' || verb === 'delete');
   return (readsBack ? [...verbs, 'get'] : verbs).flatMap((verb) => {
+    if (namespace) return grant({ namespace }, target, [verb]);
     // The first objects of a run are created before the authorizer need have seen the run's binding.
     const isPlainCreate = verb === 'create' && !subresource;
     return grant(CONFIDENTIAL.test(target.plural) && !isPlainCreate ? 'run' : 'cluster', target, [verb]);
@@ -148,8 +155,9 @@ export function accessFor(catalogue: Catalogue, cluster: ClusterConfig, names: s
   const permissions = scenarios
     .flatMap(({ needs }) => needs?.permissions ?? [])
     .filter(({ allowance }) => !allowance || allow.includes(allowance));
+  const means: Means = { allows: (each) => allow.includes(each), hasHook: (name) => name in cluster.hooks };
   const levels = scenarios
-    .flatMap(({ podSecurity }) => podSecurity ?? [])
+    .map((scenario) => podSecurityOf(scenario, means))
     .filter((level) => level !== 'privileged' || allow.includes('privileged'));
   const k3kSites = distinct(scenarios.flatMap((scenario) => k3kSitesOf(scenario, cluster)));
   return {

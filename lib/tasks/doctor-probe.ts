@@ -1,13 +1,13 @@
 import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
 import { runningPods } from '../cluster/kubelet.ts';
 import { bindRunRole, type Home, namespaceManifest } from '../engine/run-namespace.ts';
+import type { PodSecurity } from '../engine/scenario.ts';
 import { NAMESPACES, PODS, type Pod } from '../objects/kinds.ts';
 import { MAIN_CONTAINER, MANAGED_BY } from '../objects/ownership.ts';
 import { podState, waitingReason } from '../objects/pod-state.ts';
 import { podManifest } from '../steps/workload.ts';
 import { type Patient, PROBE } from './doctor-admission.ts';
 import { type Outcome, ok, problem, unchecked, warning } from './doctor-findings.ts';
-import type { PodSecurity } from './doctor-grants.ts';
 
 const START_PATIENCE_MS = 2 * MINUTE;
 const CANNOT_PULL = /Image/;

@@ -8,6 +8,7 @@ import type { Cluster } from '../cluster/client.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { NODE_ALLOWANCES } from '../engine/allowances.ts';
 import { copyPullSecret, type Home } from '../engine/run-namespace.ts';
+import type { PodSecurity } from '../engine/scenario.ts';
 import { removeNamespace } from '../engine/undo.ts';
 import { identityOf } from '../guards/identity.ts';
 import { NAMESPACE_PREFIX } from '../objects/ownership.ts';
@@ -24,7 +25,7 @@ import {
   ok,
   unchecked,
 } from './doctor-findings.ts';
-import { type Access, accessFor, type PodSecurity } from './doctor-grants.ts';
+import { type Access, accessFor } from './doctor-grants.ts';
 import { checkPermissions } from './doctor-permissions.ts';
 import { checkImage, checkKubelet, createProbe, makeHome } from './doctor-probe.ts';
 import { checkStore } from './doctor-store.ts';

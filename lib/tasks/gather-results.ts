@@ -3,6 +3,7 @@ import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { namespaceOf, type TrialId } from '../engine/trial.ts';
+import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { foldAttempts } from '../history/reruns.ts';
 import { DamagedDocument } from '../store/documents.ts';
@@ -31,7 +32,7 @@ async function standIn(
   const unreported = [`namespace ${namespaceOf(id)} may remain: clean-up did not report`];
   const leftovers = checkpoint?.touched ? (swept?.(id) ?? unreported) : [];
   return {
-    ...markKnownIssues(judged ?? bareResult(id, reason, startedAt), config.knownIssues, startedAt),
+    ...markKnownIssues(judged ?? bareResult(id, reason, startedAt), knownIssuesOf(config), startedAt),
     cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
     leftovers,
     executionArn: plan.origin === 'aws' ? (checkpoint?.executionId ?? plan.executionId) : undefined,

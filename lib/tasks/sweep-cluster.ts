@@ -9,6 +9,7 @@ import { runStep, STEP_RETRIES } from '../engine/run-step.ts';
 import { findTraces, type Trace } from '../engine/survey.ts';
 import type { Trial, TrialId } from '../engine/trial.ts';
 import { checkIdentity } from '../guards/identity.ts';
+import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { writeDocument } from '../store/documents.ts';
 import { judgementKey, readResult, resultKey } from './results.ts';
@@ -81,7 +82,7 @@ async function settle({ config }: Dependencies, { trial, checkpoint }: Known, le
   const found = stored ??
     (await readResult(store, judgementKey(id))) ?? { ...bareResult(id, DIED, startedAt), fingerprint };
   const result = {
-    ...markKnownIssues(found, config.knownIssues, clock.now()),
+    ...markKnownIssues(found, knownIssuesOf(config), clock.now()),
     durationMs: stored?.durationMs ?? savedAt - startedAt,
     cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
     leftovers,

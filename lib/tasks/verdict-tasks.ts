@@ -5,6 +5,7 @@ import type { ScenarioResult } from '../engine/result.ts';
 import { kindOf } from '../engine/scenario.ts';
 import { trialIdSchema } from '../engine/trial.ts';
 import { noteFailures } from '../guards/fleet.ts';
+import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { deservesRerun } from '../history/reruns.ts';
 import { writeDocument } from '../store/documents.ts';
@@ -64,7 +65,7 @@ export const storeTask = task(stateEvent, async ({ state: { trial: id, errors, a
     notes: [...found.notes, ...(errors.evidence ? [`No evidence was saved: ${explain(errors.evidence)}`] : [])],
     executionArn: origin === 'aws' ? checkpoint?.executionId : undefined,
   };
-  const result = markKnownIssues(finished, config.knownIssues, clock.now());
+  const result = markKnownIssues(finished, knownIssuesOf(config), clock.now());
   await writeDocument(store, resultKey(id), result);
   const willBeRerun = deservesRerun(result) && kindOf(findScenario(dependencies.catalogue, id.scenario)) === 'harmless';
   if (!willBeRerun) await noteFailures(store, result);
