@@ -72,6 +72,8 @@ export interface Definition<P extends Params> {
   needs?: Needs<P>;
   /** It lives through a disruption that it does not cause, and runs only when named. */
   observer?: boolean;
+  /** An observer that also runs beside the run's disruptive scenarios. They ask it before each disruption. */
+  lookout?: boolean;
   /** What it keeps in the cluster. By default a namespace, for as long as it runs; with `none`, it only reads. */
   footprint?: 'none';
   /** The Pod Security level that its namespace enforces. By default, restricted. */
