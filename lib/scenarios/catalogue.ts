@@ -5,6 +5,7 @@ import { evictionBudget } from './eviction-budget.ts';
 import { k3kRestart, k3kRestartAcrossNodes } from './k3k-restart.ts';
 import { kubeletPodCleanup } from './kubelet-pod-cleanup.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup.ts';
+import { nodeDrain } from './node-drain.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion.ts';
 import { terminalPodEviction } from './terminal-pod-eviction.ts';
 
@@ -17,6 +18,7 @@ export const builtInScenarios: Catalogue = [
   nfsCleanupActive,
   k3kRestart,
   k3kRestartAcrossNodes,
+  nodeDrain,
   nodeLeaseDeletion,
   daemonsetUpgrade,
 ];

@@ -5,6 +5,7 @@ import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
 import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
 import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
+import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
 import { sweep } from '../../lib/tasks/sweep-tasks.ts';
@@ -36,7 +37,7 @@ function providersOn(lab) {
   return { ...providers, hook: (name) => (name === 'upgrade' ? { mayOnlyStart: false, run } : providers.hook(name)) };
 }
 
-const CLUSTER = { allow: ['kubelet-api', 'remove-node', 'upgrade'], nodes: 'kubernetes.io/hostname=node-2' };
+const CLUSTER = { allow: ['kubelet-api', 'drain', 'remove-node', 'upgrade'], nodes: 'kubernetes.io/hostname=node-2' };
 
 /** Every scenario that the plain lab runs. A case with a `fault` must fail, and the others pass. */
 export const CASES = [
@@ -51,6 +52,7 @@ export const CASES = [
     params: { pods: 2, nodes: 1, deadline: '3s' },
     fault: () => kubeletKeepsListing('node-1'),
   },
+  { scenario: nodeDrain, params: { pods: 2 }, needsLabAlone: true },
   { scenario: nodeLeaseDeletion, params: { hold: '1s', timeout: '30s', recovery: '2m' }, needsLabAlone: true },
   { scenario: daemonsetUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
 ];

@@ -34,6 +34,7 @@ test('the demo runs all that the plain lab can, skips the rest with reasons, and
     'nfs-cleanup-active': expect.stringMatching(/^skipped no NFS support/),
     'k3k-restart': expect.stringMatching(/^skipped .*k3k/),
     'k3k-restart-across-nodes': expect.stringMatching(/^skipped .*k3k/),
+    'node-drain': 'passed',
     'node-lease-deletion': 'passed',
     'daemonset-upgrade': 'passed',
   });
