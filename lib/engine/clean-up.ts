@@ -20,11 +20,12 @@ export interface Undoing {
   mayRetry?: boolean;
 }
 
-const mayRemoveNode = ({ needs }: Scenario): boolean => needs?.allow?.includes('remove-node') ?? false;
+const mayDrain = ({ needs }: Scenario): boolean =>
+  needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
 
-/** Whether the cluster may still lack a machine, given what the scenario's own undo left. */
+/** Whether the cluster may still lack a machine or a displaced workload, given what the scenario's own undo left. */
 export const isUnhealed = (scenario: Scenario, leftovers: string[]): boolean =>
-  mayRemoveNode(scenario) && leftovers.length > 0;
+  mayDrain(scenario) && leftovers.length > 0;
 
 /** Undoes what a run did to a cluster, and returns what it could not. One failure does not stop the rest. */
 export async function undoAll(undo: Undo, undoing: Undoing): Promise<string[]> {
@@ -57,7 +58,7 @@ export async function cleanUp(trial: Trial, timeoutMs: number, retries: number):
   const undo: Undo = { cluster: await trial.connect(), clock, namespace: namespaceOf(id), timeoutMs };
   const unrestored = checkpoint?.leftovers ?? [];
   const leftovers = await undoAll(undo, {
-    cordons: mayRemoveNode(scenario) || (scenario.needs?.allow?.includes('drain') ?? false),
+    cordons: mayDrain(scenario),
     lock: !checkpoint || checkpoint.lock !== undefined,
     noNamespace: !hasNamespace(scenario),
     isUnhealed: isUnhealed(scenario, unrestored),
