@@ -14,7 +14,7 @@ import {
   stopUnrelatedPod,
   watchLingering,
 } from '../steps/nfs-outage.ts';
-import { type Activity, buildRig, seeMount, seeReadBack } from '../steps/nfs-rig.ts';
+import { type Activity, buildRig, previewRig, seeMount, seeReadBack } from '../steps/nfs-rig.ts';
 import { PLACEMENT_PERMISSIONS } from '../steps/placement.ts';
 import { startup } from '../steps/pods.ts';
 
@@ -60,6 +60,7 @@ function nfsCleanup(activity: Activity): Scenario {
       ],
     },
     podSecurity: 'privileged',
+    preview: (run, { nodes }) => previewRig(run, nodes),
     steps: ({ serverImage, kubeletDir, nodes, startup, outage, hold, respond, deadline }) => [
       arrange('Run a server and its client on a node with NFS', (run) =>
         buildRig(run, { activity, serverImage, kubeletDir, nodes, startup }),

@@ -22,7 +22,13 @@ import { DISPLACED_PERMISSIONS } from '../steps/displaced.ts';
 import { drain } from '../steps/drain.ts';
 import { awaitNodeGone, callRoll, mustRenew } from '../steps/node-leases.ts';
 import { ensureRecovered, NODE_LEASE_NAMESPACE, noteHealth, recover } from '../steps/node-recovery.ts';
-import { chooseMachine, needsRemovableNode, REMOVAL_PERMISSIONS, removeMachine } from '../steps/node-removal.ts';
+import {
+  chooseMachine,
+  needsRemovableNode,
+  previewRemoval,
+  REMOVAL_PERMISSIONS,
+  removeMachine,
+} from '../steps/node-removal.ts';
 import { markOf } from '../timeline/entries.ts';
 
 const NODE_WENT = markOf<boolean>('node-went');
@@ -51,6 +57,7 @@ export const nodeLeaseDeletion = scenario({
     ],
     cluster: needsRemovableNode,
   },
+  preview: previewRemoval,
   steps: (params) => [
     arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
     observe('See every Ready node renew its Lease', async (run) => {

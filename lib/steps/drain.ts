@@ -6,7 +6,8 @@ import { some } from '../base/wording.ts';
 import { cordon } from '../cluster/cordons.ts';
 import { evict } from '../cluster/evictions.ts';
 import type { Patience, Run } from '../engine/run.ts';
-import type { Permission } from '../engine/scenario.ts';
+import type { Effect, Permission } from '../engine/scenario.ts';
+import { CORDONED } from '../invariants/drain-record.ts';
 import { EVICTION_ANSWERS } from '../invariants/eviction-record.ts';
 import {
   covers,
@@ -17,10 +18,9 @@ import {
   whyVolumeStays,
 } from '../objects/drain-rules.ts';
 import type { EvictionAnswer } from '../objects/eviction-answer.ts';
-import { BUDGETS, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
+import { BUDGETS, type Budget, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import { qualifiedName, type Target, targetOf } from '../objects/target.ts';
-import { markOf } from '../timeline/entries.ts';
 
 /** The pods and budgets are anyone's, in any namespace. */
 export const DRAIN_PERMISSIONS: Permission[] = [
@@ -30,8 +30,6 @@ export const DRAIN_PERMISSIONS: Permission[] = [
   { resource: BUDGETS, verbs: ['list'] },
   { resource: PERSISTENT_VOLUMES, verbs: ['list'] },
 ];
-
-export const CORDONED = markOf('cordon');
 
 const EVICTIONS_AT_ONCE = 10;
 const ASK_AGAIN_MS = 5 * SECOND;
@@ -60,6 +58,22 @@ export async function whyNotDrain(run: Run, node: Node): Promise<string | undefi
   return undefined;
 }
 
+/** The node, and the pods that its drain would evict now. Only reads. */
+export async function previewDrain(run: Run, { name }: Target): Promise<Effect[]> {
+  const pods = (await podsOn(run, name)).filter((pod) => movesInDrain(pod) && !isTerminating(pod));
+  const budgets = new Map<string | undefined, Budget[]>();
+  for (const namespace of new Set(pods.map(({ metadata }) => metadata.namespace))) {
+    budgets.set(namespace, (await run.cluster.list(BUDGETS, { namespace })).items);
+  }
+  const evictions = pods.map((pod): Effect => {
+    const { namespace, name } = pod.metadata;
+    const spent = budgets.get(namespace)?.find((each) => covers(each, pod) && !each.status?.disruptionsAllowed);
+    const detail = spent && `its budget ${spent.metadata.name} allows no disruption now`;
+    return { action: 'evict', kind: PODS.kind, namespace, name, detail };
+  });
+  return [{ action: 'drain', kind: NODES.kind, name }, ...evictions];
+}
+
 async function blockerOf(run: Run, pod: Pod, answer: EvictionAnswer | undefined): Promise<string> {
   const name = `pod ${qualifiedName(pod.metadata)}`;
   if (isTerminating(pod)) return `${name} is still Terminating`;
@@ -74,9 +88,15 @@ async function blockerOf(run: Run, pod: Pod, answer: EvictionAnswer | undefined)
 
 /**
  * Cordons the node and evicts its pods, as far as their budgets allow, until they are gone. Throws a Trouble that names
- * whatever stands in the way. Clean-up lifts the cordon.
+ * whatever stands in the way. Clean-up lifts the cordon. False when `mayGoOn`, which is asked before each round of
+ * evictions, ended it early.
  */
-export async function drain(run: Run, target: Target, patience: Patience): Promise<void> {
+export async function drain(
+  run: Run,
+  target: Target,
+  patience: Patience,
+  mayGoOn: () => Promise<boolean> = async () => true,
+): Promise<boolean> {
   const refuse = (reason: string | undefined): void => {
     if (reason) throw new Trouble(`node ${target.name} was not drained: ${reason}`);
   };
@@ -89,6 +109,7 @@ export async function drain(run: Run, target: Target, patience: Patience): Promi
   const answers = new Map<string, EvictionAnswer & { againAt: number }>();
   const inTurn = pLimit(EVICTIONS_AT_ONCE);
   let staying: Pod[] = [];
+  let isGivenUp = false;
 
   async function ask(pod: Target): Promise<void> {
     if (run.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
@@ -100,9 +121,14 @@ export async function drain(run: Run, target: Target, patience: Patience): Promi
     answers.set(pod.uid, { ...answer, againAt: run.clock.now() + pause });
   }
 
-  async function isEmpty(): Promise<boolean> {
+  async function isOver(): Promise<boolean> {
+    isGivenUp = !(await mayGoOn());
+    if (isGivenUp) return true;
+    const node = await run.cluster.get(NODES, target);
     // Names are reused: the pods on a successor are not ours to evict.
-    if ((await run.cluster.get(NODES, target))?.metadata.uid !== target.uid) refuse('someone else removed it');
+    if (node?.metadata.uid !== target.uid) refuse('someone else removed it');
+    // The pods would come back, and be evicted over and over.
+    if (!node?.spec?.unschedulable) refuse('someone else lifted its cordon');
     const pods = await podsOn(run, target.name);
     // A pod can arrive between the check and the cordon.
     refuse(whyPodsStay(run, pods));
@@ -111,7 +137,10 @@ export async function drain(run: Run, target: Target, patience: Patience): Promi
     return staying.length === 0;
   }
 
-  if (await run.poll(isEmpty, { ...patience, every: SECOND })) return;
+  if (await run.poll(isOver, { ...patience, every: SECOND })) return !isGivenUp;
+  // Ours come last, so that a short list names the pods that their owners must look at.
+  const rank = ({ metadata }: Pod): number => Number(metadata.namespace === run.namespace);
+  staying.sort((a, b) => rank(a) - rank(b));
   const blockers = await together(
     staying.map((pod) => inTurn(() => blockerOf(run, pod, answers.get(pod.metadata.uid)))),
   );

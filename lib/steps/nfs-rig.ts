@@ -4,9 +4,10 @@ import { together } from '../base/together.ts';
 import { some } from '../base/wording.ts';
 import { outputOf } from '../cluster/exec.ts';
 import type { Run } from '../engine/run.ts';
+import type { Effect } from '../engine/scenario.ts';
 import { isMounted, RIG, type Rig } from '../invariants/nfs-record.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
-import { EVENTS, PODS, type Pod } from '../objects/kinds.ts';
+import { EVENTS, NODES, PODS, type Pod } from '../objects/kinds.ts';
 import { waitingReason } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
@@ -123,10 +124,24 @@ async function buildOn(run: Run, node: string, number: number, options: RigOptio
   }
 }
 
+function candidates(run: Run, most: number): Promise<string[]> {
+  if (!run.nodes) throw new Unfit('it needs --nodes, to say where privileged pods may run');
+  return chooseNodes(run, { podsEach: 4, podsInAll: 4, nodes: most, labelSelector: run.nodes });
+}
+
+/** Only a pod on a node can tell whether it has NFS, so all that would be tried are named. */
+export async function previewRig(run: Run, most: number): Promise<Effect[]> {
+  return (await candidates(run, most)).map((name, index) => ({
+    action: 'use',
+    kind: NODES.kind,
+    name,
+    detail: `for privileged pods${index > 0 ? ', only if those above have no NFS support' : ''}`,
+  }));
+}
+
 /** Tries the allowed nodes one at a time, so that privileged pods run and modules are loaded on as few as can be. */
 export async function buildRig(run: Run, options: RigOptions): Promise<void> {
-  if (!run.nodes) throw new Unfit('it needs --nodes, to say where privileged pods may run');
-  const nodes = await chooseNodes(run, { podsEach: 4, podsInAll: 4, nodes: options.nodes, labelSelector: run.nodes });
+  const nodes = await candidates(run, options.nodes);
   const lacking: string[] = [];
   for (const [index, node] of nodes.entries()) {
     const { value: outcome } = await run.remember(markOf<Rig | { lack: string }>(`try-node-${index + 1}`), () =>

@@ -17,6 +17,8 @@ export interface Workload {
   args?: string[];
   /** The names of the nodes that it may run on. By default, any Linux node. */
   on?: readonly string[];
+  /** The one of those that it goes to while it can. */
+  preferring?: string;
   /** Clean-up removes pods with a lower number first. */
   removalOrder?: number;
   container?: Partial<Container>;
@@ -34,13 +36,24 @@ const NO_SIDECARS = {
 
 export const ON_LINUX = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
 
-function affinityFor(nodes: readonly string[] | undefined): PodSpec['affinity'] {
+const named = (node: string) => [{ key: 'metadata.name', operator: 'In', values: [node] }];
+
+function affinityFor({ on: nodes, preferring }: Workload): PodSpec['affinity'] {
   // A field selector takes one value, so each node is a term of its own.
   const nodeSelectorTerms = nodes?.map((name) => ({
     matchExpressions: [ON_LINUX],
-    matchFields: [{ key: 'metadata.name', operator: 'In', values: [name] }],
+    matchFields: named(name),
   })) ?? [{ matchExpressions: [ON_LINUX] }];
-  return { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+  return {
+    nodeAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms },
+      ...(preferring && {
+        preferredDuringSchedulingIgnoredDuringExecution: [
+          { weight: 100, preference: { matchFields: named(preferring) } },
+        ],
+      }),
+    },
+  };
 }
 
 export interface PodTemplate {
@@ -52,7 +65,7 @@ export const roleSelector = (role: string): Record<string, string> => ({ [ROLE_L
 
 /** A small busybox pod that meets the restricted Pod Security level, unless `container` or `spec` say otherwise. */
 export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workload: Workload): PodTemplate {
-  const { role, script = IDLE, args = [], on, removalOrder, container, spec } = workload;
+  const { role, script = IDLE, args = [], removalOrder, container, spec } = workload;
   return {
     metadata: {
       labels: { ...NO_SIDECARS.labels, ...run.pods?.labels, ...run.labels, ...roleSelector(role) },
@@ -63,7 +76,7 @@ export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workloa
       },
     },
     spec: {
-      affinity: affinityFor(on),
+      affinity: affinityFor(workload),
       tolerations: run.pods?.tolerations,
       priorityClassName: run.pods?.priorityClassName,
       imagePullSecrets: run.pods?.pullSecrets?.map((name) => ({ name })),

@@ -1,0 +1,109 @@
+import { formatDuration } from '../base/duration.ts';
+import type { Pod } from '../objects/kinds.ts';
+import { isHealthy, isTerminating, podCondition } from '../objects/pod-state.ts';
+import { describePod, targetOf } from '../objects/target.ts';
+import type { Change, Entry, Gap } from '../timeline/entries.ts';
+import type { Timeline } from '../timeline/timeline.ts';
+import { CORDONED, DRAIN_SITE, mishapOf, OUR_DEPLOYMENTS, RESIDENTS, tamperingWith } from './drain-record.ts';
+import { EVICTION_ANSWERS, OUR_BUDGETS } from './eviction-record.ts';
+import { held, type Invariant, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
+import { podCause } from './outside-causes.ts';
+import { OUR_PODS } from './pods.ts';
+
+/** One change, or all that the list after a gap found: their order is not known, so they count as one. */
+interface Move {
+  changes: Change<Pod>[];
+  gap?: Gap;
+}
+
+function movesOf(entries: readonly Entry[]): Move[] {
+  const moves: Move[] = [];
+  for (const entry of entries) {
+    if (entry.type === 'gap' && entry.watch === OUR_PODS.id) moves.push({ changes: [], gap: entry });
+    if (entry.type !== 'change' || entry.watch !== OUR_PODS.id) continue;
+    const last = moves.at(-1);
+    const isFromList = ['listed', 'deleted'].includes(entry.change) && last?.gap?.notBefore === entry.notBefore;
+    if (isFromList) last?.changes.push(entry);
+    else moves.push({ changes: [entry] });
+  }
+  return moves;
+}
+
+const readySince = (pod: Pod): string | undefined => podCondition(pod, 'Ready')?.lastTransitionTime;
+
+interface Count {
+  at: number;
+  healthy: number;
+  /** The fewest that can have been healthy since the count before. Lower than `healthy` only across a gap. */
+  atLeast: number;
+  /** The changes that ended a pod's health. */
+  losses: Change<Pod>[];
+}
+
+function countsOf({ entries }: Timeline): Count[] {
+  const healthy = new Map<string, Pod>();
+  return movesOf(entries).map(({ changes, gap }) => {
+    const before = new Map(healthy);
+    for (const { change, object } of changes) {
+      if (change !== 'deleted' && isHealthy(object)) healthy.set(object.metadata.uid, object);
+      else healthy.delete(object.metadata.uid);
+    }
+    const steady = [...healthy].filter(([uid, pod]) => {
+      const earlier = before.get(uid);
+      return earlier && readySince(earlier) === readySince(pod);
+    });
+    return {
+      at: changes.at(-1)?.at ?? gap?.at ?? 0,
+      healthy: healthy.size,
+      atLeast: gap ? steady.length : healthy.size,
+      losses: changes.filter(({ object: { metadata } }) => before.has(metadata.uid) && !healthy.has(metadata.uid)),
+    };
+  });
+}
+
+/** A budget binds only evictions, and lags behind any other loss. */
+function otherCause(recording: Recording, { change, object, at }: Change<Pod>): string | undefined {
+  const pod = targetOf(object);
+  if (change !== 'deleted' && !isTerminating(object)) return `${describePod(pod)} stopped being Ready by itself`;
+  const wasEvicted = recording.timeline
+    .readings(EVICTION_ANSWERS, pod.uid)
+    .some(({ value, notBefore }) => value.outcome === 'accepted' && notBefore <= at);
+  return (
+    podCause(recording, pod) ?? (wasEvicted ? undefined : `${describePod(pod)} went with no eviction of ours seen`)
+  );
+}
+
+export function availabilityHolds(minimum: number): Invariant {
+  return {
+    id: 'minimum-available',
+    guarantee: "a Deployment's healthy pods never fall below its budget's minimum during a drain",
+    kind: 'safety',
+    judge(recording) {
+      const { timeline } = recording;
+      const [start, cordon] = [timeline.marked(RESIDENTS), timeline.marked(CORDONED)];
+      const node = timeline.marked(DRAIN_SITE)?.value.node;
+      if (!node || !start || !cordon) return NOT_REACHED;
+      const counts = countsOf(timeline).filter(({ at }) => at > start.at);
+      const dip = counts.find(({ healthy }) => healthy < minimum);
+      if (dip) {
+        const losses = counts.slice(0, counts.indexOf(dip) + 1).flatMap((count) => count.losses);
+        const fall = `healthy pods fell to ${dip.healthy}, under the budget's minimum of ${minimum}`;
+        const [cause] = [
+          mishapOf(timeline, node),
+          ...[OUR_BUDGETS, OUR_DEPLOYMENTS].map((watch) => tamperingWith(timeline, watch, start.at)),
+          ...losses.map((loss) => otherCause(recording, loss)),
+        ].filter(Boolean);
+        if (cause) return unknown(`${cause}, and ${fall}`);
+        const evicted = losses.map(({ object }) => object.metadata.name).join(', ');
+        const when = `${formatDuration(dip.at - cordon.notBefore)} into the drain of ${node.name}`;
+        return violated(`${fall}, ${when}. Evicted: ${evicted}`, { at: dip.at });
+      }
+      if (counts.some(({ atLeast }) => atLeast < minimum)) {
+        return unknown('pods came and went while they were not being watched, so the lowest count is not known');
+      }
+      if (!counts.some(({ losses }) => losses.length > 0)) return unknown('no pod of ours was seen to go');
+      const lowest = Math.min(...counts.map(({ atLeast }) => atLeast));
+      return held(`healthy pods were never fewer than ${lowest}; the minimum is ${minimum}`);
+    },
+  };
+}

@@ -1,0 +1,96 @@
+import { SECOND } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
+import { uncordon } from '../cluster/cordons.ts';
+import type { Run } from '../engine/run.ts';
+import {
+  DRAIN_SITE,
+  DRAINED,
+  isOpen,
+  nodeIn,
+  RESIDENTS,
+  replacementsIn,
+  UNCORDONED,
+} from '../invariants/drain-record.ts';
+import { LACKING, NODES_AWAITED } from '../invariants/removal-record.ts';
+import { DEPLOYMENTS, NODES } from '../objects/kinds.ts';
+import { CORDONED_BY } from '../objects/ownership.ts';
+import { isHealthy } from '../objects/pod-state.ts';
+import { targetOf } from '../objects/target.ts';
+import { markOf } from '../timeline/entries.ts';
+import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
+import { drain } from './drain.ts';
+import { RESIDENT } from './drain-site.ts';
+import { departed } from './evictions.ts';
+import { podsIn } from './pods.ts';
+
+const OTHERS = markOf<Tally[]>('others-before-drain');
+const RECOVERED = markOf('others-recovered');
+const LOOK_AGAIN_MS = 2 * SECOND;
+
+/** Waits for a replacement of each pod of ours that has left the node. False when one is overdue. */
+async function awaitReplacements(run: Run, within: number): Promise<boolean> {
+  const { node } = run.recall(DRAIN_SITE).value;
+  const residents = run.recall(RESIDENTS).value;
+  const gone = departed(run, residents).filter((pod) => pod.node === node.name).length;
+  for (let nth = replacementsIn(run, residents, node) + 1; nth <= gone; nth++) {
+    const since = await run.remember(markOf(`departure-${nth}`), () => undefined);
+    if (!(await run.until(() => replacementsIn(run, residents, node) >= nth, { since, within }))) return false;
+  }
+  return true;
+}
+
+/** Drains the node, but evicts no more from a cluster that does not replace our pods. */
+export async function drainResidents(run: Run, limits: { pods: number; timeout: number; deadline: number }) {
+  const { node } = run.recall(DRAIN_SITE).value;
+  await run.remember(OTHERS, async () =>
+    (await tallyWorkloads(run, node.name)).filter(({ namespace }) => namespace !== run.namespace),
+  );
+  const since = await run.remember(RESIDENTS, async () => {
+    await run.sync();
+    const residents = podsIn(run, RESIDENT).filter(isHealthy).map(targetOf);
+    if (residents.length === limits.pods && residents.some((pod) => pod.node === node.name)) return residents;
+    throw new Trouble(`node ${node.name} was not drained, since our pods were disturbed before it began`);
+  });
+  const mayGoOn = (): Promise<boolean> => awaitReplacements(run, limits.deadline);
+  await run.remember(DRAINED, () => drain(run, node, { since, within: limits.timeout }, mayGoOn));
+  await run.sync();
+  await mayGoOn();
+}
+
+export async function reopenNode(run: Run, within: number): Promise<void> {
+  const { node } = run.recall(DRAIN_SITE).value;
+  const since = await run.perform(UNCORDONED, () => uncordon(run.cluster, node, run.namespace));
+  const isSettled = (): boolean => {
+    const found = nodeIn(run, node);
+    return !found || isOpen(found);
+  };
+  await run.until(isSettled, { since, within });
+}
+
+/** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that are still worse off. */
+export async function awaitDisplaced(run: Run, within: number): Promise<string[]> {
+  if (run.marked(RECOVERED)) return [];
+  const since = await run.remember(NODES_AWAITED, () => undefined);
+  let lacking: string[] = [];
+  const isWhole = async (): Promise<boolean> => {
+    lacking = await run.read(LACKING, 'workloads', () => shortfalls(run, run.recall(OTHERS).value));
+    return lacking.length === 0;
+  };
+  if (await run.poll(isWhole, { since, within, every: LOOK_AGAIN_MS })) await run.remember(RECOVERED, () => undefined);
+  return lacking;
+}
+
+/** For the scenario's `undo`: a cordon that stays, or a workload that has not recovered, makes the clean-up incomplete. */
+export async function undoDrain(run: Run, within: number): Promise<void> {
+  if (!run.marked(RESIDENTS)) return;
+  const { node } = run.recall(DRAIN_SITE).value;
+  await uncordon(run.cluster, node, run.namespace);
+  const isCordoned = (await run.cluster.get(NODES, node))?.metadata.annotations?.[CORDONED_BY] === run.namespace;
+  const left = [...(isCordoned ? [`node ${node.name} is still cordoned`] : []), ...(await awaitDisplaced(run, within))];
+  if (left.length === 0) return;
+  // The namespace will be kept, and our budget must not hold up anyone's drain meanwhile.
+  const ours = await run.cluster.get(DEPLOYMENTS, { namespace: run.namespace, name: RESIDENT });
+  if (ours) await run.cluster.delete(DEPLOYMENTS, targetOf(ours));
+  throw new Trouble(`the cluster has not recovered: ${some(left)}`);
+}
