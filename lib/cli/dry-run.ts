@@ -1,57 +1,81 @@
-import type { Config } from '../config/config.ts';
 import { resolveParams } from '../engine/params.ts';
-import { type Catalogue, kindOf, missingAllowances } from '../engine/scenario.ts';
+import { type Effect, hasNamespace, kindOf, missingAllowances } from '../engine/scenario.ts';
+import { qualifiedName } from '../objects/target.ts';
 import { wavesOf } from '../tasks/plan-tasks.ts';
+import { type Preview, previewer } from '../tasks/preview.ts';
 import type { Selection } from '../tasks/select.ts';
-import { findCluster, findScenario } from '../tasks/task.ts';
+import { type Dependencies, findCluster, findScenario } from '../tasks/task.ts';
 import { oneLine } from './terminal.ts';
 
-export interface Intention {
+export interface Intention extends Preview {
   cluster: string;
   scenario: string;
-  /** Why it would not run. */
-  skipped?: string;
   creates: string[];
-  /** What it would disrupt. */
+  /** What it may disrupt. */
   reach: string;
   steps: { role: string; name: string }[];
 }
 
-/** What a run would do, in its order. Asks no cluster. */
-export function intentionsOf(catalogue: Catalogue, config: Config, selection: Selection): Intention[] {
-  return selection.clusters.flatMap(({ name: cluster, scenarios }) =>
-    wavesOf(catalogue, scenarios)
-      .flatMap((wave) => (Array.isArray(wave) ? wave : []))
-      .map((name) => {
-        const { allow, nodes, params } = findCluster(config, cluster);
-        const scenario = findScenario(catalogue, name);
-        const values = resolveParams(name, scenario.params, { ...params[name], ...selection.params[name] });
-        const missing = missingAllowances(scenario, allow);
-        const used = [...(scenario.needs?.allow ?? []), ...(scenario.needs?.optional ?? [])].filter((each) =>
-          allow.includes(each),
-        );
-        const created = scenario.needs?.permissions?.filter(
-          ({ verbs, subresource }) => verbs.includes('create') && !subresource,
-        );
-        const beyond = `its own pods, and what these allow: ${used.join(', ')}${nodes ? ` (nodes: ${nodes})` : ''}`;
-        return {
-          cluster,
-          scenario: name,
-          ...(missing.length > 0 && { skipped: `it needs --allow ${missing.join(',')}` }),
-          creates: [...new Set(['Namespace', 'Lease', ...(created ?? []).map(({ resource }) => resource.kind)])],
-          reach: kindOf(scenario) === 'harmless' || used.length === 0 ? 'only its own pods' : beyond,
-          steps: scenario.steps(values).map(({ role, name: step }) => ({ role, name: step })),
-        };
-      }),
+/** What a run would do, in its order. Only reads. */
+export function intentionsOf(dependencies: Dependencies, selection: Selection): Promise<Intention[]> {
+  const { catalogue, config } = dependencies;
+  const preview = previewer(dependencies);
+
+  async function intentionOf(cluster: string, name: string): Promise<Intention> {
+    const { allow, nodes, params } = findCluster(config, cluster);
+    const scenario = findScenario(catalogue, name);
+    const values = resolveParams(name, scenario.params, { ...params[name], ...selection.params[name] });
+    const missing = missingAllowances(scenario, allow);
+    const { allow: needed = [], optional = [], permissions = [] } = scenario.needs ?? {};
+    const used = [...needed, ...optional].filter((each) => allow.includes(each));
+    const created = permissions.filter(({ verbs, subresource }) => verbs.includes('create') && !subresource);
+    const beyond = `its own pods, and what these allow: ${used.join(', ')}${nodes ? ` (nodes: ${nodes})` : ''}`;
+    const own = kindOf(scenario) === 'harmless' || used.length === 0 ? 'only its own pods' : beyond;
+    const basics = hasNamespace(scenario) ? ['Namespace', 'Lease'] : [];
+    return {
+      cluster,
+      scenario: name,
+      creates: [...new Set([...basics, ...created.map(({ resource }) => resource.kind)])],
+      reach: hasNamespace(scenario) ? own : used.length > 0 ? `what these allow: ${used.join(', ')}` : 'nothing',
+      steps: scenario.steps(values).map(({ role, name: step }) => ({ role, name: step })),
+      ...(missing.length > 0
+        ? { skipped: `it needs --allow ${missing.join(',')}` }
+        : await preview({ cluster, scenario: name, params: values })),
+    };
+  }
+
+  return Promise.all(
+    selection.clusters.flatMap(({ name: cluster, scenarios }) =>
+      wavesOf(catalogue, scenarios)
+        .flatMap((wave) => (Array.isArray(wave) ? wave : []))
+        .map((name) => intentionOf(cluster, name)),
+    ),
   );
 }
 
+const describeEffect = (effect: Effect): string =>
+  `  would    ${effect.action} ${effect.kind.toLowerCase()} ${qualifiedName(effect)}${effect.detail ? ` (${effect.detail})` : ''}`;
+
+function linesOf({ cluster, scenario, skipped, disrupts = [], trouble, creates, reach, steps }: Intention): string[] {
+  const title = `${scenario} on ${cluster}`;
+  const effects = disrupts.map(describeEffect);
+  if (skipped)
+    return [`${title} would be skipped: ${skipped}`, ...(effects.length > 0 ? ['  otherwise it'] : []), ...effects];
+  return [
+    title,
+    `  creates  ${creates.join(', ') || 'nothing'}`,
+    `  touches  ${reach}`,
+    ...effects,
+    ...(trouble ? [`  trouble  ${trouble}`] : []),
+    ...steps.map(({ role, name }) => `  ${role.padEnd(8)} ${name}`),
+  ];
+}
+
 export function describeIntentions(intentions: Intention[]): string {
-  const blocks = intentions.flatMap(({ cluster, scenario, skipped, creates, reach, steps }) => {
-    const title = `${scenario} on ${oneLine(cluster)}`;
-    if (skipped) return [`${title} would be skipped: ${skipped}`];
-    const lines = steps.map(({ role, name }) => `  ${role.padEnd(8)} ${name}`);
-    return [title, `  creates  ${creates.join(', ')}`, `  touches  ${reach}`, ...lines];
-  });
-  return [...blocks, '', 'Dry run: nothing was changed.'].join('\n');
+  const unasked = intentions.flatMap(({ cluster, unasked: why }) =>
+    why ? `${cluster} could not be asked, so its plan names no nodes and may lack skips: ${why}` : [],
+  );
+  return [...intentions.flatMap(linesOf), '', ...new Set(unasked), 'Dry run: nothing was changed.']
+    .map(oneLine)
+    .join('\n');
 }

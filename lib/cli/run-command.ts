@@ -6,6 +6,7 @@ import { HOOKS } from '../providers/provider.ts';
 import { providersFor } from '../tasks/providers-for.ts';
 import { select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
+import { atTerminal } from './at-terminal.ts';
 import { describeIntentions, intentionsOf } from './dry-run.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
 import { againWith } from './news.ts';
@@ -17,6 +18,7 @@ Examples:
   seatrial run                                   the harmless scenarios, on kubectl's current context
   seatrial run --allow kubelet-api --json        also ask the kubelets; print the result as JSON
   seatrial run kubelet-pod-cleanup --set kubelet-pod-cleanup.deadline=90s
+  seatrial run --allow drain --nodes pool=canary --dry-run
   seatrial run --cluster staging --store s3://trials/nightly
 
 Exit status: 0 all is well; 1 a guarantee was violated; 2 bad usage or configuration;
@@ -30,7 +32,9 @@ async function run(catalogue: Catalogue, names: string[], options: RunOptions): 
   const config = await effectiveConfig(options, catalogue);
   const selection = select({ catalogue, config, origin: 'terminal' }, request);
   if (options.dryRun) {
-    const intentions = intentionsOf(catalogue, config, selection);
+    const intentions = await atTerminal({ catalogue, config, store: options.store }, (dependencies) =>
+      intentionsOf(dependencies, selection),
+    );
     console.log(options.json ? JSON.stringify({ dryRun: intentions }, undefined, 2) : describeIntentions(intentions));
     return;
   }
@@ -57,7 +61,7 @@ export function runCommand(catalogue: Catalogue): Command {
     .option('--image <ref>', `any stock busybox (default: ${DEFAULT_IMAGE})`)
     .option('--hook <name=command>', `your shell command does the deed: ${HOOKS.join(', ')}`, repeatable);
   return withOutputOptions(command)
-    .option('--dry-run', 'list what would be created and disrupted, and change nothing')
+    .option('--dry-run', 'ask the cluster what would be created, disrupted and skipped, and change nothing')
     .addHelpText('after', HELP)
     .action((names: string[], options: RunOptions) => run(catalogue, names, options));
 }

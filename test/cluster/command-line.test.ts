@@ -68,7 +68,7 @@ describe.concurrent('a run', () => {
     expect([status, /^\s+at /m.test(stdout + stderr)]).toEqual([3, false]);
   });
 
-  test('with --dry-run lists what it would do, and asks and stores nothing', async ({ onTestFinished }) => {
+  test('with --dry-run lists what it would do, and writes and stores nothing', async ({ onTestFinished }) => {
     const cwd = scratchFolder(onTestFinished);
     const proxy = await faultProxy(lab().kubeconfig, () => undefined, onTestFinished);
     const { status, stdout } = await cli(['run', ...on(proxy.kubeconfig), '--dry-run'], { cwd });
@@ -80,6 +80,14 @@ describe.concurrent('a run', () => {
       [],
       false,
     ]);
+  });
+
+  test('with --dry-run and no cluster still prints the plan, says so, and exits 0', async ({ onTestFinished }) => {
+    const cwd = scratchFolder(onTestFinished);
+    const proxy = await faultProxy(lab().kubeconfig, () => 'cut', onTestFinished);
+    const { status, stdout } = await cli(['run', ...small, ...on(proxy.kubeconfig), '--dry-run'], { cwd });
+    expect(stdout).toMatch(/Evict them all at once\n.*\nlab could not be asked, .*: cannot reach the cluster/s);
+    expect(status).toBe(0);
   });
 
   test('on another cluster than the pinned one is refused as bad configuration', async ({ onTestFinished }) => {
