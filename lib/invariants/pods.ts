@@ -11,6 +11,8 @@ import { allOf, held, type Judgement, NOT_REACHED, slowest, unknown, violated } 
 /** Every pod in the run's namespace. The engine records it from before the first step. */
 export const OUR_PODS = watchOf('pods', PODS);
 
+export const isRunningUnready = (pod: Pod): boolean => pod.status?.phase === 'Running' && !isReady(pod);
+
 export interface PodsGone {
   watch?: Watch<Pod>;
   since: Moment;

@@ -27,7 +27,8 @@ export const evictionTimeout = duration('60s', 'How long an eviction answered 42
 
 const GRACE_PERIOD_SECONDS = 30;
 const RETRY_MS = { soon: 200, refused: 1000 };
-const BUDGET_PATIENCE_MS = 60_000;
+export const BUDGET_PATIENCE_MS = 60_000;
+export const CHECK_DISRUPTION_CONTROLLER = { remedy: 'Check that the disruption controller is running.' };
 
 /** Puts all the run's pods under one budget, and waits until its controller has counted them. */
 export async function protect(run: Run, counts: { minAvailable: number; healthy: number }): Promise<void> {
@@ -45,7 +46,7 @@ export async function protect(run: Run, counts: { minAvailable: number; healthy:
   const seen = `${status()?.currentHealthy ?? 0} healthy pods and ${status()?.disruptionsAllowed ?? 0} disruptions allowed`;
   throw new Trouble(
     `the budget showed ${seen} after ${formatDuration(BUDGET_PATIENCE_MS)}, not ${healthy} and ${healthy - minAvailable}`,
-    { remedy: 'Check that the disruption controller is running.' },
+    CHECK_DISRUPTION_CONTROLLER,
   );
 }
 

@@ -4,7 +4,7 @@ import { together } from '../base/together.ts';
 import { plural } from '../base/wording.ts';
 import { duration } from '../engine/params.ts';
 import type { Patience, Run } from '../engine/run.ts';
-import { OUR_PODS } from '../invariants/pods.ts';
+import { isRunningUnready, OUR_PODS } from '../invariants/pods.ts';
 import { EVENTS, PODS, type Pod } from '../objects/kinds.ts';
 import { ROLE_LABEL } from '../objects/ownership.ts';
 import { isHealthy, podState, waitingReason } from '../objects/pod-state.ts';
@@ -14,6 +14,9 @@ import { CHOSEN_NODES, nodesFor } from './placement.ts';
 import { podManifest, type Workload } from './workload.ts';
 
 export const startup = duration('5m', 'How long our pods may take to start. Longer is inconclusive.');
+
+export const NEVER_READY = { readinessProbe: { exec: { command: ['false'] }, periodSeconds: 3, timeoutSeconds: 10 } };
+export const RUNNING_UNREADY = { name: 'running but unready', holds: isRunningUnready };
 
 export function podsIn(run: Run, ...roles: string[]): Pod[] {
   return run.objects(OUR_PODS).filter((pod) => roles.includes(pod.metadata.labels?.[ROLE_LABEL] ?? ''));
