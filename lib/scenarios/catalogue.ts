@@ -4,16 +4,20 @@ import { daemonsetUpgrade } from './daemonset-upgrade.ts';
 import { evictionBudget } from './eviction-budget.ts';
 import { k3kRestart, k3kRestartAcrossNodes } from './k3k-restart.ts';
 import { kubeletPodCleanup } from './kubelet-pod-cleanup.ts';
+import { kubeletRestart } from './kubelet-restart.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup.ts';
 import { nodeDrain } from './node-drain.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion.ts';
 import { terminalPodEviction } from './terminal-pod-eviction.ts';
+import { unhealthyPodEviction } from './unhealthy-pod-eviction.ts';
 
 export const builtInScenarios: Catalogue = [
   concurrentEvictions,
   terminalPodEviction,
   evictionBudget,
+  unhealthyPodEviction,
   kubeletPodCleanup,
+  kubeletRestart,
   nfsCleanupSleeping,
   nfsCleanupActive,
   k3kRestart,

@@ -3,13 +3,14 @@ import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts
 import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
 import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
+import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { type Fault, startFaultProxy, status } from '../support/fault-proxy.ts';
 import { conflictOnEviction, evictionIgnoresBudget, kubeletKeepsListing } from '../support/faults.ts';
 import { seeded } from '../support/seeded.ts';
 import { dependenciesFor } from '../support/trials.ts';
 
-const HARMLESS = [concurrentEvictions, terminalPodEviction, evictionBudget, kubeletPodCleanup];
+const HARMLESS = [concurrentEvictions, terminalPodEviction, evictionBudget, unhealthyPodEviction, kubeletPodCleanup];
 const SPOILT_SHARE = 0.2;
 
 const THROTTLED = { code: 429, body: 'Too many requests, please try again later.', headers: { 'retry-after': '1' } };
@@ -26,7 +27,7 @@ function badNetwork(random: () => number, cluster: Fault): Fault {
   };
 }
 
-/** A cluster on which each of the four scenarios has something to find. */
+/** A cluster on which each of the scenarios has something to find. */
 function faultyCluster(): Fault {
   const faults = [conflictOnEviction('pod-1'), evictionIgnoresBudget, kubeletKeepsListing('node-1')];
   return async (exchange) => {

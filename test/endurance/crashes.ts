@@ -1,13 +1,16 @@
 import { systemClock } from '../../lib/base/clock.ts';
+import { hasNewViolation } from '../../lib/engine/result.ts';
 import { labProviders } from '../../lib/lab/lab-providers.ts';
 import { SUCCEEDED } from '../../lib/providers/provider.ts';
 import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
 import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
 import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
+import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
+import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction.ts';
 import { sweep } from '../../lib/tasks/sweep-tasks.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { startFaultProxy } from '../support/fault-proxy.ts';
@@ -37,13 +40,17 @@ function providersOn(lab) {
   return { ...providers, hook: (name) => (name === 'upgrade' ? { mayOnlyStart: false, run } : providers.hook(name)) };
 }
 
-const CLUSTER = { allow: ['kubelet-api', 'drain', 'remove-node', 'upgrade'], nodes: 'kubernetes.io/hostname=node-2' };
+const CLUSTER = {
+  allow: ['kubelet-api', 'restart', 'drain', 'remove-node', 'upgrade'],
+  nodes: 'kubernetes.io/hostname=node-2',
+};
 
-/** Every scenario that the plain lab runs. A case with a `fault` must fail, and the others pass. */
+/** Every scenario that the plain lab runs. A case with a `fault` or an `upstreamBug` must fail, and the others pass. */
 export const CASES = [
   { scenario: concurrentEvictions, params: { pods: 2 } },
   { scenario: terminalPodEviction },
   { scenario: evictionBudget, params: { hold: '1s' } },
+  { scenario: unhealthyPodEviction, params: { linger: '5s' } },
   { scenario: kubeletPodCleanup, params: { pods: 2, nodes: 1 } },
   { scenario: concurrentEvictions, params: { pods: 2 }, fault: oneConflict },
   { scenario: terminalPodEviction, fault: () => evictionIgnoresBudget },
@@ -53,10 +60,13 @@ export const CASES = [
     fault: () => kubeletKeepsListing('node-1'),
   },
   { scenario: nodeDrain, params: { pods: 2 }, needsLabAlone: true },
+  { scenario: kubeletRestart, params: { hold: '1s', deadline: '20s' }, upstreamBug: true, needsLabAlone: true },
   { scenario: nodeLeaseDeletion, params: { hold: '1s', timeout: '30s', recovery: '2m' }, needsLabAlone: true },
   { scenario: daemonsetUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
 ];
 export type Case = (typeof CASES)[number];
+
+const verdictOf = ({ fault, upstreamBug }: Case) => (fault || upstreamBug ? 'failed' : 'passed');
 
 export const nameOf = ({ scenario, fault }: Case) => `${scenario.name}${fault ? ' (faulty)' : ''}`;
 
@@ -89,7 +99,7 @@ async function start(lab, { scenario, params = {}, fault }: Case, point: CrashPo
 export async function crashPointsOf(lab, each: Case): Promise<CrashPoint[]> {
   const { result, writes, close } = await start(lab, each, undefined, true);
   await close();
-  if (result.verdict !== (each.fault ? 'failed' : 'passed'))
+  if (result.verdict !== verdictOf(each))
     throw new Error(`${nameOf(each)} was ${result.verdict} with no crash: ${result.reason}`);
   return writes.flatMap((_, index) => (['before', 'after'] as const).map((when) => ({ write: index + 1, when })));
 }
@@ -110,7 +120,8 @@ function replacedTargets(writes: string[]): string[] {
 export async function crashWithRetry(lab, each: Case, point: CrashPoint) {
   const { result, writes, killedAt, close } = await start(lab, each, point, true);
   await close();
-  const isRight = [each.fault ? 'failed' : 'passed', 'inconclusive'].includes(result.verdict);
+  const isFalseAlarm = !each.fault && hasNewViolation(result);
+  const isRight = [verdictOf(each), 'inconclusive'].includes(result.verdict) && !isFalseAlarm;
   const wrong = isRight ? [] : [`the verdict was ${result.verdict}: ${result.reason}`];
   return {
     killedAt,

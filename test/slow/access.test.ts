@@ -53,8 +53,11 @@ async function withNoRefusal(work) {
   return outcome;
 }
 
-async function confinedTo(scenarios) {
-  const allow = [...new Set(scenarios.flatMap(({ needs }) => [...(needs?.allow ?? []), ...(needs?.optional ?? [])]))];
+const allowancesOf = (scenarios) => [
+  ...new Set(scenarios.flatMap(({ needs }) => [...(needs?.allow ?? []), ...(needs?.optional ?? [])])),
+];
+
+async function confinedTo(scenarios, allow = allowancesOf(scenarios)) {
   const args = [...scenarios.map(({ name }) => name), '--allow', allow.join(), '--nodes', TARGET];
   const kubeconfig = await confinedAccount(lab(), dir, builtInScenarios, ...args);
   return { on: { image: lab().image, kubeconfig }, cluster: { allow, nodes: TARGET } };
@@ -83,13 +86,24 @@ const named = (name) => builtInScenarios.find((scenario) => scenario.name === na
 test.for([
   ['the harmless scenarios', harmless],
   ...plain.filter((scenario) => !harmless.includes(scenario)).map((scenario) => [scenario.name, [scenario]]),
-])('as the identity made for just that, nothing is refused to %s', async ([, scenarios]) => {
-  const { providers } = labCloud(lab(), { upgrade });
-  const options = { ...(await confinedTo(scenarios)), dependencies: { providers } };
+  ['kubelet-restart with a hook', [named('kubelet-restart')], ['restart']],
+])('as the identity made for just that, nothing is refused to %s', async ([, scenarios, allow]) => {
+  const cloud = labCloud(lab(), { upgrade }).providers();
+  const confined = await confinedTo(scenarios, allow);
+  // With the hook, the privilege would go unused.
+  const hook = (name) =>
+    name === 'restart-kubelet' && confined.cluster.allow.includes('privileged') ? undefined : cloud.hook(name);
+  const options = { ...confined, dependencies: { providers: () => ({ ...cloud, hook }) } };
   const params = Object.fromEntries(scenarios.map((scenario) => [scenario.name, cheapest(scenario)]));
   const request = { scenarios: Object.keys(params), params };
-  const { result } = await withNoRefusal(() => using(options, (dependencies) => runLocally(dependencies, request)));
-  expect(result.results).toMatchObject(scenarios.map(() => ({ verdict: 'passed', reason: '', cleanup: 'complete' })));
+  const { result, standing } = await withNoRefusal(() =>
+    using(options, (dependencies) => runLocally(dependencies, request)),
+  );
+  // The lab's kubelets have the bug that kubelet-restart knows of.
+  const outcomeOf = ({ name }) =>
+    name === 'kubelet-restart' ? { verdict: 'failed' } : { verdict: 'passed', reason: '' };
+  expect(result.results).toMatchObject(scenarios.map((each) => ({ ...outcomeOf(each), cleanup: 'complete' })));
+  expect(standing).toBe('fine');
 });
 
 test("that identity can pause and resume, and sweep a dead run's pod, cordon and lock", async ({ onTestFinished }) => {

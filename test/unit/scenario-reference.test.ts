@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { describeScenario } from '../../lib/engine/describe.ts';
+import { BUILT_IN_ISSUES } from '../../lib/history/built-in-issues.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 
 const code = (text) => (text === '' ? 'none' : `\`${text}\``);
@@ -12,6 +13,15 @@ function allowances({ needs, optional }) {
   return [...needs.map(code), ...optional.map((name) => `${code(name)} (optional)`)].join(', ') || 'none';
 }
 
+function knownIssues(name) {
+  const rows = BUILT_IN_ISSUES.filter(({ scenario }) => scenario === name).map((issue) => [
+    code(issue.invariant),
+    code(issue.kubeletVersions),
+    issue.reason,
+  ]);
+  return rows.length > 0 ? [table(['[Built-in known issue](alerts.md#known-issues)', 'Kubelets', 'Reason'], rows)] : [];
+}
+
 function section({ name, summary, steps, invariants, params }) {
   return [
     `## ${name}`,
@@ -21,6 +31,7 @@ function section({ name, summary, steps, invariants, params }) {
       ['Invariant', 'Kind', 'Guarantee'],
       invariants.map(({ id, kind, guarantee }) => [code(id), kind, guarantee]),
     ),
+    ...knownIssues(name),
     table(
       ['Parameter', 'Default', 'Meaning'],
       params.map((param) => [code(param.name), code(param.default), param.description]),
