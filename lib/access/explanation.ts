@@ -7,12 +7,13 @@ const draining = ({ nodes }: Access): string =>
   `Cordoning nodes that match ${nodes}, and evicting ANY pod in the cluster: an eviction does not name its pod's node, so admission cannot tie it to those nodes. Disruption budgets and grace periods always apply.`;
 
 function restarting(access: Access): string {
-  if (!usesK3k(access)) return 'Nothing by itself: a hook or a privileged pod does it.';
+  const kubelets = 'No power over kubelets by itself: a hook or a privileged pod restarts them.';
+  if (!usesK3k(access)) return kubelets;
   const named = access.k3kSites.map(
     ({ namespace, agents, kubeconfig }) =>
       ` Deleting the pods of the DaemonSet ${namespace}/${agents} and its own pods beside them, port-forwarding to that cluster's servers, and reading the Secret ${namespace}/${kubeconfig}, which makes it the ADMINISTRATOR OF THAT VIRTUAL CLUSTER.`,
   );
-  return `Creating shared-mode k3k clusters in its own namespaces, which then enforce baseline Pod Security, not restricted. What k3k and its agents do for such a cluster they do with their own rights, which this policy does not judge.${named.join('')}`;
+  return `${kubelets} Creating shared-mode k3k clusters in its own namespaces, which then enforce baseline Pod Security, not restricted. What k3k and its agents do for such a cluster they do with their own rights, which this policy does not judge.${named.join('')}`;
 }
 
 /** What each allowance gives to someone who holds the identity's credentials, not what Seatrial does with it. */

@@ -25,6 +25,7 @@ import {
   chooseKubelet,
   needsWayToRestart,
   prepareSignal,
+  previewRestart,
   RESTART_PERMISSIONS,
   restartKubelet,
   restartPodSecurity,
@@ -57,6 +58,7 @@ export const kubeletRestart = scenario({
   },
   needs: { allow: ['restart'], optional: ['privileged'], permissions: RESTART_PERMISSIONS, cluster: needsWayToRestart },
   podSecurity: restartPodSecurity,
+  preview: (run) => previewRestart(run, ROOM),
   steps: ({ timeout, deadline, hold, startup }) => [
     arrange('Start ready and unready pods on one node', async (run) => {
       await chooseKubelet(run, ROOM);

@@ -1,7 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
 import type { Run } from '../engine/run.ts';
-import type { Means, Permission, PodSecurity } from '../engine/scenario.ts';
+import type { Effect, Means, Permission, PodSecurity } from '../engine/scenario.ts';
 import {
   EARLIER_STARTS,
   KUBELET_BACK,
@@ -45,8 +45,8 @@ export async function needsWayToRestart(run: Run): Promise<void> {
 }
 
 /** Chooses, once, one of the selected nodes with room for these pods. */
-export async function chooseKubelet(run: Run, pods: number): Promise<void> {
-  await run.remember(RESTARTED_NODE, async () => {
+export async function chooseKubelet(run: Run, pods: number): Promise<Target> {
+  const chosen = await run.remember(RESTARTED_NODE, async () => {
     const [name = ''] = await chooseNodes(run, { podsEach: pods, podsInAll: pods, nodes: 1, labelSelector: run.nodes });
     const node = await run.cluster.get(NODES, { name });
     if (!node) throw new Trouble(`node ${name} went before its kubelet could be restarted`);
@@ -56,6 +56,13 @@ export async function chooseKubelet(run: Run, pods: number): Promise<void> {
     run.say(`chose node ${name}`);
     return targetOf(node);
   });
+  return chosen.value;
+}
+
+export async function previewRestart(run: Run, pods: number): Promise<Effect[]> {
+  const { name } = await chooseKubelet(run, pods);
+  const means = run.providers.hook(HOOK) ? `the ${HOOK} hook` : 'a signal from a privileged pod';
+  return [{ action: 'restart', kind: 'Node', name, detail: `its kubelet only, by ${means}` }];
 }
 
 /** Without a hook, starts the privileged pod and has it find the kubelet. Signals nothing. */

@@ -35,7 +35,7 @@ test('a signalled 1.34.3 kubelet forgets readiness (kubernetes#100277); it alone
     'new-pod-starts': 'held',
   });
   expect(invariant(result, 'pods-stay-ready').knownIssue.reason).toContain('kubernetes#100277');
-  expect([result.verdict, standing.standing, result.cleanup]).toEqual(['failed', 'fine', 'complete']);
+  expect([result.verdict, standing, result.cleanup]).toEqual(['failed', 'fine', 'complete']);
   expect(await starts()).toBe(earlier + 1);
   const nested = JSON.parse(await kubectl(lab(), 'get', 'pod', 'nested', '-o', 'json'));
   expect(nested.status.containerStatuses).toMatchObject([{ restartCount: 0, state: { running: {} } }]);
