@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { systemClock } from '../base/clock.ts';
 import { UsageError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
+import type { RunResult } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { openStore } from '../store/open-store.ts';
@@ -38,6 +39,10 @@ export interface Job {
   request: Request;
   providers: Dependencies['providers'];
   around?: LocalOptions['around'];
+  /** Runs first, on the same store, and prints no result. */
+  prelude?: ((dependencies: Dependencies) => Promise<unknown>) | undefined;
+  /** Lines to follow the summary. */
+  remarks?(result: RunResult): string[];
   /** What to tell someone who does not wait for clean-up. */
   parting: string;
   again: Again;
@@ -45,7 +50,7 @@ export interface Job {
 
 /** Runs the fleet's workflow in this process, prints its result, and returns the exit status. */
 export async function execute(
-  { catalogue, config, request, providers, around, parting, again }: Job,
+  { catalogue, config, request, providers, around, prelude, remarks, parting, again }: Job,
   options: OutputOptions,
 ): Promise<number> {
   const store = await openStore(options.store ?? config.store ?? DEFAULT_STORE);
@@ -76,6 +81,7 @@ export async function execute(
   };
   let run: LocalRun;
   try {
+    await prelude?.(dependencies);
     run = await runLocally(dependencies, request, { around });
   } finally {
     view.end();
@@ -85,5 +91,6 @@ export async function execute(
 
   await printRun(store, run.result, options, again);
   for (const problem of run.unreported) view.say(`seatrial: ${oneLine(problem)}`);
+  for (const remark of remarks?.(run.result) ?? []) view.say(oneLine(remark));
   return EXIT[run.standing];
 }
