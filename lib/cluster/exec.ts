@@ -87,14 +87,19 @@ async function refusalBehind(error: unknown, cluster: Cluster, path: string): Pr
 }
 
 /**
- * Runs a program, with no shell, in our own container of a pod. One try.
+ * Runs a program, with no shell, in a pod: in our own container, unless another is named. One try.
  *
  * It returns only with the exit status that the runtime reported. Otherwise it throws a Trouble, and the program may
  * have run, or may still be running.
  */
-export async function exec(cluster: Cluster, pod: Named, argv: string[], timeoutMs = TIMEOUT_MS): Promise<Exit> {
+export async function exec(
+  cluster: Cluster,
+  pod: Named & { container?: string },
+  argv: string[],
+  timeoutMs = TIMEOUT_MS,
+): Promise<Exit> {
   const path = `${await cluster.pathOf(PODS, pod)}/exec`;
-  const query = new URLSearchParams({ container: MAIN_CONTAINER, stdout: 'true', stderr: 'true' });
+  const query = new URLSearchParams({ container: pod.container ?? MAIN_CONTAINER, stdout: 'true', stderr: 'true' });
   for (const word of argv) query.append('command', word);
   const signal = AbortSignal.timeout(timeoutMs);
   try {
