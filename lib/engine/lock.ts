@@ -2,6 +2,7 @@ import { MINUTE, SECOND } from '../base/duration.ts';
 import { checkHalts, checkNotSwept, Halted } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { claimLock } from './leases.ts';
+import { askLookouts, heedLookouts } from './lookouts.ts';
 import { checkClusterPaused } from './pause.ts';
 import type { Run } from './run.ts';
 
@@ -38,6 +39,7 @@ export async function clearForDisruption(run: Run, invocation: Invocation): Prom
   const { trial, checkpoint } = invocation;
   await checkNotSwept(run.cluster, trial);
   await holdLock(run, invocation);
+  await (trial.scenario.observer ? heedLookouts(run) : askLookouts(run, { isFirst: false }));
   if (!checkpoint.disrupting) {
     await trial.guards.beforeDisruption(run);
     await holdLock(run, invocation);

@@ -40,7 +40,7 @@ export function count(fallback: number, description: string, [min, max]: [number
 export function text(
   fallback: string,
   description: string,
-  form?: { pattern: RegExp; expects: string },
+  form?: { pattern: Pick<RegExp, 'test'>; expects: string },
 ): Param<string> {
   const parse = (value: string): string | undefined =>
     value === fallback || (form?.pattern.test(value) ?? true) ? value : undefined;

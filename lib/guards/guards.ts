@@ -3,6 +3,7 @@ import { Unfit } from '../base/errors.ts';
 import { plural, some } from '../base/wording.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
 import { NODE_ALLOWANCES } from '../engine/allowances.ts';
+import { askLookouts } from '../engine/lookouts.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import type { Scenario } from '../engine/scenario.ts';
 import type { Guards } from '../engine/trial.ts';
@@ -46,7 +47,10 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
 
   return {
     checkIdentity: (connection) => checkIdentity(connection, cluster),
-    checkOccasion,
+    async checkOccasion(run) {
+      await checkOccasion(run);
+      await askLookouts(run, { isFirst: true });
+    },
     awaitHealth: (run, since) => awaitHealth(run, { since, within: healthTimeout }),
     async beforeDisruption(run) {
       const now = run.clock.now();

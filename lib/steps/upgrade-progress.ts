@@ -36,6 +36,8 @@ export interface Terms {
   startedAt: number;
   timeout: number;
   hold: number;
+  /** A command that succeeded is the upgrade, whether or not a version changed. */
+  commandSuffices?: boolean | undefined;
 }
 
 export type Standing =
@@ -85,7 +87,7 @@ export function standingOf(progress: UpgradeProgress, look: Look, terms: Terms):
   const isUpdating = look.hook?.state === 'running' || look.updates.some(({ state }) => state === 'running');
   if (failures.length > 0 && !isUpdating && !look.silence) return giveUp(some(failures, 3));
 
-  const hasChanged = furthest.length > 0;
+  const hasChanged = furthest.length > 0 || (terms.commandSuffices === true && hookHasFinished(look));
   const limit = (begunAt ?? startedAt) + timeout;
   if (quietSince !== undefined && look.at - quietSince >= hold) {
     const back = furthest.map((change) => `${change}, and back`);

@@ -1,6 +1,7 @@
 import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
 import { serverVersion } from '../cluster/fingerprint.ts';
+import { heedLookouts } from '../engine/lookouts.ts';
 import { duration } from '../engine/params.ts';
 import type { Run } from '../engine/run.ts';
 import { disrupt, observe, type Permission, type Step } from '../engine/scenario.ts';
@@ -29,13 +30,10 @@ export const UPGRADE_PARAMS = {
 
 export const UPGRADE_PERMISSIONS: Permission[] = [{ resource: NODES, verbs: ['list', 'watch'] }];
 
-interface Patience {
-  timeout: number;
-  hold: number;
-}
+type Patience = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
 
 const UPGRADE: Deed = { name: 'upgrade', shared: true };
-const COMPANION_PATIENCE_MS = 60 * MINUTE;
+export const COMPANION_PATIENCE_MS = 60 * MINUTE;
 
 /** For `needs.cluster`. Waiting for hours beside a hook that may not run would help nobody. */
 export async function checkUpgradeHook(run: Run): Promise<void> {
@@ -43,7 +41,8 @@ export async function checkUpgradeHook(run: Run): Promise<void> {
     throw new Unfit('its upgrade hook needs --allow upgrade');
 }
 
-const hookOf = (run: Run): Hook | undefined => (run.allows('upgrade') ? run.providers.hook('upgrade') : undefined);
+export const hookOf = (run: Run): Hook | undefined =>
+  run.allows('upgrade') ? run.providers.hook('upgrade') : undefined;
 
 async function versionsNow(run: Run, { fresh }: { fresh: boolean }): Promise<Versions> {
   const { version } = await serverVersion(run.cluster);
@@ -51,7 +50,7 @@ async function versionsNow(run: Run, { fresh }: { fresh: boolean }): Promise<Ver
   return versionsOf(version, run.objects(ALL_NODES));
 }
 
-async function getReady(run: Run, { timeout }: Patience): Promise<void> {
+export async function getReady(run: Run, { timeout }: Patience): Promise<void> {
   await run.watch(ALL_NODES, {});
   await run.remember(BEFORE_UPGRADE, async () => {
     const updates = (await run.providers.upgrades?.updates([])) ?? [];
@@ -59,6 +58,7 @@ async function getReady(run: Run, { timeout }: Patience): Promise<void> {
     return { versions: await versionsNow(run, { fresh: true }), pastUpdates };
   });
   await meetCompanions(run, COMPANION_PATIENCE_MS);
+  await heedLookouts(run);
   if (!hookOf(run)) run.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
 }
 
@@ -90,9 +90,9 @@ function sayWhatMoved(run: Run, was: UpgradeProgress, is: UpgradeProgress): void
   if (is.changes.join() !== was.changes.join()) run.say(is.changes.join('; ') || 'back on the versions of before');
 }
 
-async function awaitSettled(run: Run, { timeout, hold }: Patience): Promise<string[]> {
+async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: Patience): Promise<string[]> {
   const { versions: before, pastUpdates } = run.recall(BEFORE_UPGRADE).value;
-  const terms: Terms = { before, startedAt: run.stepStarted.at, timeout, hold };
+  const terms: Terms = { before, startedAt: run.stepStarted.at, timeout, hold, commandSuffices };
   const key = `${trialKey(run.id)}/upgrade.json`;
   const untouched: UpgradeProgress = { changes: [], furthest: [], pastUpdates, failures: [] };
   let progress = (await readDocument(run.store, key, progressSchema)) ?? untouched;
@@ -116,10 +116,10 @@ async function awaitSettled(run: Run, { timeout, hold }: Patience): Promise<stri
   return changes;
 }
 
-async function liveThrough(run: Run, patience: Patience): Promise<void> {
+export async function liveThrough(run: Run, patience: Patience): Promise<void> {
   const { value: changes } = await run.remember(UPGRADED, () => awaitSettled(run, patience));
   await markDone(run, changes);
-  run.note(`The upgrade: ${changes.join('; ')}`);
+  run.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
 }
 
 /**

@@ -4,6 +4,7 @@ import { MINUTE } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import { createCheckpoint } from '../engine/checkpoint.ts';
+import { endDisruptions, postLookouts } from '../engine/lookouts.ts';
 import { resolveParams } from '../engine/params.ts';
 import { type Catalogue, type Kind, kindOf } from '../engine/scenario.ts';
 import { runIdSchema, type Settings, type TrialId, trialIdSchema } from '../engine/trial.ts';
@@ -78,24 +79,40 @@ const waveSchema = z.object({
   wave: z.int().min(0),
   /** By scenario, the address of its state machine. */
   machines: z.record(z.string(), z.string()),
+  /** The lookouts have been started. */
+  watched: z.boolean().default(false),
 });
 
-export const planWave = task(waveSchema, async ({ runId, cluster, wave: first, machines }, dependencies) => {
-  const plan = await readPlan(dependencies.store, runId);
-  const waves = dependencies.interrupt?.aborted ? [] : wavesOf(dependencies.catalogue, plannedOn(plan, cluster));
-  for (const [index, wave] of [...waves.entries()].slice(first)) {
-    const due =
-      wave === RERUNS
-        ? await rerunsOf(dependencies, plan, cluster)
-        : wave.map((scenario) => ({ runId, cluster, scenario, attempt: 1 }));
-    const trials = due.map((trial) => ({
+/** The next wave that has trials. Lookouts are started just before the first wave that they watch, and outlast it. */
+export const planWave = task(waveSchema, async (event, dependencies) => {
+  const { runId, cluster, wave: first, machines, watched } = event;
+  const { store, catalogue, clock } = dependencies;
+  const site = { runId, cluster };
+  const plan = await readPlan(store, runId);
+  const names = plannedOn(plan, cluster);
+  const lookouts = names.filter((name) => findScenario(catalogue, name).lookout);
+  const waves = dependencies.interrupt?.aborted ? [] : wavesOf(catalogue, names);
+  const firstTries = (wave: string[]): TrialId[] => wave.map((scenario) => ({ ...site, scenario, attempt: 1 }));
+  const starts = (due: TrialId[]): object[] =>
+    due.map((trial) => ({
       trial,
       machine: machines[trial.scenario],
       name: `${executionName(runId, cluster)}-${trial.attempt}`,
     }));
-    if (trials.length > 0) return { runId, cluster, wave: index + 1, trials, done: false };
+
+  for (const [index, wave] of [...waves.entries()].slice(first)) {
+    const isHarmless = wave === RERUNS || ofKind(catalogue, wave, 'harmless').length === wave.length;
+    if (lookouts.length > 0 && !watched && !isHarmless) {
+      await postLookouts(store, site, lookouts, clock.now());
+      return { ...site, wave: index, lookouts: starts(firstTries(lookouts)), done: false };
+    }
+    if (watched && index === waves.length - 1) await endDisruptions(store, site);
+    const due = wave === RERUNS ? await rerunsOf(dependencies, plan, cluster) : firstTries(wave);
+    const trials = starts(due.filter(({ scenario }) => !lookouts.includes(scenario)));
+    if (trials.length > 0) return { ...site, wave: index + 1, trials, done: false };
   }
-  return { runId, cluster, done: true };
+  if (watched) await endDisruptions(store, site);
+  return { ...site, done: true };
 });
 
 function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: TrialId): Settings {

@@ -7,6 +7,7 @@ import {
   endingStates,
   invoke,
   machinePlaceholder,
+  type State,
   THIS_EXECUTION,
 } from './states.ts';
 
@@ -54,33 +55,60 @@ function fleetMachine(): Definition {
   };
 }
 
-function clusterMachine(catalogue: Catalogue): Definition {
-  const machines = Object.fromEntries(catalogue.map(({ name }) => [name, machinePlaceholder(name)]));
-  const payload = { task: 'plan-wave', 'runId.$': '$.runId', 'cluster.$': '$.cluster', 'wave.$': '$.wave', machines };
-  const eachScenario = childExecution('Run the scenario', {
+/** Runs each trial of a list in its own execution, and waits for them all. */
+function eachTrial(ItemsPath: string, name: string): State {
+  const ItemProcessor = childExecution(name, {
     'StateMachineArn.$': '$.machine',
     'Name.$': '$.name',
     Input: { 'trial.$': '$.trial' },
   });
+  return { Type: 'Map', ItemsPath, ItemProcessor, ResultPath: null };
+}
+
+const LOOKOUTS = 'Keep a lookout';
+const WATCHED = 'Go on, watched';
+
+/** Plans and runs waves until none is left. A machine holds the loop twice, and its states' names must differ. */
+function waveLoop(catalogue: Catalogue, watched: boolean): Omit<Definition, 'Comment'> {
+  const named = (name: string): string => (watched ? `${name} (watched)` : name);
+  const [plan, check, wave, done] = [
+    named('Plan the next wave'),
+    named('Any left?'),
+    named('Side by side'),
+    named('Done'),
+  ];
+  const machines = Object.fromEntries(catalogue.map(({ name }) => [name, machinePlaceholder(name)]));
+  const where = { 'runId.$': '$.runId', 'cluster.$': '$.cluster', 'wave.$': '$.wave' };
+  const payload = { task: 'plan-wave', ...where, machines, watched };
+  const Choices = [
+    { Variable: '$.done', BooleanEquals: true, Next: done },
+    ...(watched ? [] : [{ Variable: '$.lookouts', IsPresent: true, Next: WATCHED }]),
+  ];
+  return {
+    StartAt: plan,
+    States: {
+      [plan]: invoke({ function: 'control', payload, answerTo: '$', next: check }),
+      [check]: { Type: 'Choice', Choices, Default: wave },
+      [wave]: { ...eachTrial('$.trials', named('Run the scenario')), Next: plan },
+      [done]: { Type: 'Succeed' },
+    },
+  };
+}
+
+function clusterMachine(catalogue: Catalogue): Definition {
+  const { StartAt, States } = waveLoop(catalogue, false);
+  // This branch catches whatever becomes of its children, so it never cuts the other short of a clean-up.
+  const lookouts = {
+    StartAt: LOOKOUTS,
+    States: { [LOOKOUTS]: { ...eachTrial('$.lookouts', 'Run the lookout'), End: true } },
+  };
   return {
     Comment:
       "One cluster's part of a run: harmless scenarios side by side, disruptive ones one at a time, then reruns. Started by the fleet's machine.",
-    StartAt: 'Plan the next wave',
+    StartAt,
     States: {
-      'Plan the next wave': invoke({ function: 'control', payload, answerTo: '$', next: 'Any left?' }),
-      'Any left?': {
-        Type: 'Choice',
-        Choices: [{ Variable: '$.done', BooleanEquals: true, Next: 'Done' }],
-        Default: 'Side by side',
-      },
-      'Side by side': {
-        Type: 'Map',
-        ItemsPath: '$.trials',
-        ItemProcessor: eachScenario,
-        ResultPath: null,
-        Next: 'Plan the next wave',
-      },
-      Done: { Type: 'Succeed' },
+      ...States,
+      [WATCHED]: { Type: 'Parallel', Branches: [lookouts, waveLoop(catalogue, true)], ResultPath: null, Next: 'Done' },
     },
   };
 }

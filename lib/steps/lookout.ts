@@ -1,0 +1,92 @@
+import { formatDuration } from '../base/duration.ts';
+import { Trouble } from '../base/errors.ts';
+import { readCheckpoint } from '../engine/checkpoint.ts';
+import { readRecording } from '../engine/judge.ts';
+import {
+  areDisruptionsOver,
+  giveAnswer,
+  LOOKOUT_CHECK_MS,
+  lastAnswer,
+  lastQuestion,
+  postedLookouts,
+} from '../engine/lookouts.ts';
+import type { Run } from '../engine/run.ts';
+import { disrupt, observe, type Step } from '../engine/scenario.ts';
+import { verdictOn } from '../engine/verdict.ts';
+import type { Invariant } from '../invariants/invariant.ts';
+import { markOf } from '../timeline/entries.ts';
+import { awaitCompanions, markReady } from './companions.ts';
+import { COMPANION_PATIENCE_MS, getReady, hookOf, liveThrough } from './upgrade.ts';
+
+export interface Duty {
+  invariants: Invariant[];
+  /** Waits for what it guards to have recovered, as in "before node-drain". A miss shows in the invariants. */
+  recover(run: Run, occasion: string): Promise<unknown>;
+  timeout: number;
+  hold: number;
+}
+
+const JOINS_UPGRADE = markOf<boolean>('joins-upgrade');
+
+/** Judges the timeline up to now, and answers with the first violation. It is read whole, but only once a question. */
+async function review(run: Run, duty: Duty, ticket: string, occasion?: string): Promise<string | undefined> {
+  const { store, id } = run;
+  const last = await lastAnswer(run, id.scenario);
+  if (last?.objection || last?.ticket === ticket) return last.objection;
+  if (occasion) await duty.recover(run, occasion);
+  await run.perform(markOf(`reviewed ${ticket}`), run.sync);
+  const recording = await readRecording(store, id, await readCheckpoint(store, id));
+  const { verdict, reason } = verdictOn(duty.invariants, recording, undefined);
+  const objection = verdict === 'failed' ? reason : undefined;
+  await giveAnswer(run, { ticket, objection });
+  if (objection) run.say(`stopping further disruption: ${objection}`);
+  return objection;
+}
+
+async function watchDisruptions(run: Run, duty: Duty): Promise<void> {
+  // Started on its own, it has nobody to answer.
+  if (!(await postedLookouts(run))) return;
+  const isOver = async (): Promise<boolean> => {
+    const question = await lastQuestion(run);
+    if (question) await review(run, duty, question.ticket, question.isFirst ? `before ${question.by}` : undefined);
+    return areDisruptionsOver(run);
+  };
+  if (await run.poll(isOver, { within: duty.timeout, every: LOOKOUT_CHECK_MS })) return;
+  throw new Trouble(`the disruptions had not ended after ${formatDuration(duty.timeout)}`, {
+    remedy: `Raise ${run.id.scenario}.timeout.`,
+  });
+}
+
+/** It gives its word last of all the observers, so that the word is fresh when the upgrade starts. */
+async function agreeToUpgrade(run: Run, duty: Duty): Promise<boolean> {
+  const lookouts = (await postedLookouts(run))?.names ?? [run.id.scenario];
+  const others = run.companions.filter((name) => !lookouts.includes(name));
+  const ready = await awaitCompanions(run, others, COMPANION_PATIENCE_MS);
+  if (ready.length === 0 && !hookOf(run)) return false;
+  if (!(await review(run, duty, 'upgrade', 'before the upgrade'))) return true;
+  run.note('The upgrade was skipped, since a guarantee had been violated before it');
+  await markReady(run);
+  return false;
+}
+
+/** The middle of a lookout: through the run's disruptive scenarios, then its upgrade if it has one, and for `hold` more. */
+export function lookoutSteps(duty: Duty): Step[] {
+  const asksProvider = { allowance: 'upgrade' } as const;
+  const patience = { timeout: duty.timeout, hold: duty.hold, commandSuffices: true };
+  return [
+    observe('Watch the disruptive scenarios, if any', (run) => watchDisruptions(run, duty)),
+    observe(
+      'Be ready for the upgrade, if any',
+      async (run) => {
+        const joins = await run.remember(JOINS_UPGRADE, () => agreeToUpgrade(run, duty));
+        if (joins.value) await getReady(run, patience);
+      },
+      asksProvider,
+    ),
+    disrupt(
+      'Record through the upgrade, or for a time',
+      (run) => (run.recall(JOINS_UPGRADE).value ? liveThrough(run, patience) : run.hold({ within: duty.hold })),
+      asksProvider,
+    ),
+  ];
+}
