@@ -1,5 +1,6 @@
 import { digest } from '../base/digest.ts';
 import type { KubeObject, Metadata, Node, Pod } from './kinds.ts';
+import { RUN_LABEL } from './ownership.ts';
 
 type Fields = Record<string, unknown>;
 
@@ -22,15 +23,24 @@ function pruneMetadata(metadata: Metadata): Metadata {
 
 type ContainerStatuses = NonNullable<Pod['status']>['containerStatuses'];
 
-function pruneStatuses(statuses: ContainerStatuses): Fields[] | undefined {
-  return statuses?.map(({ state, ...status }) => ({
-    ...pick(status, 'name', 'ready', 'restartCount', 'containerID'),
-    // A termination message is the container's own output.
-    state: state?.terminated ? { terminated: pick(state.terminated, 'reason', 'exitCode', 'finishedAt') } : state,
-  }));
+type ContainerState = NonNullable<ContainerStatuses>[number]['state'];
+
+const isOurs = ({ metadata }: KubeObject): boolean => metadata.labels?.[RUN_LABEL] !== undefined;
+
+/** A termination message is the container's own output, and a runtime that cannot start one may quote its command. */
+function pruneState(state: ContainerState, ours: boolean): ContainerState {
+  if (state?.terminated) return { terminated: pick(state.terminated, 'reason', 'exitCode', 'finishedAt') };
+  const mayQuote = !ours && state?.waiting && !state.waiting.reason?.includes('Image');
+  return mayQuote ? { waiting: pick(state.waiting, 'reason') } : state;
 }
 
-function prunePod({ spec, status }: Pod): Fields {
+function prunePod(pod: Pod): Fields {
+  const { spec, status } = pod;
+  const pruneStatuses = (statuses: ContainerStatuses): Fields[] | undefined =>
+    statuses?.map(({ state, ...rest }) => ({
+      ...pick(rest, 'name', 'ready', 'restartCount', 'containerID'),
+      state: pruneState(state, isOurs(pod)),
+    }));
   return {
     spec: { ...pick(spec, 'nodeName'), containers: spec?.containers.map((each) => pick(each, 'name', 'image')) },
     status: {
@@ -61,7 +71,15 @@ const KEPT_SPEC = [
   ...['holderIdentity', 'leaseDurationSeconds', 'renewTime'],
 ];
 
-function pruneOther({ spec, status }: { spec?: Fields; status?: Fields }): Fields {
+/** A controller repeats why its pods were refused, and a webhook's refusal may quote the pod. */
+function withoutMessages(status: Fields): Fields {
+  const conditions = (status.conditions as Fields[] | undefined)?.map(({ message: _, ...condition }) => condition);
+  return { ...status, ...(conditions && { conditions }) };
+}
+
+function pruneOther(object: KubeObject & { spec?: Fields; status?: Fields }): Fields {
+  const { spec } = object;
+  const status = object.status && spec?.template && !isOurs(object) ? withoutMessages(object.status) : object.status;
   const template = spec?.template ? { templateDigest: digest([spec.template], 16) } : {};
   return { ...(spec && { spec: { ...pick(spec, ...KEPT_SPEC), ...template } }), ...(status && { status }) };
 }
@@ -71,6 +89,6 @@ function pruneOther({ spec, status }: { spec?: Fields; status?: Fields }): Field
  * environment values and commands cannot reach the store, whatever the kind.
  */
 export function prune<T extends KubeObject>(kind: string, object: T): T {
-  const body = kind === 'Pod' ? prunePod(object) : kind === 'Node' ? pruneNode(object) : pruneOther(object as Fields);
+  const body = kind === 'Pod' ? prunePod(object) : kind === 'Node' ? pruneNode(object) : pruneOther(object);
   return { kind, metadata: pruneMetadata(object.metadata), ...body } as T;
 }
