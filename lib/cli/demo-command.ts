@@ -11,14 +11,20 @@ import { fetchVm } from '../lab/fetch/vm.ts';
 import { type Lab, startLab } from '../lab/lab.ts';
 import { labProviders } from '../lab/lab-providers.ts';
 import { NODE_KIND_LABEL, VM_NODE } from '../lab/protocol.ts';
+import { deploySampleApp } from '../lab/sample-app.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
 import type { Providers } from '../providers/provider.ts';
-import { select } from '../tasks/select.ts';
+import { type Request, select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
+import { runLocally } from '../workflow/run-locally.ts';
 import {
   type DemoVersions,
   demoParams,
   demoVersions,
+  findingsOf,
+  isCanary,
+  isGuard,
+  isOptIn,
   needsNfs,
   PREVIOUS_VERSION,
   type VersionOptions,
@@ -32,6 +38,9 @@ import { parseSettings } from './options.ts';
 const HELP = `
 Upgrade scenarios run last. With one among those chosen, the lab boots ${PREVIOUS_VERSION}, runs the others
 there, and is then upgraded to ${DEFAULT_VERSION}. Otherwise it boots ${DEFAULT_VERSION}.
+
+Two scenarios run only when named. For workload-guard the lab gets a sample application to guard.
+upgrade-canary is named alone: it runs once, the lab is upgraded, and it runs again.
 
 Examples:
   seatrial demo
@@ -77,17 +86,28 @@ function againOn(catalogue: Catalogue, { boot }: DemoVersions, options: DemoOpti
     const scenario = findScenario(catalogue, trial.scenario);
     return [
       ...againWith('demo', { ...options, kubernetes: boot })(trial),
-      ...(options.upgradeTo && watchesUpgrade(scenario) ? ['--upgrade-to', options.upgradeTo] : []),
+      ...(options.upgradeTo && (watchesUpgrade(scenario) || isCanary(scenario))
+        ? ['--upgrade-to', options.upgradeTo]
+        : []),
       ...(needsNfs(scenario) ? ['--vm-node'] : []),
     ];
   };
 }
 
+/** The night before, on which the canary settles in, and then an upgrade that nobody announces. */
+function firstNight(lab: Lab, request: Request, upgradeTo: string): Job['prelude'] {
+  return async (dependencies) => {
+    await runLocally(dependencies, request);
+    if (!dependencies.interrupt?.aborted) await lab.upgrade(upgradeTo);
+  };
+}
+
 async function demo(catalogue: Catalogue, names: string[], options: DemoOptions): Promise<void> {
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
-  const cluster = { name: 'lab', allow: ALLOW, nodes: NODE_KIND_LABEL, scenarios: catalogue.map(({ name }) => name) };
+  const usual = catalogue.filter((scenario) => !isOptIn(scenario));
+  const cluster = { name: 'lab', allow: ALLOW, nodes: NODE_KIND_LABEL, scenarios: usual.map(({ name }) => name) };
   select({ catalogue, config: configSchema.parse({ clusters: [cluster] }), origin: 'terminal' }, request);
-  const chosen = request.scenarios?.map((name) => findScenario(catalogue, name)) ?? catalogue;
+  const chosen = request.scenarios?.map((name) => findScenario(catalogue, name)) ?? usual;
   const versions = demoVersions(chosen, options);
 
   // Once the run has the terminal, a line from the lab would tear its live view.
@@ -98,6 +118,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
     const cache = { dir: cacheDir(), progress: onProgress };
     if (versions.upgradeTo) await lab.prefetch(versions.upgradeTo);
     if (options.vmNode) await fetchVm(cache, await fetchTools(cache));
+    if (chosen.some(isGuard)) await deploySampleApp(lab);
     isBooting = false;
 
     const params = demoParams(catalogue, lab.nfsImage);
@@ -110,12 +131,16 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
       ...{ catalogue, config, request },
       providers: () => providersOf(lab, versions),
       around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
+      prelude: chosen.some(isCanary) && versions.upgradeTo ? firstNight(lab, request, versions.upgradeTo) : undefined,
+      remarks: findingsOf,
       parting: 'Exiting. The lab ends with this process.',
       again: againOn(catalogue, versions, options),
     };
     process.exitCode = await execute(job, options);
     console.error(`On trial: ${whatRanWhere(chosen, versions)}`);
     if (!options.vmNode && chosen.some(needsNfs)) console.error('For a node with NFS, add --vm-node');
+    const unnamed = request.scenarios ? [] : catalogue.filter(isOptIn).map(({ name }) => name);
+    if (unnamed.length > 0) console.error(`These run only when named: ${unnamed.join(', ')}`);
   } finally {
     await lab.stop();
   }
@@ -124,7 +149,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
 export function demoCommand(catalogue: Catalogue): Command {
   const command = new Command('demo')
     .description('boot a real Kubernetes cluster on this machine, run every scenario that it can, and remove it')
-    .argument('[scenario...]', 'default: all')
+    .argument('[scenario...]', 'default: all but upgrade-canary and workload-guard')
     .option('--kubernetes <version>', 'the version that the lab boots')
     .option('--upgrade-to <version>', `where the upgrade scenarios take it (default: ${DEFAULT_VERSION})`)
     .option('--vm-node', 'add a virtual machine as a node, for the NFS scenarios');

@@ -2,7 +2,9 @@ import semver from 'semver';
 import { parseDuration } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import type { ParamsByScenario } from '../config/config.ts';
+import { hasNewViolation, type RunResult } from '../engine/result.ts';
 import type { Scenario } from '../engine/scenario.ts';
+import { SAMPLE_NAMESPACE } from '../lab/sample-app.ts';
 import { DEFAULT_VERSION, minorOf, parseVersion } from '../lab/version.ts';
 
 /** Where the lab starts when it is to end on the default version. */
@@ -21,6 +23,12 @@ export interface DemoVersions {
   upgradeTo?: string | undefined;
 }
 
+export const isCanary = ({ name }: Scenario): boolean => name === 'upgrade-canary';
+export const isGuard = ({ name }: Scenario): boolean => name === 'workload-guard';
+
+/** These are about a cluster with a life of its own, which the demo stages only when they are named. */
+export const isOptIn = (scenario: Scenario): boolean => isCanary(scenario) || isGuard(scenario);
+
 export const watchesUpgrade = ({ needs }: Scenario): boolean =>
   [...(needs?.allow ?? []), ...(needs?.optional ?? [])].includes('upgrade');
 
@@ -33,15 +41,19 @@ export function demoVersions(chosen: readonly Scenario[], options: VersionOption
   const [asked, target] = [options.kubernetes, options.upgradeTo].map((each) =>
     each === undefined ? undefined : parseVersion(each),
   );
-  if (!chosen.some(watchesUpgrade)) {
+  const hasCanary = chosen.some(isCanary);
+  if (hasCanary && chosen.length > 1) {
+    throw new UsageError('upgrade-canary runs before and after an upgrade of its own: name it alone');
+  }
+  if (!hasCanary && !chosen.some(watchesUpgrade)) {
     if (target) throw new UsageError('--upgrade-to needs an upgrade scenario, such as daemonset-upgrade');
     return { boot: asked ?? DEFAULT_VERSION };
   }
   const [boot, upgradeTo] = [asked ?? PREVIOUS_VERSION, target ?? DEFAULT_VERSION];
   if (canUpgrade(boot, upgradeTo)) return { boot, upgradeTo };
-  if (!target) return { boot };
+  if (!target && !hasCanary) return { boot };
   throw new UsageError(
-    `${boot} cannot be upgraded to ${target}: give --kubernetes an older version, at most one minor back`,
+    `${boot} cannot be upgraded to ${upgradeTo}: give --kubernetes an older version, at most one minor back`,
   );
 }
 
@@ -49,12 +61,21 @@ export function demoVersions(chosen: readonly Scenario[], options: VersionOption
 export function whatRanWhere(chosen: readonly Scenario[], { boot, upgradeTo }: DemoVersions): string {
   if (!upgradeTo) return `Kubernetes ${boot}`;
   const upgrade = `the upgrade from ${boot} to ${upgradeTo}`;
-  if (chosen.every(watchesUpgrade)) return upgrade;
+  if (chosen.every(watchesUpgrade) || chosen.some(isCanary)) return upgrade;
   const observers = chosen.filter(watchesUpgrade).map(({ name }) => name);
   return `Kubernetes ${boot}, then ${upgrade} for ${observers.join(', ')}. For the others on ${upgradeTo}: --kubernetes ${upgradeTo}`;
 }
 
-/** Shorter holds, and the lab's own NFS server. `--set` still replaces them. */
+/** Says why a run with a failure can end well. */
+export function findingsOf({ results }: RunResult): string[] {
+  return results.flatMap((result) => {
+    const reasons = new Set(result.invariants.flatMap(({ knownIssue }) => knownIssue?.reason ?? []));
+    if (reasons.size === 0 || hasNewViolation(result)) return [];
+    return `Finding: ${result.scenario} caught a real Kubernetes bug: ${[...reasons].join('; ')}. As a known issue, it does not fail the demo.`;
+  });
+}
+
+/** Shorter holds, the lab's own NFS server, and workloads to guard. `--set` still replaces them. */
 export function demoParams(catalogue: readonly Scenario[], nfsImage: string): ParamsByScenario {
   const isLong = (hold = '0'): boolean => (parseDuration(hold) ?? 0) > (parseDuration(HOLD) ?? 0);
   return Object.fromEntries(
@@ -63,6 +84,7 @@ export function demoParams(catalogue: readonly Scenario[], nfsImage: string): Pa
       {
         ...(isLong(scenario.params.hold?.default) && { hold: HOLD }),
         ...(needsNfs(scenario) && { serverImage: nfsImage }),
+        ...(isGuard(scenario) && { namespaces: SAMPLE_NAMESPACE }),
       },
     ]),
   );

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { demoParams, demoVersions, whatRanWhere } from '../../lib/cli/demo-plan.ts';
+import { demoParams, demoVersions, findingsOf, whatRanWhere } from '../../lib/cli/demo-plan.ts';
 import { duration, text } from '../../lib/engine/params.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
 import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
@@ -35,4 +35,24 @@ test("long holds are shortened to outlast one Lease renewal, and the NFS server 
     'daemonset-upgrade': { hold: '12s' },
     nfs: { serverImage: 'lab-nfs' },
   });
+});
+
+test('the canary gets an upgrade of its own, and the guard gets workloads', () => {
+  const canary = { name: 'upgrade-canary' };
+  expect(demoVersions([canary], {})).toEqual({ boot: '1.33.4', upgradeTo: '1.34.3' });
+  expect(() => demoVersions([canary], { kubernetes: '1.34.3' })).toThrow('cannot be upgraded');
+  expect(() => demoVersions([canary, daemonsetUpgrade], {})).toThrow('name it alone');
+  expect(demoParams([{ name: 'workload-guard', params: {} }], '')).toEqual({
+    'workload-guard': { namespaces: 'shop' },
+  });
+});
+
+test('a failure is called a finding only when known issues account for all of it', () => {
+  const known = { verdict: 'violated', knownIssue: { reason: 'upstream' } };
+  const results = [
+    { scenario: 'old', invariants: [known, known] },
+    { scenario: 'new', invariants: [known, { verdict: 'violated' }] },
+    { scenario: 'fine', invariants: [{ verdict: 'held' }] },
+  ];
+  expect(findingsOf({ results })).toEqual([expect.stringMatching(/^Finding: old caught .*: upstream\. As a known/)]);
 });

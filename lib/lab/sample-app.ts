@@ -1,0 +1,29 @@
+import type { Lab } from './lab.ts';
+import { run } from './subprocess.ts';
+
+export const SAMPLE_NAMESPACE = 'shop';
+
+function workload(kind: string, name: string, image: string, more: object = {}): object {
+  const labels = { app: name };
+  const containers = [{ name, image, command: ['sh', '-c', "trap 'exit 0' TERM; sleep 86400 & wait"] }];
+  const spec = {
+    replicas: 2,
+    selector: { matchLabels: labels },
+    template: { metadata: { labels }, spec: { containers } },
+  };
+  return { apiVersion: 'apps/v1', kind, metadata: { name }, spec: { ...spec, ...more } };
+}
+
+/** Stands for a user's own workloads: a Deployment under a budget, and a StatefulSet. Returns once they are ready. */
+export async function deploySampleApp(lab: Lab): Promise<void> {
+  const kubectl = (args: string[], input = ''): Promise<unknown> =>
+    run([lab.kubectl, '--kubeconfig', lab.kubeconfig, '--namespace', SAMPLE_NAMESPACE, ...args], { input });
+  const items = [
+    workload('Deployment', 'web', lab.image),
+    workload('StatefulSet', 'db', lab.image, { serviceName: 'db' }),
+  ];
+  await kubectl(['create', 'namespace', SAMPLE_NAMESPACE]);
+  await kubectl(['create', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  await kubectl(['create', 'poddisruptionbudget', 'web', '--selector=app=web', '--min-available=1']);
+  for (const each of ['deployment/web', 'statefulset/db']) await kubectl(['rollout', 'status', '--timeout=3m', each]);
+}
