@@ -2,9 +2,9 @@ import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/alerts/me
 import type { Config } from '../../lib/config/config.ts';
 import { pascalCase } from '../../lib/workflow/states.ts';
 import { dimensionsOf } from './missing-runs.ts';
-import { nameIn, type Resources, ref } from './template.ts';
+import { type Blueprint, nameIn, type Resources, ref } from './template.ts';
 import { topicArn } from './topic.ts';
-import { DEAD_LETTER_QUEUE, FLEET_BROKE, SCENARIO_BROKE } from './triggers.ts';
+import { DEAD_LETTER_QUEUE, FLEET_BROKE, scenarioRules } from './triggers.ts';
 
 /** It goes off at a count of 1. */
 interface Alarm {
@@ -61,7 +61,8 @@ function ownAlarms({ stack }: Config): Alarm[] {
 }
 
 /** The metric ExecutionsFailed also counts every red verdict, so these count the rules that tell the two apart. */
-function machineryAlarms(config: Config): Alarm[] {
+function machineryAlarms(blueprint: Blueprint): Alarm[] {
+  const { config } = blueprint;
   const matches = (rule: string): object => counted('AWS/Events', 'TriggeredRules', { RuleName: ref(rule) });
   const queue = { QueueName: { 'Fn::GetAtt': [DEAD_LETTER_QUEUE, 'QueueName'] } };
   return [
@@ -71,12 +72,12 @@ function machineryAlarms(config: Config): Alarm[] {
       notifies: true,
       metric: matches(FLEET_BROKE),
     },
-    {
-      name: 'scenario-broke',
+    ...scenarioRules(blueprint).map(({ id, name }) => ({
+      name,
       description: "A scenario's or cluster's execution failed, timed out or was stopped. Its result is inconclusive.",
       notifies: false,
-      metric: matches(SCENARIO_BROKE),
-    },
+      metric: matches(id),
+    })),
     {
       name: 'dead-letters',
       description: `A schedule or a status event could not be acted on. Read, then purge, the queue ${nameIn(config, 'dead-letters')}.`,
@@ -86,8 +87,9 @@ function machineryAlarms(config: Config): Alarm[] {
   ];
 }
 
-export function alarms(config: Config): Resources {
-  const all = [...ownAlarms(config), ...machineryAlarms(config)].map(({ name, description, notifies, metric }) => [
+export function alarms(blueprint: Blueprint): Resources {
+  const { config } = blueprint;
+  const all = [...ownAlarms(config), ...machineryAlarms(blueprint)].map(({ name, description, notifies, metric }) => [
     `${pascalCase(name)}Alarm`,
     {
       Type: 'AWS::CloudWatch::Alarm',

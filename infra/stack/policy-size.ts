@@ -4,7 +4,7 @@ import { type Resource, type Resources, ref } from './template.ts';
 const MOST_INLINE_CHARACTERS = 10_240;
 const MOST_MANAGED_CHARACTERS = 6144;
 /** No ARN of one of the stack's own resources is longer. */
-const LONGEST_ARN = 'x'.repeat(130);
+const LONGEST_ARN = 'x'.repeat(140);
 
 /** IAM counts a policy once CloudFormation has filled it in. No pseudo parameter is longer than its placeholder. */
 function sizeOf(statements: Statement[]): number {
@@ -45,7 +45,7 @@ function fitted(id: string, role: Resource): [string, Resource][] {
   return [[id, { ...role, Properties }], ...managed];
 }
 
-/** A role that names every cluster of a large fleet outgrows its inline policy, and gets managed ones instead. */
+/** A role that names every cluster of a large fleet, or every scenario, outgrows its inline policy, and gets managed ones instead. */
 export function withPoliciesThatFit(roles: Resources): Resources {
   return Object.fromEntries(Object.entries(roles).flatMap(([id, role]) => fitted(id, role)));
 }

@@ -27,12 +27,12 @@ export const STACK_TAG = 'seatrial.dev/stack';
 
 export function resourcesOf(blueprint: Blueprint): Resources {
   const { config } = blueprint;
-  const allAlarms = { ...alarms(config), ...missingRunAlarms(blueprint) };
+  const allAlarms = { ...alarms(blueprint), ...missingRunAlarms(blueprint) };
   return {
     ...storage(config),
     ...topic(config),
     ...withPoliciesThatFit(functionRoles(config)),
-    ...stateMachines(blueprint),
+    ...withPoliciesThatFit(stateMachines(blueprint)),
     ...triggers(blueprint),
     ...allAlarms,
     ...dashboard(config, allAlarms),

@@ -19,7 +19,19 @@ export const DEAD_LETTER_QUEUE = 'DeadLetterQueue';
 export const deadLetterArn = arnOf(DEAD_LETTER_QUEUE);
 
 export const FLEET_BROKE = 'FleetBrokeRule';
-export const SCENARIO_BROKE = 'ScenarioBrokeRule';
+
+/** An event pattern holds 2,048 characters, and a machine's ARN may take 140. */
+const MACHINES_OF_A_RULE = 12;
+
+/** The rules for the cluster's machine and the scenarios': `scenario-broke`, `scenario-broke-2` and on. */
+export function scenarioRules({ catalogue }: Blueprint): { id: string; name: string; machines: string[] }[] {
+  const all = [CLUSTER, ...catalogue.map(({ name }) => name)];
+  return Array.from({ length: Math.ceil(all.length / MACHINES_OF_A_RULE) }, (_, index) => {
+    const name = index === 0 ? 'scenario-broke' : `scenario-broke-${index + 1}`;
+    const machines = all.slice(index * MACHINES_OF_A_RULE, (index + 1) * MACHINES_OF_A_RULE);
+    return { id: `${pascalCase(name)}Rule`, name, machines };
+  });
+}
 
 export const SWEEP = 'sweep';
 const sweepArn = arnOf(functionId(SWEEP));
@@ -114,19 +126,20 @@ function brokeRule(config: Config, name: string, machines: string[], input?: obj
   };
 }
 
-function deadLetters(config: Config): Resources {
+function deadLetters(blueprint: Blueprint): Resources {
+  const rules = [FLEET_BROKE, ...scenarioRules(blueprint).map(({ id }) => id)];
   const fromRules = {
     Effect: 'Allow',
     Principal: { Service: 'events.amazonaws.com' },
     Action: 'sqs:SendMessage',
     Resource: deadLetterArn,
-    Condition: { ArnEquals: { 'aws:SourceArn': [FLEET_BROKE, SCENARIO_BROKE].map(arnOf) } },
+    Condition: { ArnEquals: { 'aws:SourceArn': rules.map(arnOf) } },
   };
   return {
     [DEAD_LETTER_QUEUE]: {
       Type: 'AWS::SQS::Queue',
       Properties: {
-        QueueName: nameIn(config, 'dead-letters'),
+        QueueName: nameIn(blueprint.config, 'dead-letters'),
         MessageRetentionPeriod: 14 * 86_400,
         SqsManagedSseEnabled: true,
       },
@@ -148,8 +161,8 @@ function deadLetters(config: Config): Resources {
   };
 }
 
-function statusRules({ config, catalogue }: Blueprint): Resources {
-  const scenarios = catalogue.map(({ name }) => name);
+function statusRules(blueprint: Blueprint): Resources {
+  const { config } = blueprint;
   const permission = (rule: string): Resource => ({
     Type: 'AWS::Lambda::Permission',
     Properties: {
@@ -162,9 +175,13 @@ function statusRules({ config, catalogue }: Blueprint): Resources {
   return {
     // Concluded at once, a stopped run would report what its scenarios' own events are about to have removed.
     [FLEET_BROKE]: brokeRule(config, 'fleet-broke', [FLEET], SWEEP_ALL),
-    [SCENARIO_BROKE]: brokeRule(config, 'scenario-broke', [CLUSTER, ...scenarios]),
     [`${FLEET_BROKE}Permission`]: permission(FLEET_BROKE),
-    [`${SCENARIO_BROKE}Permission`]: permission(SCENARIO_BROKE),
+    ...Object.fromEntries(
+      scenarioRules(blueprint).flatMap(({ id, name, machines }) => [
+        [id, brokeRule(config, name, machines)],
+        [`${id}Permission`, permission(id)],
+      ]),
+    ),
   };
 }
 
@@ -174,6 +191,6 @@ export function triggers(blueprint: Blueprint): Resources {
     ...runSchedule(config),
     ...sweepSchedule(config),
     ...statusRules(blueprint),
-    ...deadLetters(config),
+    ...deadLetters(blueprint),
   };
 }

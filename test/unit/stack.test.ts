@@ -224,6 +224,31 @@ describe('limits', () => {
     expect(() => checkLimits(templateOf({ ...EVERY_OPTION, clusters: fleet(100) }, catalogue))).not.toThrow();
   });
 
+  test('with sixty scenarios of the longest names, every pattern and policy is of a size that AWS takes', async () => {
+    const names = Array.from({ length: 60 }, (_, index) => `s${index}-`.padEnd(40, 'x'));
+    const template = templateOf(
+      EVERY_OPTION,
+      names.map((name) => ({ ...builtInScenarios[0], name })),
+    );
+    expect(() => checkLimits(template)).not.toThrow();
+    const stack = deployed(JSON.parse(template));
+    const sizeOf = (value = {}) =>
+      JSON.stringify(value).replaceAll('aws:states:eu-west-1', 'aws-us-gov:states:ap-southeast-2').length;
+    const largest = (type, part) => Math.max(...stack.ofType(type).map(({ Properties }) => sizeOf(part(Properties))));
+    expect(largest('AWS::Events::Rule', (rule) => rule.EventPattern)).toBeLessThanOrEqual(2048);
+    expect(largest('AWS::IAM::Role', (role) => role.Policies?.[0].PolicyDocument)).toBeLessThanOrEqual(10_240);
+    expect(largest('AWS::IAM::ManagedPolicy', (each) => each.PolicyDocument)).toBeLessThanOrEqual(6144);
+
+    const machines = stack.ofType('AWS::StepFunctions::StateMachine').map((machine) => machine.arn);
+    const rules = stack.ofType('AWS::Events::Rule');
+    expect(rules.flatMap(({ Properties }) => Properties.EventPattern.detail.stateMachineArn)).toEqual(machines);
+    for (const { id, arn: rule } of rules) {
+      expect(stack.resources[`${id}Permission`].Properties.SourceArn).toBe(rule);
+      expect(JSON.stringify(stack.resources.DeadLetterQueuePolicy)).toContain(`"${rule}"`);
+    }
+    expect(await whoMay(stack, 'states:StartExecution', machines.at(-1))).toEqual(['ClusterMachine']);
+  });
+
   test('a role that outgrows its inline policy keeps every right, in policies of a size that IAM takes', async () => {
     const clusters = fleet(100);
     const stack = stackOf({ clusters });
