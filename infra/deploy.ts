@@ -2,11 +2,10 @@ import { existsSync } from 'node:fs';
 import { CloudFormationClient, DescribeStacksCommand, type Stack } from '@aws-sdk/client-cloudformation';
 import { callAws, PATIENCE } from '../lib/aws/calls.ts';
 import { messageOf, UsageError } from '../lib/base/errors.ts';
-import { DEFAULT_CONFIG_FILE, loadConfig } from '../lib/config/load-config.ts';
-import { builtInScenarios as catalogue } from '../lib/scenarios/catalogue.ts';
+import { DEFAULT_CONFIG_FILE } from '../lib/config/load-config.ts';
 import { osls } from './osls.ts';
 import { PACKAGE_FOLDER, packageStack } from './package-stack.ts';
-import { review, script, typed } from './script.ts';
+import { loadProject, review, script, typed } from './script.ts';
 import { STACK_TAG } from './stack/stack.ts';
 import { WATCHING_OUTPUT, watchingSince } from './stack/watching.ts';
 
@@ -35,7 +34,7 @@ await script('deploy', 'Checks the configuration, builds the stack and deploys i
     throw new UsageError(`there is no ${DEFAULT_CONFIG_FILE} to deploy. Write one with: npx seatrial init`);
   }
   const now = Date.now();
-  const written = await loadConfig(file, catalogue);
+  const { written, catalogue, compiled } = await loadProject(file);
   const { name } = written.stack;
   const client = new CloudFormationClient({ ...PATIENCE, region: written.stack.region });
   const region = await client.config.region().catch(() => undefined);
@@ -50,7 +49,7 @@ await script('deploy', 'Checks the configuration, builds the stack and deploys i
     );
   }
   const blueprint = { config, catalogue, watchingSince: watchingSince(config, outputOf(before, WATCHING_OUTPUT), now) };
-  await packageStack(blueprint, region, options.out);
+  await packageStack(blueprint, compiled, region, options.out);
   await osls(options.out, 'deploy', '--package', PACKAGE_FOLDER);
 
   const after = await findStack(client, name);

@@ -62,7 +62,7 @@ export function deployable(config: Config, context: { file: string; region: stri
   const lines = [...stackProblems(config, context.region, context.now), ...ofClusters].map(
     ({ path, message }) => `${context.file}: ${pathText(path)}: ${message}`,
   );
-  if (lines.length === 0) return { ...config, clusters, store: undefined };
+  if (lines.length === 0) return { ...config, clusters, store: undefined, scenarioFiles: undefined };
   const ready = clusters.filter((cluster) => clusterProblems(cluster).length === 0).map(({ name }) => name);
   if (ofClusters.length > 0 && ready.length > 0) {
     lines.push(

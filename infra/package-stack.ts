@@ -1,5 +1,6 @@
 import { copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import type { Compiled } from '../lib/user-scenarios/evaluate.ts';
 import { bundleFunctions, zipOf } from './bundle.ts';
 import { checkLimits } from './limits.ts';
 import { osls, ROOT } from './osls.ts';
@@ -10,7 +11,12 @@ import type { Blueprint } from './stack/template.ts';
 export const PACKAGE_FOLDER = '.serverless';
 
 /** Writes the template and the functions' packages under `folder`, and returns the template's path. Contacts nothing. */
-export async function packageStack(blueprint: Blueprint, region: string, folder: string): Promise<string> {
+export async function packageStack(
+  blueprint: Blueprint,
+  compiled: Compiled[],
+  region: string,
+  folder: string,
+): Promise<string> {
   const built = join(folder, '.build');
   await rm(built, { recursive: true, force: true });
   await mkdir(built, { recursive: true });
@@ -18,8 +24,12 @@ export async function packageStack(blueprint: Blueprint, region: string, folder:
 
   await writeFile(join(built, 'stack.json'), JSON.stringify(stackSettings(blueprint, region), undefined, 2));
   const config = Buffer.from(JSON.stringify(blueprint.config, undefined, 2));
+  const scenarios = Buffer.from(JSON.stringify(compiled));
   for (const { name, files } of await bundleFunctions(DEPLOYED_FUNCTIONS)) {
-    await writeFile(join(built, `${name}.zip`), zipOf({ ...files, 'config.json': config }));
+    await writeFile(
+      join(built, `${name}.zip`),
+      zipOf({ ...files, 'config.json': config, 'scenarios.json': scenarios }),
+    );
   }
   await osls(folder, 'package');
 

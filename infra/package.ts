@@ -1,10 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { DEFAULT_CONFIG_FILE, loadConfig } from '../lib/config/load-config.ts';
-import { builtInScenarios as catalogue } from '../lib/scenarios/catalogue.ts';
+import { DEFAULT_CONFIG_FILE } from '../lib/config/load-config.ts';
 import { ROOT } from './osls.ts';
 import { packageStack } from './package-stack.ts';
-import { review, script, typed } from './script.ts';
+import { loadProject, review, script, typed } from './script.ts';
 
 /** The template names no region, but osls wants one. */
 const ANY_REGION = 'us-east-1';
@@ -20,10 +19,9 @@ function usualFile(): string {
 await script('package', 'Builds the stack, and contacts nothing.', async (options) => {
   const file = options.config ?? usualFile();
   const now = Date.now();
-  const written = await loadConfig(file, catalogue);
+  const { written, catalogue, compiled } = await loadProject(file);
   const { region } = written.stack;
   const config = review(written, file, region, now);
-  console.log(
-    `Template: ${await packageStack({ config, catalogue, watchingSince: now }, region ?? ANY_REGION, options.out)}`,
-  );
+  const blueprint = { config, catalogue, watchingSince: now };
+  console.log(`Template: ${await packageStack(blueprint, compiled, region ?? ANY_REGION, options.out)}`);
 });

@@ -2,7 +2,9 @@ import { resolve } from 'node:path';
 import { Command } from 'commander';
 import { messageOf, Trouble, UsageError } from '../lib/base/errors.ts';
 import type { Config } from '../lib/config/config.ts';
-import { DEFAULT_CONFIG_FILE } from '../lib/config/load-config.ts';
+import { DEFAULT_CONFIG_FILE, loadConfig, scenarioFilesOf } from '../lib/config/load-config.ts';
+import { builtInScenarios } from '../lib/scenarios/catalogue.ts';
+import { type Loaded, loadScenarios } from '../lib/user-scenarios/load.ts';
 import { cautions, deployable } from './deployable.ts';
 import { ROOT } from './osls.ts';
 
@@ -16,6 +18,12 @@ export interface ScriptOptions {
 
 /** npm runs a script in the project's root; a path is meant from where the command was typed. */
 export const typed = (path: string): string => resolve(process.env.INIT_CWD ?? '.', path);
+
+/** The configuration as it is written, and all the scenarios that it may name. */
+export async function loadProject(file: string): Promise<Loaded & { written: Config }> {
+  const loaded = await loadScenarios(builtInScenarios, await scenarioFilesOf(file));
+  return { ...loaded, written: await loadConfig(file, loaded.catalogue) };
+}
 
 /** Says what the stack will not do, and returns the configuration that it gets. */
 export function review(config: Config, file: string, region: string | undefined, now: number): Config {

@@ -3,9 +3,11 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { systemClock } from '../../lib/base/clock.ts';
 import { configSchema } from '../../lib/config/config.ts';
+import type { Catalogue } from '../../lib/engine/scenario.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { openStore } from '../../lib/store/open-store.ts';
 import { type Dependencies, SLICE_MS } from '../../lib/tasks/task.ts';
+import type { Compiled } from '../../lib/user-scenarios/evaluate.ts';
 import { logProgress } from './logging.ts';
 
 const environmentSchema = z.object({ LAMBDA_TASK_ROOT: z.string(), SEATRIAL_STORE: z.string().startsWith('s3://') });
@@ -19,13 +21,22 @@ function outOfReach(): never {
 
 export const NO_REACH: Reach = { connect: async () => outOfReach(), providers: outOfReach };
 
+async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
+  if (compiled.length === 0) return builtInScenarios;
+  const { evaluate } = await import('../../lib/user-scenarios/evaluate.ts');
+  const catalogue = [...builtInScenarios];
+  for (const file of compiled) catalogue.push(...(await evaluate(file)));
+  return catalogue;
+}
+
 export async function loadDependencies(reach: Reach): Promise<Dependencies> {
   const { LAMBDA_TASK_ROOT, SEATRIAL_STORE } = environmentSchema.parse(process.env);
   // The configuration travels in the package: a function's environment holds only 4 KB.
-  const config = configSchema.parse(JSON.parse(await readFile(join(LAMBDA_TASK_ROOT, 'config.json'), 'utf8')));
+  const packaged = async (name: string) => JSON.parse(await readFile(join(LAMBDA_TASK_ROOT, name), 'utf8'));
+  const config = configSchema.parse(await packaged('config.json'));
   return {
     ...reach,
-    catalogue: builtInScenarios,
+    catalogue: await catalogueWith(await packaged('scenarios.json')),
     config,
     store: await openStore(SEATRIAL_STORE),
     clock: systemClock,

@@ -1,9 +1,8 @@
-import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
-import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
+import { configFileOf } from '../config/load-config.ts';
 import { paramProblems } from '../config/problems.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import type { Catalogue } from '../engine/scenario.ts';
@@ -21,7 +20,7 @@ export function withAccessOptions(command: Command): Command {
 }
 
 export function hasConfigFile({ config }: ClusterOptions): boolean {
-  return config !== undefined || existsSync(DEFAULT_CONFIG_FILE);
+  return configFileOf(config) !== undefined;
 }
 
 /** As `effectiveConfig`, with `--set` laid over each cluster's parameters. */

@@ -5,6 +5,7 @@ import { type Ending, startExecution } from '../aws/executions.ts';
 import { failureMessage } from '../aws/functions.ts';
 import { type Clock, systemClock } from '../base/clock.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
+import { unknownScenario } from '../config/problems.ts';
 import { hasNewViolation, type RunResult, runResultSchema } from '../engine/result.ts';
 import { type Catalogue, kindOf } from '../engine/scenario.ts';
 import { readDocument } from '../store/documents.ts';
@@ -32,11 +33,17 @@ The run is the deployment's own: it has the deployed configuration, and it alert
 type InvokeOptions = StackOptions & PrintOptions & { cluster?: string; set?: string[] };
 
 /** What is known to be wrong here costs no red execution. */
-function requestOf(catalogue: Catalogue, names: string[], { cluster, set }: InvokeOptions): Request {
-  const risky = names.map((name) => findScenario(catalogue, name)).find((each) => kindOf(each) !== 'harmless');
+function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions): Request {
+  const { cluster, set, config, stack, region } = options;
+  // With no configuration at hand, a name that is no misspelling may be that of a user's scenario. The stack knows.
+  const isOursToCheck = (name: string): boolean =>
+    !(stack && region) || config !== undefined || /^$|Did you mean/.test(unknownScenario(catalogue, name) ?? '');
+  const named = names.filter(isOursToCheck).map((name) => findScenario(catalogue, name));
+  const risky = named.find((each) => kindOf(each) !== 'harmless');
   if (risky && cluster === undefined) throw new UsageError(`${risky.name} runs only on a cluster named with --cluster`);
   const params = parseSettings(set);
-  checkParams({ catalogue, origin: 'aws' }, params);
+  const checked = Object.entries(params).filter(([name]) => isOursToCheck(name));
+  checkParams({ catalogue, origin: 'aws' }, Object.fromEntries(checked));
   return { cluster, scenarios: names.length > 0 ? names : undefined, params: set && params };
 }
 

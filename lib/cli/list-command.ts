@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { type Description, describeScenario } from '../engine/describe.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { findScenario } from '../tasks/task.ts';
@@ -31,6 +32,7 @@ export function listCommand(catalogue: Catalogue): Command {
   return new Command('list')
     .description('list the scenarios, or show the steps, invariants and parameters of some')
     .argument('[scenario...]')
+    .option('--config <file>', `also those in its scenarioFiles (default: ${DEFAULT_CONFIG_FILE}, if present)`)
     .option('--json', 'print everything as JSON')
     .addHelpText('after', '\nExamples:\n  seatrial list\n  seatrial list kubelet-pod-cleanup')
     .action((names: string[], options: { json?: boolean }) => {

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import type * as z from 'zod';
 import { UsageError } from '../base/errors.ts';
@@ -6,7 +5,7 @@ import { unknownChoice } from '../base/wording.ts';
 import { loadKubeconfig } from '../cluster/kubeconfig.ts';
 import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } from '../config/config.ts';
 import { labelSelectorSchema } from '../config/label-selector.ts';
-import { DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
 import { meaningProblems } from '../config/problems.ts';
 import { imageSchema } from '../config/values.ts';
 import { ALLOWANCES, type Allowance } from '../engine/allowances.ts';
@@ -86,7 +85,7 @@ function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterCo
 }
 
 async function baseConfig(options: ClusterOptions, catalogue: Catalogue): Promise<Config> {
-  const file = options.config ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
+  const file = configFileOf(options.config);
   if (file !== undefined) return loadConfig(file, catalogue);
   const { cluster, kubeconfig: path, context } = options;
   const name = cluster || (await loadKubeconfig({ path, context })).getCurrentContext();

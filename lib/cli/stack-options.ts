@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { findStack, type Stack } from '../aws/stack.ts';
 import type { Config } from '../config/config.ts';
-import { DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
 import { stackShape } from '../config/stack-config.ts';
 import { regionSchema } from '../config/values.ts';
 import type { Catalogue } from '../engine/scenario.ts';
@@ -24,7 +23,7 @@ export function withStackOptions(command: Command): Command {
 }
 
 export async function configIfAny({ config }: StackOptions, catalogue: Catalogue): Promise<Config | undefined> {
-  const file = config ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
+  const file = configFileOf(config);
   return file === undefined ? undefined : loadConfig(file, catalogue);
 }
 

@@ -1,9 +1,8 @@
-import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Config } from '../config/config.ts';
-import { DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
 import { foldVerdicts, type RunResult, runResultSchema } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { runIdSchema, runKey } from '../engine/trial.ts';
@@ -33,7 +32,7 @@ export async function openStored(
   options: StoreOptions,
   catalogue: Catalogue,
 ): Promise<{ store: Store; config: Config | undefined }> {
-  const file = options.config ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
+  const file = configFileOf(options.config);
   const config = file === undefined ? undefined : await loadConfig(file, catalogue);
   return { config, store: await openStore(options.store ?? config?.store ?? DEFAULT_STORE) };
 }

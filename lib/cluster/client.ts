@@ -5,6 +5,7 @@ import type { KubeObject, Manifest, Resource } from '../objects/kinds.ts';
 import { prune } from '../objects/prune.ts';
 import type { Target } from '../objects/target.ts';
 import { explanationOf, isSuccess, Refused, saysGone, statusOf, wasRefused } from './answers.ts';
+import { apiVersionsOf, prefixOf, servedIn } from './discovery.ts';
 import { backoff, parseBody, type Requests, requestsOver } from './requests.ts';
 import { openTransport, type Request, type Transport } from './transport.ts';
 import { type WatchEvent, watchStream } from './watch-stream.ts';
@@ -52,28 +53,22 @@ const PAGE_SIZE = 250;
 const NAMESPACE_TOO_NEW = /(?<!system:)service ?account|namespaces? .*not found|status unknown for quota/i;
 const NEW_NAMESPACE_PATIENCE_MS = 30_000;
 
-const prefixOf = (apiVersion: string): string => `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
-
 export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   const transport = openTransport(kubeConfig);
   const requests = requestsOver(transport, clock);
   const discovered = new Map<string, string>();
-  const candidates = ({ group, versions }: Resource): string[] => versions.map((v) => (group ? `${group}/${v}` : v));
 
   async function discover(resource: Resource): Promise<string | undefined> {
-    for (const apiVersion of candidates(resource)) {
-      const request: Request = { method: 'GET', path: prefixOf(apiVersion) };
-      const answer = await requests.send(request);
-      if (answer.code === 404) continue;
-      const { resources } = parseBody<{ resources: { name: string }[] }>(request, answer);
-      if (resources.some(({ name }) => name === resource.plural)) return apiVersion;
+    for (const apiVersion of apiVersionsOf(resource)) {
+      const served = await servedIn(requests, apiVersion);
+      if (served.some((each) => each.resource.plural === resource.plural)) return apiVersion;
     }
     return undefined;
   }
 
   async function apiVersionOf(resource: Resource): Promise<string> {
     const key = `${resource.plural}.${resource.group}`;
-    const choices = candidates(resource);
+    const choices = apiVersionsOf(resource);
     const apiVersion = choices.length === 1 ? choices[0] : (discovered.get(key) ?? (await discover(resource)));
     if (!apiVersion) throw new Trouble(`the cluster does not serve ${key}`);
     discovered.set(key, apiVersion);

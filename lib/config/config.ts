@@ -42,6 +42,10 @@ export type ClusterConfig = z.infer<typeof clusterSchema>;
 /** The shape alone. What the values mean together is checked in `problems.ts`. */
 export const configSchema = z.strictObject({
   ...stackShape,
+  scenarioFiles: z
+    .array(text)
+    .optional()
+    .describe('TypeScript or JavaScript files that export your own scenarios, which then count as built-in ones do.'),
   cadence: cadenceSchema.optional().describe('By scenario, the only days on which the schedule runs it.'),
   store: text
     .optional()

@@ -1,11 +1,13 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
+import type * as z from 'zod';
 import { BadYaml, readYaml, type Yaml } from '../base/bounded-yaml.ts';
 import { UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { type Config, configSchema } from './config.ts';
-import { fileProblems, inPlainWords, pathText, shapeProblems } from './problems.ts';
+import { fileProblems, inPlainWords, type Problem, pathText, shapeProblems } from './problems.ts';
 
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
 
@@ -34,22 +36,39 @@ function read(text: string, file: string): Yaml {
   }
 }
 
-/** Throws a UsageError that names the file, line and key of the first mistake. */
-export function parseConfig(text: string, file: string, catalogue: Catalogue): Config {
+/** The file that a command reads: the one that is named, or the usual one if it is there. */
+export function configFileOf(named: string | undefined): string | undefined {
+  return named ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
+}
+
+function parseAs<T>(schema: z.ZodType<T>, text: string, file: string, problemsOf: (parsed: T) => Problem[]): T {
   const { value, lineOf } = read(text, file);
-  const parsed = configSchema.safeParse(withoutEmptyKeys(value ?? {}), { error: inPlainWords });
-  const [problem] = parsed.success ? fileProblems(catalogue, parsed.data) : shapeProblems(parsed.error);
-  if (!problem) return parsed.data as Config;
+  const parsed = schema.safeParse(withoutEmptyKeys(value ?? {}), { error: inPlainWords });
+  const [problem] = parsed.success ? problemsOf(parsed.data) : shapeProblems(parsed.error);
+  if (!problem) return parsed.data as T;
   const { path, message } = problem;
   throw new UsageError(`${file}:${lineOf(path)}: ${pathText(path) || 'the configuration'}: ${message}`);
 }
 
+/** Throws a UsageError that names the file, line and key of the first mistake. */
+export function parseConfig(text: string, file: string, catalogue: Catalogue): Config {
+  return parseAs(configSchema, text, file, (config) => fileProblems(catalogue, config));
+}
+
 /** Paths in the file are relative to it, not to where the command was typed. */
+const anchored = (file: string, path: string): string =>
+  path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(dirname(file), path);
+
 export async function loadConfig(file: string, catalogue: Catalogue): Promise<Config> {
   const config = parseConfig(await readTextFile(file, 'configuration'), file, catalogue);
-  const anchor = (path: string): string =>
-    path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(dirname(file), path);
-  for (const { kubeconfig } of config.clusters) if (kubeconfig?.path) kubeconfig.path = anchor(kubeconfig.path);
-  if (config.store && !config.store.includes('://')) config.store = anchor(config.store);
+  for (const { kubeconfig } of config.clusters) if (kubeconfig?.path) kubeconfig.path = anchored(file, kubeconfig.path);
+  if (config.store && !config.store.includes('://')) config.store = anchored(file, config.store);
   return config;
+}
+
+/** Read ahead of the rest, which can be checked only against all the scenarios. */
+export async function scenarioFilesOf(file: string): Promise<string[]> {
+  const schema = configSchema.pick({ scenarioFiles: true }).loose();
+  const { scenarioFiles = [] } = parseAs(schema, await readTextFile(file, 'configuration'), file, () => []);
+  return scenarioFiles.map((path) => anchored(file, path));
 }

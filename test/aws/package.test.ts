@@ -4,11 +4,14 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import validate from 'asl-validator';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { ROOT } from '../../infra/osls.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
+import { loadScenarios } from '../../lib/user-scenarios/load.ts';
 import { machinesOf } from '../../lib/workflow/machines.ts';
 import { condaEnv } from '../support/conda.ts';
 import { motoPython } from '../support/moto.ts';
+import { exampleFiles } from '../support/own-scenarios.ts';
 import { EVERY_OPTION } from '../support/stack/configs.ts';
 import { arn } from '../support/stack/deployed.ts';
 import { packageWith } from '../support/stack/packaged.ts';
@@ -18,7 +21,10 @@ let example;
 let full;
 
 beforeAll(async () => {
-  [example, full] = await Promise.all([packageWith(), packageWith(EVERY_OPTION)]);
+  [example, full] = await Promise.all([
+    packageWith(),
+    packageWith({ ...EVERY_OPTION, scenarioFiles: ['web-eviction.ts'] }, exampleFiles()),
+  ]);
 });
 afterAll(() => Promise.all([example?.remove(), full?.remove()]));
 
@@ -52,10 +58,11 @@ describe('npm run package', () => {
     expect(found).toEqual([[], [], [expect.stringContaining('NEVER')]]);
   });
 
-  test('deploys the definitions that the command line runs, and asl-validator passes each', () => {
+  test('deploys the definitions that the command line runs, and asl-validator passes each', async () => {
+    const { catalogue } = await loadScenarios(builtInScenarios, [join(ROOT, 'docs/examples/web-eviction.ts')]);
     const machines = full.ofType('AWS::StepFunctions::StateMachine').map(({ Properties }) => Properties);
     expect(machines.map(({ DefinitionString }) => JSON.parse(DefinitionString))).toEqual(
-      Object.values(machinesOf(builtInScenarios)),
+      Object.values(machinesOf(catalogue)),
     );
     for (const machine of machines) expect(validate(full.definitionOf(machine)).errors).toEqual([]);
   });
@@ -75,7 +82,7 @@ describe('npm run package', () => {
       const sources = code.flatMap((text) => text.match(/^\/\/ \S+\.[cm]?[jt]s$/gm) ?? []);
       expect(sources).toContain('// lib/tasks/task.ts');
       const unwanted =
-        /^\/\/ (lib\/(lab|cli|workflow\/(local|run-locally))|infra|test)\b|aws-local-stepfunctions|commander/;
+        /^\/\/ (lib\/(lab|cli|workflow\/(local|run-locally))|infra|test)\b|aws-local-stepfunctions|commander|node_modules\/esbuild\//;
       expect(sources.filter((source) => unwanted.test(source))).toEqual([]);
     }
   });

@@ -190,6 +190,15 @@ it.each([
   expect(started).toEqual([]);
 });
 
+it("invoke with no configuration leaves a name that may be a user's scenario to the stack", async () => {
+  const invoking = seatrial('invoke', 'web-eviction', '--set', 'web-eviction.deadline=1s', ...STACK);
+  await expect(invoking).rejects.toMatchObject({
+    name: 'UsageError',
+    message: expect.stringContaining('web-eviction'),
+  });
+  expect(started).toHaveLength(1);
+});
+
 it('test-alert reaches the topic, and names a channel that it does not reach', async () => {
   expect(await seatrial('test-alert', ...STACK)).toMatchObject({
     status: 0,

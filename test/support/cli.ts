@@ -14,10 +14,17 @@ export function scratchFolder(whenDone = onTestFinished) {
   return dir;
 }
 
+interface CliOptions {
+  cwd: string;
+  env?: Record<string, string>;
+  /** Another program to run in its place. */
+  command?: string[];
+}
+
 /** Starts the built command line in its own process group, as a shell does. It never sees the user's own kubeconfig. */
-export function startCli(args: string[], { cwd, env = {} }: { cwd: string; env?: Record<string, string> }) {
+export function startCli(args: string[], { cwd, env = {}, command = [process.execPath, CLI] }: CliOptions) {
   const { FORCE_COLOR: _, ...inherited } = process.env;
-  const child = spawn(process.execPath, [CLI, ...args], {
+  const child = spawn(command[0], [...command.slice(1), ...args], {
     cwd,
     detached: true,
     env: { ...inherited, KUBECONFIG: join(cwd, 'absent'), ...env },
@@ -44,6 +51,6 @@ export function startCli(args: string[], { cwd, env = {} }: { cwd: string; env?:
   };
 }
 
-export function cli(args: string[], options: Parameters<typeof startCli>[1]) {
+export function cli(args: string[], options: CliOptions) {
   return startCli(args, options).ended;
 }

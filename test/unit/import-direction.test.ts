@@ -5,8 +5,9 @@ import { expect, test } from 'vitest';
 /** A folder may import from those in the rows below it. */
 const LAYERS = [
   ['functions', 'infra', 'lib/cli'],
+  ['lib/user-scenarios'],
   ['lib/workflow', 'lib/lab', 'lib/access'],
-  ['lib/tasks'],
+  ['lib/tasks', 'lib/api'],
   ['lib/report', 'lib/scenarios', 'lib/guards'],
   ['lib/steps'],
   ['lib/engine', 'lib/config', 'lib/providers', 'lib/aws', 'lib/history', 'lib/alerts'],

@@ -24,10 +24,13 @@ export async function projectFolder(config?: object | string) {
   return { folder, remove: () => rm(folder, { recursive: true, force: true }) };
 }
 
-export async function packageWith(config?: object) {
+/** The `files` lie beside the configuration, but only until it is packaged. */
+export async function packageWith(config?: object, files: Record<string, string> = {}) {
   const { folder, remove } = await projectFolder(config);
+  for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text);
   const { status, stderr } = await runScript('package', folder);
   if (status !== 0) throw new Error(`npm run package failed: ${stderr}`);
+  for (const name of Object.keys(files)) await rm(join(folder, name));
   const path = join(folder, '.serverless/cloudformation-template-update-stack.json');
   const template = JSON.parse(await readFile(path, 'utf8'));
   const stack = deployed(template);

@@ -1,0 +1,4 @@
+scenarioFiles: [web-eviction.ts]
+clusters:
+  - name: staging
+    eks: { name: staging, region: eu-west-1 }

@@ -1,0 +1,55 @@
+/* What `import { ... } from 'seatrial'` gives. Whatever is added here is kept for good. */
+
+export { Trouble, Unfit } from '../base/errors.ts';
+export { count, duration, text } from '../engine/params.ts';
+export type { Replicas } from '../invariants/availability.ts';
+export { held, type Judgement, unknown, violated } from '../invariants/invariant.ts';
+export { OUR_PODS } from '../invariants/pods.ts';
+export {
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  JOBS,
+  type KubeObject,
+  NODES,
+  PODS,
+  type Pod,
+  type Resource,
+  resource,
+  STATEFUL_SETS,
+} from '../objects/kinds.ts';
+export { isHealthy } from '../objects/pod-state.ts';
+export { type Target, targetOf } from '../objects/target.ts';
+export { EXEC_PERMISSION } from '../steps/commands.ts';
+export { UPGRADE_PARAMS } from '../steps/upgrade.ts';
+export type { Mark, Probe, Watch } from '../timeline/entries.ts';
+export { arrange, disrupt, observe, restore, scenario } from './definition.ts';
+export { drainNode } from './drain.ts';
+export {
+  BEFORE_UPGRADE,
+  evictedPodsGone,
+  evictionsAccepted,
+  evictionsRefused,
+  exactlyTheRoomIsUsed,
+  KUBELET_RESTART,
+  kubeletReturns,
+  noConflicts,
+  podsSurvive,
+  recovers,
+  staysAvailable,
+  UPGRADED,
+} from './invariants.ts';
+export { markOf, probeOf, watchOf } from './keys.ts';
+export { applyManifests } from './manifests.ts';
+export { restartSteps } from './restart.ts';
+export {
+  awaitEvicted,
+  awaitReady,
+  awaitRecovery,
+  EVICTION_PERMISSIONS,
+  type Evictions,
+  evictAll,
+  protect,
+  startPods,
+  upgradeSteps,
+} from './steps.ts';
+export type { Definition, Invariant, Permission, Run, Scenario, Step, Timeline } from './types.ts';

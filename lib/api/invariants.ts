@@ -1,0 +1,66 @@
+import * as availability from '../invariants/availability.ts';
+import * as budgets from '../invariants/budgets.ts';
+import * as evictions from '../invariants/evictions.ts';
+import type { Recording } from '../invariants/invariant.ts';
+import * as restart from '../invariants/kubelet-restart.ts';
+import { afterDeed, judgePodsSurvive } from '../invariants/pods.ts';
+import * as restartRecord from '../invariants/restart-record.ts';
+import * as upgrade from '../invariants/upgrade-record.ts';
+import type { Target } from '../objects/target.ts';
+import type { Mark } from '../timeline/entries.ts';
+import type { Evictions } from './steps.ts';
+import type { Invariant } from './types.ts';
+
+type Replicas = availability.Replicas;
+
+/** At least `minimum` of the pods are Ready, from the start of the deed under `from` until the run ends. */
+export const staysAvailable: (replicas: Replicas, terms: { minimum: number; from: Mark }) => Invariant =
+  availability.staysAvailable;
+
+/** All the pods are Ready again in time, counted from the end of the deed under `after`. */
+export const recovers: (replicas: Replicas, terms: { after: Mark; within: number }) => Invariant =
+  availability.recovers;
+
+/** Every pod that was evicted is gone in time. Unknown if none was. */
+export const evictedPodsGone: (marks: Evictions, within: number) => Invariant = evictions.evictedPodsGone;
+
+/** No eviction is answered 409 Conflict. */
+export const noConflicts: (marks: Evictions) => Invariant = evictions.noConflicts;
+
+/** Of evictions sent at once, exactly `room` succeed. */
+export const exactlyTheRoomIsUsed: (marks: Evictions, room: number) => Invariant = budgets.exactlyTheRoomIsUsed;
+
+/** Every eviction succeeds. */
+export function evictionsAccepted(marks: Evictions): Invariant {
+  const guarantee = 'an eviction that the budget allows succeeds';
+  return evictions.evictionsAccepted({ id: 'evictions-accepted', guarantee }, marks);
+}
+
+/** Every eviction is refused by a budget. */
+export function evictionsRefused(marks: Evictions): Invariant {
+  const guarantee = 'an eviction that the budget does not allow is refused';
+  return evictions.evictionsRefused({ id: 'evictions-refused', guarantee }, marks);
+}
+
+/** The marked pods keep their UID and containers and stay Ready, from the start of the deed under `from`. */
+export function podsSurvive(pods: Mark<Target[]>, { from }: { from: Mark }): Invariant {
+  return {
+    id: 'pods-survive',
+    guarantee: 'the pods keep their containers and stay Ready',
+    kind: 'safety',
+    judge: ({ timeline }: Recording) =>
+      afterDeed(timeline, { pods, deed: from }, (targets, { notBefore }) =>
+        judgePodsSurvive(timeline, targets, { since: notBefore, cause: 'the disruption began', ready: true }),
+      ),
+  };
+}
+
+/** After `restartSteps`, the kubelet is seen to start again in time. */
+export const kubeletReturns: (within: number) => Invariant = restart.kubeletReturns;
+
+/** Made by `restartSteps`. It spans the restart. */
+export const KUBELET_RESTART: Mark = restartRecord.KUBELET_RESTART;
+/** Made by `upgradeSteps` just before the upgrade may begin. */
+export const BEFORE_UPGRADE: Mark = upgrade.BEFORE_UPGRADE;
+/** Made by `upgradeSteps` when the upgrade is over. Its value says what changed. */
+export const UPGRADED: Mark<string[]> = upgrade.UPGRADED;

@@ -1,0 +1,78 @@
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { configFileOf, scenarioFilesOf } from '../config/load-config.ts';
+import type { Catalogue } from '../engine/scenario.ts';
+import { demoCommand } from './demo-command.ts';
+import { doctorCommand } from './doctor-command.ts';
+import { historyCommand } from './history-command.ts';
+import { initCommand } from './init-command.ts';
+import { invokeCommand } from './invoke-command.ts';
+import { judgeCommand } from './judge-command.ts';
+import { labCommand } from './lab-command.ts';
+import { listCommand } from './list-command.ts';
+import { pauseCommand, resumeCommand } from './pause-command.ts';
+import { rbacCommand } from './rbac-command.ts';
+import { reportCommand } from './report-command.ts';
+import { runCommand } from './run-command.ts';
+import { sweepCommand } from './sweep-command.ts';
+import { oneLine } from './terminal.ts';
+import { testAlertCommand } from './test-alert-command.ts';
+import { uninstallCommand } from './uninstall-command.ts';
+
+const HELP = `
+Examples:
+  seatrial demo                      try it on a real cluster that lives only as long as the command
+  seatrial run                       the harmless scenarios, on kubectl's current context
+  seatrial list eviction-budget      what a scenario does and judges
+  seatrial run --help                every option, and the exit statuses`;
+
+/** Makes a command and those under it throw on bad usage, after one line that says what is wrong. */
+function strict(command: Command): Command {
+  command.exitOverride().configureOutput({
+    outputError: (text, write) => write(`seatrial: ${oneLine(text.replace(/^error: /, '').trim())}\n`),
+  });
+  command.commands.forEach(strict);
+  return command;
+}
+
+async function userScenariosFor(command: Command, builtIn: Catalogue): Promise<Catalogue> {
+  const { config, stack, region, store } = command.opts<Record<string, string | undefined>>();
+  const takesConfig = command.name() !== 'init' && command.options.some(({ long }) => long === '--config');
+  const doesWithout = (stack && region) || (command.name() === 'history' && store);
+  const file = takesConfig && (doesWithout ? config : configFileOf(config));
+  const paths = file ? await scenarioFilesOf(file) : [];
+  if (paths.length === 0) return [];
+  const { loadScenarios } = await import('../user-scenarios/load.ts');
+  return (await loadScenarios(builtIn, paths)).catalogue.slice(builtIn.length);
+}
+
+/** Every command, over these scenarios and those in the configuration's `scenarioFiles`. Parse with it once. */
+export function programOf(builtIn: Catalogue): Command {
+  const { version } = createRequire(import.meta.url)('#package') as { version: string };
+  const catalogue = [...builtIn];
+  const program = new Command('seatrial')
+    .description('Disrupts a Kubernetes cluster on purpose and proves that its guarantees hold.')
+    .version(version)
+    .addCommand(demoCommand(catalogue))
+    .addCommand(runCommand(catalogue))
+    .addCommand(listCommand(catalogue))
+    .addCommand(initCommand())
+    .addCommand(historyCommand(catalogue))
+    .addCommand(reportCommand(catalogue))
+    .addCommand(judgeCommand(catalogue))
+    .addCommand(invokeCommand(catalogue))
+    .addCommand(testAlertCommand(catalogue))
+    .addCommand(rbacCommand(catalogue))
+    .addCommand(doctorCommand(catalogue))
+    .addCommand(uninstallCommand(catalogue))
+    .addCommand(sweepCommand(catalogue))
+    .addCommand(pauseCommand(catalogue))
+    .addCommand(resumeCommand(catalogue))
+    .addCommand(labCommand())
+    .addHelpText('after', HELP)
+    // The commands hold this list, which is whole before any of them acts: only now is it known which file --config names.
+    .hook('preAction', async (_, command) => {
+      catalogue.push(...(await userScenariosFor(command, builtIn)));
+    });
+  return strict(program);
+}

@@ -1,0 +1,32 @@
+import type { Resource } from '../objects/kinds.ts';
+import { parseBody, type Requests } from './requests.ts';
+import type { Request } from './transport.ts';
+
+export interface Served {
+  resource: Resource;
+  namespaced: boolean;
+}
+
+export const apiVersionsOf = ({ group, versions }: Resource): string[] =>
+  versions.map((version) => (group ? `${group}/${version}` : version));
+
+export const prefixOf = (apiVersion: string): string => `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
+
+export function splitApiVersion(apiVersion: string): Pick<Resource, 'group' | 'versions'> {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(0, slash)), versions: [apiVersion.slice(slash + 1)] };
+}
+
+/** The kinds of one `apiVersion`, without their subresources. None when the server does not know that version. */
+export async function servedIn(requests: Requests, apiVersion: string): Promise<Served[]> {
+  const request: Request = { method: 'GET', path: prefixOf(apiVersion) };
+  const answer = await requests.send(request);
+  if (answer.code === 404) return [];
+  type Listed = { name: string; kind: string; namespaced: boolean };
+  return parseBody<{ resources: Listed[] }>(request, answer)
+    .resources.filter(({ name }) => !name.includes('/'))
+    .map(({ name, kind, namespaced }) => ({
+      resource: { kind, plural: name, ...splitApiVersion(apiVersion) },
+      namespaced,
+    }));
+}
