@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
 import type { Fingerprint } from '../cluster/fingerprint-format.ts';
-import { OUR_PODS } from '../invariants/pods.ts';
 import { NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
 import { prune } from '../objects/prune.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
@@ -23,7 +22,7 @@ const MOST_NODES_READ = 100;
 
 async function readNodes({ cluster, recorder }: Invocation, earlier: string[]): Promise<Snapshot['nodes']> {
   const watched: Pod[] = Object.values(recorder.everything()).flat();
-  const pods = [...recorder.objects(OUR_PODS), ...watched.filter(({ kind }) => kind === PODS.kind)];
+  const pods = watched.filter(({ kind }) => kind === PODS.kind);
   const hosting = pods.flatMap((pod) => pod.spec?.nodeName ?? []);
   const names = [...new Set([...earlier, ...hosting])].slice(0, MOST_NODES_READ);
   const read = await pLimit(10).map(names, (name) =>
