@@ -68,7 +68,7 @@ function pruneNode({ spec, status }: Node): Fields {
 
 const KEPT_SPEC = [
   ...['replicas', 'selector', 'paused', 'suspend', 'minAvailable', 'maxUnavailable', 'unhealthyPodEvictionPolicy'],
-  ...['holderIdentity', 'leaseDurationSeconds', 'renewTime'],
+  ...['updateStrategy', 'holderIdentity', 'leaseDurationSeconds', 'renewTime'],
 ];
 
 /** A controller repeats why its pods were refused, and a webhook's refusal may quote the pod. */

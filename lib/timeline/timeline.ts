@@ -44,6 +44,15 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string
   return groups;
 }
 
+/** An index of a long timeline is large, and most scenarios use only some. */
+function onFirstUse<T>(make: () => T): () => T {
+  let made: T | undefined;
+  return () => {
+    made ??= make();
+    return made;
+  };
+}
+
 function emptyWorld(): World & { apply(change: Change): void } {
   const byWatch = new Map<string, Map<string, KubeObject>>();
   return {
@@ -61,19 +70,19 @@ export function timelineOf(entries: readonly Entry[]): Timeline {
   const byType = groupBy(entries, (entry) => entry.type);
   const all = <K extends Entry['type']>(type: K) => (byType.get(type) ?? []) as Extract<Entry, { type: K }>[];
   const byWatch = groupBy(all('change'), (change) => change.watch);
-  const byObject = groupBy(all('change'), (change) => `${change.watch} ${change.object.metadata.uid}`);
+  const byObject = onFirstUse(() => groupBy(all('change'), ({ watch, object }) => `${watch} ${object.metadata.uid}`));
 
   const life = <T extends KubeObject>(watch: Watch<T>, uid: string): Change<T>[] =>
-    (byObject.get(`${watch.id} ${uid}`) ?? []) as Change<T>[];
+    (byObject().get(`${watch.id} ${uid}`) ?? []) as Change<T>[];
   const gapsOf = (watch: string | undefined, since: number): Gap[] =>
     all('gap').filter((gap) => gap.watch === watch && gap.at >= since);
   const syncedAt = ({ id }: Watch): number | undefined =>
     all('synced').findLast(({ watches }) => watches.includes(id))?.at;
 
-  const positions = new Map(entries.map((entry, index) => [entry, index]));
+  const positions = onFirstUse(() => new Map(entries.map((entry, index) => [entry, index])));
   const syncedBefore = (entry: Entry, { id }: Watch): number | undefined =>
     all('synced').findLast(
-      (sync) => sync.watches.includes(id) && (positions.get(sync) ?? 0) < (positions.get(entry) ?? 0),
+      (sync) => sync.watches.includes(id) && (positions().get(sync) ?? 0) < (positions().get(entry) ?? 0),
     )?.at;
 
   function whenGone(watch: Watch, uid: string): Sighting {

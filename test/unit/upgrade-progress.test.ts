@@ -38,7 +38,7 @@ describe('the end of an upgrade', () => {
   const hook = (state, mayOnlyStart = false) => ({ hook: { state, mayOnlyStart, why: 'exit 7' } });
 
   /** Looks once a tick, at the latest of the given states. Progress goes through JSON, as it does between invocations. */
-  function follow(states) {
+  function follow(states, more = {}) {
     let progress = { changes: [], furthest: [], pastUpdates: [], failures: [] };
     let state = {};
     for (let at = 0; at < 1000; at++) {
@@ -46,11 +46,19 @@ describe('the end of an upgrade', () => {
       const updates = (state.updates ?? []).filter(({ id }) => !progress.pastUpdates.includes(id));
       const look = { ...state, at, updates };
       progress = JSON.parse(JSON.stringify(advance(progress, look, terms)));
-      const { state: standing, changes, why } = standingOf(progress, look, terms);
+      const { state: standing, changes, why } = standingOf(progress, look, { ...terms, ...more });
       if (standing !== 'waiting') return [at, changes?.join() ?? why];
     }
     return [];
   }
+
+  test('where a command suffices, it comes one hold after that succeeds, with no version changed', () => {
+    const ending = (...how) =>
+      follow({ 0: { ...old, ...hook('running') }, 95: { ...old, ...hook(...how) } }, { commandSuffices: true });
+    expect(ending('succeeded')).toEqual([105, '']);
+    expect(ending('failed')).toEqual([95, 'exit 7']);
+    expect(ending('succeeded', true)).toEqual([100, expect.stringContaining('no upgrade happened')]);
+  });
 
   const SERVER = 'server v1 -> v2';
   test.for([
