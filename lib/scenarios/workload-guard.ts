@@ -1,0 +1,66 @@
+import { Unfit } from '../base/errors.ts';
+import { labelSelectorSchema } from '../config/label-selector.ts';
+import { count, duration, text, type ValuesOf } from '../engine/params.ts';
+import { arrange, observe, scenario } from '../engine/scenario.ts';
+import { budgetsKept } from '../invariants/guard-availability.ts';
+import { noCrashLoops, noUnaskedRollout, readyAfterwards } from '../invariants/guard-health.ts';
+import { AT_THE_END, GUARDED_OWNERS } from '../invariants/guard-record.ts';
+import type { Invariant } from '../invariants/invariant.ts';
+import { PODS } from '../objects/kinds.ts';
+import { awaitReady, recordWorkloads } from '../steps/guarded-workloads.ts';
+import { lookoutSteps } from '../steps/lookout.ts';
+import { checkUpgradeHook, UPGRADE_PERMISSIONS } from '../steps/upgrade.ts';
+
+const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
+
+const params = {
+  namespaces: text('', 'The namespaces whose workloads are guarded, separated by commas.', {
+    pattern: new RegExp(`^${NAMESPACE}(?:,${NAMESPACE})*$`),
+    expects: 'names of namespaces separated by commas, such as shop,payments',
+  }),
+  selector: text('', 'Guards only the pods with these labels: in those namespaces, or with none named, in all.', {
+    pattern: { test: (value) => labelSelectorSchema.safeParse(value).success },
+    expects: 'a label selector, such as team=shop',
+  }),
+  hold: duration('2m', 'How long it records: on its own, or after the last disruption, command or change of version.'),
+  deadline: duration('5m', 'How soon after that, and after each disruption, every workload must be ready.'),
+  timeout: duration('6h', 'How long the disruptions may take; and the upgrade to begin, and from then to end.'),
+  grace: duration('0s', 'How long a workload may be below its budget. By default, not for an instant.'),
+  restarts: count(3, 'How many restarts of one container are a crash loop, even with no CrashLoopBackOff.', [1, 1000]),
+};
+
+function invariants({ grace, restarts, deadline }: ValuesOf<typeof params>): Invariant[] {
+  return [budgetsKept(grace), noUnaskedRollout, noCrashLoops(restarts), readyAfterwards(deadline)];
+}
+
+export const workloadGuard = scenario({
+  name: 'workload-guard',
+  summary: 'Your own workloads stay available, are not rolled out unasked, do not crash, and end up ready.',
+  observer: true,
+  lookout: true,
+  footprint: 'none',
+  params,
+  needs: {
+    optional: ['upgrade'],
+    permissions: [
+      ...UPGRADE_PERMISSIONS,
+      ...[PODS, ...GUARDED_OWNERS].map((resource) => ({ resource, verbs: ['list', 'watch'] })),
+    ],
+    async cluster(run, { namespaces, selector }) {
+      if (!namespaces && !selector) {
+        throw new Unfit('it needs workloads to guard: set workload-guard.namespaces or workload-guard.selector');
+      }
+      await checkUpgradeHook(run);
+    },
+  },
+  steps: (values) => [
+    arrange('Start recording the workloads', (run) => recordWorkloads(run, values)),
+    ...lookoutSteps({
+      ...values,
+      invariants: invariants(values),
+      recover: (run, occasion) => awaitReady(run, occasion, values.deadline),
+    }),
+    observe('See every workload ready', (run) => awaitReady(run, AT_THE_END, values.deadline)),
+  ],
+  invariants,
+});

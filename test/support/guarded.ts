@@ -1,0 +1,38 @@
+import { guardedWatches, REACH, ROSTER } from '../../lib/invariants/guard-record.ts';
+import { rosterOf } from '../../lib/invariants/guard-roster.ts';
+import { ALL_NODES } from '../../lib/invariants/node-record.ts';
+import { gap, listed, mark, synced } from './timelines.ts';
+
+// Timelines of workload-guard in the namespace `ns`, which start at time 0.
+
+const WATCHES = guardedWatches({ pods: ['ns'], owners: ['ns'], selector: '' });
+const watchFor = (kind) => WATCHES.find(({ resource }) => resource.kind === kind);
+
+/** Makes a builder of `timelines.ts` write to the guard's watch of that object's kind. */
+export const guarded = (builder) => (time, object) => builder(time, object, watchFor(object.kind));
+export const gapIn = (kind, time) => gap(time, watchFor(kind));
+export const allSynced = (at) => synced(at, [...WATCHES, ALL_NODES]);
+
+export function started(objects, selector = '') {
+  return [
+    mark(0, REACH.name, { pods: ['ns'], owners: ['ns'], selector }),
+    ...objects.map((object) => guarded(listed)(0, object)),
+    allSynced(0),
+    mark(0, ROSTER.name, rosterOf(objects, 0, selector)),
+  ];
+}
+
+export const due = (at, occasion = 'at the end') => mark(at, `ready-due ${occasion}`);
+export const over = (at, occasion = 'at the end') => [allSynced(at), mark(at, `ready-over ${occasion}`)];
+
+export function budget(
+  desiredHealthy,
+  { app = 'app', expectedPods = 3, currentHealthy = 0, selector = undefined } = {},
+) {
+  return {
+    kind: 'PodDisruptionBudget',
+    metadata: { name: app, namespace: 'ns', uid: `budget-${app}` },
+    spec: { selector: selector ?? { matchLabels: { app } } },
+    status: { desiredHealthy, expectedPods, currentHealthy },
+  };
+}

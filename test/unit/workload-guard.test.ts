@@ -1,0 +1,275 @@
+import { describe, expect, test } from 'vitest';
+import { resolveParams } from '../../lib/engine/params.ts';
+import { prune } from '../../lib/objects/prune.ts';
+import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
+import { controller, podOf } from '../support/controllers.ts';
+import { budget, due, gapIn, guarded, over, started } from '../support/guarded.ts';
+import * as plain from '../support/timelines.ts';
+
+const [added, modified, deleted, listed] = [plain.added, plain.modified, plain.deleted, plain.listed].map(guarded);
+const [BUDGET, ROLLOUT, CRASHES, READY] = workloadGuard.invariants({}).map(({ id }) => id);
+const s = (seconds) => seconds * 1000;
+
+const app = (more = {}) => controller('Deployment', { replicas: 3, ...more });
+const web = (uid, { revision = 'a', ...more } = {}) =>
+  podOf('Deployment', revision, { uid, labels: { app: more.owner ?? 'app' }, ...more });
+const down = (uid, more = {}) => web(uid, { ready: false, ...more });
+const leaving = (uid, more = {}) => web(uid, { terminating: true, ...more });
+const THREE = [app(), budget(2), web('a'), web('b'), web('c')];
+const OTHER = [controller('Deployment', { name: 'other' }), web('o', { owner: 'other' })];
+
+function inState(pod, state, list = 'containerStatuses') {
+  const [main] = pod.status.containerStatuses;
+  return { ...pod, status: { ...pod.status, [list]: [{ ...main, state }] } };
+}
+const backingOff = (pod, list) => inState(pod, { waiting: { reason: 'CrashLoopBackOff' } }, list);
+const ownedBy = (kind, name, more = {}) => {
+  const pod = plain.pod(name, { labels: { app: 'app' }, ...more });
+  return { ...pod, metadata: { ...pod.metadata, ownerReferences: [{ kind, name: 'owner', controller: true }] } };
+};
+
+/** The last wait for ready pods is from 100 s to 160 s, which is its deadline. */
+function judge(objects, changes, { params = {}, selector = '', last = [] } = {}) {
+  const entries = [...started(objects, selector), ...changes, due(s(100)), ...last, ...over(s(160))];
+  return plain.judge(workloadGuard, entries, { params: { deadline: s(60), ...params } });
+}
+const broken = ({ invariants }) =>
+  Object.fromEntries(invariants.flatMap(({ id, verdict }) => (verdict === 'held' ? [] : [[id, verdict]])));
+
+const twoDown = (from, to) => [
+  modified(from, down('a')),
+  modified(from, down('b')),
+  modified(to, web('a')),
+  modified(to, web('b')),
+];
+
+describe('availability', () => {
+  test('a dip of 20 ms under the budget is a violation', () => {
+    const outcome = judge(THREE, twoDown(s(10), s(10) + 20));
+    expect(broken(outcome)).toEqual({ [BUDGET]: 'violated' });
+    expect(outcome.of(BUDGET)).toMatchObject({
+      message: 'budget ns/app needs 2 healthy pods and had 1 for 20 ms, after pod ns/b on node-1 stopped being Ready',
+      seen: [{ at: s(10) }],
+    });
+  });
+
+  test.for([
+    [s(10) + 20, {}],
+    [s(12), { [BUDGET]: 'violated' }],
+    [[s(10), s(12)], { [BUDGET]: 'unknown' }],
+  ])('with a grace of 1 s, a dip from 10 s to %j ms gives %j', ([end, expected]) => {
+    expect(broken(judge(THREE, twoDown(s(10), end), { params: { grace: s(1) } }))).toEqual(expected);
+  });
+
+  test('a total outage counts, though the budget then expects no pod', () => {
+    const changes = [
+      ...['a', 'b', 'c'].map((uid) => deleted(s(10), web(uid, { disruptedBy: 'DeletionByPodGC' }))),
+      modified(s(10), budget(0, { expectedPods: 0 })),
+    ];
+    expect(judge(THREE, changes).of(BUDGET).message).toMatch(/had 0 and did not recover.*\(DeletionByPodGC\)/);
+  });
+
+  test('while it scales up, it is held to the floor that it had met', () => {
+    const scaled = [modified(s(5), app({ replicas: 9, generation: 2 })), modified(s(5), budget(8))];
+    expect(broken(judge(THREE, [...scaled, modified(s(10), down('a')), modified(s(11), web('a'))]))).toEqual({});
+    expect(broken(judge(THREE, [...scaled, ...twoDown(s(10), s(11))]))).toEqual({ [BUDGET]: 'violated' });
+  });
+
+  test("a budget's pods outside the selector count as they were", () => {
+    const objects = [app(), budget(4, { currentHealthy: 5 }), web('a'), web('b'), web('c')];
+    const one = [modified(s(10), down('a')), modified(s(11), web('a'))];
+    expect(broken(judge(objects, one, { selector: 'x' }))).toEqual({});
+    expect(broken(judge(objects, twoDown(s(10), s(11)), { selector: 'x' }))).toEqual({ [BUDGET]: 'violated' });
+  });
+
+  test('a budget is found by expressions too, and binds nobody once it is deleted', () => {
+    const byExpression = budget(2, { selector: { matchExpressions: [{ key: 'app', operator: 'Exists' }] } });
+    const objects = [...THREE.filter(({ kind }) => kind !== byExpression.kind), byExpression];
+    expect(broken(judge(objects, twoDown(s(10), s(11))))).toEqual({ [BUDGET]: 'violated' });
+    expect(broken(judge(objects, [deleted(s(5), byExpression), ...twoDown(s(10), s(11))]))).toEqual({});
+  });
+
+  test.for([
+    [undefined, {}],
+    ['EvictionByEvictionAPI', { [BUDGET]: 'violated' }],
+  ])('under an operator, pods deleted with the reason %s give %j', ([disruptedBy, expected]) => {
+    const objects = [budget(2), ownedBy('Kafka', 'a'), ownedBy('Kafka', 'b')];
+    expect(broken(judge(objects, [deleted(s(10), ownedBy('Kafka', 'a', { disruptedBy }))]))).toEqual(expected);
+  });
+});
+
+describe('across a gap', () => {
+  const GAP = [s(10), s(20)];
+  const across = (...changes) => broken(judge(THREE, [gapIn('Pod', GAP), ...changes]));
+  const again = (uid) => listed(GAP, web(uid, { readySince: 't1' }));
+
+  test('pods that stayed Ready prove the budget', () => {
+    expect(across(deleted(GAP, web('a')), listed(GAP, web('b')), listed(GAP, web('d')))).toEqual({});
+  });
+  test('too many that were replaced, or Ready anew, leave it unknown', () => {
+    const replaced = [deleted(GAP, web('a')), deleted(GAP, web('b')), listed(GAP, web('d')), listed(GAP, web('e'))];
+    expect(across(...replaced)).toEqual({ [BUDGET]: 'unknown' });
+    expect(across(again('a'), again('b'))).toEqual({ [BUDGET]: 'unknown' });
+  });
+  test('a list that shows too few is a violation', () => {
+    const back = [modified(s(30), web('a')), modified(s(30), web('b'))];
+    expect(across(listed(GAP, down('a')), listed(GAP, down('b')), ...back)).toEqual({ [BUDGET]: 'violated' });
+  });
+  test('restart counts show a crash loop', () => {
+    expect(across(listed(GAP, web('a', { restarts: 3 })))).toEqual({ [CRASHES]: 'violated' });
+  });
+  test('a whole deliberate deployment is none of these', () => {
+    const changes = [
+      ...['a', 'b', 'c'].map((uid) => deleted(GAP, web(uid))),
+      ...['d', 'e', 'f'].map((uid) => listed(GAP, web(uid, { revision: 'b' }))),
+      gapIn('Deployment', GAP),
+      listed(GAP, app({ generation: 2, digest: 'new' })),
+    ];
+    expect(across(...changes)).toEqual({});
+  });
+  test('a StatefulSet that the upgrade rolled out is a violation, though the server writes its template anew', () => {
+    const objects = [controller('StatefulSet'), podOf('StatefulSet', 'a')];
+    const changes = [
+      gapIn('StatefulSet', GAP),
+      listed(GAP, controller('StatefulSet', { digest: 'rewritten' })),
+      gapIn('Pod', GAP),
+      deleted(GAP, podOf('StatefulSet', 'a')),
+      listed(GAP, podOf('StatefulSet', 'b')),
+    ];
+    expect(broken(judge(objects, changes))).toEqual({ [ROLLOUT]: 'violated' });
+    expect(broken(judge(objects, changes.slice(0, 3)))).toEqual({});
+  });
+});
+
+describe('crash loops', () => {
+  test.for(['containerStatuses', 'initContainerStatuses'])('CrashLoopBackOff among the %s is one', (list) => {
+    const changes = [modified(s(10), backingOff(down('a', { restarts: 1 }), list)), modified(s(30), web('a'))];
+    expect(judge(THREE, changes).of(CRASHES).message).toBe(
+      'Deployment ns/app: container main of pod ns/a on node-1 went into CrashLoopBackOff after 1 restart',
+    );
+  });
+  test('only the restarts since the start count', () => {
+    const objects = [app({ replicas: 1 }), web('a', { restarts: 40 })];
+    const after = (restarts) => broken(judge(objects, [modified(s(10), web('a', { restarts }))]));
+    expect([after(42), after(43)]).toEqual([{}, { [CRASHES]: 'violated' }]);
+  });
+});
+
+describe('ready afterwards', () => {
+  test('a pod that stays unready is a violation, with its state', () => {
+    const outcome = judge(THREE, [modified(s(10), down('a'))]);
+    expect(broken(outcome)).toEqual({ [READY]: 'violated' });
+    expect(outcome.of(READY).message).toMatch(
+      /^Deployment ns\/app had 2 of 3 pods ready at the end, after .*: pod ns\/a on node-1 is Running but not Ready$/,
+    );
+  });
+  test('so is one that is never created', () => {
+    expect(judge(OTHER, [deleted(s(10), OTHER[1])]).of(READY).message).toContain('the others were not created');
+  });
+  test('one that is back in time is timed', () => {
+    const outcome = judge(THREE, [modified(s(10), down('a'))], { last: [modified(s(130), web('a'))] });
+    expect(outcome).toMatchObject({ verdict: 'passed', timings: { [READY]: s(30) } });
+  });
+  test('a miss between two disruptions counts, though all is well at the end', () => {
+    const between = [due(s(20), 'before next'), ...over(s(80), 'before next')];
+    const outcome = judge(THREE, [modified(s(10), down('a')), ...between, modified(s(90), web('a'))]);
+    expect(outcome.reason).toContain('had 2 of 3 pods ready before next');
+  });
+  test('a deployment that is still under way is unknown', () => {
+    const changes = [modified(s(10), app({ generation: 2, digest: 'new', ready: 2 })), deleted(s(10), web('a'))];
+    expect(broken(judge(THREE, changes))).toEqual({ [READY]: 'unknown' });
+  });
+});
+
+describe('what is no violation', () => {
+  const redeployed = [
+    ...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid))),
+    modified(s(10) + 50, app({ generation: 2, observed: 1, digest: 'new' })),
+    modified(s(11), app({ generation: 2, digest: 'new', ready: 0 })),
+    ...['d', 'e', 'f'].map((uid) => added(s(20), web(uid, { revision: 'b' }))),
+    modified(s(20), app({ generation: 2, digest: 'new' })),
+  ];
+  const job = (more) => ownedBy('Job', 'job', more);
+  const justCrashed = inState(web('a', { restarts: 2 }), { running: { startedAt: new Date(0).toISOString() } });
+
+  test.for([
+    [
+      'a drain within the budget',
+      THREE,
+      [deleted(s(10), web('a')), added(s(12), web('d')), deleted(s(14), web('b')), added(s(16), web('e'))],
+    ],
+    [
+      'scaling down under the budget',
+      THREE,
+      [deleted(s(10), web('a')), deleted(s(10), web('b')), modified(s(11), app({ replicas: 1, generation: 2 }))],
+    ],
+    [
+      'scaling up, with no room',
+      THREE,
+      [modified(s(10), app({ replicas: 4, generation: 2 })), added(s(10), down('d'))],
+    ],
+    ['a deliberate deployment that stops every pod', THREE, redeployed],
+    [
+      'a deleted workload',
+      THREE,
+      [deleted(s(10), app()), ...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid)))],
+    ],
+    [
+      'a Job that retries and finishes',
+      [...OTHER, budget(1), job()],
+      [modified(s(5), backingOff(job({ ready: false }))), modified(s(10), job({ ready: false, phase: 'Succeeded' }))],
+    ],
+    ['a new bare pod that never starts', THREE, [added(s(10), plain.pod('debug', { ready: false }))]],
+    [
+      'a workload that was short from the start',
+      [...OTHER, app({ ready: 2 }), budget(2), web('a'), web('b'), down('c')],
+      [modified(s(10), backingOff(down('a')))],
+    ],
+    [
+      'a workload between two crashes at the start',
+      [...OTHER, app({ replicas: 1 }), budget(1), justCrashed],
+      [modified(s(5), down('a', { restarts: 2 })), modified(s(10), backingOff(down('a', { restarts: 2 })))],
+    ],
+  ])('%s', ([, objects, changes]) => {
+    expect(judge(objects, changes)).toMatchObject({ verdict: 'passed', reason: '' });
+  });
+
+  test('the excuse ends with the deployment', () => {
+    const lost = ['d', 'e'].map((uid) => modified(s(21), down(uid, { revision: 'b' })));
+    expect(judge(THREE, [...redeployed, ...lost]).of(BUDGET).verdict).toBe('violated');
+  });
+  test('scaling excuses only the pods that it removes', () => {
+    const changes = [
+      modified(s(10), app({ replicas: 2, generation: 2 })),
+      deleted(s(10), web('a')),
+      deleted(s(10), web('b')),
+    ];
+    expect(judge(THREE, changes).of(BUDGET).verdict).toBe('violated');
+  });
+});
+
+test.for([
+  [[], 'no workload is in scope'],
+  [[app({ ready: 0 }), down('a')], 'every workload in scope was unhealthy from the start'],
+])('with nothing to guard, nothing holds (%#)', ([objects, message]) => {
+  expect(judge(objects, []).invariants).toMatchObject(Array(4).fill({ verdict: 'unknown', message }));
+});
+
+test.for([
+  ['namespaces', 'shop,,db'],
+  ['namespaces', '../secrets'],
+  ['selector', 'app in web'],
+])('%s=%s is refused', ([name, value]) => {
+  expect(() => resolveParams('guard', workloadGuard.params, { [name]: value })).toThrow(`guard.${name} must be`);
+});
+
+test("what could quote someone's pod is not recorded", () => {
+  const waiting = (reason) => prune('Pod', inState(web('a'), { waiting: { reason, message: 'quoted' } }));
+  const refused = {
+    ...app(),
+    spec: { template: {} },
+    status: { conditions: [{ type: 'ReplicaFailure', message: 'quoted' }] },
+  };
+  expect(JSON.stringify([waiting('RunContainerError'), prune('Deployment', refused)])).not.toContain('quoted');
+  expect(JSON.stringify(waiting('ErrImagePull'))).toContain('quoted');
+});
