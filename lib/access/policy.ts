@@ -6,6 +6,7 @@ import { type Access, type K3kSite, mayDrain, usesK3k } from '../tasks/doctor-gr
 import { allOf, anyOf, entryOf, literal, matchesSelector } from './cel.ts';
 
 const KUBELET_PATHS = ['/runningpods/', '/stats/summary'];
+const PLAIN_SECRETS = ['Opaque', 'kubernetes.io/tls', 'kubernetes.io/basic-auth', 'kubernetes.io/ssh-auth'];
 const KARPENTER_FINALIZER = 'karpenter.sh/termination';
 
 interface Rule {
@@ -145,6 +146,10 @@ function podRules({ allow, priorityClass }: Access): Rule[] {
 
 function runRules(access: Access, subjects: Subject[]): Rule[] {
   const ours = subjects.map((each) => `${each.kind}:${'namespace' in each ? each.namespace : ''}:${each.name}`);
+  const createsSecrets = access.scenarios.some(({ needs }) =>
+    needs?.permissions?.some(({ resource, verbs }) => resource.plural === 'secrets' && verbs.includes('create')),
+  );
+  const isPlainSecret = `object.type in ${literal(PLAIN_SECRETS)}`;
   const sharedOnly: Rule = {
     about: is('clusters.k3k.io', 'CREATE'),
     requires: 'object.spec.mode == "shared"',
@@ -163,8 +168,8 @@ function runRules(access: Access, subjects: Subject[]): Rule[] {
     {
       // The control plane would fill a Secret of another type with an account's token.
       about: `${is('secrets')} && request.operation != "DELETE"`,
-      requires: 'object.type.startsWith("kubernetes.io/docker")',
-      message: 'the only Secrets that Seatrial may write are copies of pull secrets',
+      requires: anyOf('object.type.startsWith("kubernetes.io/docker")', ...(createsSecrets ? [isPlainSecret] : [])),
+      message: `the only Secrets that Seatrial may write are copies of pull secrets${createsSecrets ? " and its scenarios' own, of a plain type" : ''}`,
     },
     ...(usesK3k(access) ? [sharedOnly] : []),
   ];
