@@ -35,8 +35,10 @@ for comm in /proc/[0-9]*/comm; do
   set -- $stat
   [ "$3" != Z ] || continue
   root=$(tr '\\0' '\\n' <"$dir/cmdline" | sed -n -e 's/^--root-dir=//p' -e '/^--root-dir$/{n;p;}' | tail -n 1)
-  whose=other restart=
-  [ ! -d "$dir/root/\${root:-var/lib/kubelet}/pods/$uid" ] || whose=own
+  root=\${root:-/var/lib/kubelet} whose=other restart=
+  # A link to another disk would be followed from this container's root.
+  case $(readlink "$dir/root/\${root%/}" || true) in /*) root=$(readlink "$dir/root/\${root%/}") ;; esac
+  [ ! -d "$dir/root/$root/pods/$uid" ] || whose=own
   unit=$(grep -o '[^/]*[.]service$' "$dir/cgroup" | head -n 1)
   if [ -n "$unit" ] && [ "$(cat /proc/1/comm)" = systemd ]; then
     restart=$(timeout 5 nsenter -t 1 -m -- systemctl show -p Restart -- "$unit" 2>/dev/null || true)

@@ -12,11 +12,11 @@ const trial = (more = {}) => runTrial(kubeletRestart, { on: lab(), cluster, para
 const starts = async () =>
   JSON.parse(await kubectl(lab(), 'get', 'events', '--field-selector=reason=Starting', '-o', 'json')).items.length;
 
-/** A pod whose process is named kubelet. With the node's folder, it cannot be told from the real one. */
+/** A pod whose process is named kubelet. With the node's folder behind its --root-dir, it cannot be told from the real one. */
 async function decoy(name, { hasFolder }) {
-  const script = "printf kubelet >/proc/self/comm; trap 'exit 0' TERM; sleep 3600 & wait";
-  const volumeMounts = hasFolder ? [{ name: 'folder', mountPath: '/var/lib/kubelet', readOnly: true }] : [];
-  const containers = [{ name, image: lab().image, command: ['sh', '-c', script], volumeMounts }];
+  const script = "ln -s /disk /link; printf kubelet >/proc/self/comm; trap 'exit 0' TERM; sleep 3600 & wait";
+  const volumeMounts = hasFolder ? [{ name: 'folder', mountPath: '/disk', readOnly: true }] : [];
+  const containers = [{ name, image: lab().image, command: ['sh', '-c', script, '--root-dir=/link'], volumeMounts }];
   const spec = { containers, volumes: [{ name: 'folder', hostPath: { path: '/var/lib/kubelet' } }] };
   await apply(lab(), { apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec });
   await kubectl(lab(), 'wait', '--for=condition=Ready', '--timeout=2m', `pod/${name}`);

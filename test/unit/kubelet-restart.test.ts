@@ -4,10 +4,12 @@ import { BUILT_IN_ISSUES, knownIssuesOf } from '../../lib/history/built-in-issue
 import { knownIssueSchema, markKnownIssues } from '../../lib/history/known-issues.ts';
 import { KUBELET_STARTS } from '../../lib/invariants/restart-record.ts';
 import { ROLE_LABEL } from '../../lib/objects/ownership.ts';
+import { providerRights } from '../../lib/providers/aws-rights.ts';
 import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { needsWayToRestart } from '../../lib/steps/kubelet-restart.ts';
 import { kubeletIn } from '../../lib/steps/kubelet-signal.ts';
 import { accessFor } from '../../lib/tasks/doctor-grants.ts';
+import { functionFor } from '../../lib/tasks/function-names.ts';
 import { standingOf } from '../../lib/tasks/results.ts';
 import { added, deleted, gap, judge, listed, mark, modified, pod, synced, target } from '../support/timelines.ts';
 
@@ -176,6 +178,12 @@ describe('finding the kubelet', () => {
 });
 
 describe('what it needs', () => {
+  test('on AWS, the function that runs the restart may invoke the hook', () => {
+    const { allowance } = kubeletRestart.steps({}).find(({ role }) => role === 'disrupt');
+    const rights = providerRights({ allow: ['restart'], hooks: { 'restart-kubelet': { function: 'arn' } } });
+    expect(rights[functionFor(allowance)]).toEqual([{ actions: ['lambda:InvokeFunction'], resources: ['arn'] }]);
+  });
+
   test.for([
     [undefined, 'it needs --nodes'],
     ['pool=canary', 'add privileged to --allow, or give --hook restart-kubelet=COMMAND'],
