@@ -62,8 +62,11 @@ function cordonLapse({ timeline, node, cordon }: Drain): string | undefined {
 
 /** Why this replacement's delay says nothing about the cluster's handling of a drain. */
 function excuseFor(drain: Drain, pod: Pod): string | undefined {
-  if (podCondition(pod, 'PodScheduled')?.reason === 'Unschedulable') return 'no other node could take our pod any more';
-  if (/Image/.test(waitingReason(pod)?.reason ?? '')) return 'our image could not be pulled';
+  // Even a hindrance that passed has used up the pod's time.
+  for (const { object } of drain.timeline.life(OUR_PODS, pod.metadata.uid)) {
+    if (podCondition(object, 'PodScheduled')?.reason === 'Unschedulable') return 'no other node could take our pod';
+    if (/Image/.test(waitingReason(object)?.reason ?? '')) return 'our image could not be pulled';
+  }
   if (pod.spec?.nodeName === drain.node.name) return cordonLapse(drain);
   return undefined;
 }

@@ -4,7 +4,7 @@ import { serverVersion } from '../cluster/fingerprint.ts';
 import type { ParamValue } from '../engine/params.ts';
 import { checkAllPaused, checkClusterPaused } from '../engine/pause.ts';
 import type { Run } from '../engine/run.ts';
-import { type Effect, kindOf } from '../engine/scenario.ts';
+import { type Effect, kindOf, type Scenario } from '../engine/scenario.ts';
 import { guardsFor } from '../guards/guards.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { lookingRun, lookOnly } from './look-only.ts';
@@ -29,6 +29,12 @@ export interface Preview {
   unasked?: string;
 }
 
+/** An observer disrupts only through the upgrade hook. */
+function isGuarded(scenario: Scenario, { allows, providers }: Run): boolean {
+  const runsHook = scenario.needs?.optional?.includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
+  return kindOf(scenario) === 'disruptive' || Boolean(runsHook);
+}
+
 async function ask(run: Run, { scenario: name, params }: Question, dependencies: Dependencies): Promise<Preview> {
   const { catalogue, config, store, clock } = dependencies;
   const scenario = findScenario(catalogue, name);
@@ -39,7 +45,7 @@ async function ask(run: Run, { scenario: name, params }: Question, dependencies:
     if (scenario.preview) found.disrupts = await scenario.preview(run, params);
     await checkClusterPaused(run.cluster);
     await checkAllPaused(store, clock.now());
-    if (kindOf(scenario) === 'disruptive') {
+    if (isGuarded(scenario, run)) {
       await guardsFor(config, findCluster(config, run.id.cluster), scenario).beforeDisruption(run);
     }
     return found;

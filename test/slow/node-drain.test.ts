@@ -96,6 +96,7 @@ describe("under someone's spent budget", () => {
       'node-drain': { disrupts: drain },
       'node-lease-deletion': { disrupts: [...drain, { action: 'remove', name: 'node-2' }] },
       'nfs-cleanup-active': { disrupts: [{ action: 'use', name: 'node-2' }] },
+      'kubelet-restart': { disrupts: [{ action: 'restart', name: 'node-2' }] },
       'k3k-restart': { skipped: expect.stringContaining('k3k 1.0 or later is not installed') },
     });
     expect(Object.values(plan).flatMap(({ trouble, unasked }) => trouble ?? unasked ?? [])).toEqual([]);

@@ -112,6 +112,18 @@ describe('the guards are asked', () => {
     expect(text).toContain('would    drain node a');
   });
 
+  test.for([
+    [{ upgrade: 'true' }, expect.stringContaining('not healthy enough to disrupt: kube-system/dns')],
+    [{}, undefined],
+  ])('about an observer with the hooks %o', async ([hooks, reason]) => {
+    const observer = scripted('observer', { observer: true, needs: { optional: ['upgrade'] } });
+    const sick = { metadata: { name: 'dns' }, spec: { replicas: 1 } };
+    const cluster = { ...clusterOf(), list: async ({ kind }) => ({ items: kind === 'Deployment' ? [sick] : [] }) };
+    const keys = { hooks, allow: ['upgrade'], scenarios: ['observer'] };
+    const [{ skipped }] = (await dryRun([observer], cluster, { keys })).intentions;
+    expect(skipped).toEqual(reason);
+  });
+
   test('a pause', async () => {
     const store = memoryStore();
     await pauseAll(store, { reason: 'a freeze' });

@@ -146,6 +146,7 @@ describe('pods-return', () => {
 
   test.for([
     ['no other node could take our pod', stalled(added(200, pending(unschedulable)))],
+    ['no other node could take our pod', stalled(added(200, pending(unschedulable)), modified(1000, pending({})))],
     ['our image could not be pulled', stalled(added(200, pending(unpulled)))],
     ['refused (exceeded quota)', stalled(modified(200, ours('resident', refusal), OUR_DEPLOYMENTS))],
     ['changed our Deployment', stalled(modified(200, scaled, OUR_DEPLOYMENTS))],
