@@ -138,7 +138,9 @@ export function podsReturn(within: number): Invariant {
         .sort((a, b) => a.since.at - b.since.at);
       const replacements = departures.map(({ pod, since }, index) => {
         const cause = podCause(recording, pod);
-        if (cause) return unknown(cause);
+        const wasLost = timeline.lostReadings(cordon.notBefore).length > 0;
+        if (cause)
+          return unknown(wasLost ? `answers were lost, so it is not known who evicted ${describePod(pod)}` : cause);
         if (!evictionRecord(timeline, pod, cordon.notBefore).evicted) {
           return unknown(`${describePod(pod)} went with no eviction of ours`);
         }

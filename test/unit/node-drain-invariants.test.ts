@@ -158,6 +158,10 @@ describe('pods-return', () => {
     ['no pod of ours was on node-1', { residents: [mark(5, 'residents', [target('a', 'node-2')])] }],
     ['did not move all our pods', { second: [] }],
     ['did not move all our pods', { drained: [] }],
+    [
+      'not known who evicted',
+      { first: [gap([50, 150]), deleted(100, pod('a', { disruptedBy: 'EvictionByEvictionAPI' }))] },
+    ],
     ['went with no eviction of ours', { first: [deleted(100, pod('a'))] }],
   ])('is unknown when: %s', ([message, parts]) => expectInconclusive(drain(parts), 'pods-return', message));
 });
