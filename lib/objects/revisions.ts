@@ -5,6 +5,7 @@ export interface Controller extends KubeObject {
   spec?: { replicas?: number; paused?: boolean; templateDigest?: string; updateStrategy?: { type?: string } };
   status?: {
     observedGeneration?: number;
+    readyReplicas?: number;
     updatedReplicas?: number;
     currentRevision?: string;
     updateRevision?: string;

@@ -16,6 +16,7 @@ import { ALL_NODES } from '../invariants/node-record.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
 import { DAEMON_SETS, EVENTS, NODES, type Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
+import { checkAdmitted } from '../steps/admission.ts';
 import { awaitPods, startup } from '../steps/pods.ts';
 import { checkUpgradeHook, UPGRADE_PARAMS, UPGRADE_PERMISSIONS, upgradeSteps } from '../steps/upgrade.ts';
 import { ON_LINUX, podTemplate, roleSelector, type Workload } from '../steps/workload.ts';
@@ -56,14 +57,6 @@ const SERVE_HOSTNAME: Workload = {
 async function needsLinuxNode(run: Run): Promise<void> {
   for await (const { items } of run.cluster.pages(NODES)) if (items.some(isEligible)) return;
   throw new Unfit('there is no Linux node that runs DaemonSets');
-}
-
-/** A quota or a policy that keeps pods from being created is our trouble, and only an event tells of it. */
-async function checkAdmitted({ cluster, namespace }: Run): Promise<void> {
-  for await (const { items } of cluster.pages(EVENTS, { namespace, fieldSelector: 'reason=FailedCreate' })) {
-    const refusal = items.findLast(({ message = '' }) => /quota|denied|PodSecurity/.test(message))?.message;
-    if (refusal) throw new Trouble(refusal, { remedy: 'Exempt the seatrial-* namespaces from that rule.' });
-  }
 }
 
 /** Waits for one ready pod on each node that is there now, but for those that have been down from the start. */
