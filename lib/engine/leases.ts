@@ -11,9 +11,9 @@ export const LEASE_SECONDS = 600;
 const LOCK = { namespace: SYSTEM_NAMESPACE, name: 'seatrial-disruption' };
 
 /** Times are the API server's, so that a laptop whose clock is off neither loses its lease nor steals one. */
-export function freshTerm(cluster: Cluster, holder: string): NonNullable<Lease['spec']> {
+export function freshTerm(cluster: Cluster, holder: string, seconds = LEASE_SECONDS): NonNullable<Lease['spec']> {
   const renewTime = new Date(cluster.serverNow()).toISOString().replace('Z', '000Z');
-  return { holderIdentity: holder, leaseDurationSeconds: LEASE_SECONDS, renewTime };
+  return { holderIdentity: holder, leaseDurationSeconds: seconds, renewTime };
 }
 
 export function hasExpired(cluster: Cluster, { spec }: Lease): boolean {
@@ -21,8 +21,8 @@ export function hasExpired(cluster: Cluster, { spec }: Lease): boolean {
   return !(endsAt > cluster.serverNow());
 }
 
-export async function renewHeartbeat(cluster: Cluster, namespace: string): Promise<void> {
-  await cluster.patch(LEASES, { namespace, name: HEARTBEAT }, { spec: freshTerm(cluster, namespace) });
+export async function renewHeartbeat(cluster: Cluster, namespace: string, seconds?: number): Promise<void> {
+  await cluster.patch(LEASES, { namespace, name: HEARTBEAT }, { spec: freshTerm(cluster, namespace, seconds) });
 }
 
 /** Writes only if nobody else has since `seen` was read. */

@@ -36,6 +36,8 @@ const attemptSchema = z.object({
   remedy: z.string().optional(),
   /** Skipped because someone paused Seatrial. */
   paused: z.literal(true).optional(),
+  /** Skipped because there was nothing to judge, which is as it should be. */
+  quiet: z.literal(true).optional(),
   startedAt: z.iso.datetime(),
   durationMs: z.number(),
   cleanup: z.enum(['complete', 'incomplete', 'retained']),

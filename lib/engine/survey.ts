@@ -5,6 +5,8 @@ import {
   EXECUTION_ANNOTATION,
   MANAGED_BY,
   NAMESPACE_PREFIX,
+  RETAINED_LABEL,
+  SCENARIO_LABEL,
   SYSTEM_NAMESPACE,
   selectorOf,
   TRIAL_ANNOTATION,
@@ -21,6 +23,8 @@ export interface Trace {
   trial?: TrialId | undefined;
   execution?: string | undefined;
   alive: boolean;
+  /** For a namespace that stays between runs, the scenario that keeps it. It is alive while they renew it. */
+  keptBy?: string | undefined;
   cordons: Target[];
 }
 
@@ -72,6 +76,7 @@ export async function findTraces(cluster: Cluster): Promise<Trace[]> {
       execution: namespace?.metadata.annotations?.[EXECUTION_ANNOTATION],
       // A run takes the lock before it makes its namespace.
       alive: namespace ? await isAlive(cluster, namespace) : holdsLock && !lock.expired,
+      keptBy: namespace?.metadata.labels?.[RETAINED_LABEL] && namespace.metadata.labels[SCENARIO_LABEL],
       cordons: cordons.get(name) ?? [],
     };
   });

@@ -1,10 +1,17 @@
 import { messageOf } from '../base/errors.ts';
 import { type Invariant, type Judgement, type Recording, unknown } from '../invariants/invariant.ts';
 import { outsideCause } from '../invariants/outside-causes.ts';
+import { markOf } from '../timeline/entries.ts';
 import type { Stop } from './checkpoint.ts';
 import type { InvariantResult, ScenarioResult } from './result.ts';
 
-export type Outcome = Pick<ScenarioResult, 'verdict' | 'reason' | 'remedy' | 'paused' | 'invariants' | 'timings'>;
+export type Outcome = Pick<
+  ScenarioResult,
+  'verdict' | 'reason' | 'remedy' | 'paused' | 'quiet' | 'invariants' | 'timings'
+>;
+
+/** A run that marks this, with the reason, and then finishes is skipped quietly. */
+export const NOTHING_TO_JUDGE = markOf<string>('nothing-to-judge');
 
 const MOST_EVIDENCE = 20;
 
@@ -41,6 +48,8 @@ function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): Inv
 
 /** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */
 export function verdictOn(invariants: readonly Invariant[], recording: Recording, stop: Stop | undefined): Outcome {
+  const idle = stop ? undefined : recording.timeline.marked(NOTHING_TO_JUDGE);
+  if (idle) return { verdict: 'skipped', reason: idle.value, quiet: true, invariants: [], timings: {} };
   const judged = invariants
     .filter(({ applies }) => applies?.(recording) ?? true)
     .map((invariant) => ({ invariant, judgement: judgeFairly(invariant, recording, !stop) }));

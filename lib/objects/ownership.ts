@@ -7,6 +7,8 @@ export const RUN_LABEL = 'seatrial.dev/run';
 export const SCENARIO_LABEL = 'seatrial.dev/scenario';
 /** On the namespace of a run that holds the disruption lock. */
 export const DISRUPTIVE_LABEL = 'seatrial.dev/disruptive';
+/** On a namespace that stays between runs, for as long as they renew its Lease. */
+export const RETAINED_LABEL = 'seatrial.dev/retained';
 /** Tells apart the pods of one scenario. */
 export const ROLE_LABEL = 'seatrial.dev/role';
 

@@ -36,7 +36,7 @@ function doubtAbout(result: ScenarioResult, named: boolean): string | undefined 
   const unknown = result.invariants.find(({ verdict }) => verdict === 'unknown');
   if (result.verdict === 'inconclusive') return result.reason;
   if (result.cleanup === 'incomplete') return `clean-up is incomplete: ${result.leftovers.join('; ')}`;
-  if (result.verdict === 'skipped' && named) return `skipped: ${result.reason}`;
+  if (result.verdict === 'skipped' && named && !result.quiet) return `skipped: ${result.reason}`;
   return unknown && `${unknown.id}: ${unknown.message}`;
 }
 
@@ -51,6 +51,6 @@ export function standingOf(results: ScenarioResult[], { named }: { named: boolea
 /** As `standingOf`, for a whole run, in which it is also a fault that nothing ran. */
 export function standingOfRun(results: ScenarioResult[], plan: { named: boolean }): Standing {
   const standing = standingOf(results, plan);
-  const nothingRan = results.every(({ verdict }) => verdict === 'skipped');
+  const nothingRan = results.every(({ verdict, quiet }) => verdict === 'skipped' && !quiet);
   return standing.standing === 'fine' && nothingRan ? { standing: 'inconclusive', cause: 'nothing ran' } : standing;
 }
