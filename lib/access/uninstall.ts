@@ -86,7 +86,7 @@ async function sweepRuns(
   config: ClusterConfig,
   options: UninstallOptions,
 ): Promise<Uninstalled> {
-  const { clusters } = await sweep(dependencies, options, [config]);
+  const { clusters } = await sweep(dependencies, { ...options, evenRetained: true }, [config]);
   const runs = clusters.flatMap((each) => each.runs);
   const swept = runs.filter(({ state }) => state === 'removed' || state === 'dead');
   const unswept = runs.filter((run) => !swept.includes(run));
@@ -122,7 +122,7 @@ export async function uninstall(
   await checkMayDelete(cluster, [...rights, ...confinement]);
 
   const traces = await findTraces(cluster);
-  const alive = traces.filter((trace) => trace.alive);
+  const alive = traces.filter((trace) => trace.alive && !trace.keptBy);
   if (alive.length > 0 && !options.force) {
     const names = alive.map(({ namespace, trial }) => `${namespace}${trial ? ` (${trial.scenario})` : ''}`);
     throw new Trouble(`nothing was removed, since a run is alive in ${some(names)}`, {

@@ -1,5 +1,5 @@
 import { resolveParams } from '../engine/params.ts';
-import { type Effect, hasNamespace, kindOf, missingAllowances } from '../engine/scenario.ts';
+import { type Effect, kindOf, missingAllowances } from '../engine/scenario.ts';
 import { qualifiedName } from '../objects/target.ts';
 import { wavesOf } from '../tasks/plan-tasks.ts';
 import { type Preview, previewer } from '../tasks/preview.ts';
@@ -31,12 +31,13 @@ export function intentionsOf(dependencies: Dependencies, selection: Selection): 
     const created = permissions.filter(({ verbs, subresource }) => verbs.includes('create') && !subresource);
     const beyond = `its own pods, and what these allow: ${used.join(', ')}${nodes ? ` (nodes: ${nodes})` : ''}`;
     const own = kindOf(scenario) === 'harmless' || used.length === 0 ? 'only its own pods' : beyond;
-    const basics = hasNamespace(scenario) ? ['Namespace', 'Lease'] : [];
+    const onlyReads = scenario.footprint === 'none';
+    const basics = !onlyReads ? ['Namespace', 'Lease'] : [];
     return {
       cluster,
       scenario: name,
       creates: [...new Set([...basics, ...created.map(({ resource }) => resource.kind)])],
-      reach: hasNamespace(scenario) ? own : used.length > 0 ? `what these allow: ${used.join(', ')}` : 'nothing',
+      reach: !onlyReads ? own : used.length > 0 ? `what these allow: ${used.join(', ')}` : 'nothing',
       steps: scenario.steps(values).map(({ role, name: step }) => ({ role, name: step })),
       ...(missing.length > 0
         ? { skipped: `it needs --allow ${missing.join(',')}` }

@@ -33,6 +33,7 @@ export function sweepCommandFor({ config, cluster, kubeconfig, context, store, h
 
 const STATES: Record<Swept['state'], string> = {
   alive: 'left alone: its run is alive (--force removes it anyway)',
+  retained: 'left alone: it stays between runs (--force removes it anyway)',
   dead: 'would be removed',
   restoring: 'is still being restored',
   removed: 'removed',

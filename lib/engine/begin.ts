@@ -3,13 +3,14 @@ import { together } from '../base/together.ts';
 import { takeFingerprint } from '../cluster/fingerprint.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
 import { LEASES, NAMESPACES } from '../objects/kinds.ts';
-import { DISRUPTIVE_LABEL, EXECUTION_ANNOTATION, TRIAL_ANNOTATION } from '../objects/ownership.ts';
+import { DISRUPTIVE_LABEL, EXECUTION_ANNOTATION, RETAINED_LABEL, TRIAL_ANNOTATION } from '../objects/ownership.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import { markOf } from '../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
-import { freshTerm, HEARTBEAT } from './leases.ts';
+import { freshTerm, HEARTBEAT, renewHeartbeat } from './leases.ts';
 import { holdLock } from './lock.ts';
 import { checkClusterPaused } from './pause.ts';
+import { isRetained, RETAINED_DAYS, RETAINING } from './retained.ts';
 import type { Run } from './run.ts';
 import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
 import { hasNamespace, kindOf, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
@@ -27,8 +28,15 @@ const LOCKED = markOf('locked');
 
 async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: Invocation): Promise<void> {
   const { namespace: name, id } = run;
-  const labels = { ...run.labels, ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }) };
-  const annotations = { [TRIAL_ANNOTATION]: JSON.stringify(id), [EXECUTION_ANNOTATION]: checkpoint.executionId };
+  const labels = {
+    ...run.labels,
+    ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
+    ...(isRetained(scenario) && { [RETAINED_LABEL]: 'true' }),
+  };
+  // One that is retained names no trial or execution, since it must not be swept when they end.
+  const annotations: Record<string, string> = isRetained(scenario)
+    ? {}
+    : { [TRIAL_ANNOTATION]: JSON.stringify(id), [EXECUTION_ANNOTATION]: checkpoint.executionId };
   const level = podSecurityOf(scenario, { allows: run.allows, hasHook: (hook) => !!run.providers.hook(hook) });
   const created = await run.cluster.create(
     NAMESPACES,
@@ -38,6 +46,11 @@ async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: In
   await bindRunRole(run);
 }
 
+async function startHeartbeat({ create, cluster, namespace }: Run, scenario: Scenario): Promise<void> {
+  await create(LEASES, { metadata: { name: HEARTBEAT }, spec: freshTerm(cluster, namespace) });
+  if (isRetained(scenario)) await renewHeartbeat(cluster, namespace, RETAINED_DAYS * 24 * 3600);
+}
+
 /** The step that every scenario starts with. It makes the namespace, and starts recording its pods. */
 export async function begin(run: Run, invocation: Invocation): Promise<void> {
   const {
@@ -45,7 +58,7 @@ export async function begin(run: Run, invocation: Invocation): Promise<void> {
     checkpoint,
     save,
   } = invocation;
-  const { cluster, namespace } = run;
+  const { cluster } = run;
   // Before the fingerprint, so that a wrong cluster leaves no trace in the right one's history.
   await guards.checkIdentity(cluster);
   checkpoint.fingerprint ??= await takeFingerprint(cluster);
@@ -56,13 +69,14 @@ export async function begin(run: Run, invocation: Invocation): Promise<void> {
     await holdLock(run, invocation);
     await guards.awaitHealth(run, await run.remember(LOCKED, () => undefined));
   }
-  if (!hasNamespace(scenario)) return;
+  if (isRetained(scenario)) await run.remember(RETAINING, () => undefined);
+  else if (!hasNamespace(scenario)) return;
 
   checkpoint.touched = true;
   await save();
   await createNamespace(run, invocation);
   await together<unknown>([
-    run.create(LEASES, { metadata: { name: HEARTBEAT }, spec: freshTerm(cluster, namespace) }),
+    startHeartbeat(run, scenario),
     run.watch(OUR_PODS),
     ...(run.pods?.pullSecrets ?? []).map((name) => copyPullSecret(run, name)),
   ]);

@@ -6,7 +6,8 @@ import { MAIN_CONTAINER } from '../objects/ownership.ts';
 import { isHealthy, podState } from '../objects/pod-state.ts';
 import { writeDocument } from '../store/documents.ts';
 import { readCheckpoint } from './checkpoint.ts';
-import { namespaceOf, type Trial, trialKey } from './trial.ts';
+import { homeOf } from './retained.ts';
+import { type Trial, trialKey } from './trial.ts';
 
 const MOST = { events: 300, pods: 200, logs: 10, logLines: 50, logBytes: 16_384 };
 
@@ -43,10 +44,11 @@ async function logTail(cluster: Cluster, { metadata }: Pod): Promise<Evidence['l
 }
 
 /** Saves what a person would look at next, before clean-up removes it. */
-export async function collectEvidence({ store, id, connect }: Trial): Promise<void> {
-  if (!(await readCheckpoint(store, id)).touched) return;
+export async function collectEvidence({ store, id, scenario, connect }: Trial): Promise<void> {
+  const { touched, settings } = await readCheckpoint(store, id);
+  if (!touched) return;
   const cluster = await connect();
-  const namespace = namespaceOf(id);
+  const namespace = homeOf(scenario, id, settings);
   const missing: string[] = [];
   const orNone = <T>(what: string, collecting: Promise<T[]>): Promise<T[]> =>
     collecting.catch((error: unknown) => {

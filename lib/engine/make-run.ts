@@ -3,8 +3,9 @@ import { createDocument } from '../store/documents.ts';
 import type { Mark, Marked, Moment } from '../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
 import { clearForDisruption } from './lock.ts';
+import { homeOf } from './retained.ts';
 import type { Run } from './run.ts';
-import { clusterKey, labelsOf, namespaceOf, trialKey } from './trial.ts';
+import { clusterKey, labelsOf, trialKey } from './trial.ts';
 import { waitsOf } from './waiting.ts';
 
 type Marks = Pick<Run, 'remember' | 'marked' | 'recall' | 'perform'>;
@@ -51,7 +52,7 @@ export function makeRun(invocation: Invocation, stepStarted: Moment, halt: Abort
   const { trial, checkpoint, recorder, cluster } = invocation;
   const { id, store, clock, providers } = trial;
   const { image, pods, nodes, allow, companions } = checkpoint.settings;
-  const namespace = namespaceOf(id);
+  const namespace = homeOf(trial.scenario, id, checkpoint.settings);
   const labels = labelsOf(id);
 
   const run: Run = {

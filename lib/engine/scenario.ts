@@ -32,6 +32,8 @@ export interface Permission {
   verbs: string[];
   /** Only needed in this namespace. */
   namespace?: string;
+  /** Granted only by the run's own binding, even to create. The step must bear a refusal in its first moments. */
+  inRunOnly?: boolean;
   /** Only needed with this optional allowance. */
   allowance?: Allowance;
 }
@@ -74,8 +76,11 @@ export interface Definition<P extends Params> {
   observer?: boolean;
   /** An observer that also runs beside the run's disruptive scenarios. They ask it before each disruption. */
   lookout?: boolean;
-  /** What it keeps in the cluster. By default a namespace, for as long as it runs; with `none`, it only reads. */
-  footprint?: 'none';
+  /**
+   * What it keeps in the cluster. By default a namespace, for as long as it runs; with `none`, it only reads.
+   * A `retained` namespace stays for its later runs, and an observer that has one shares nobody's disruption.
+   */
+  footprint?: 'none' | 'retained';
   /** The Pod Security level that its namespace enforces. By default, restricted. */
   podSecurity?: PodSecurity | ((means: Means) => PodSecurity);
   /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
@@ -106,8 +111,9 @@ export function kindOf({ observer, needs }: Scenario): Kind {
   return needs?.allow?.some((allowance) => allowance !== 'kubelet-api') ? 'disruptive' : 'harmless';
 }
 
+/** Whether each trial has a namespace of its own. */
 export function hasNamespace({ footprint }: Scenario): boolean {
-  return footprint !== 'none';
+  return footprint === undefined;
 }
 
 export function podSecurityOf({ podSecurity = 'restricted' }: Scenario, means: Means): PodSecurity {

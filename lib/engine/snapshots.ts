@@ -1,12 +1,14 @@
 import pLimit from 'p-limit';
 import type { Fingerprint } from '../cluster/fingerprint-format.ts';
-import { NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
+import { NAMESPACES, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
+import { isTerminating } from '../objects/pod-state.ts';
 import { prune } from '../objects/prune.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type Snapshot, snapshotSchema } from '../timeline/snapshot.ts';
 import { hasLostNamespace } from './halts.ts';
 import type { Invocation } from './invocation.ts';
+import { homeOf, isRetained } from './retained.ts';
 import { type TrialId, trialKey } from './trial.ts';
 
 type Side = 'before' | 'after';
@@ -34,13 +36,19 @@ async function readNodes({ cluster, recorder }: Invocation, earlier: string[]): 
   return Object.fromEntries(read.flat());
 }
 
+async function hasLostHome({ cluster, trial, checkpoint }: Invocation): Promise<boolean> {
+  if (!isRetained(trial.scenario)) return hasLostNamespace(cluster, trial);
+  const home = await cluster.get(NAMESPACES, { name: homeOf(trial.scenario, trial.id, checkpoint.settings) });
+  return !home || isTerminating(home);
+}
+
 export async function takeSnapshot(invocation: Invocation, side: Side, fingerprint?: Fingerprint): Promise<void> {
   const { store, id, clock } = invocation.trial;
   const before = side === 'after' ? await readSnapshot(store, id, 'before') : undefined;
   const snapshot: Snapshot = {
     takenAt: clock.now(),
     fingerprint,
-    namespaceLost: await hasLostNamespace(invocation.cluster, invocation.trial).catch(() => undefined),
+    namespaceLost: await hasLostHome(invocation).catch(() => undefined),
     objects: invocation.recorder.everything(),
     nodes: await readNodes(invocation, Object.keys(before?.nodes ?? {})),
   };

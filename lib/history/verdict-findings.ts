@@ -24,6 +24,7 @@ function unjudged(result: ScenarioResult, hasRun: boolean): Finding[] {
   const reason = inconclusiveReason(result);
   if (reason !== undefined) return [{ state: 'present', detail: `inconclusive: ${reason}`, remind: true, ...about }];
   if (wasJudged(result)) return [{ state: 'absent', detail: `The run ${result.verdict}.`, ...about }];
+  if (result.quiet) return [{ state: 'absent', detail: `The run had nothing to judge: ${result.reason}.`, ...about }];
   return hasRun && !result.paused ? [{ state: 'present', detail: `skipped: ${result.reason}`, ...about }] : [];
 }
 
@@ -40,7 +41,8 @@ function leftovers(result: ScenarioResult): Finding[] {
     ];
   }
   // A run that was skipped, or never reached the cluster, had nothing to clean up.
-  const cleaned = wasJudged(result) || (result.verdict === 'inconclusive' && result.fingerprint !== undefined);
+  const cleaned =
+    wasJudged(result) || result.quiet || (result.verdict === 'inconclusive' && result.fingerprint !== undefined);
   return cleaned ? [{ state: 'absent', detail: 'A later run cleaned up completely.', ...about }] : [];
 }
 

@@ -45,6 +45,7 @@ export function overall(results: readonly ScenarioResult[]): { status: Status; t
   const status = worst ? statusOf(worst) : 'skipped';
   const isUntidy = worst?.cleanup === 'incomplete' && status !== 'failed' && status !== 'inconclusive';
   if (isUntidy) return { status: 'inconclusive', title: 'Clean-up is incomplete' };
+  if (status === 'skipped' && results.some(({ quiet }) => quiet)) return { status, title: 'Nothing to judge' };
   if (status === 'skipped') return { status: 'inconclusive', title: 'Nothing ran' };
   if (status === 'known') return { status, title: 'Failed only on known issues' };
   return status === 'flaky' ? { status: 'passed', title: 'Passed' } : { status, title: STATUSES[status].word };

@@ -89,5 +89,7 @@ export async function checkRuns({ store, clock }: Dependencies, cluster: Cluster
   const dead = traces.filter(({ alive }) => !alive).map(({ namespace }) => namespace);
   if (dead.length > 0) return warning(`dead runs left things behind: ${some(dead)}`, 'Run seatrial sweep.');
   if (paused?.status === 'rejected') return warning(messageOf(paused.reason), 'Run seatrial resume.');
-  return ok(`not paused; ${plural(traces.length, 'run')} under way, and nothing left by a dead one`);
+  return ok(
+    `not paused; ${plural(traces.filter(({ keptBy }) => !keptBy).length, 'run')} under way, and nothing left by a dead one`,
+  );
 }

@@ -97,14 +97,14 @@ export const RUN_ROLE_GRANTS: Grant[] = [
 
 const CONFIDENTIAL = /^(secrets|configmaps|pods\/(log|exec|attach|portforward))$/;
 
-function grantsFor({ resource, subresource, verbs, namespace }: Permission): Grant[] {
+function grantsFor({ resource, subresource, verbs, namespace, inRunOnly }: Permission): Grant[] {
   const target = below(resource, subresource);
   // The client reads an object back when its name is taken, and when a delete meets a conflict.
   const readsBack = !subresource && verbs.some((verb) => verb === 'create' || verb === 'delete');
   return (readsBack ? [...verbs, 'get'] : verbs).flatMap((verb) => {
     if (namespace) return grant({ namespace }, target, [verb]);
     // The first objects of a run are created before the authorizer need have seen the run's binding.
-    const isPlainCreate = verb === 'create' && !subresource;
+    const isPlainCreate = verb === 'create' && !subresource && !inRunOnly;
     return grant(CONFIDENTIAL.test(target.plural) && !isPlainCreate ? 'run' : 'cluster', target, [verb]);
   });
 }

@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
+import { cleanupOf, retains } from '../engine/retained.ts';
 import { namespaceOf, type TrialId } from '../engine/trial.ts';
 import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
@@ -30,10 +31,10 @@ async function standIn(
   const reason = checkpoint ? 'its execution ended without a result' : unstarted;
   const startedAt = checkpoint?.startedAt ?? Date.parse(plan.startedAt);
   const unreported = [`namespace ${namespaceOf(id)} may remain: clean-up did not report`];
-  const leftovers = checkpoint?.touched ? (swept?.(id) ?? unreported) : [];
+  const leftovers = checkpoint?.touched && !retains(checkpoint) ? (swept?.(id) ?? unreported) : [];
   return {
     ...markKnownIssues(judged ?? bareResult(id, reason, startedAt), knownIssuesOf(config), startedAt),
-    cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
+    cleanup: cleanupOf(checkpoint, leftovers),
     leftovers,
     executionArn: plan.origin === 'aws' ? (checkpoint?.executionId ?? plan.executionId) : undefined,
   };

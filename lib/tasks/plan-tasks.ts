@@ -6,6 +6,7 @@ import { some } from '../base/wording.ts';
 import { createCheckpoint } from '../engine/checkpoint.ts';
 import { endDisruptions, postLookouts } from '../engine/lookouts.ts';
 import { resolveParams } from '../engine/params.ts';
+import { isRetained } from '../engine/retained.ts';
 import { type Catalogue, type Kind, kindOf } from '../engine/scenario.ts';
 import { runIdSchema, type Settings, type TrialId, trialIdSchema } from '../engine/trial.ts';
 import { deservesRerun } from '../history/reruns.ts';
@@ -53,6 +54,11 @@ function ofKind(catalogue: Catalogue, names: string[], kind: Kind): string[] {
   return names.filter((name) => kindOf(findScenario(catalogue, name)) === kind);
 }
 
+/** The observers that share one disruption. One whose workloads stay between runs needs no company. */
+function companionsAmong(catalogue: Catalogue, names: string[]): string[] {
+  return ofKind(catalogue, names, 'observer').filter((name) => !isRetained(findScenario(catalogue, name)));
+}
+
 const RERUNS = 'reruns';
 
 /**
@@ -61,7 +67,10 @@ const RERUNS = 'reruns';
  */
 export function wavesOf(catalogue: Catalogue, names: string[]): (string[] | typeof RERUNS)[] {
   const disruptive = ofKind(catalogue, names, 'disruptive').map((name) => [name]);
-  return [ofKind(catalogue, names, 'harmless'), ...disruptive, RERUNS, ofKind(catalogue, names, 'observer')];
+  const companions = companionsAmong(catalogue, names);
+  // Before the others, so that it is not looked at in the middle of their upgrade.
+  const alone = ofKind(catalogue, names, 'observer').flatMap((name) => (companions.includes(name) ? [] : [[name]]));
+  return [ofKind(catalogue, names, 'harmless'), ...disruptive, RERUNS, ...alone, companions];
 }
 
 async function rerunsOf({ store, catalogue }: Dependencies, plan: RunPlan, cluster: string): Promise<TrialId[]> {
@@ -119,7 +128,8 @@ function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: Tria
   const { image, pods, namespaces, allow, nodes, params } = findCluster(config, id.cluster);
   const scenario = findScenario(catalogue, id.scenario);
   const given = { ...params[id.scenario], ...plan.params[id.scenario] };
-  const companions = scenario.observer ? ofKind(catalogue, plannedOn(plan, id.cluster), 'observer') : [];
+  const observers = companionsAmong(catalogue, plannedOn(plan, id.cluster));
+  const companions = observers.includes(id.scenario) ? observers : [];
   return {
     image,
     pods,

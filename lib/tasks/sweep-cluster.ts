@@ -21,6 +21,8 @@ export interface SweepOptions {
   force?: boolean | undefined;
   /** Sweeps only after this execution, which is known to have ended. */
   execution?: string | undefined;
+  /** Also removes what is kept between runs, though it has not expired. */
+  evenRetained?: boolean | undefined;
   dryRun?: boolean | undefined;
 }
 
@@ -29,7 +31,7 @@ export interface Swept {
   scenario: string | undefined;
   cordons: string[];
   /** `dead` only in a dry run. `restoring` is left for the next sweep. */
-  state: 'alive' | 'dead' | 'restoring' | 'removed' | 'stuck';
+  state: 'alive' | 'retained' | 'dead' | 'restoring' | 'removed' | 'stuck';
   /** What could not be undone. */
   leftovers: string[];
   /** The trial in our store whose result names those leftovers. */
@@ -131,16 +133,17 @@ export async function sweepCluster(
   config: ClusterConfig,
   options: SweepOptions,
 ): Promise<ClusterSweep> {
-  const { force, execution, dryRun } = options;
+  const { force, execution, evenRetained, dryRun } = options;
   const sweep = async (trace: Trace): Promise<Swept> => {
-    const { namespace, trial, cordons, alive } = trace;
+    const { namespace, trial, cordons, alive, keptBy } = trace;
     const found = {
       namespace,
-      scenario: trial?.scenario,
+      scenario: trial?.scenario ?? keptBy,
       cordons: cordons.map(({ name }) => name),
       leftovers: [],
     };
-    if (alive && !force && execution === undefined) return { ...found, state: 'alive' };
+    const isSpared = alive && !force && execution === undefined && !(keptBy && evenRetained);
+    if (isSpared) return { ...found, state: keptBy ? 'retained' : 'alive' };
     if (dryRun) return { ...found, state: 'dead' };
     return sweepTrace(dependencies, config, trace, options).then(
       (outcome) => ({ ...found, ...outcome }),

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult, judgeTrial } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
+import { cleanupOf } from '../engine/retained.ts';
 import { kindOf } from '../engine/scenario.ts';
 import { trialIdSchema } from '../engine/trial.ts';
 import { noteFailures } from '../guards/fleet.ts';
@@ -60,7 +61,7 @@ export const storeTask = task(stateEvent, async ({ state: { trial: id, errors, a
   const finished: ScenarioResult = {
     ...found,
     durationMs: clock.now() - Date.parse(found.startedAt),
-    cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
+    cleanup: cleanupOf(checkpoint, leftovers),
     leftovers,
     notes: [...found.notes, ...(errors.evidence ? [`No evidence was saved: ${explain(errors.evidence)}`] : [])],
     executionArn: origin === 'aws' ? checkpoint?.executionId : undefined,
