@@ -10,6 +10,7 @@ import { nodeDrain } from './node-drain.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion.ts';
 import { terminalPodEviction } from './terminal-pod-eviction.ts';
 import { unhealthyPodEviction } from './unhealthy-pod-eviction.ts';
+import { workloadGuard } from './workload-guard.ts';
 
 export const builtInScenarios: Catalogue = [
   concurrentEvictions,
@@ -25,4 +26,5 @@ export const builtInScenarios: Catalogue = [
   nodeDrain,
   nodeLeaseDeletion,
   daemonsetUpgrade,
+  workloadGuard,
 ];

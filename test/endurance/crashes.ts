@@ -11,11 +11,13 @@ import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
 import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction.ts';
+import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
 import { sweep } from '../../lib/tasks/sweep-tasks.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { startFaultProxy } from '../support/fault-proxy.ts';
 import { conflictOnEviction, evictionIgnoresBudget, kubeletKeepsListing } from '../support/faults.ts';
 import { kubectl } from '../support/lab.ts';
+import { openShop } from '../support/shop.ts';
 import { dependenciesFor } from '../support/trials.ts';
 import { type CrashPoint, killable } from './killable.ts';
 
@@ -63,6 +65,13 @@ export const CASES = [
   { scenario: kubeletRestart, params: { hold: '1s', deadline: '20s' }, upstreamBug: true, needsLabAlone: true },
   { scenario: nodeLeaseDeletion, params: { hold: '1s', timeout: '30s', recovery: '2m' }, needsLabAlone: true },
   { scenario: daemonsetUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
+  {
+    scenario: workloadGuard,
+    params: { namespaces: 'shop', hold: '2s', timeout: '40s' },
+    needsLabAlone: true,
+    // The lock, the hook and the lock's release.
+    writes: 3,
+  },
 ];
 export type Case = (typeof CASES)[number];
 
@@ -71,6 +80,7 @@ const verdictOf = ({ fault, upstreamBug }: Case) => (fault || upstreamBug ? 'fai
 export const nameOf = ({ scenario, fault }: Case) => `${scenario.name}${fault ? ' (faulty)' : ''}`;
 
 async function start(lab, { scenario, params = {}, fault }: Case, point: CrashPoint | undefined, retry: boolean) {
+  if (scenario.lookout) await openShop(lab);
   const proxy = fault && (await startFaultProxy(lab.kubeconfig, fault()));
   const on = { image: lab.image, kubeconfig: (proxy ?? lab).kubeconfig };
   const real = dependenciesFor([scenario], {
@@ -142,7 +152,7 @@ export async function stateOf(lab) {
   return [
     ...namespaces
       .map(({ metadata }) => `namespace ${metadata.name}`)
-      .filter((line) => !line.endsWith('seatrial-system')),
+      .filter((line) => !/ (seatrial-system|shop)$/.test(line)),
     ...nodes.map(({ metadata, spec, status }) => {
       const ready = status.conditions.find(({ type }) => type === 'Ready').status;
       const marks = Object.keys({ ...metadata.labels, ...metadata.annotations }).filter((key) =>

@@ -23,6 +23,7 @@ import { labCloud } from '../support/cloud.ts';
 import { confinedAccount, connectTo, kubeconfigWith, output } from '../support/confined.ts';
 import { faultProxy, status } from '../support/fault-proxy.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
+import { openShop } from '../support/shop.ts';
 import { dependenciesFor, runTrial } from '../support/trials.ts';
 
 const dir = scratchFolder(afterAll);
@@ -68,7 +69,7 @@ async function using(options, work) {
   return work(dependencies).finally(close);
 }
 
-const CHEAPEST = { hold: '1s', pods: '2', nodes: '1' };
+const CHEAPEST = { hold: '1s', pods: '2', nodes: '1', namespaces: 'shop' };
 const cheapest = ({ params }) =>
   Object.fromEntries(Object.entries(CHEAPEST).filter(([name, value]) => params[name]?.parse(value) !== undefined));
 
@@ -88,6 +89,7 @@ test.for([
   ...plain.filter((scenario) => !harmless.includes(scenario)).map((scenario) => [scenario.name, [scenario]]),
   ['kubelet-restart with a hook', [named('kubelet-restart')], ['restart']],
 ])('as the identity made for just that, nothing is refused to %s', async ([, scenarios, allow]) => {
+  if (scenarios.some(({ lookout }) => lookout)) await openShop(lab());
   const cloud = labCloud(lab(), { upgrade }).providers();
   const confined = await confinedTo(scenarios, allow);
   // With the hook, the privilege would go unused.

@@ -6,12 +6,15 @@ import { seeded } from '../support/seeded.ts';
 // A seeded sample of `npm run crash-matrix`.
 const lab = useLab({ nodes: 2 });
 
-/** Every case writes at least this often. */
+/** A case writes at least this often, unless it says otherwise. */
 const FEWEST_WRITES = 6;
 
 function pointFor(each, purpose) {
   const random = seeded(`${nameOf(each)} ${purpose}`);
-  return { write: 1 + Math.floor(random() * FEWEST_WRITES), when: random() < 0.5 ? 'before' : 'after' };
+  return {
+    write: 1 + Math.floor(random() * (each.writes ?? FEWEST_WRITES)),
+    when: random() < 0.5 ? 'before' : 'after',
+  };
 }
 
 const named = (cases) => cases.map((each) => [nameOf(each), each]);
