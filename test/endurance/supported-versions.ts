@@ -1,0 +1,31 @@
+import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
+import { acrossUpgrade, type Case, onLab } from './on-lab.ts';
+import { READINESS_RESET } from './upstream-bugs.ts';
+
+/** Each version, and the one from which the upgrade scenarios reach it. */
+export const SUPPORTED = [
+  ['1.29.4', '1.30.3'],
+  ['1.30.3', '1.31.4'],
+  ['1.31.4', '1.32.3'],
+  ['1.32.3', '1.33.4'],
+  ['1.33.4', '1.34.3'],
+];
+
+/** The plain lab has neither NFS nor k3k. */
+const PLAIN = builtInScenarios.filter(({ name, observer }) => !observer && !/^(nfs|k3k)-/.test(name));
+
+export function supportOf(from: string, to: string): Case {
+  return () =>
+    onLab(from, async (run, lab) => {
+      const across = await acrossUpgrade(run, lab, to, ['daemonset-upgrade', 'workload-upgrade']);
+      const afterwards = await run(PLAIN.map(({ name }) => name));
+      return [
+        ...across.map((result) => ({ on: `${from} -> ${to}`, result, violates: [] })),
+        ...afterwards.map((result) => ({
+          on: to,
+          result,
+          violates: result.scenario === 'kubelet-restart' ? READINESS_RESET : [],
+        })),
+      ];
+    });
+}

@@ -1,0 +1,46 @@
+import type { LabDeeds } from '../../lib/lab/lab-providers.ts';
+import { acrossUpgrade, type Case, onLab } from './on-lab.ts';
+
+export const READINESS_RESET = ['pods-stay-ready', 'unready-pods-stay-unready'];
+
+function upgrade(from: string, to: string, violates: string[]): Case {
+  return () =>
+    onLab(from, async (run, lab) =>
+      (await acrossUpgrade(run, lab, to, ['workload-upgrade'])).map((result) => ({
+        on: `${from} -> ${to}`,
+        result,
+        violates,
+      })),
+    );
+}
+
+function trial(scenario: string, on: string, violates: string[], { runs = 1, deeds = {} as LabDeeds } = {}): Case {
+  return () =>
+    onLab(on, async (run) => {
+      const results = [];
+      while (results.length < runs) results.push(...(await run([scenario], deeds)));
+      return results.map((result) => ({ on, result, violates }));
+    });
+}
+
+/** Long enough for the kubelet to miss its Lease and make another. */
+const KUBELET_OUTLIVES_NODE = { deeds: { kubeletOutlivesMs: 25_000 } };
+
+/** By the number of the issue in kubernetes/kubernetes: where it must be found, and where nothing may be. */
+export const UPSTREAM_BUGS: Record<string, Case[]> = {
+  134773: [upgrade('1.33.4', '1.34.0', ['no-unasked-rollout']), upgrade('1.33.4', '1.34.3', [])],
+  100277: [trial('kubelet-restart', '1.34.3', READINESS_RESET, { runs: 10 })],
+  // With 91141 and 103970, one for each invariant.
+  80389: [
+    trial('unhealthy-pod-eviction', '1.18.8', [
+      'pending-pod-evicted',
+      'terminating-pod-evicted',
+      'unready-pod-evicted',
+    ]),
+    trial('unhealthy-pod-eviction', '1.34.3', []),
+  ],
+  109777: [
+    trial('node-lease-deletion', '1.25.3', ['lease-stays-gone'], KUBELET_OUTLIVES_NODE),
+    trial('node-lease-deletion', '1.34.3', [], KUBELET_OUTLIVES_NODE),
+  ],
+};
