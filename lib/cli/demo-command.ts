@@ -1,6 +1,5 @@
 import { Command } from 'commander';
 import * as z from 'zod';
-import { Unfit } from '../base/errors.ts';
 import { configSchema } from '../config/config.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import { BEGIN } from '../engine/begin.ts';
@@ -13,12 +12,12 @@ import { labProviders } from '../lab/lab-providers.ts';
 import { NODE_KIND_LABEL, VM_NODE } from '../lab/protocol.ts';
 import { deploySampleApp } from '../lab/sample-app.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
-import type { Providers } from '../providers/provider.ts';
 import { type Request, select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
 import { runLocally } from '../workflow/run-locally.ts';
 import {
   type DemoVersions,
+  demoCatalogue,
   demoParams,
   demoVersions,
   findingsOf,
@@ -52,19 +51,6 @@ Examples:
 const ALLOW: Allowance[] = ['kubelet-api', 'privileged', 'restart', 'drain', 'remove-node', 'upgrade'];
 
 type DemoOptions = OutputOptions & VersionOptions & { vmNode?: boolean };
-
-function providersOf(lab: Lab, { boot, upgradeTo }: DemoVersions): Providers {
-  const providers = labProviders(lab, { upgradeTo });
-  return {
-    ...providers,
-    hook(name) {
-      // With no hook, an observer would wait for hours for someone else to upgrade the lab.
-      if (name === 'upgrade' && !upgradeTo)
-        throw new Unfit(`it needs a version to upgrade ${boot} to: give --upgrade-to`);
-      return providers.hook(name);
-    },
-  };
-}
 
 const beginning = z.object({ step: z.literal(BEGIN), trial: z.object({ scenario: z.string() }) });
 
@@ -128,8 +114,8 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
       clusters: [{ ...cluster, params, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
     });
     const job: Job = {
-      ...{ catalogue, config, request },
-      providers: () => providersOf(lab, versions),
+      ...{ catalogue: demoCatalogue(catalogue, versions), config, request },
+      providers: () => labProviders(lab, { upgradeTo: versions.upgradeTo }),
       around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
       prelude: chosen.some(isCanary) && versions.upgradeTo ? firstNight(lab, request, versions.upgradeTo) : undefined,
       remarks: findingsOf,

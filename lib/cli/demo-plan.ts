@@ -1,6 +1,6 @@
 import semver from 'semver';
 import { parseDuration } from '../base/duration.ts';
-import { UsageError } from '../base/errors.ts';
+import { Unfit, UsageError } from '../base/errors.ts';
 import type { ParamsByScenario } from '../config/config.ts';
 import { hasNewViolation, type RunResult } from '../engine/result.ts';
 import type { Scenario } from '../engine/scenario.ts';
@@ -73,6 +73,14 @@ export function findingsOf({ results }: RunResult): string[] {
     if (reasons.size === 0 || hasNewViolation(result)) return [];
     return `Finding: ${result.scenario} caught a real Kubernetes bug: ${[...reasons].join('; ')}. As a known issue, it does not fail the demo.`;
   });
+}
+
+/** With no upgrade to come, its observers would wait for hours. A lookout still has the disruptions to watch. */
+export function demoCatalogue(catalogue: readonly Scenario[], { boot, upgradeTo }: DemoVersions): Scenario[] {
+  const cluster = () => Promise.reject(new Unfit(`it needs a version to upgrade ${boot} to: give --upgrade-to`));
+  return catalogue.map((each) =>
+    upgradeTo || each.lookout || !watchesUpgrade(each) ? each : { ...each, needs: { ...each.needs, cluster } },
+  );
 }
 
 /** Shorter holds, the lab's own NFS server, and workloads to guard. `--set` still replaces them. */

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
-import { demoParams, demoVersions, findingsOf, whatRanWhere } from '../../lib/cli/demo-plan.ts';
+import { demoCatalogue, demoParams, demoVersions, findingsOf, whatRanWhere } from '../../lib/cli/demo-plan.ts';
 import { duration, text } from '../../lib/engine/params.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
 import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
+import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
 
 const both = [evictionBudget, daemonsetUpgrade];
 
@@ -55,4 +56,10 @@ test('a failure is called a finding only when known issues account for all of it
     { scenario: 'fine', invariants: [{ verdict: 'held' }] },
   ];
   expect(findingsOf({ results })).toEqual([expect.stringMatching(/^Finding: old caught .*: upstream\. As a known/)]);
+});
+
+test('with no upgrade to come, its observers are skipped, but not the guard of the disruptions', async () => {
+  const [observer, guard] = demoCatalogue([daemonsetUpgrade, workloadGuard], { boot: '1.34.3' });
+  await expect(observer.needs.cluster()).rejects.toThrow('it needs a version to upgrade 1.34.3 to');
+  expect(guard).toBe(workloadGuard);
 });
