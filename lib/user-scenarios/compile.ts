@@ -51,6 +51,8 @@ export async function compile(file: string): Promise<string> {
       format: 'esm',
       target: 'node20',
       banner: { js: BANNER },
+      // Packages give it to createRequire. It names no real place, since the functions would not have that.
+      define: { 'import.meta.url': '"file:///scenario.mjs"' },
       plugins: [ourApi(dirname(entry))],
       write: false,
       logLevel: 'silent',

@@ -201,7 +201,7 @@ test('with the allowance it drains a node, across hand-offs and with just its ri
     onTestFinished,
     `needs: { allow: ['drain'] },
     steps: () => [
-      s.applyManifests('Deploy', 'web.yaml'),
+      s.applyManifests('Deploy', 'web.yaml', 'secret.yaml'),
       s.arrange('Wait', (run) => s.awaitReady(run, s.markOf('pods'), web)),
       s.disrupt('Drain', (run) => s.drainNode(run, s.markOf('drain'), web)),
       s.observe('Wait again', (run) => s.awaitRecovery(run, web, { after: s.markOf('drain'), within: web.within })),
@@ -210,6 +210,7 @@ test('with the allowance it drains a node, across hand-offs and with just its ri
       s.staysAvailable(web, { minimum: 2, from: s.markOf('drain') }),
       s.recovers(web, { after: s.markOf('drain'), within: web.within }),
     ],`,
+    { 'secret.yaml': '{ apiVersion: v1, kind: Secret, metadata: { name: web }, stringData: { word: none } }' },
   );
   expect((await runTrial(scenario, { on: lab() })).result).toMatchObject({
     verdict: 'skipped',

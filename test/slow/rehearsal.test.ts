@@ -16,6 +16,7 @@ import { startFaultProxy } from '../support/fault-proxy.ts';
 import { evictionIgnoresBudget } from '../support/faults.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { startMoto } from '../support/moto.ts';
+import { exampleFiles, sourceWith } from '../support/own-scenarios.ts';
 import { arn } from '../support/stack/deployed.ts';
 import { isAllowed, refused } from '../support/stack/iam.ts';
 import { packageWith } from '../support/stack/packaged.ts';
@@ -40,7 +41,8 @@ beforeAll(async () => {
   runtimeClient = installRuntimeClient();
   runtimeClient.catch(() => undefined);
   const common = { image: lab().image, scenarios: [SCENARIO] };
-  stack = await packageWith({
+  const config = {
+    scenarioFiles: ['web-eviction.ts', 'unfit.ts'],
     schedule: 'cron(0 4 * * ? *)',
     timezone: 'Europe/Berlin',
     clusters: [
@@ -53,7 +55,9 @@ beforeAll(async () => {
       },
       { name: 'on-prem', kubeconfig: { secret: 'seatrial/on-prem' }, ...common },
     ],
-  });
+  };
+  const unfit = sourceWith("steps: () => [s.arrange('Look', async () => { throw new s.Unfit('not here'); })],");
+  stack = await packageWith(config, { ...exampleFiles(lab().image), 'unfit.ts': unfit });
   // Both are the lab. Only staging is reached through the proxy, which stands where EKS's endpoint would.
   proxy = await startFaultProxy(lab().kubeconfig, (exchange) => fault?.(exchange));
   kubeconfig = await readFile(lab().kubeconfig, 'utf8');
@@ -258,6 +262,20 @@ test("moto's interpreter, with the step function under aws-lambda-ric on Node 24
       .split('\n')
       .filter((line) => line.includes('"task":"clean-up"') && line.includes('"step":')),
   ).toEqual([]);
+});
+
+test("users' scenarios run from the packages alone: the manual's passes, and an error of theirs is known for ours", async () => {
+  const input = { cluster: 'on-prem', scenarios: ['web-eviction', 'mine'] };
+  const before = await stage.store.list('runs/');
+  await stage.workflows.execute(stack.outputs.FleetMachineArn, input);
+  const key = (await stage.store.list('runs/')).find(
+    (each) => /^runs\/[^/]+\/result/.test(each) && !before.includes(each),
+  );
+  expect((await stored(key)).results).toMatchObject([
+    { scenario: 'web-eviction', verdict: 'passed', cleanup: 'complete' },
+    { scenario: 'mine', verdict: 'skipped', reason: 'not here' },
+  ]);
+  expect(await ourNamespaces()).toEqual([]);
 });
 
 describe('all of the above', () => {

@@ -42,6 +42,8 @@ describe('loading', () => {
     const { scenarios } = await loadMine({
       'mine.ts': `import { make } from './shared/make.js';
         import word from 'word';
+        import { createRequire } from 'node:module';
+        createRequire(import.meta.url)('node:os');
         enum Size { Big = 'big' }
         export const first = make(await Promise.resolve(Size.Big));
         export const again = first;
