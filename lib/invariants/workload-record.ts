@@ -23,6 +23,11 @@ export interface Inventory {
   altered: string[];
 }
 
+const KINDS = ['StatefulSet', 'Deployment', 'Job', 'ConfigMap', 'Secret'];
+
+export const isComplete = ({ objects }: Inventory): boolean =>
+  KINDS.every((kind) => objects.some((object) => object.kind === kind));
+
 export const INVENTORY_BEFORE = markOf<Inventory>('inventory-before');
 export const INVENTORY_AFTER = markOf<Inventory>('inventory-after');
 /** The start of the wait for a new Job to read the mounts. Its value is the Job's name. */

@@ -7,7 +7,7 @@ import { arrange, observe, scenario } from '../engine/scenario.ts';
 import { NOTHING_TO_JUDGE } from '../engine/verdict.ts';
 import { ALL_NODES } from '../invariants/node-record.ts';
 import { judgeRolloutsBetween } from '../invariants/rollouts.ts';
-import { controllersIn, INVENTORY_BEFORE, type Inventory } from '../invariants/workload-record.ts';
+import { controllersIn, INVENTORY_BEFORE, type Inventory, isComplete } from '../invariants/workload-record.ts';
 import { lostObjects, workloadInvariants } from '../invariants/workloads.ts';
 import { NAMESPACES } from '../objects/kinds.ts';
 import { nodesInTransit, type Versions, versionChanges, versionsOf } from '../objects/versions.ts';
@@ -37,12 +37,13 @@ async function versionsNow(run: Run): Promise<Versions> {
   return versionsOf((await serverVersion(run.cluster)).version, run.objects(ALL_NODES));
 }
 
-function lossOf(run: Run, was: Baseline['namespace'], uid: string): string | undefined {
+function lossOf(run: Run, { namespace: was, inventory }: Baseline, uid: string): string | undefined {
   if (was.name !== run.namespace) {
     run.note(`The canary in ${was.name} is no longer renewed; a sweep removes it within ${RETAINED_DAYS} days`);
     return 'the image or the settings of our pods have changed';
   }
-  return was.uid !== uid || controllersIn(run).length === 0 ? 'the canary was deleted' : undefined;
+  if (was.uid !== uid || controllersIn(run).length === 0) return 'the canary was deleted';
+  return isComplete(inventory) ? undefined : 'the canary had lost objects by the last run';
 }
 
 async function lookBack(run: Run): Promise<Night> {
@@ -53,7 +54,7 @@ async function lookBack(run: Run): Promise<Night> {
   const [last, versions] = await Promise.all([readBaseline(run), versionsNow(run)]);
   if (!last) return { namespace, versions, changes: [] };
   const changes = versionChanges(last.versions, versions);
-  return { namespace, versions, last, changes, loss: lossOf(run, last.namespace, namespace.uid) };
+  return { namespace, versions, last, changes, loss: lossOf(run, last, namespace.uid) };
 }
 
 const upgradeToJudge = ({ changes, loss, last }: Night): Baseline | undefined =>
