@@ -10,7 +10,9 @@ import { nodeDrain } from './node-drain.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion.ts';
 import { terminalPodEviction } from './terminal-pod-eviction.ts';
 import { unhealthyPodEviction } from './unhealthy-pod-eviction.ts';
+import { upgradeCanary } from './upgrade-canary.ts';
 import { workloadGuard } from './workload-guard.ts';
+import { workloadUpgrade } from './workload-upgrade.ts';
 
 export const builtInScenarios: Catalogue = [
   concurrentEvictions,
@@ -26,5 +28,7 @@ export const builtInScenarios: Catalogue = [
   nodeDrain,
   nodeLeaseDeletion,
   daemonsetUpgrade,
+  workloadUpgrade,
+  upgradeCanary,
   workloadGuard,
 ];

@@ -1,5 +1,6 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import { hasNewViolation } from '../../lib/engine/result.ts';
+import { isRetained } from '../../lib/engine/retained.ts';
 import { labProviders } from '../../lib/lab/lab-providers.ts';
 import { SUCCEEDED } from '../../lib/providers/provider.ts';
 import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts';
@@ -11,7 +12,9 @@ import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
 import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction.ts';
+import { upgradeCanary } from '../../lib/scenarios/upgrade-canary.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
+import { workloadUpgrade } from '../../lib/scenarios/workload-upgrade.ts';
 import { sweep } from '../../lib/tasks/sweep-tasks.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { startFaultProxy } from '../support/fault-proxy.ts';
@@ -61,6 +64,10 @@ export const CASES = [
     params: { pods: 2, nodes: 1, deadline: '3s' },
     fault: () => kubeletKeepsListing('node-1'),
   },
+  { scenario: workloadUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
+  { scenario: upgradeCanary, isFirstNight: true, needsLabAlone: true },
+  // The namespace, its Lease and the Lease's renewal, and the Job that reads the mounts.
+  { scenario: upgradeCanary, params: { hold: '1s' }, needsLabAlone: true, writes: 4 },
   { scenario: nodeDrain, params: { pods: 2 }, needsLabAlone: true },
   { scenario: kubeletRestart, params: { hold: '1s', deadline: '20s' }, upstreamBug: true, needsLabAlone: true },
   { scenario: nodeLeaseDeletion, params: { hold: '1s', timeout: '30s', recovery: '2m' }, needsLabAlone: true },
@@ -75,11 +82,18 @@ export const CASES = [
 ];
 export type Case = (typeof CASES)[number];
 
-const verdictOf = ({ fault, upstreamBug }: Case) => (fault || upstreamBug ? 'failed' : 'passed');
+const verdictOf = ({ fault, upstreamBug, isFirstNight }: Case) =>
+  isFirstNight ? 'skipped' : fault || upstreamBug ? 'failed' : 'passed';
 
-export const nameOf = ({ scenario, fault }: Case) => `${scenario.name}${fault ? ' (faulty)' : ''}`;
+export const nameOf = ({ scenario, fault, isFirstNight }: Case) =>
+  `${scenario.name}${fault ? ' (faulty)' : ''}${isFirstNight ? ' (first night)' : ''}`;
 
-async function start(lab, { scenario, params = {}, fault }: Case, point: CrashPoint | undefined, retry: boolean) {
+async function start(
+  lab,
+  { scenario, params = {}, fault, isFirstNight }: Case,
+  point: CrashPoint | undefined,
+  retry: boolean,
+) {
   if (scenario.lookout) await openShop(lab);
   const proxy = fault && (await startFaultProxy(lab.kubeconfig, fault()));
   const on = { image: lab.image, kubeconfig: (proxy ?? lab).kubeconfig };
@@ -88,6 +102,10 @@ async function start(lab, { scenario, params = {}, fault }: Case, point: CrashPo
     cluster: CLUSTER,
     dependencies: { providers: () => providersOn(lab) },
   });
+  if (isRetained(scenario) && !isFirstNight) {
+    await runLocally(real.dependencies, { cluster: 'lab' }, { machine: scenario.name });
+    await providersOn(lab).hook('upgrade').run();
+  }
   const { dependencies, around, writes, state } = killable(real.dependencies, point);
   const ended = new Promise((resolve, reject) => {
     const diesForGood = (event, invoke) =>
@@ -101,6 +119,7 @@ async function start(lab, { scenario, params = {}, fault }: Case, point: CrashPo
     );
   });
   const result = (await ended)?.result.results[0];
+  if (retry && isRetained(scenario)) await sweep(real.dependencies, { evenRetained: true });
   const close = () => Promise.all([real.close(), proxy?.close()]);
   return { result, writes, killedAt: state.killedAt, real: real.dependencies, close };
 }

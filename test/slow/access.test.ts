@@ -7,6 +7,7 @@ import { uninstallCommand } from '../../lib/cli/uninstall-command.ts';
 import { cordon } from '../../lib/cluster/cordons.ts';
 import { claimLock, lockHolder } from '../../lib/engine/leases.ts';
 import { pauseCluster, resumeCluster } from '../../lib/engine/pause.ts';
+import { isRetained } from '../../lib/engine/retained.ts';
 import { namespaceManifest } from '../../lib/engine/run-namespace.ts';
 import { kindOf } from '../../lib/engine/scenario.ts';
 import { K3K_CLUSTERS } from '../../lib/objects/k3k.ts';
@@ -80,7 +81,9 @@ async function upgrade() {
 }
 
 const needsK3k = ({ needs }) => needs?.permissions?.some(({ resource }) => resource === K3K_CLUSTERS);
-const plain = builtInScenarios.filter((scenario) => !needsNfs(scenario) && !needsK3k(scenario));
+const plain = builtInScenarios.filter(
+  (scenario) => !needsNfs(scenario) && !needsK3k(scenario) && !isRetained(scenario),
+);
 const harmless = plain.filter((scenario) => kindOf(scenario) === 'harmless');
 const named = (name) => builtInScenarios.find((scenario) => scenario.name === name);
 
@@ -106,6 +109,19 @@ test.for([
     name === 'kubelet-restart' ? { verdict: 'failed' } : { verdict: 'passed', reason: '' };
   expect(result.results).toMatchObject(scenarios.map((each) => ({ ...outcomeOf(each), cleanup: 'complete' })));
   expect(standing).toBe('fine');
+});
+
+test('as the identity made for just that, nothing is refused to upgrade-canary on either night, or to its sweep', async () => {
+  const request = { scenarios: ['upgrade-canary'], params: { 'upgrade-canary': { hold: '1s' } } };
+  const options = await confinedTo([named('upgrade-canary')]);
+  const twoNights = async (dependencies) => {
+    const night = async () => (await runLocally(dependencies, request)).result.results[0];
+    expect(await night()).toMatchObject({ verdict: 'skipped', quiet: true });
+    await upgrade();
+    expect(await night()).toMatchObject({ verdict: 'passed', cleanup: 'retained' });
+    expect((await sweep(dependencies, { force: true })).clusters[0].runs).toMatchObject([{ state: 'removed' }]);
+  };
+  await withNoRefusal(() => using(options, twoNights));
 });
 
 test("that identity can pause and resume, and sweep a dead run's pod, cordon and lock", async ({ onTestFinished }) => {

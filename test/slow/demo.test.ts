@@ -39,6 +39,7 @@ test('the demo runs all that the plain lab can, skips the rest with reasons, and
     'node-drain': 'passed',
     'node-lease-deletion': 'passed',
     'daemonset-upgrade': 'passed',
+    'workload-upgrade': 'passed',
   });
   expect([status, stderr, programsOfLab(demo.pid)]).toEqual([0, expect.stringContaining('Results: '), []]);
 });
