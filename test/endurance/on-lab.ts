@@ -12,6 +12,8 @@ export interface Finding {
   on: string;
   result: ScenarioResult;
   violates: string[];
+  /** Those that the violations leave with nothing to judge. */
+  spoils?: string[];
 }
 export type Case = () => Promise<Finding[]>;
 

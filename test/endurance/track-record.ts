@@ -17,12 +17,12 @@ if (stranger) {
 
 const isSame = (a: string[], b: string[]) => a.toSorted().join() === b.toSorted().join();
 
-function rowOf(part: string, { on, result, violates }) {
+function rowOf(part: string, { on, result, violates, spoils = [] }) {
   const ids = (verdict) => result.invariants.filter((each) => each.verdict === verdict).map(({ id }) => id);
   const isRight =
     result.verdict === (violates.length > 0 ? 'failed' : 'passed') &&
     isSame(ids('violated'), violates) &&
-    ids('unknown').length === 0 &&
+    isSame(ids('unknown'), spoils) &&
     result.leftovers.length === 0;
   const verdict = `${result.verdict}${result.flaky ? ' on a rerun' : ''}`;
   const cells = [part, result.scenario, on, verdict, ids('violated').join(', '), isRight ? 'yes' : 'NO'];

@@ -2,6 +2,7 @@ import type { LabDeeds } from '../../lib/lab/lab-providers.ts';
 import { acrossUpgrade, type Case, onLab } from './on-lab.ts';
 
 export const READINESS_RESET = ['pods-stay-ready', 'unready-pods-stay-unready'];
+const REFUSED_EVICTIONS = ['pending-pod-evicted', 'terminating-pod-evicted', 'unready-pod-evicted'];
 
 function upgrade(from: string, to: string, violates: string[]): Case {
   return () =>
@@ -14,12 +15,14 @@ function upgrade(from: string, to: string, violates: string[]): Case {
     );
 }
 
-function trial(scenario: string, on: string, violates: string[], { runs = 1, deeds = {} as LabDeeds } = {}): Case {
+type Options = { runs?: number; deeds?: LabDeeds; spoils?: string[] };
+
+function trial(scenario: string, on: string, violates: string[], { runs = 1, deeds, spoils }: Options = {}): Case {
   return () =>
     onLab(on, async (run) => {
       const results = [];
       while (results.length < runs) results.push(...(await run([scenario], deeds)));
-      return results.map((result) => ({ on, result, violates }));
+      return results.map((result) => ({ on, result, violates, spoils }));
     });
 }
 
@@ -32,11 +35,7 @@ export const UPSTREAM_BUGS: Record<string, Case[]> = {
   100277: [trial('kubelet-restart', '1.34.3', READINESS_RESET, { runs: 10 })],
   // With 91141 and 103970, one for each invariant.
   80389: [
-    trial('unhealthy-pod-eviction', '1.18.8', [
-      'pending-pod-evicted',
-      'terminating-pod-evicted',
-      'unready-pod-evicted',
-    ]),
+    trial('unhealthy-pod-eviction', '1.18.8', REFUSED_EVICTIONS, { spoils: ['evicted-pods-gone'] }),
     trial('unhealthy-pod-eviction', '1.34.3', []),
   ],
   109777: [
