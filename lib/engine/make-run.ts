@@ -51,12 +51,13 @@ function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: In
 export function makeRun(invocation: Invocation, stepStarted: Moment, halt: AbortSignal): Run {
   const { trial, checkpoint, recorder, cluster } = invocation;
   const { id, store, clock, providers } = trial;
-  const { image, pods, nodes, allow, companions } = checkpoint.settings;
+  const { image, pods, nodes, allow, companions, disruptions = [], isScheduled = false } = checkpoint.settings;
   const namespace = homeOf(trial.scenario, id, checkpoint.settings);
   const labels = labelsOf(id);
 
   const run: Run = {
     ...{ id, namespace, labels, image, pods, nodes, companions, cluster, providers, store, clock, stepStarted },
+    ...{ disruptions, isScheduled },
     ...waitsOf(invocation, stepStarted, halt),
     ...marksOf(invocation),
     allows: (allowance) => allow.includes(allowance),

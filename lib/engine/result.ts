@@ -81,3 +81,8 @@ export function foldVerdicts(verdicts: readonly Verdict[]): Verdict {
 export function hasNewViolation({ invariants }: ScenarioResult): boolean {
   return invariants.some(({ verdict, knownIssue }) => verdict === 'violated' && !knownIssue);
 }
+
+/** Nothing was due to be judged. One scenario that was skipped for another reason spoils that. */
+export function isQuiet(results: readonly ScenarioResult[]): boolean {
+  return results.length > 0 && results.every(({ quiet }) => quiet);
+}

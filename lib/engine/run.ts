@@ -34,6 +34,10 @@ export interface Run extends World {
   readonly nodes: string | undefined;
   /** The observers that share this run's disruption, this scenario included. */
   readonly companions: readonly string[];
+  /** The disruptive scenarios of this run on this cluster. */
+  readonly disruptions: readonly string[];
+  /** Whether the schedule started the run, and not a person. */
+  readonly isScheduled: boolean;
   readonly cluster: Cluster;
   readonly providers: Providers;
   readonly store: Store;

@@ -33,6 +33,9 @@ export const settingsSchema = z.object({
   params: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
   /** The observers that share this trial's disruption, itself included. */
   companions: z.array(z.string()),
+  /** The disruptive scenarios of its run on its cluster. */
+  disruptions: z.array(z.string()).optional(),
+  isScheduled: z.boolean().optional(),
 });
 export type Settings = z.infer<typeof settingsSchema>;
 

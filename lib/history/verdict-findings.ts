@@ -11,9 +11,11 @@ export function inconclusiveReason(result: ScenarioResult): string | undefined {
 }
 
 function violations(result: ScenarioResult): Finding[] {
+  // The canary judges each upgrade once, so each of its violations is news.
+  const state = result.cleanup === 'retained' ? 'worse' : 'present';
   return result.invariants.flatMap(({ id, verdict, message, knownIssue }): Finding[] => {
     const about = { kind: 'violation', subject: id, detail: message } as const;
-    if (verdict === 'violated') return [{ state: 'present', knownIssue: knownIssue?.reason, remind: true, ...about }];
+    if (verdict === 'violated') return [{ state, knownIssue: knownIssue?.reason, remind: true, ...about }];
     // In a run that did not finish, an invariant may have held only because nothing put it to the test.
     return verdict === 'held' && wasJudged(result) ? [{ state: 'absent', ...about }] : [];
   });

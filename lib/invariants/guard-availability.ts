@@ -3,7 +3,7 @@ import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
 import { isHealthy, isTerminating, podCondition } from '../objects/pod-state.ts';
 import { describePod, qualifiedName, targetOf } from '../objects/target.ts';
-import { isPod, workloadOf } from '../objects/workload-state.ts';
+import { isPod, wasDisrupted, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Entry, Gap, Moment } from '../timeline/entries.ts';
 import { type BudgetLife, budgetFinder, budgetLives } from './guard-budgets.ts';
 import { type GuardHistory, guardInvariant, lowestAround } from './guard-history.ts';
@@ -66,12 +66,16 @@ function accountsOf(history: GuardHistory): Account[] {
 
   function wasIntended(loss: Change<Pod>, workload: string | undefined): boolean {
     if (!workload || history.leftOut.has(workload)) return true;
+    const { change, object: pod } = loss;
+    if (wasDisrupted(pod)) return false;
+    const isDeletion = change === 'deleted' || isTerminating(pod);
+    if (!isDeletion && history.crashing.has(workload)) return true;
+    // A namespace that is being deleted loses its pods before their controllers.
+    if (isDeletion && loss.at >= (history.abandoned.get(workload) ?? Number.POSITIVE_INFINITY)) return true;
     const kept = history.kept.get(workload);
     if (kept) return (upByWorkload.get(workload) ?? 0) >= lowestAround(kept, loss);
     // Of other controllers we do not know the scale, so a plain deletion is taken for their own doing.
-    const { change, object: pod } = loss;
-    if (podCondition(pod, 'DisruptionTarget')?.status === 'True') return false;
-    return change === 'deleted' || isTerminating(pod) || pod.status?.phase === 'Succeeded';
+    return isDeletion || pod.status?.phase === 'Succeeded';
   }
 
   function lose(loss: Change<Pod>, workload: string | undefined, touched: Account[]): void {

@@ -1,3 +1,4 @@
+import { plural } from '../base/wording.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import { CONTROLLER_KINDS, describeObject } from '../objects/revisions.ts';
 import { isPod, isRolledOut, type Scaled, wantedBy, workloadOf } from '../objects/workload-state.ts';
@@ -45,9 +46,15 @@ export interface GuardHistory {
   later: Entry[];
   /** By workload, why it is not judged. */
   leftOut: Map<string, string>;
+  /** The workloads that had just crashed at the start, and did again. Only their crashes are excused. */
+  crashing: Set<string>;
+  /** By controller that was deleted, when it last got a new pod. */
+  abandoned: Map<string, number>;
   /** By controller, how many pods its owner wanted kept. None while it is being deployed, or once it is deleted. */
   kept: Map<string, Series>;
 }
+
+const isController = ({ kind = '' }: KubeObject): boolean => CONTROLLER_KINDS.includes(kind);
 
 /** Someone changed more than its scale. */
 function wasEdited(was: Scaled, is: Scaled): boolean {
@@ -55,26 +62,26 @@ function wasEdited(was: Scaled, is: Scaled): boolean {
   return is.spec?.templateDigest !== was.spec?.templateDigest || is.spec?.replicas === was.spec?.replicas;
 }
 
-/** A partition, a pause or OnDelete can leave old pods for good, which is no deployment under way. */
-function wasUnderWay(controller: Scaled): boolean {
-  const { kind, spec } = controller;
-  return kind !== 'StatefulSet' && !spec?.paused && spec?.updateStrategy?.type !== 'OnDelete';
+/** A pause or OnDelete can leave old pods for good, which is no deployment under way. */
+function rollsByItself({ spec }: Scaled): boolean {
+  return !spec?.paused && spec?.updateStrategy?.type !== 'OnDelete';
 }
 
 function keptOf(start: KubeObject[], changes: Change[]): Map<string, Series> {
-  const isController = ({ kind = '' }: KubeObject): boolean => CONTROLLER_KINDS.includes(kind);
   const kept = new Map<string, Series>();
   const last = new Map<string, { state: Scaled; isDeploying: boolean }>();
 
   function see(state: Scaled, when: Moment, { isAsked = false, isGone = false }): void {
-    const isDeploying = isAsked && !isRolledOut(state);
+    const isDeploying = isAsked && rollsByItself(state) && !isRolledOut(state);
     const series = kept.get(describeObject(state)) ?? [];
     kept.set(describeObject(state), series);
     last.set(state.metadata.uid, { state, isDeploying });
     extend(series, when, isDeploying || isGone ? 0 : wantedBy(state));
   }
 
-  for (const state of start.filter(isController)) see(state, { notBefore: 0, at: 0 }, { isAsked: wasUnderWay(state) });
+  for (const state of start.filter(isController)) {
+    see(state, { notBefore: 0, at: 0 }, { isAsked: state.kind !== 'StatefulSet' });
+  }
   for (const change of changes) {
     const { object } = change;
     if (!isController(object)) continue;
@@ -85,6 +92,17 @@ function keptOf(start: KubeObject[], changes: Change[]): Map<string, Series> {
     see(object, change, { isAsked, isGone: change.change === 'deleted' });
   }
   return kept;
+}
+
+function abandonedOf(changes: Change[]): Map<string, number> {
+  const lastNewPod = new Map<string | undefined, number>();
+  const abandoned = new Map<string, number>();
+  for (const { change, object, at } of changes) {
+    if (change === 'added' && isPod(object)) lastNewPod.set(workloadOf(object), at);
+    if (change !== 'deleted' || !isController(object)) continue;
+    abandoned.set(describeObject(object), lastNewPod.get(describeObject(object)) ?? 0);
+  }
+  return abandoned;
 }
 
 function historyOf(timeline: Timeline): GuardHistory | undefined {
@@ -102,17 +120,19 @@ function historyOf(timeline: Timeline): GuardHistory | undefined {
   const changes = later.filter((entry) => entry.type === 'change');
 
   const leftOut = new Map(Object.entries(roster.unhealthy));
-  for (const { object } of changes) {
-    const name = isPod(object) && hasCrashedAgain(roster, object) && workloadOf(object);
-    if (name && !leftOut.has(name)) leftOut.set(name, 'it had just crashed, and went on crashing');
-  }
-  return { timeline, reach, watches, roster, startedAt, start, later, leftOut, kept: keptOf(start, changes) };
+  const crashed = changes.filter(({ object }) => isPod(object) && hasCrashedAgain(roster, object));
+  const crashing = new Set(crashed.flatMap(({ object }) => workloadOf(object) ?? []));
+  const controllers = { kept: keptOf(start, changes), abandoned: abandonedOf(changes) };
+  return { timeline, reach, watches, roster, startedAt, start, later, leftOut, crashing, ...controllers };
 }
 
 export function applyTo(world: Map<string, KubeObject>, { change, object }: Change): void {
   if (change === 'deleted') world.delete(object.metadata.uid);
   else world.set(object.metadata.uid, object);
 }
+
+export const guardedCount = ({ roster }: GuardHistory): string =>
+  plural(Object.keys(roster.healthy).length, 'workload');
 
 const histories = new WeakMap<Timeline, GuardHistory | undefined>();
 
@@ -130,7 +150,7 @@ export function guardInvariant(
       histories.set(timeline, history);
       if (!history) return NOT_REACHED;
       const { roster, leftOut } = history;
-      if (Object.keys(roster.healthy).some((name) => !leftOut.has(name))) return judge(history);
+      if (Object.keys(roster.healthy).length > 0) return judge(history);
       return unknown(leftOut.size > 0 ? NOTHING_HEALTHY : 'no workload is in scope');
     },
   };

@@ -31,7 +31,7 @@ export const AT_THE_END = 'at the end';
 const READY_DUE = 'ready-due ';
 export const READY_OVER = 'ready-over ';
 
-/** One wait for the workloads to be ready, as in "before node-drain". `over` is made just after a list. */
-export function readyCheck(occasion: string): { due: Mark<void>; over: Mark<void> } {
+/** One wait for the workloads to be ready, as in "before node-drain". `over` is made just after a list, and says whether they were. */
+export function readyCheck(occasion: string): { due: Mark<void>; over: Mark<boolean> } {
   return { due: markOf(READY_DUE + occasion), over: markOf(READY_OVER + occasion) };
 }

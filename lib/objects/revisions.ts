@@ -2,7 +2,12 @@ import type { KubeObject, Pod } from './kinds.ts';
 
 /** What is recorded of a Deployment, a StatefulSet or a DaemonSet. */
 export interface Controller extends KubeObject {
-  spec?: { replicas?: number; paused?: boolean; templateDigest?: string; updateStrategy?: { type?: string } };
+  spec?: {
+    replicas?: number;
+    paused?: boolean;
+    templateDigest?: string;
+    updateStrategy?: { type?: string; rollingUpdate?: { partition?: number } };
+  };
   status?: {
     observedGeneration?: number;
     readyReplicas?: number;

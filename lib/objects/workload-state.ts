@@ -1,5 +1,5 @@
 import type { KubeObject, Pod } from './kinds.ts';
-import { isFinished, isTerminating } from './pod-state.ts';
+import { isFinished, isTerminating, podCondition } from './pod-state.ts';
 import { type Controller, controllerOf } from './revisions.ts';
 import { qualifiedName } from './target.ts';
 
@@ -16,6 +16,11 @@ export function isLive(pod: Pod): boolean {
   return !isTerminating(pod) && !isFinished(pod);
 }
 
+/** Evicted, preempted or lost with its node, and not deleted by whoever owns it. */
+export function wasDisrupted(pod: Pod): boolean {
+  return podCondition(pod, 'DisruptionTarget')?.status === 'True';
+}
+
 export function wantedBy(controller: Scaled): number {
   if (isTerminating(controller)) return 0;
   return (controller.kind === 'DaemonSet' ? controller.status?.desiredNumberScheduled : controller.spec?.replicas) ?? 0;
@@ -28,9 +33,10 @@ export function readyOf({ status }: Scaled): number {
 export function isRolledOut(controller: Scaled): boolean {
   const { observedGeneration = 0, updatedReplicas, updatedNumberScheduled, replicas = 0 } = controller.status ?? {};
   const wanted = wantedBy(controller);
+  const heldBack = controller.spec?.updateStrategy?.rollingUpdate?.partition ?? 0;
   return (
     observedGeneration >= (controller.metadata.generation ?? 0) &&
-    (updatedNumberScheduled ?? updatedReplicas ?? 0) >= wanted &&
+    (updatedNumberScheduled ?? updatedReplicas ?? 0) >= wanted - heldBack &&
     readyOf(controller) >= wanted &&
     (controller.kind === 'DaemonSet' || replicas <= wanted)
   );

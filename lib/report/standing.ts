@@ -1,5 +1,5 @@
 import { digest } from '../base/digest.ts';
-import { hasNewViolation, type ScenarioResult } from '../engine/result.ts';
+import { hasNewViolation, isQuiet, type ScenarioResult } from '../engine/result.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import { STATUS_ORDER, STATUSES, type Status } from './statuses.ts';
 
@@ -45,7 +45,7 @@ export function overall(results: readonly ScenarioResult[]): { status: Status; t
   const status = worst ? statusOf(worst) : 'skipped';
   const isUntidy = worst?.cleanup === 'incomplete' && status !== 'failed' && status !== 'inconclusive';
   if (isUntidy) return { status: 'inconclusive', title: 'Clean-up is incomplete' };
-  if (status === 'skipped' && results.some(({ quiet }) => quiet)) return { status, title: 'Nothing to judge' };
+  if (status === 'skipped' && isQuiet(results)) return { status, title: 'Nothing to judge' };
   if (status === 'skipped') return { status: 'inconclusive', title: 'Nothing ran' };
   if (status === 'known') return { status, title: 'Failed only on known issues' };
   return status === 'flaky' ? { status: 'passed', title: 'Passed' } : { status, title: STATUSES[status].word };

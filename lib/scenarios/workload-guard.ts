@@ -3,13 +3,14 @@ import { labelSelectorSchema } from '../config/label-selector.ts';
 import { count, duration, text, type ValuesOf } from '../engine/params.ts';
 import { arrange, observe, scenario } from '../engine/scenario.ts';
 import { budgetsKept } from '../invariants/guard-availability.ts';
-import { noCrashLoops, noUnaskedRollout, readyAfterwards } from '../invariants/guard-health.ts';
+import { noCrashLoops, noUnaskedRollout } from '../invariants/guard-health.ts';
+import { readyAfterwards } from '../invariants/guard-readiness.ts';
 import { AT_THE_END, GUARDED_OWNERS } from '../invariants/guard-record.ts';
 import type { Invariant } from '../invariants/invariant.ts';
 import { PODS } from '../objects/kinds.ts';
 import { awaitReady, recordWorkloads } from '../steps/guarded-workloads.ts';
-import { lookoutSteps } from '../steps/lookout.ts';
-import { checkUpgradeHook, UPGRADE_PERMISSIONS } from '../steps/upgrade.ts';
+import { checkCommand, lookoutSteps } from '../steps/lookout.ts';
+import { UPGRADE_PERMISSIONS } from '../steps/upgrade.ts';
 
 const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
 
@@ -50,7 +51,7 @@ export const workloadGuard = scenario({
       if (!namespaces && !selector) {
         throw new Unfit('it needs workloads to guard: set workload-guard.namespaces or workload-guard.selector');
       }
-      await checkUpgradeHook(run);
+      await checkCommand(run);
     },
   },
   steps: (values) => [

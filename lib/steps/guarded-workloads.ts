@@ -6,7 +6,7 @@ import type { Run } from '../engine/run.ts';
 import { budgetFinder } from '../invariants/guard-budgets.ts';
 import { NOTHING_HEALTHY } from '../invariants/guard-history.ts';
 import { guardedWatches, REACH, type Reach, ROSTER, readyCheck } from '../invariants/guard-record.ts';
-import { owedBy, type Roster, rosterOf, talliesOf } from '../invariants/guard-roster.ts';
+import { owedBy, type Roster, rosterOf, shrunkenOf, type Tally, talliesOf } from '../invariants/guard-roster.ts';
 import { ALL_NODES } from '../invariants/node-record.ts';
 import { BUDGETS, type KubeObject, NAMESPACES, PODS } from '../objects/kinds.ts';
 import { MANAGED_BY, selectorOf } from '../objects/ownership.ts';
@@ -84,16 +84,24 @@ export async function recordWorkloads(run: Run, guarded: Guarded): Promise<void>
   });
 }
 
-/** Waits until a list shows every workload with the ready pods that it owes. It looks by the clock, not at each change. */
-export async function awaitReady(run: Run, occasion: string, within: number): Promise<void> {
+/**
+ * Waits until a list shows every workload with the ready pods that it owes, and says whether one did. It looks by the
+ * clock, not at each change.
+ */
+export async function awaitReady(run: Run, occasion: string, within: number): Promise<boolean> {
   const { due, over } = readyCheck(occasion);
   const since = await run.remember(due, () => undefined);
   const roster = run.recall(ROSTER).value;
-  const isWhole = (): boolean => talliesOf(objectsNow(run)).every((each) => each.ready.length >= owedBy(each, roster));
+  const tallies = (): Tally[] => talliesOf(objectsNow(run));
+  const isWhole = (now: Tally[]): boolean => now.every((each) => each.ready.length >= owedBy(each, roster));
+  // An operator that has fewer pods may yet make more, or may have scaled down.
+  const isSettled = (now: Tally[]): boolean => isWhole(now) && shrunkenOf(now, roster).length === 0;
   const isProved = async (): Promise<boolean> => {
-    if (!isWhole() && run.clock.now() < since.at + within) return false;
+    if (!isSettled(tallies()) && run.clock.now() < since.at + within) return false;
     await run.sync();
-    return isWhole();
+    return isSettled(tallies());
   };
-  await run.remember(over, async () => void (await run.poll(isProved, { since, within, every: SECOND })));
+  const wait = async (): Promise<boolean> =>
+    (await run.poll(isProved, { since, within, every: SECOND })) || isWhole(tallies());
+  return (await run.remember(over, wait)).value;
 }

@@ -16,12 +16,12 @@ import { verdictOn } from '../engine/verdict.ts';
 import type { Invariant } from '../invariants/invariant.ts';
 import { markOf } from '../timeline/entries.ts';
 import { awaitCompanions, markReady } from './companions.ts';
-import { COMPANION_PATIENCE_MS, getReady, hookOf, liveThrough } from './upgrade.ts';
+import { COMPANION_PATIENCE_MS, checkUpgradeHook, getReady, hookOf, liveThrough } from './upgrade.ts';
 
 export interface Duty {
   invariants: Invariant[];
-  /** Waits for what it guards to have recovered, as in "before node-drain". A miss shows in the invariants. */
-  recover(run: Run, occasion: string): Promise<unknown>;
+  /** Waits for what it guards to have recovered, as in "before node-drain", and says whether it has. */
+  recover(run: Run, occasion: string): Promise<boolean>;
   timeout: number;
   hold: number;
 }
@@ -33,11 +33,12 @@ async function review(run: Run, duty: Duty, ticket: string, occasion?: string): 
   const { store, id } = run;
   const last = await lastAnswer(run, id.scenario);
   if (last?.objection || last?.ticket === ticket) return last.objection;
-  if (occasion) await duty.recover(run, occasion);
+  const hasRecovered = occasion === undefined || (await duty.recover(run, occasion));
   await run.perform(markOf(`reviewed ${ticket}`), run.sync);
   const recording = await readRecording(store, id, await readCheckpoint(store, id));
   const { verdict, reason } = verdictOn(duty.invariants, recording, undefined);
-  const objection = verdict === 'failed' ? reason : undefined;
+  const objection =
+    verdict === 'failed' ? reason : hasRecovered ? undefined : `not every workload was ready ${occasion}`;
   await giveAnswer(run, { ticket, objection });
   if (objection) run.say(`stopping further disruption: ${objection}`);
   return objection;
@@ -57,14 +58,24 @@ async function watchDisruptions(run: Run, duty: Duty): Promise<void> {
   });
 }
 
-/** It gives its word last of all the observers, so that the word is fresh when the upgrade starts. */
+/** For `needs.cluster`. A gate whose command may not run must not pass, but a watch over disruptions needs no upgrade. */
+export async function checkCommand(run: Run): Promise<void> {
+  if (!run.isScheduled && run.disruptions.length === 0) await checkUpgradeHook(run);
+  else if (run.providers.hook('upgrade') && !run.allows('upgrade'))
+    run.note('The upgrade hook is not allowed, and was not run');
+}
+
+/**
+ * The schedule starts an upgrade only for an upgrade scenario, or a nightly guard would run the hook every night.
+ * It gives its word last of all the observers, so that the word is fresh when the upgrade starts.
+ */
 async function agreeToUpgrade(run: Run, duty: Duty): Promise<boolean> {
   const lookouts = (await postedLookouts(run))?.names ?? [run.id.scenario];
   const others = run.companions.filter((name) => !lookouts.includes(name));
   const ready = await awaitCompanions(run, others, COMPANION_PATIENCE_MS);
-  if (ready.length === 0 && !hookOf(run)) return false;
+  if (ready.length === 0 && (run.isScheduled || !hookOf(run))) return false;
   if (!(await review(run, duty, 'upgrade', 'before the upgrade'))) return true;
-  run.note('The upgrade was skipped, since a guarantee had been violated before it');
+  run.note('The upgrade was skipped, since the workloads were not sound before it');
   await markReady(run);
   return false;
 }

@@ -137,6 +137,8 @@ function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: Tria
     allow,
     nodes,
     companions,
+    disruptions: ofKind(catalogue, plannedOn(plan, id.cluster), 'disruptive'),
+    isScheduled: plan.scheduledTime !== undefined,
     params: resolveParams(id.scenario, scenario.params, given),
   };
 }

@@ -1,4 +1,4 @@
-import { hasNewViolation, type ScenarioResult, scenarioResultSchema } from '../engine/result.ts';
+import { hasNewViolation, isQuiet, type ScenarioResult, scenarioResultSchema } from '../engine/result.ts';
 import { runKey, type TrialId, trialKey } from '../engine/trial.ts';
 import { readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
@@ -51,6 +51,6 @@ export function standingOf(results: ScenarioResult[], { named }: { named: boolea
 /** As `standingOf`, for a whole run, in which it is also a fault that nothing ran. */
 export function standingOfRun(results: ScenarioResult[], plan: { named: boolean }): Standing {
   const standing = standingOf(results, plan);
-  const nothingRan = results.every(({ verdict, quiet }) => verdict === 'skipped' && !quiet);
+  const nothingRan = results.every(({ verdict }) => verdict === 'skipped') && !isQuiet(results);
   return standing.standing === 'fine' && nothingRan ? { standing: 'inconclusive', cause: 'nothing ran' } : standing;
 }

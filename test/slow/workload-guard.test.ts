@@ -34,13 +34,13 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
     params = { ...shop, hold: '1s' };
   });
 
-  async function runTogether(catalogue, cloud, paramsOfEach) {
+  async function runTogether(catalogue, cloud, paramsOfEach, { allow = ['restart', 'upgrade'], ...input } = {}) {
     const { dependencies, close } = dependenciesFor(catalogue, {
       on: lab(),
-      cluster: { allow: ['restart', 'upgrade'] },
+      cluster: { allow },
       dependencies: { providers: cloud.providers, sliceMs: 3000 },
     });
-    const request = { scenarios: catalogue.map(({ name }) => name), params: paramsOfEach };
+    const request = { scenarios: catalogue.map(({ name }) => name), params: paramsOfEach, ...input };
     return (await runLocally(dependencies, request).finally(close)).result.results;
   }
 
@@ -69,6 +69,17 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
       { verdict, reason: expect.stringContaining(reason) },
       { verdict: 'skipped', reason: expect.stringContaining(`workload-guard is not watching: ${reason}`) },
     ]);
+  });
+
+  test('the schedule does not run the hook for it, and beside a disruption it needs no right to', async () => {
+    const cloud = labCloud(lab(), { upgrade: async () => {} });
+    const run = (catalogue, more) =>
+      runTogether([workloadGuard, ...catalogue], cloud, { 'workload-guard': params }, more);
+    const drain = scenarioOf([], { needs: { allow: ['restart'] } });
+    expect(await run([], { scheduledTime: new Date().toISOString() })).toMatchObject([{ verdict: 'passed' }]);
+    expect(await run([drain], { allow: ['restart'] })).toMatchObject([{ verdict: 'passed' }, { verdict: 'passed' }]);
+    expect(await run([], { allow: [] })).toMatchObject([{ reason: 'its upgrade hook needs --allow upgrade' }]);
+    expect(cloud.calls).toEqual([]);
   });
 
   test('scaling under the budget and a deliberate deployment that stops every pod pass, and store no value', async () => {

@@ -35,6 +35,18 @@ test('a quiet night is fine by name and alone, and is no news after a pass', () 
   expect(advance(history, { ...quiet, quiet: undefined }).changes).toMatchObject([{ kind: 'unjudged' }]);
 });
 
+test('a quiet night does not hide that nothing else ran', () => {
+  const results = [resultOf(1, { verdict: 'skipped', quiet: true }), resultOf(1, { verdict: 'skipped' })];
+  expect(standingOfRun(results, { named: false })).toEqual({ standing: 'inconclusive', cause: 'nothing ran' });
+});
+
+test('a second upgrade that does the same harm is news again', () => {
+  const invariants = [{ id: 'no-unasked-rollout', verdict: 'violated', message: 'rolled out' }];
+  const failed = (day) => resultOf(day, { verdict: 'failed', invariants });
+  const { history } = advance(emptyHistory('lab', 'upgrade-canary'), failed(1));
+  expect(advance(history, failed(2)).changes).toMatchObject([{ kind: 'violation', phase: 'new' }]);
+});
+
 test('a night that did not finish is not quiet', () => {
   const stop = { verdict: 'inconclusive', reason: 'trouble' };
   expect(judge(upgradeCanary, [mark(0, 'nothing-to-judge', '')], { stop }).verdict).toBe('inconclusive');

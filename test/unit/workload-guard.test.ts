@@ -91,7 +91,7 @@ describe('availability', () => {
 
   test.for([
     [undefined, {}],
-    ['EvictionByEvictionAPI', { [BUDGET]: 'violated' }],
+    ['EvictionByEvictionAPI', { [BUDGET]: 'violated', [READY]: 'unknown' }],
   ])('under an operator, pods deleted with the reason %s give %j', ([disruptedBy, expected]) => {
     const objects = [budget(2), ownedBy('Kafka', 'a'), ownedBy('Kafka', 'b')];
     expect(broken(judge(objects, [deleted(s(10), ownedBy('Kafka', 'a', { disruptedBy }))]))).toEqual(expected);
@@ -175,6 +175,17 @@ describe('ready afterwards', () => {
     const outcome = judge(THREE, [modified(s(10), down('a')), ...between, modified(s(90), web('a'))]);
     expect(outcome.reason).toContain('had 2 of 3 pods ready before next');
   });
+  test('a workload that was whole in time, and fell short just before the look, is unknown', () => {
+    const outcome = judge(THREE, [], { last: [deleted(s(159), web('a'))] });
+    expect(broken(outcome)).toEqual({ [READY]: 'unknown' });
+    expect(outcome.of(READY).message).toContain('had been short for only 1');
+  });
+  test("an operator's pods that were all evicted and never replaced are no pass", () => {
+    const evicted = deleted(s(10), ownedBy('Rollout', 'a', { disruptedBy: 'EvictionByEvictionAPI' }));
+    const objects = [...OTHER, ownedBy('Rollout', 'a')];
+    expect(judge(objects, [evicted]).reason).toContain('Rollout ns/owner had not replaced 1 disrupted pod');
+    expect(broken(judge(objects, [evicted, added(s(12), ownedBy('Rollout', 'b'))]))).toEqual({});
+  });
   test('a deployment that is still under way is unknown', () => {
     const changes = [modified(s(10), app({ generation: 2, digest: 'new', ready: 2 })), deleted(s(10), web('a'))];
     expect(broken(judge(THREE, changes))).toEqual({ [READY]: 'unknown' });
@@ -215,6 +226,11 @@ describe('what is no violation', () => {
       [deleted(s(10), app()), ...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid)))],
     ],
     [
+      'a deleted namespace, whose pods go before their controller',
+      [...THREE, ...OTHER],
+      [...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid))), deleted(s(45), app())],
+    ],
+    [
       'a Job that retries and finishes',
       [...OTHER, budget(1), job()],
       [modified(s(5), backingOff(job({ ready: false }))), modified(s(10), job({ ready: false, phase: 'Succeeded' }))],
@@ -234,6 +250,32 @@ describe('what is no violation', () => {
     expect(judge(objects, changes)).toMatchObject({ verdict: 'passed', reason: '' });
   });
 
+  test('a deployment that takes its pods out of the selector', () => {
+    const outOfSight = redeployed.filter(({ change }) => change !== 'added');
+    expect(broken(judge(THREE, outOfSight, { selector: 'version=1' }))).toEqual({});
+  });
+  test("a pod that goes on crashing excuses its own workload's crashes, and nothing else", () => {
+    const evicted = ['b', 'c'].map((uid) => deleted(s(10), web(uid, { disruptedBy: 'DeletionByTaintManager' })));
+    const changes = [...evicted, modified(s(20), web('a', { restarts: 9 }))];
+    expect(broken(judge([app(), budget(2), justCrashed, web('b'), web('c')], changes))).toEqual({
+      [BUDGET]: 'violated',
+      [READY]: 'violated',
+    });
+  });
+  test.for([
+    [{ paused: true }, 0],
+    [{ updateStrategy: { type: 'OnDelete' } }, 0],
+    [{ updateStrategy: { rollingUpdate: { partition: 2 } } }, 1],
+  ])('an edit that %j holds back excuses no outage', ([spec, updatedReplicas]) => {
+    const edited = app({ generation: 2, digest: 'new' });
+    const held = { ...edited, spec: { ...edited.spec, ...spec }, status: { ...edited.status, updatedReplicas } };
+    expect(broken(judge(THREE, [modified(s(2), held), ...twoDown(s(10), s(70))]))).toEqual({ [BUDGET]: 'violated' });
+  });
+  test('a deployment under way excuses no pod that was disrupted', () => {
+    const lost = ['a', 'b'].map((uid) => deleted(s(10), web(uid, { disruptedBy: 'DeletionByTaintManager' })));
+    const changes = [modified(s(2), app({ generation: 2, observed: 1, digest: 'new' })), ...lost];
+    expect(judge(THREE, changes).of(BUDGET).verdict).toBe('violated');
+  });
   test('the excuse ends with the deployment', () => {
     const lost = ['d', 'e'].map((uid) => modified(s(21), down(uid, { revision: 'b' })));
     expect(judge(THREE, [...redeployed, ...lost]).of(BUDGET).verdict).toBe('violated');
