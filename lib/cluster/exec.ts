@@ -1,6 +1,5 @@
 import type { RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { WebSocketHandler } from '@kubernetes/client-node/dist/web-socket-handler.js';
 import * as z from 'zod';
 import { SECOND } from '../base/duration.ts';
 import { messageOf, Trouble } from '../base/errors.ts';
@@ -40,7 +39,7 @@ function exitStatusIn(ending: string): number {
 }
 
 /** Left to itself, the library would ignore the environment's proxy and wait for a handshake for ever. */
-function socketsTo(cluster: Cluster, signal: AbortSignal): WebSocketHandler {
+function configOf(cluster: Cluster, signal: AbortSignal): KubeConfig {
   const server = cluster.kubeConfig.getCurrentCluster()?.server.replace(/\/$/, '');
   const config = {
     getCurrentCluster: () => ({ server }),
@@ -48,13 +47,15 @@ function socketsTo(cluster: Cluster, signal: AbortSignal): WebSocketHandler {
       Object.assign(options, await cluster.connection(), { signal });
     },
   };
-  return new WebSocketHandler(config as KubeConfig);
+  return config as KubeConfig;
 }
 
 async function converse(cluster: Cluster, path: string, signal: AbortSignal): Promise<Exit> {
+  // On demand: few invocations run a command, and all would pay for loading it.
+  const { WebSocketHandler } = await import('@kubernetes/client-node/dist/web-socket-handler.js');
   const streams = new Map<number, Buffer[]>();
   let bytes = 0;
-  const socket = await socketsTo(cluster, signal).connect(path, null, (stream, chunk) => {
+  const socket = await new WebSocketHandler(configOf(cluster, signal)).connect(path, null, (stream, chunk) => {
     bytes += chunk.length;
     if (bytes <= MOST_BYTES) streams.set(stream, [...(streams.get(stream) ?? []), chunk]);
     const hasEnded = stream === WebSocketHandler.StatusStream && chunk.length > 0;

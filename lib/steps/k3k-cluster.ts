@@ -2,7 +2,6 @@ import { formatDuration, SECOND } from '../base/duration.ts';
 import { Trouble, Unfit, UsageError } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import type { Cluster, Named } from '../cluster/client.ts';
-import { connectVirtual } from '../cluster/k3k-connection.ts';
 import type { Run } from '../engine/run.ts';
 import { K3K_PODS, SERVERS, VIRTUAL } from '../invariants/k3k-record.ts';
 import {
@@ -41,7 +40,13 @@ export function placeOf(run: Run, { cluster }: Site): Named {
 }
 
 export function virtualServer(site: Site): Record<string, (run: Run) => Promise<Cluster>> {
-  return { [VIRTUAL]: (run) => connectVirtual(run.cluster, placeOf(run, site), site.address, run.clock) };
+  return {
+    async [VIRTUAL](run) {
+      // On demand: it brings the Kubernetes client, which the functions that only plan and judge do not need.
+      const { connectVirtual } = await import('../cluster/k3k-connection.ts');
+      return connectVirtual(run.cluster, placeOf(run, site), site.address, run.clock);
+    },
+  };
 }
 
 /** A cluster that does not exist yet can be at a known address only through a node port. */
