@@ -68,7 +68,8 @@ export async function withLock<T>(
   try {
     return await deed(join(lock, owner, 'body'));
   } finally {
-    await remove(join(lock, owner));
+    // It is empty unless the deed left the body there.
+    await rmdir(join(lock, owner)).catch(() => remove(join(lock, owner)));
     await rmdir(lock).catch(() => undefined);
   }
 }

@@ -42,6 +42,14 @@ async function read(path: string): Promise<Stored | undefined> {
   return bytes && { body: bytes.toString(), version: createHash('sha256').update(bytes).digest('hex') };
 }
 
+/** The folder is nearly always there already. */
+async function moveInto(staged: string, path: string): Promise<void> {
+  await rename(staged, path).catch(async () => {
+    await mkdir(dirname(path), { recursive: true });
+    await rename(staged, path);
+  });
+}
+
 async function keysUnder(root: string, folder: string, prefix: string): Promise<string[]> {
   const entries = (await readdir(join(root, folder), { withFileTypes: true }).catch(unlessAbsent)) ?? [];
   const found = entries.map((entry) => {
@@ -76,8 +84,7 @@ export function folderStore(dir: string): Store {
     return explained('write', path, () =>
       locked(key, body, async (staged) => {
         if (when && !when(await read(path))) return false;
-        await mkdir(dirname(path), { recursive: true });
-        await rename(staged, path);
+        await moveInto(staged, path);
         return true;
       }),
     );
