@@ -16,7 +16,7 @@ const CONTROLLERS = markOf<Target[]>('controllers');
 const deletion = { pods: markOf<Target[]>('pods'), deed: markOf('delete-controllers') };
 
 /** Pods with exec probes have been seen to stay Terminating where plain ones went. */
-const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 10 } };
+export const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 10 } };
 
 /** A controller has one template and cannot promise a count per node, so each node gets a plain and a probed one. */
 async function createControllers(run: Run, nodes: string[], podsPerNode: number): Promise<Target[]> {
