@@ -3,6 +3,7 @@ import type { Clock } from '../base/clock.ts';
 import { Trouble } from '../base/errors.ts';
 import type { KubeObject, Manifest, Resource } from '../objects/kinds.ts';
 import { prune } from '../objects/prune.ts';
+import { share } from '../objects/sharing.ts';
 import type { Target } from '../objects/target.ts';
 import { explanationOf, isSuccess, Refused, saysGone, statusOf, wasRefused } from './answers.ts';
 import { apiVersionsOf, prefixOf, servedIn } from './discovery.ts';
@@ -26,6 +27,8 @@ export interface Page<T> {
   resourceVersion: string;
 }
 
+type Known = ReadonlyMap<string, KubeObject>;
+
 /** Plain JSON to one API server. Every method is safe to repeat. */
 export interface Cluster extends Requests, Pick<Transport, 'connection'> {
   readonly kubeConfig: KubeConfig;
@@ -36,8 +39,8 @@ export interface Cluster extends Requests, Pick<Transport, 'connection'> {
   get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined>;
   /** Whole objects, a page at a time, so that memory does not grow with the cluster. */
   pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope): AsyncGenerator<Page<T>>;
-  /** A complete list of pruned objects. */
-  list<T extends KubeObject>(resource: Resource<T>, scope?: Scope): Promise<Page<T>>;
+  /** A complete list of pruned objects. They share memory with those that are `known` by UID. */
+  list<T extends KubeObject>(resource: Resource<T>, scope?: Scope, known?: Known): Promise<Page<T>>;
   /** When the name is taken, by an earlier try for instance, that object is returned. */
   create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T>;
   /** A JSON merge patch. A UID or resourceVersion in its metadata is a precondition. */
@@ -107,11 +110,18 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     } while (next);
   }
 
-  async function list<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}, tries = 1): Promise<Page<T>> {
+  async function list<T extends KubeObject>(
+    resource: Resource<T>,
+    scope: Scope = {},
+    known?: Known,
+    tries = 1,
+  ): Promise<Page<T>> {
     const whole: Page<T> = { items: [], resourceVersion: '' };
     try {
       for await (const { items, resourceVersion } of pages(resource, scope)) {
-        whole.items.push(...items.map((item) => prune(resource.kind, item)));
+        for (const item of items) {
+          whole.items.push(share(known?.get(item.metadata.uid) ?? whole.items.at(-1), prune(resource.kind, item)));
+        }
         whole.resourceVersion = resourceVersion;
       }
       return whole;
@@ -119,7 +129,7 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
       if (tries === 3 || !wasRefused(error, 404, 410)) throw error;
       // The paging token expired, or an upgrade withdrew the version that discovery chose.
       discovered.clear();
-      return list(resource, scope, tries + 1);
+      return list(resource, scope, known, tries + 1);
     }
   }
 

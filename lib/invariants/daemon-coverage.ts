@@ -48,7 +48,10 @@ function statusFault(daemonSet: DaemonSet | undefined, eligible: number, excused
 export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
   const pods = world.objects(OUR_PODS).filter(isActive);
   const byNode = new Map<string | undefined, Pod[]>();
-  for (const pod of pods) byNode.set(pod.spec?.nodeName, [...(byNode.get(pod.spec?.nodeName) ?? []), pod]);
+  for (const pod of pods) {
+    const node = pod.spec?.nodeName;
+    if (node) byNode.set(node, [...(byNode.get(node) ?? []), pod]);
+  }
   const podsOn = (node: Node): Pod[] => byNode.get(node.metadata.name) ?? [];
 
   const nodes = world.objects(ALL_NODES);
@@ -79,3 +82,21 @@ export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
 }
 
 export const isWhole = ({ faults, doubts }: Coverage): boolean => faults.length + doubts.length === 0;
+
+/** One change touches at most two nodes, and may leave one more pod without room, which excuses a third. */
+const MOST_MENDED = 3;
+
+/**
+ * A condition for `timeline.when`, which asks after each change. Looking at every node each time would take quadratic
+ * time, so it does not look again until there have been enough changes to mend all that was wrong.
+ */
+export function becomesWhole(due: ReadonlySet<string>): (world: World) => boolean {
+  let unmended = 0;
+  return (world) => {
+    unmended -= MOST_MENDED;
+    if (unmended > 0) return false;
+    const coverage = coverageOf(world, due);
+    unmended = coverage.faults.length + coverage.doubts.length - world.objects(OUR_PODS).filter(hasNoRoom).length;
+    return isWhole(coverage);
+  };
+}

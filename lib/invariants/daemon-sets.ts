@@ -7,12 +7,12 @@ import { describePod, targetOf } from '../objects/target.ts';
 import { type Change, type Mark, type Moment, markOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import {
+  becomesWhole,
   cannotPull,
   coverageOf,
   hasNoRoom,
   isActive,
   isEligible,
-  isWhole,
   OUR_DAEMON_SETS,
 } from './daemon-coverage.ts';
 import { judgeDeadline } from './deadline.ts';
@@ -42,7 +42,7 @@ export function onePodOnEachNode(check: Check, within: number): Invariant {
       if (!since || !over) return NOT_REACHED;
       const due = new Set(since.value);
       const watches = [OUR_PODS, ALL_NODES, OUR_DAEMON_SETS];
-      const sighting = timeline.when(watches, (world) => isWhole(coverageOf(world, due)), since.at);
+      const sighting = timeline.when(watches, becomesWhole(due), since.at);
       const { covered, full, faults, doubts } = coverageOf(timeline.worldAt((sighting.reached ?? over).at), due);
       if (!sighting.reached && faults.length === 0) return unknown(some(doubts));
       const noRoom = full.length > 0 ? ` (no room on ${some(full)})` : '';

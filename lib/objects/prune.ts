@@ -5,8 +5,9 @@ import { RUN_LABEL } from './ownership.ts';
 type Fields = Record<string, unknown>;
 
 function pick<T extends object, K extends keyof T>(from: T | undefined, ...keys: K[]): Pick<T, K> {
-  const present = keys.filter((key) => from?.[key] !== undefined);
-  return Object.fromEntries(present.map((key) => [key, from?.[key]])) as Pick<T, K>;
+  const picked = {} as Pick<T, K>;
+  for (const key of keys) if (from?.[key] !== undefined) picked[key] = from[key];
+  return picked;
 }
 
 /** Other annotations can hold anything: `last-applied-configuration` repeats environment values and Secret data. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { clip } from '../alerts/text.ts';
 import { fingerprintChanges } from '../history/drift.ts';
 import type { KubeObject } from '../objects/kinds.ts';
@@ -26,6 +27,7 @@ function leaves(value: unknown, path = ''): [string, string][] {
 }
 
 function fieldChanges(before: KubeObject, after: KubeObject): string[] {
+  if (isDeepStrictEqual(before, after)) return [];
   const [was, is] = [new Map(leaves(before)), new Map(leaves(after))];
   const shown = (value = 'none'): string => clip(value, 120);
   const lines = [...new Set([...was.keys(), ...is.keys()])]

@@ -38,7 +38,9 @@ async function podsByOwner({ cluster }: Run, namespaces: string[]): Promise<Map<
   for (const namespace of new Set(namespaces)) {
     for (const pod of (await cluster.list(PODS, { namespace })).items) {
       const { uid } = controllerOf(pod) ?? pod.metadata;
-      byOwner.set(uid, [...(byOwner.get(uid) ?? []), pod]);
+      const pods = byOwner.get(uid) ?? [];
+      byOwner.set(uid, pods);
+      pods.push(pod);
     }
   }
   return byOwner;

@@ -1,10 +1,12 @@
 import type { Patience, Run } from '../engine/run.ts';
 import { answersRoll, type Holder, NODE_LEASES, termOf } from '../invariants/node-leases.ts';
 import { ALL_NODES, isLeaving } from '../invariants/node-record.ts';
+import { MACHINE } from '../invariants/removal-record.ts';
 import type { Lease, Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
+import { NODE_LEASE_NAMESPACE } from './node-recovery.ts';
 
 const leasesByName = (run: Run): Map<string, Lease> =>
   new Map(run.objects(NODE_LEASES).map((lease) => [lease.metadata.name, lease]));
@@ -17,12 +19,17 @@ const stayingNodes = (run: Run): Node[] => run.objects(ALL_NODES).filter((node) 
 /** A virtual kubelet need not keep a Lease. */
 export const mustRenew = (node: Node): boolean => isNodeReady(node) && node.metadata.labels?.type !== 'virtual-kubelet';
 
-/** Notes these nodes' Leases, and waits for each to be renewed. Returns the nodes that stay and were silent. */
+/**
+ * Notes these nodes' Leases, and waits for each to be renewed. Returns the nodes that stay and were silent. Until the
+ * next roll, renewals are recorded only of the chosen machine and of those yet to answer: 5,000 nodes make 500 a second.
+ */
 export async function callRoll(
   run: Run,
   mark: Mark<Holder[]>,
   { of, within }: { of(node: Node): boolean; within: number },
 ): Promise<Holder[]> {
+  const scope = { namespace: NODE_LEASE_NAMESPACE };
+  await run.watch(NODE_LEASES, scope);
   const roll = await run.remember(mark, async () => {
     await run.sync();
     const leases = leasesByName(run);
@@ -30,15 +37,20 @@ export async function callRoll(
       .filter(of)
       .map((node) => ({ ...targetOf(node), renewTime: leases.get(node.metadata.name)?.spec?.renewTime }));
   });
-  const silent = (): Holder[] => {
+  const unanswered = (): Holder[] => {
     const leases = leasesByName(run);
-    const staying = new Set(stayingNodes(run).map(({ metadata }) => metadata.uid));
     return roll.value.filter((holder) => {
       const lease = leases.get(holder.name);
-      return staying.has(holder.uid) && !(lease && answersRoll(lease, holder));
+      return !(lease && answersRoll(lease, holder));
     });
   };
+  const silent = (): Holder[] => {
+    const staying = new Set(stayingNodes(run).map(({ metadata }) => metadata.uid));
+    return unanswered().filter(({ uid }) => staying.has(uid));
+  };
   await run.until(() => silent().length === 0, { since: roll, within });
+  const renewalsOf = [run.recall(MACHINE).value.node, ...unanswered()].map(({ name }) => name);
+  await run.watch({ ...NODE_LEASES, renewalsOf }, scope);
   return silent();
 }
 

@@ -65,6 +65,8 @@ export interface Watch<T extends KubeObject = KubeObject> {
   id: string;
   resource: Resource<T>;
   server: string;
+  /** From now on, a Lease's mere renewal is recorded only if it has one of these names. */
+  renewalsOf?: string[] | undefined;
 }
 
 export interface Mark<T = unknown> {

@@ -4,9 +4,12 @@ import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster, Page } from '../cluster/client.ts';
 import { backoff } from '../cluster/requests.ts';
 import { CursorExpired, type WatchEvent } from '../cluster/watch-stream.ts';
+import { isHeartbeat, isRenewal } from '../objects/heartbeats.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import { prune } from '../objects/prune.ts';
+import { share } from '../objects/sharing.ts';
 import { type Change, type Entry, kubeObjectSchema } from './entries.ts';
+import { MOST_PLAIN, pack, packedSchema, unpack } from './packing.ts';
 
 /** All that the next invocation needs to go on where this one stopped. */
 export const cursorSchema = z.object({
@@ -21,7 +24,10 @@ export const cursorSchema = z.object({
   resourceVersion: z.string(),
   /** The last time we knew the objects to be current. A replayed change happened after it. */
   heardAt: z.number(),
-  objects: z.array(kubeObjectSchema),
+  renewalsOf: z.array(z.string()).optional(),
+  /** One or the other. */
+  objects: z.array(kubeObjectSchema).optional(),
+  packed: packedSchema.optional(),
 });
 export type Cursor = z.infer<typeof cursorSchema>;
 
@@ -38,7 +44,9 @@ export interface FollowerOptions {
 /** One watch, kept alive across cut connections and expired cursors. */
 export interface Follower {
   objects(): KubeObject[];
+  size(): number;
   cursor(): Cursor;
+  recordRenewalsOf(names: string[] | undefined): void;
   /** Lists, and waits until the watch has delivered all that the list shows. `then` runs before it delivers more. */
   sync(then?: () => void): Promise<void>;
   /** Nothing is written after this. */
@@ -46,7 +54,8 @@ export interface Follower {
 }
 
 const DENIAL_PATIENCE_MS = 15_000;
-const DRAIN = { checkMs: 10, reconnectMs: 1000, giveUpMs: 8000 };
+/** A watch is given up when it has been silent for `giveUpMs`. One that is working off a backlog gets `mostMs`. */
+const DRAIN = { checkMs: 10, reconnectMs: 1000, giveUpMs: 8000, mostMs: 60_000 };
 /** A name that nothing has: the cheapest way to ask for the store's current revision. */
 const NOTHING = 'metadata.name=seatrial-revision-probe';
 
@@ -56,8 +65,8 @@ const revisionOf = (object: KubeObject): bigint => revision(object.metadata.reso
 
 export function follow(from: Cursor, { source, clock, write, fail }: FollowerOptions): Follower {
   const { id, server, resource, scope } = from;
-  const objects = new Map(from.objects.map((object) => [object.metadata.uid, object]));
-  let { resourceVersion, heardAt } = from;
+  let { resourceVersion, heardAt, renewalsOf, packed } = from;
+  const objects = new Map((from.objects ?? unpack(packed ?? [])).map((object) => [object.metadata.uid, object]));
   /** Changes up to this revision happened before we heard of them. Undefined while we do not know it yet. */
   let replayedUpTo: bigint | undefined;
   /** So did those that a list has shown, however late they arrive. */
@@ -65,9 +74,14 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
   let connection = new AbortController();
   let stopped = false;
 
-  function apply(change: Change['change'], object: KubeObject, notBefore: number, at = clock.now()): void {
+  function keep(change: Change['change'], object: KubeObject): void {
     if (change === 'deleted') objects.delete(object.metadata.uid);
     else objects.set(object.metadata.uid, object);
+    packed = undefined;
+  }
+
+  function apply(change: Change['change'], object: KubeObject, notBefore: number, at = clock.now()): void {
+    keep(change, object);
     write({ type: 'change', watch: id, server, change, object, notBefore, at });
   }
 
@@ -77,7 +91,16 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     if (isLive) heardAt = now;
     resourceVersion = object.metadata.resourceVersion;
     if (type === 'BOOKMARK') return;
-    apply(type.toLowerCase() as Change['change'], prune(resource.kind, object), heardAt, now);
+    const known = objects.get(object.metadata.uid);
+    const state = share(known, prune(resource.kind, object));
+    if (type === 'MODIFIED' && known) {
+      if (isHeartbeat(known, state)) return;
+      if (renewalsOf?.includes(state.metadata.name) === false && isRenewal(known, state)) {
+        keep('modified', state);
+        return;
+      }
+    }
+    apply(type.toLowerCase() as Change['change'], state, heardAt, now);
   }
 
   function adopt(list: Page<KubeObject>, askedAt: number, reason: string): void {
@@ -96,17 +119,18 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
   function hasDelivered(list: Page<KubeObject>): boolean {
     const reached = revision(resourceVersion);
     if (reached >= revision(list.resourceVersion)) return true;
+    if (list.items.some((object) => revisionOf(object) > reached)) return false;
     const listed = new Set(list.items.map((object) => object.metadata.uid));
-    return (
-      list.items.every((object) => revisionOf(object) <= reached) && [...objects.keys()].every((uid) => listed.has(uid))
-    );
+    return [...objects.keys()].every((uid) => listed.has(uid));
   }
 
   async function connect(signal: AbortSignal): Promise<void> {
     const cluster = await source();
     replayedUpTo = undefined;
+    // Within a namespace a name is looked up; across them, an older server reads every object.
+    const [any] = objects.values();
     cluster
-      .list(resource, { namespace: scope.namespace, fieldSelector: NOTHING })
+      .list(resource, { namespace: scope.namespace ?? any?.metadata.namespace, fieldSelector: NOTHING })
       .then((list) => {
         if (!signal.aborted) replayedUpTo = revision(list.resourceVersion);
       })
@@ -120,7 +144,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     } catch (error) {
       if (!(error instanceof CursorExpired)) throw error;
       const askedAt = clock.now();
-      const list = await cluster.list(resource, scope);
+      const list = await cluster.list(resource, scope, objects);
       if (!signal.aborted) adopt(list, askedAt, `the watch could not be resumed: ${error.message}`);
     }
   }
@@ -146,20 +170,31 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
 
   return {
     objects: () => [...objects.values()],
-    cursor: () => ({ ...from, resourceVersion, heardAt, objects: [...objects.values()] }),
+    size: () => objects.size,
+    cursor() {
+      if (objects.size > MOST_PLAIN) packed ??= pack([...objects.values()]);
+      const held = packed ? { packed } : { objects: [...objects.values()] };
+      return { id, server, resource, scope, resourceVersion, heardAt, ...(renewalsOf && { renewalsOf }), ...held };
+    },
+    recordRenewalsOf(names) {
+      renewalsOf = names;
+    },
     async sync(then) {
       const askedAt = clock.now();
-      const list = await (await source()).list(resource, scope);
+      const list = await (await source()).list(resource, scope, objects);
       listedUpTo = revision(list.resourceVersion);
       const listedAt = clock.now();
       let reconnected = false;
+      let moved = { to: resourceVersion, at: listedAt };
       while (!hasDelivered(list)) {
-        const waited = clock.now() - listedAt;
+        if (moved.to !== resourceVersion) moved = { to: resourceVersion, at: clock.now() };
+        const waited = clock.now() - moved.at;
         if (waited > DRAIN.reconnectMs && !reconnected) {
           reconnected = true;
           connection.abort();
         }
-        if (waited > DRAIN.giveUpMs) adopt(list, askedAt, 'the watch fell behind a list and did not catch up');
+        const isLost = waited > DRAIN.giveUpMs || clock.now() - listedAt > DRAIN.mostMs;
+        if (isLost) adopt(list, askedAt, 'the watch fell behind a list and did not catch up');
         else await clock.sleep(DRAIN.checkMs);
       }
       then?.();

@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import type { Clock } from '../base/clock.ts';
+import { SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import type { Scope } from '../cluster/client.ts';
@@ -9,7 +10,7 @@ import { type Cursor, type Follower, follow, type Source } from './follower.ts';
 
 /** Writes one invocation's part of the timeline. */
 export interface Recorder {
-  /** Lists, then follows. Does nothing for a watch that is already followed. */
+  /** Lists, then follows. Of a watch that is already followed, only `renewalsOf` changes. */
   watch(watch: Watch, scope: Scope): Promise<void>;
   objects<T extends KubeObject>(watch: Watch<T>): T[];
   /** By watch, all its objects. */
@@ -30,16 +31,32 @@ export interface RecorderOptions {
   cursors: Cursor[];
   source(server: string): Promise<Source>;
   clock: Clock;
+  /** Called when so many entries are waiting that it is time to `take` them. */
+  onBacklog?(): void;
 }
 
-export function startRecorder({ cursors, source, clock }: RecorderOptions): Recorder {
+/** Beyond one for each object, since taking them costs time for each object too. */
+const MOST_WAITING = 2000;
+/** A waiter looks at every object when it wakes, so among this many it is woken at most once a second. */
+const OBJECTS_A_SECOND = 20_000;
+const FEW_OBJECTS = 500;
+
+export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOptions): Recorder {
   const followers = new Map<string, Follower>();
   const written = new EventEmitter().setMaxListeners(0);
   let entries: Entry[] = [];
   let failure: Error | undefined;
+  let isBacklogged = false;
+
+  const size = (): number => [...followers.values()].reduce((sum, follower) => sum + follower.size(), 0);
 
   function write(entry: Entry): void {
     entries.push(entry);
+    if (!isBacklogged && entries.length > MOST_WAITING && entries.length > MOST_WAITING + size()) {
+      isBacklogged = true;
+      // Later, since the cursors match the entries only between one list or event and the next.
+      if (onBacklog) queueMicrotask(onBacklog);
+    }
     written.emit('entry');
   }
 
@@ -69,15 +86,16 @@ export function startRecorder({ cursors, source, clock }: RecorderOptions): Reco
   cursors.forEach(resume);
 
   return {
-    async watch({ id, resource, server }, scope) {
-      if (followers.has(id)) return;
+    async watch({ id, resource, server, renewalsOf }, scope) {
+      const followed = followers.get(id);
+      if (followed) return followed.recordRenewalsOf(renewalsOf);
       const heardAt = clock.now();
       const { items, resourceVersion } = await (await source(server)).list(resource, scope);
       const at = clock.now();
       for (const object of items)
         write({ type: 'change', watch: id, server, change: 'listed', object, notBefore: 0, at });
       write({ type: 'synced', at: heardAt, watches: [id] });
-      resume({ id, server, resource, scope, resourceVersion, heardAt, objects: items });
+      resume({ id, server, resource, scope, resourceVersion, heardAt, renewalsOf, objects: items });
     },
     objects<T extends KubeObject>({ id }: Watch<T>): T[] {
       const follower = followers.get(id);
@@ -89,6 +107,7 @@ export function startRecorder({ cursors, source, clock }: RecorderOptions): Reco
     async nextEntry(signal) {
       if (!failure) await once(written, 'entry', { signal }).catch(() => undefined);
       if (failure) throw failure;
+      if (size() > FEW_OBJECTS) await clock.sleep((SECOND * size()) / OBJECTS_A_SECOND, signal);
     },
     sync: () =>
       syncAll(false, (_, error) => {
@@ -106,6 +125,7 @@ export function startRecorder({ cursors, source, clock }: RecorderOptions): Reco
     take() {
       const taken = entries;
       entries = [];
+      isBacklogged = false;
       return { entries: taken, cursors: [...followers.values()].map((follower) => follower.cursor()) };
     },
     stop() {

@@ -1,9 +1,11 @@
 import * as z from 'zod';
+import { onFirstUse } from '../base/on-first-use.ts';
 import { fingerprintSchema } from '../cluster/fingerprint-format.ts';
-import type { Node } from '../objects/kinds.ts';
+import type { KubeObject, Node } from '../objects/kinds.ts';
 import { kubeObjectSchema } from './entries.ts';
+import { MOST_PLAIN, pack, packedSchema, unpack } from './packing.ts';
 
-export const snapshotSchema = z.object({
+const plainSchema = z.object({
   takenAt: z.number(),
   fingerprint: fingerprintSchema.optional(),
   /** By watch, the objects in scope. */
@@ -14,4 +16,26 @@ export const snapshotSchema = z.object({
   nodes: z.record(z.string(), (kubeObjectSchema as z.ZodType<Node>).nullable()),
 });
 
-export type Snapshot = z.infer<typeof snapshotSchema>;
+export type Snapshot = z.infer<typeof plainSchema>;
+
+/** A large watch is unpacked only when its objects are asked for, which few judges do. */
+export const snapshotSchema = plainSchema
+  .extend({ packed: z.record(z.string(), packedSchema).default({}) })
+  .transform(({ packed, ...snapshot }): Snapshot => {
+    for (const [id, pages] of Object.entries(packed)) {
+      Object.defineProperty(snapshot.objects, id, { enumerable: true, get: onFirstUse(() => unpack(pages)) });
+    }
+    return snapshot;
+  });
+
+/** As it is stored. */
+export function packSnapshot(snapshot: Snapshot): z.input<typeof snapshotSchema> {
+  const watches = Object.entries(snapshot.objects);
+  const isLarge = ([, objects]: [string, KubeObject[]]): boolean => objects.length > MOST_PLAIN;
+  if (!watches.some(isLarge)) return snapshot;
+  return {
+    ...snapshot,
+    objects: Object.fromEntries(watches.filter((watch) => !isLarge(watch))),
+    packed: Object.fromEntries(watches.filter(isLarge).map(([id, objects]) => [id, pack(objects)])),
+  };
+}

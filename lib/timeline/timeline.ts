@@ -1,3 +1,4 @@
+import { onFirstUse } from '../base/on-first-use.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import type { Change, Entry, Gap, Mark, Marked, Moment, Probe, Reading, Watch } from './entries.ts';
 
@@ -42,15 +43,6 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string
     else groups.set(keyOf(item), [item]);
   }
   return groups;
-}
-
-/** An index of a long timeline is large, and most scenarios use only some. */
-function onFirstUse<T>(make: () => T): () => T {
-  let made: T | undefined;
-  return () => {
-    made ??= make();
-    return made;
-  };
 }
 
 function emptyWorld(): World & { apply(change: Change): void } {
