@@ -1,5 +1,5 @@
 import { join, relative } from 'node:path';
-import { build, type Metafile } from 'esbuild';
+import { type BuildOptions, build, type Metafile } from 'esbuild';
 import { zipSync } from 'fflate';
 import { ROOT } from './osls.ts';
 
@@ -14,6 +14,18 @@ const BANNER =
   "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);";
 const OUT = 'bundles';
 
+export const BUNDLING = {
+  outExtension: { '.js': '.mjs' },
+  bundle: true,
+  splitting: true,
+  platform: 'node',
+  format: 'esm',
+  target: 'node24',
+  // The SDK's ES modules, of which only the commands in use are kept.
+  mainFields: ['module', 'main'],
+  banner: { js: BANNER },
+} satisfies BuildOptions;
+
 function reachableFrom(entry: string, outputs: Metafile['outputs']): string[] {
   const found = new Set([entry]);
   for (const file of found)
@@ -24,18 +36,10 @@ function reachableFrom(entry: string, outputs: Metafile['outputs']): string[] {
 /** One build for all. What a function imports on demand, such as an SDK client, is a file that it loads only then. */
 export async function bundleFunctions(names: readonly string[]): Promise<Bundle[]> {
   const { metafile, outputFiles } = await build({
+    ...BUNDLING,
     absWorkingDir: ROOT,
     entryPoints: names.map((name) => `functions/${name}.ts`),
     outdir: OUT,
-    outExtension: { '.js': '.mjs' },
-    bundle: true,
-    splitting: true,
-    platform: 'node',
-    format: 'esm',
-    target: 'node24',
-    // The SDK's ES modules, of which only the commands in use are kept.
-    mainFields: ['module', 'main'],
-    banner: { js: BANNER },
     metafile: true,
     write: false,
     logLevel: 'error',

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { messageOf, Trouble, UsageError } from '../base/errors.ts';
+import { keepHeapLean } from '../base/lean-heap.ts';
 import { builtInScenarios } from '../scenarios/catalogue.ts';
 import { EXIT } from './exit-status.ts';
 import { programOf } from './program.ts';
@@ -21,6 +22,7 @@ for (const stream of [process.stdout, process.stderr]) stream.on('error', () => 
 process.on('uncaughtException', (error) => process.exit(report(error)));
 // The AWS SDK warns on every run that it will one day need a newer Node.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+keepHeapLean();
 
 await programOf(builtInScenarios)
   .parseAsync()

@@ -1,7 +1,9 @@
 import pLimit from 'p-limit';
 import * as z from 'zod';
 import { Trouble } from '../base/errors.ts';
+import { together } from '../base/together.ts';
 import { fingerprintSchema } from '../cluster/fingerprint-format.ts';
+import { sharer } from '../objects/sharing.ts';
 import { createDocument, readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type Entry, entrySchema } from '../timeline/entries.ts';
@@ -94,13 +96,29 @@ export async function writeChunk(store: Store, id: TrialId, name: ChunkName, ent
   return file;
 }
 
+/** A chunk is one text in memory when it is written or read. */
+const MOST_IN_A_CHUNK = 250;
+
+/** As `writeChunk`, in as many chunks as it takes. */
+export function writeChunks(store: Store, id: TrialId, first: ChunkName, entries: Entry[]): Promise<string[]> {
+  const limit = pLimit(4);
+  return together(
+    Array.from({ length: Math.ceil(entries.length / MOST_IN_A_CHUNK) }, (_, index) => {
+      const part = entries.slice(index * MOST_IN_A_CHUNK, (index + 1) * MOST_IN_A_CHUNK);
+      return limit(() => writeChunk(store, id, { ...first, sequence: first.sequence + index }, part));
+    }),
+  );
+}
+
 const chunkSchema = z.object({ entries: z.array(entrySchema) });
 
 export async function readEntries(store: Store, id: TrialId, { chunks }: Checkpoint): Promise<Entry[]> {
+  const shared = sharer();
   const read = await pLimit(16).map(chunks, async (file) => {
     const key = `${trialKey(id)}/timeline/${file}`;
     const chunk = await readDocument(store, key, chunkSchema);
     if (!chunk) throw new Trouble(`${store.locate(key)} is missing`);
+    for (const entry of chunk.entries) if (entry.type === 'change') entry.object = shared(entry.object);
     return chunk.entries;
   });
   return read.flat();

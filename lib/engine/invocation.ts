@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Cluster } from '../cluster/client.ts';
 import { type Entry, HOST } from '../timeline/entries.ts';
 import { type Recorder, startRecorder } from '../timeline/recorder.ts';
-import { type Checkpoint, writeCheckpoint, writeChunk } from './checkpoint.ts';
+import { type Checkpoint, writeCheckpoint, writeChunks } from './checkpoint.ts';
 import type { Trial } from './trial.ts';
 
 /** One invocation's hold on a trial: its checkpoint, its recorder and its connections. */
@@ -57,7 +57,10 @@ export function openInvocation({
     return connecting;
   }
 
-  const recorder = startRecorder({ cursors: checkpoint.cursors, source: server, clock });
+  const save = async (): Promise<void> => inTurn(() => (ended ? undefined : write(true)));
+  // A failed save keeps its entries, and the one that ends the invocation reports the failure.
+  const onBacklog = (): void => void save().catch(() => undefined);
+  const recorder = startRecorder({ cursors: checkpoint.cursors, source: server, clock, onBacklog });
   if (checkpoint.busy) {
     const reason = 'an invocation died, and the answers and readings it had not saved were lost';
     recorder.write({ type: 'gap', reason, notBefore: checkpoint.savedAt, at: clock.now() });
@@ -70,7 +73,7 @@ export function openInvocation({
     const state = structuredClone({ ...checkpoint, cursors: [] });
     const name = { sequence: state.chunks.length + 1, step, retries };
     // Once the timeline is closed it has been judged, and must not grow.
-    if (unsaved.length > 0 && !wasClosed) state.chunks.push(await writeChunk(store, id, name, unsaved));
+    if (!wasClosed) state.chunks.push(...(await writeChunks(store, id, name, unsaved)));
     await writeCheckpoint(store, id, { ...state, cursors, busy, savedAt: clock.now() });
     checkpoint.chunks = state.chunks;
     unsaved = [];
@@ -82,7 +85,7 @@ export function openInvocation({
     recorder,
     cluster,
     server,
-    save: () => inTurn(() => (ended ? undefined : write(true))),
+    save,
     async end() {
       ended = true;
       recorder.stop();

@@ -5,7 +5,7 @@ import { isTerminating } from '../objects/pod-state.ts';
 import { prune } from '../objects/prune.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
-import { type Snapshot, snapshotSchema } from '../timeline/snapshot.ts';
+import { packSnapshot, type Snapshot, snapshotSchema } from '../timeline/snapshot.ts';
 import { hasLostNamespace } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { homeOf, isRetained } from './retained.ts';
@@ -52,5 +52,5 @@ export async function takeSnapshot(invocation: Invocation, side: Side, fingerpri
     objects: invocation.recorder.everything(),
     nodes: await readNodes(invocation, Object.keys(before?.nodes ?? {})),
   };
-  await writeDocument(store, snapshotKey(id, side), snapshot);
+  await writeDocument(store, snapshotKey(id, side), packSnapshot(snapshot));
 }
