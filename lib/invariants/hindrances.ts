@@ -1,0 +1,63 @@
+import type { Pod } from '../objects/kinds.ts';
+import { podCondition, waitingReason } from '../objects/pod-state.ts';
+import { probeOf } from '../timeline/entries.ts';
+import type { Timeline } from '../timeline/timeline.ts';
+import { type Judgement, unknown } from './invariant.ts';
+import { OUR_PODS } from './pods.ts';
+
+/* Room, quotas and images are ours to see to, so a pod of ours that they hold up says nothing about the cluster. */
+
+export interface Excuse {
+  cause: string;
+  remedy?: string | undefined;
+}
+
+/** Why a controller could not create a pod of ours, or null if none said so. */
+export const CREATION_FAILURES = probeOf<string | null>('creation-failures');
+
+/** A violation that has a cause outside the guarantee is unknown. */
+export function unless(excuseOf: () => Excuse | string | undefined, judgement: Judgement): Judgement {
+  if (judgement.verdict !== 'violated') return judgement;
+  const found = excuseOf();
+  if (!found) return judgement;
+  const { cause, remedy }: Excuse = typeof found === 'string' ? { cause: found } : found;
+  return unknown(`${cause}, which explains that ${judgement.findings[0]?.message}`, remedy);
+}
+
+export const refusal = (why: string | undefined): Excuse => ({
+  cause: `a pod of ours was refused (${why})`,
+  remedy: "Make room in the quota, or let the policy admit the run's pods.",
+});
+
+const imagesOf = ({ spec }: Pod): (string | undefined)[] => spec?.containers.map(({ image }) => image) ?? [];
+
+/** A kubelet pulls one image at a time, and the status of a pod that waits its turn does not say so. */
+function mayBePulling(timeline: Timeline, pod: Pod, deadline: number): boolean {
+  const isStarting = /^(ContainerCreating|PodInitializing)$/.test(waitingReason(pod)?.reason ?? '');
+  if (!isStarting || pod.status?.initContainerStatuses?.some(({ state }) => state?.running)) return false;
+  return !timeline
+    .changes(OUR_PODS)
+    .filter(({ at, object }) => at <= deadline && object.spec?.nodeName === pod.spec?.nodeName)
+    .some(
+      ({ object }) =>
+        object.status?.phase === 'Running' && imagesOf(pod).every((image) => imagesOf(object).includes(image)),
+    );
+}
+
+/** What held up this pod, given as it stood when its deadline ran out. */
+export function hindranceOf(timeline: Timeline, pod: Pod, deadline: number): Excuse | undefined {
+  // Even a hindrance that passed has used up the pod's time.
+  for (const { object } of timeline.life(OUR_PODS, pod.metadata.uid)) {
+    if (podCondition(object, 'PodScheduled')?.reason === 'Unschedulable') {
+      return { cause: 'no other node could take our pod', remedy: 'Leave room for it on a node that is not cordoned.' };
+    }
+    if (/Image/.test(waitingReason(object)?.reason ?? '')) {
+      return { cause: 'our image could not be pulled', remedy: 'Name an image that every node can pull.' };
+    }
+  }
+  if (!mayBePulling(timeline, pod, deadline)) return undefined;
+  return {
+    cause: `node ${pod.spec?.nodeName} had not run our image before, and may still have been pulling it`,
+    remedy: "Lengthen the deadline. If the pod's events in evidence.json show no pull, look at that node.",
+  };
+}
