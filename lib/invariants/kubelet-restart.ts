@@ -33,6 +33,7 @@ import {
   RESTART_DOUBT,
   RESTART_HELD,
   RESTARTED_NODE,
+  UNPROBED,
   UNREADY_PODS,
 } from './restart-record.ts';
 
@@ -58,12 +59,14 @@ function judgeReturn({ timeline, after }: Recording, within: number): Judgement 
     const tookMs = Math.max(0, start.at - restart.notBefore);
     return held(`${kubelet} started again after ${formatDuration(tookMs)}`, { tookMs });
   }
-  const doubt = timeline.marked(RESTART_DOUBT)?.value;
-  return unknown(
-    `${kubelet} was not seen to start within ${formatDuration(within)}: it was not restarted, or is not back${doubt ? ` (${doubt})` : ''}`,
-    `Check that ${kubelet} is running, that a hook really restarts it, and that its Starting event is not dropped.`,
-  );
+  const { message, remedy } = unseenStart(kubelet, within, timeline.marked(RESTART_DOUBT)?.value);
+  return unknown(message, remedy);
 }
+
+export const unseenStart = (kubelet: string, within: number, doubt: string | undefined) => ({
+  message: `${kubelet} was not seen to start within ${formatDuration(within)}: it was not restarted, or is not back${doubt ? ` (${doubt})` : ''}`,
+  remedy: `Check that ${kubelet} is running, that a hook really restarts it, and that its Starting event is not dropped.`,
+});
 
 export function kubeletReturns(within: number): Invariant {
   return {
@@ -131,28 +134,38 @@ function judgeReadiness(timeline: Timeline, pod: Target, ready: boolean, since: 
   return violated(`${describePod(pod)} ${what}, ${when}`, { pod, at: flip.at });
 }
 
-function readinessLasts(wording: Wording, mark: Mark<Target[]>, ready: boolean): Invariant {
+function readinessLasts(wording: Wording, podsIn: (timeline: Timeline) => Target[], ready: boolean): Invariant {
   return {
     ...wording,
     kind: 'safety',
     judge: afterRestart((timeline, { notBefore }) =>
       allOf(
-        podsOf(timeline, mark).map((pod) => judgeReadiness(timeline, pod, ready, notBefore)),
+        podsIn(timeline).map((pod) => judgeReadiness(timeline, pod, ready, notBefore)),
         ({ length }) => held(`${plural(length, 'pod')} stayed ${ready ? 'Ready' : 'unready'}`),
       ),
     ),
   };
 }
 
+const isUnprobed = (timeline: Timeline, { uid }: Target): boolean =>
+  timeline.life(OUR_PODS, uid).some(({ object }) => object.metadata.labels?.[ROLE_LABEL] === UNPROBED);
+
 export const podsStayReady = readinessLasts(
   { id: 'pods-stay-ready', guarantee: 'a healthy pod stays Ready while its kubelet restarts' },
-  READY_PODS,
+  (timeline) => podsOf(timeline, READY_PODS).filter((pod) => !isUnprobed(timeline, pod)),
+  true,
+);
+
+/** Apart from the others, since a known issue excuses a whole invariant, and one about probes must not excuse this. */
+export const unprobedPodsStayReady = readinessLasts(
+  { id: 'unprobed-pods-stay-ready', guarantee: 'a pod with no readiness probe stays Ready while its kubelet restarts' },
+  (timeline) => podsOf(timeline, READY_PODS).filter((pod) => isUnprobed(timeline, pod)),
   true,
 );
 
 export const unreadyPodsStayUnready = readinessLasts(
   { id: 'unready-pods-stay-unready', guarantee: 'a pod that fails its readiness probe does not turn Ready' },
-  UNREADY_PODS,
+  (timeline) => podsOf(timeline, UNREADY_PODS),
   false,
 );
 

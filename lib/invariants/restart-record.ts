@@ -4,6 +4,8 @@ import { markOf, watchOf } from '../timeline/entries.ts';
 
 export const RESTARTED_NODE = markOf<Target>('restarted-node');
 export const READY_PODS = markOf<Target[]>('ready-pods');
+/** The role of the one among those that has no probe. */
+export const UNPROBED = 'plain';
 export const UNREADY_PODS = markOf<Target[]>('unready-pods');
 
 /** The `Starting` events of that node's kubelet. Each process sends one, under a name of its own. */

@@ -9,6 +9,7 @@ import {
   podsKeepContainers,
   podsStayReady,
   readinessSettles,
+  unprobedPodsStayReady,
   unreadyPodsStayUnready,
 } from '../invariants/kubelet-restart.ts';
 import {
@@ -18,6 +19,7 @@ import {
   READY_PODS,
   RESTART_HELD,
   RESTARTED_NODE,
+  UNPROBED,
   UNREADY_PODS,
 } from '../invariants/restart-record.ts';
 import {
@@ -65,9 +67,9 @@ export const kubeletRestart = scenario({
       const on = onItsNode(run);
       await createPods(run, EACH, { role: 'probed', on, container: SLOW_PROBE });
       await createPods(run, EACH, { role: 'unready', on, container: NEVER_READY });
-      await createPods(run, 1, { role: 'plain', on });
+      await createPods(run, 1, { role: UNPROBED, on });
       await run.remember(READY_PODS, () =>
-        awaitPods(run, { pods: () => podsIn(run, 'probed', 'plain'), count: EACH + 1, within: startup }),
+        awaitPods(run, { pods: () => podsIn(run, 'probed', UNPROBED), count: EACH + 1, within: startup }),
       );
       await run.remember(UNREADY_PODS, () =>
         awaitPods(run, { pods: () => podsIn(run, 'unready'), count: EACH, within: startup, state: RUNNING_UNREADY }),
@@ -97,6 +99,7 @@ export const kubeletRestart = scenario({
     kubeletReturns(deadline),
     podsKeepContainers,
     podsStayReady,
+    unprobedPodsStayReady,
     unreadyPodsStayUnready,
     readinessSettles(deadline),
     newPodStarts(deadline),

@@ -30,6 +30,7 @@ test('a signalled 1.34.3 kubelet forgets readiness (kubernetes#100277); it alone
     'kubelet-returns': 'held',
     'pods-keep-containers': 'held',
     'pods-stay-ready': 'violated',
+    'unprobed-pods-stay-ready': 'held',
     'unready-pods-stay-unready': 'violated',
     'readiness-settles': 'held',
     'new-pod-starts': 'held',

@@ -20,15 +20,16 @@ const node = ({ uid = 'node', ready = 'True', since = 't0', kubeletVersion = 'v1
 });
 const start = (at, uid) => added(at, { metadata: { name: uid, uid } }, KUBELET_STARTS);
 const sick = (more = {}) => pod('sick', { ready: false, ...more });
+const plain = (more = {}) => pod('plain', { labels: { [ROLE_LABEL]: 'plain' }, ...more });
 const newcomer = (more = {}) => pod('new', { labels: { [ROLE_LABEL]: 'new' }, ...more });
 const WAITING = { ready: false, phase: 'Pending' };
 
 /** A restart at 1 s, a new kubelet at 3 s, a new pod at 4 s, the hold over at 30 s and the timeline closed at 200 s. */
 function judged(happenings = [], { after = node(), isBack = true, arrival = [added(5000, newcomer())] } = {}) {
   const entries = [
-    ...[added(0, pod('well')), added(0, sick()), start(0, 'old'), synced(0)],
+    ...[added(0, pod('well')), added(0, plain()), added(0, sick()), start(0, 'old'), synced(0)],
     mark(500, 'restarted-node', { name: 'node-1', uid: 'node' }),
-    mark(500, 'ready-pods', [target('well')]),
+    mark(500, 'ready-pods', [target('well'), target('plain')]),
     mark(500, 'unready-pods', [target('sick')]),
     mark(900, 'earlier-starts', ['old']),
     mark([1000, 1100], 'restart-kubelet'),
@@ -127,6 +128,13 @@ describe('the built-in known issue', () => {
 
   test('does not cover a pod that never becomes Ready again', () => {
     expect(marked('v1.34.3', { happenings: [BLINK[0]] }).cause).toContain('readiness-settles');
+  });
+
+  test('does not cover the pod that has no probe', () => {
+    const happenings = [...BLINK, modified(3400, plain({ ready: false })), modified(3415, plain())];
+    const result = marked('v1.34.3', { happenings });
+    expect(result).toMatchObject({ standing: 'violated', cause: expect.stringContaining('unprobed-pods-stay-ready') });
+    expect(JSON.stringify(result.invariants.filter(({ knownIssue }) => knownIssue))).not.toContain('ns/plain');
   });
 
   test('can be turned off, and gives way to a configured one', () => {
