@@ -1,11 +1,13 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, isTerminating, podCondition, podState } from '../objects/pod-state.ts';
+import { isHealthy, isTerminating, podState } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import type { Change, Gap, Mark } from '../timeline/entries.ts';
+import type { Mark } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
+import { countsOf } from './healthy-counts.ts';
+import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from './hindrances.ts';
 import { held, type Invariant, type Judgement, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
 import { podCause } from './outside-causes.ts';
 import { OUR_PODS } from './pods.ts';
@@ -26,39 +28,8 @@ export const podsOf = (world: World, replicas: Replicas): Pod[] =>
 export const areAllReady = (world: World, replicas: Replicas): boolean =>
   podsOf(world, replicas).filter(isHealthy).length >= replicas.count;
 
-interface Loss {
-  change: Change<Pod>;
-  /** How many were Ready after it. */
-  left: number;
-}
-
-/** Each time from `since` on that one of the pods stopped counting as Ready. */
-function lossesOf(timeline: Timeline, replicas: Replicas, since: number): Loss[] {
-  const ready = new Set<string>();
-  return timeline.changes(OUR_PODS).flatMap((change) => {
-    const { object, at } = change;
-    if (change.change !== 'deleted' && isOneOf(replicas, object) && isHealthy(object)) {
-      ready.add(object.metadata.uid);
-      return [];
-    }
-    return ready.delete(object.metadata.uid) && at >= since ? [{ change, left: ready.size }] : [];
-  });
-}
-
-const overlaps = (change: Change, gap: Gap): boolean => change.at > gap.notBefore && change.notBefore <= gap.at;
-
-/** How many were Ready on both sides of a gap, with a condition whose own time shows that it never changed. */
-function steadyThrough(timeline: Timeline, replicas: Replicas, gap: Gap): number {
-  const readySince = (pod: Pod): string | undefined => podCondition(pod, 'Ready')?.lastTransitionTime;
-  const lasted = (pod: Pod): boolean =>
-    timeline
-      .life(OUR_PODS, pod.metadata.uid)
-      .filter((change) => overlaps(change, gap))
-      .every(
-        ({ change, object }) => change !== 'deleted' && isHealthy(object) && readySince(object) === readySince(pod),
-      );
-  return podsOf(timeline.worldAt(gap.notBefore), replicas).filter(isHealthy).filter(lasted).length;
-}
+const countsFrom = (timeline: Timeline, replicas: Replicas, since: number) =>
+  countsOf(timeline, (pod) => isOneOf(replicas, pod)).filter(({ at }) => at >= since);
 
 function judgeAvailable(recording: Recording, replicas: Replicas, minimum: number, from: Mark): Judgement {
   const { timeline } = recording;
@@ -68,25 +39,23 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
   const isExcusable = from.name !== BEFORE_UPGRADE.name;
   const atFirst = podsOf(timeline.worldAt(since - 1), replicas).filter(isHealthy).length;
   if (atFirst < minimum) return unknown(`only ${atFirst} of the pods were Ready before the disruption`);
-  const gaps = timeline.gaps(OUR_PODS, since);
-  const losses = lossesOf(timeline, replicas, since);
-  // The list that ends a gap shows its changes in no particular order.
-  const seen = losses.filter(({ change }) => !gaps.some((gap) => overlaps(change, gap)));
-  const dip = seen.find(({ left }) => left < minimum);
-  if (dip) {
-    const { object, at } = dip.change;
-    const earlier = losses.filter(({ change }) => change.at <= at);
-    const cause = earlier.map(({ change }) => podCause(recording, targetOf(change.object))).find(Boolean);
+  const counts = countsFrom(timeline, replicas, since);
+  // What took a pod while it was not being watched is not known, and may be an excuse.
+  const dip = counts.find(({ healthy, losses, endsGap }) => healthy < minimum && losses.length > 0 && !endsGap);
+  const loss = dip?.losses[0];
+  if (dip && loss) {
+    const { object, at } = loss;
+    const earlier = counts.filter((count) => count.at <= at).flatMap(({ losses }) => losses);
+    const cause = earlier.map((change) => podCause(recording, targetOf(change.object))).find(Boolean);
     if (cause && isExcusable) return unknown(cause);
     const pod = targetOf(object);
-    const fate = dip.change.change === 'deleted' || isTerminating(object) ? 'was deleted' : 'stopped being Ready';
-    const tally = `${dip.left} of ${plural(replicas.count, 'pod')} were Ready; the minimum is ${minimum}`;
+    const fate = loss.change === 'deleted' || isTerminating(object) ? 'was deleted' : 'stopped being Ready';
+    const tally = `${dip.healthy} of ${plural(replicas.count, 'pod')} were Ready; the minimum is ${minimum}`;
     return violated(`${describePod(pod)} ${fate}, after which ${tally}`, { pod: isExcusable ? pod : undefined, at });
   }
-  const steady = gaps.map((gap) => steadyThrough(timeline, replicas, gap));
-  if (steady.some((count) => count < minimum)) return unknown('the pods changed while they were not being watched');
+  const fewest = counts.reduce((least, { atLeast }) => Math.min(least, atLeast), atFirst);
+  if (fewest < minimum) return unknown('the pods changed while they were not being watched');
   if ((timeline.syncedAt(OUR_PODS) ?? 0) < since) return unknown('the pods were not seen after the disruption');
-  const fewest = Math.min(atFirst, ...seen.map(({ left }) => left), ...steady);
   return held(`at least ${fewest} of ${plural(replicas.count, 'pod')} were Ready throughout`);
 }
 
@@ -98,6 +67,15 @@ export function staysAvailable(replicas: Replicas, { minimum, from }: { minimum:
     kind: 'safety',
     judge: (recording) => judgeAvailable(recording, replicas, minimum, from),
   };
+}
+
+/** One pod's hindrance does not excuse another that is stuck with none. */
+function excuseAt(timeline: Timeline, replicas: Replicas, deadline: number): Excuse | undefined {
+  const pods = podsOf(timeline.worldAt(deadline), replicas).filter((pod) => !isTerminating(pod));
+  const excuses = pods.filter((pod) => !isHealthy(pod)).map((pod) => hindranceOf(timeline, pod, deadline));
+  if (excuses.includes(undefined)) return undefined;
+  const failure = timeline.readings(CREATION_FAILURES).at(-1)?.value;
+  return failure && pods.length < replicas.count ? refusal(failure) : excuses[0];
 }
 
 /** The clock starts when the deed under `after` ends. Unless that is an upgrade, it must have cost a pod its readiness. */
@@ -112,15 +90,15 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
       // When the deed ends its effect may still be on its way here, and the pods would seem to have recovered already.
       const caughtUp = timeline.entries.find(({ type, at }) => type === 'synced' && at >= deed.at);
       const upToThen = new Set(timeline.entries.slice(0, caughtUp && timeline.entries.indexOf(caughtUp)));
-      const losses = lossesOf(timeline, replicas, deed.notBefore);
-      const loss = losses.findLast(({ change }) => upToThen.has(change)) ?? losses[0];
+      const losses = countsFrom(timeline, replicas, deed.notBefore).flatMap((count) => count.losses);
+      const loss = losses.findLast((change) => upToThen.has(change)) ?? losses[0];
       if (!loss && after.name !== UPGRADED.name) return unknown('none of the pods was disrupted');
-      const from = Math.max(deed.at, (loss?.change.at ?? 0) + 1);
+      const from = Math.max(deed.at, (loss?.at ?? 0) + 1);
       const last = podsOf(timeline.worldAt(), replicas);
       const stuck = last.find((pod) => !isHealthy(pod) && !isTerminating(pod));
       const why = stuck ? `: ${describePod(targetOf(stuck))} is ${podState(stuck)}` : '';
       const all = plural(replicas.count, 'pod');
-      return judgeDeadline(
+      const judgement = judgeDeadline(
         timeline.when([OUR_PODS], (world) => areAllReady(world, replicas), from),
         {
           since: { notBefore: deed.at, at: deed.at },
@@ -131,6 +109,7 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
           where: { pod: stuck && targetOf(stuck) },
         },
       );
+      return unless(() => excuseAt(timeline, replicas, deed.at + within), judgement);
     },
   };
 }

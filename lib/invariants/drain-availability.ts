@@ -1,65 +1,13 @@
 import { formatDuration } from '../base/duration.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, isTerminating, podCondition } from '../objects/pod-state.ts';
+import { isTerminating } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import type { Change, Entry, Gap } from '../timeline/entries.ts';
-import type { Timeline } from '../timeline/timeline.ts';
+import type { Change } from '../timeline/entries.ts';
 import { CORDONED, DRAIN_SITE, mishapOf, OUR_DEPLOYMENTS, RESIDENTS, tamperingWith } from './drain-record.ts';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from './eviction-record.ts';
+import { countsOf } from './healthy-counts.ts';
 import { held, type Invariant, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
 import { podCause } from './outside-causes.ts';
-import { OUR_PODS } from './pods.ts';
-
-/** One change, or all that the list after a gap found: their order is not known, so they count as one. */
-interface Move {
-  changes: Change<Pod>[];
-  gap?: Gap;
-}
-
-function movesOf(entries: readonly Entry[]): Move[] {
-  const moves: Move[] = [];
-  for (const entry of entries) {
-    if (entry.type === 'gap' && entry.watch === OUR_PODS.id) moves.push({ changes: [], gap: entry });
-    if (entry.type !== 'change' || entry.watch !== OUR_PODS.id) continue;
-    const last = moves.at(-1);
-    const isFromList = ['listed', 'deleted'].includes(entry.change) && last?.gap?.notBefore === entry.notBefore;
-    if (isFromList) last?.changes.push(entry);
-    else moves.push({ changes: [entry] });
-  }
-  return moves;
-}
-
-const readySince = (pod: Pod): string | undefined => podCondition(pod, 'Ready')?.lastTransitionTime;
-
-interface Count {
-  at: number;
-  healthy: number;
-  /** The fewest that can have been healthy since the count before. Lower than `healthy` only across a gap. */
-  atLeast: number;
-  /** The changes that ended a pod's health. */
-  losses: Change<Pod>[];
-}
-
-function countsOf({ entries }: Timeline): Count[] {
-  const healthy = new Map<string, Pod>();
-  return movesOf(entries).map(({ changes, gap }) => {
-    const before = new Map(healthy);
-    for (const { change, object } of changes) {
-      if (change !== 'deleted' && isHealthy(object)) healthy.set(object.metadata.uid, object);
-      else healthy.delete(object.metadata.uid);
-    }
-    const steady = [...healthy].filter(([uid, pod]) => {
-      const earlier = before.get(uid);
-      return earlier && readySince(earlier) === readySince(pod);
-    });
-    return {
-      at: changes.at(-1)?.at ?? gap?.at ?? 0,
-      healthy: healthy.size,
-      atLeast: gap ? steady.length : healthy.size,
-      losses: changes.filter(({ object: { metadata } }) => before.has(metadata.uid) && !healthy.has(metadata.uid)),
-    };
-  });
-}
 
 /** A budget binds only evictions, and lags behind any other loss. */
 function otherCause(recording: Recording, { change, object, at }: Change<Pod>): string | undefined {

@@ -2,7 +2,7 @@ import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
 import { CORDONED_BY } from '../objects/ownership.ts';
-import { isHealthy, isTerminating, podCondition, podState, waitingReason } from '../objects/pod-state.ts';
+import { isHealthy, isTerminating, podState } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Moment } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
@@ -22,17 +22,12 @@ import {
   UNCORDONED,
 } from './drain-record.ts';
 import { evictionRecord } from './eviction-record.ts';
+import { type Excuse, hindranceOf, refusal, unless } from './hindrances.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, slowest, unknown } from './invariant.ts';
 import { ALL_NODES } from './node-record.ts';
 import { podCause } from './outside-causes.ts';
 import { departureOf, OUR_PODS } from './pods.ts';
 import { workloadsRecover } from './removal-record.ts';
-
-/** A violation that has a cause outside the guarantee is unknown. */
-function unless(cause: () => string | undefined, judgement: Judgement): Judgement {
-  const found = judgement.verdict === 'violated' && cause();
-  return found ? unknown(`${found}, which explains that ${judgement.findings[0]?.message}`) : judgement;
-}
 
 interface Drain extends DrainSite {
   timeline: Timeline;
@@ -41,13 +36,13 @@ interface Drain extends DrainSite {
 }
 
 /** A quota or a policy. The ReplicaSet then backs off, so even a refusal that passed explains a delay. */
-function refusalOf({ timeline, cordon }: Drain): string | undefined {
-  const refusal = timeline
+function refusalOf({ timeline, cordon }: Drain): Excuse | undefined {
+  const failure = timeline
     .changes(OUR_DEPLOYMENTS)
     .filter(({ at }) => at >= cordon.notBefore)
     .flatMap(({ object }) => object.status?.conditions ?? [])
     .find(({ type, status }) => type === 'ReplicaFailure' && status === 'True');
-  return refusal && `a pod of ours was refused (${refusal.message})`;
+  return failure && refusal(failure.message);
 }
 
 function cordonLapse({ timeline, node, cordon }: Drain): string | undefined {
@@ -61,17 +56,12 @@ function cordonLapse({ timeline, node, cordon }: Drain): string | undefined {
 }
 
 /** Why this replacement's delay says nothing about the cluster's handling of a drain. */
-function excuseFor(drain: Drain, pod: Pod): string | undefined {
-  // Even a hindrance that passed has used up the pod's time.
-  for (const { object } of drain.timeline.life(OUR_PODS, pod.metadata.uid)) {
-    if (podCondition(object, 'PodScheduled')?.reason === 'Unschedulable') return 'no other node could take our pod';
-    if (/Image/.test(waitingReason(object)?.reason ?? '')) return 'our image could not be pulled';
-  }
-  if (pod.spec?.nodeName === drain.node.name) return cordonLapse(drain);
-  return undefined;
+function excuseFor(drain: Drain, pod: Pod, deadline: number): Excuse | string | undefined {
+  const cameBack = pod.spec?.nodeName === drain.node.name;
+  return hindranceOf(drain.timeline, pod, deadline) ?? (cameBack ? cordonLapse(drain) : undefined);
 }
 
-function excuseOf(drain: Drain, stuck: Pod[]): string | undefined {
+function excuseOf(drain: Drain, stuck: Pod[], deadline: number): Excuse | string | undefined {
   const { timeline, node, havens, cordon } = drain;
   const used = new Set(timeline.changes(OUR_PODS).map(({ object }) => object.spec?.nodeName));
   const old = new Set(drain.residents.map(({ uid }) => uid));
@@ -84,7 +74,7 @@ function excuseOf(drain: Drain, stuck: Pod[]): string | undefined {
     tamperingWith(timeline, OUR_DEPLOYMENTS, cordon.notBefore),
     refusalOf(drain),
     wasTaken ? `someone else deleted ${describePod(targetOf(lost))}` : undefined,
-    ...stuck.map((pod) => excuseFor(drain, pod)),
+    ...stuck.map((pod) => excuseFor(drain, pod, deadline)),
   ].find(Boolean);
 }
 
@@ -103,7 +93,7 @@ function judgeReplacement(drain: Drain, gone: { pod: Target; since: Moment; nth:
   const [first] = stuck;
   const state = first ? `${describePod(targetOf(first))} was ${podState(first)}` : 'none was created';
   return unless(
-    () => excuseOf(drain, stuck),
+    () => excuseOf(drain, stuck, since.at + within),
     judgeDeadline(sighting, {
       since,
       within,

@@ -16,7 +16,7 @@ import { LACKING, NODES_AWAITED } from '../invariants/removal-record.ts';
 import { DEPLOYMENTS, NODES } from '../objects/kinds.ts';
 import { CORDONED_BY } from '../objects/ownership.ts';
 import { isHealthy } from '../objects/pod-state.ts';
-import { targetOf } from '../objects/target.ts';
+import { type Target, targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
 import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { drain } from './drain.ts';
@@ -40,12 +40,15 @@ async function awaitReplacements(run: Run, within: number): Promise<boolean> {
   return true;
 }
 
+/** Other people's workloads that a drain of the node would displace. */
+export async function othersOn(run: Run, node: string): Promise<Tally[]> {
+  return (await tallyWorkloads(run, node)).filter(({ namespace }) => namespace !== run.namespace);
+}
+
 /** Drains the node, but evicts no more from a cluster that does not replace our pods. */
 export async function drainResidents(run: Run, limits: { pods: number; timeout: number; deadline: number }) {
   const { node } = run.recall(DRAIN_SITE).value;
-  await run.remember(OTHERS, async () =>
-    (await tallyWorkloads(run, node.name)).filter(({ namespace }) => namespace !== run.namespace),
-  );
+  await run.remember(OTHERS, () => othersOn(run, node.name));
   const since = await run.remember(RESIDENTS, async () => {
     await run.sync();
     const residents = podsIn(run, RESIDENT).filter(isHealthy).map(targetOf);
@@ -69,25 +72,32 @@ export async function reopenNode(run: Run, within: number): Promise<void> {
 }
 
 /** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that are still worse off. */
-export async function awaitDisplaced(run: Run, within: number): Promise<string[]> {
+export async function awaitDisplaced(run: Run, within: number, others = run.recall(OTHERS).value): Promise<string[]> {
   if (run.marked(RECOVERED)) return [];
   const since = await run.remember(NODES_AWAITED, () => undefined);
   let lacking: string[] = [];
   const isWhole = async (): Promise<boolean> => {
-    lacking = await run.read(LACKING, 'workloads', () => shortfalls(run, run.recall(OTHERS).value));
+    lacking = await run.read(LACKING, 'workloads', () => shortfalls(run, others));
     return lacking.length === 0;
   };
   if (await run.poll(isWhole, { since, within, every: LOOK_AGAIN_MS })) await run.remember(RECOVERED, () => undefined);
   return lacking;
 }
 
+/** Lifts the cordon and waits for the displaced workloads. Returns what is still not as it was. */
+export async function healDrain(run: Run, node: Target, others: Tally[], within: number): Promise<string[]> {
+  await uncordon(run.cluster, node, run.namespace);
+  const isCordoned = (await run.cluster.get(NODES, node))?.metadata.annotations?.[CORDONED_BY] === run.namespace;
+  return [
+    ...(isCordoned ? [`node ${node.name} is still cordoned`] : []),
+    ...(await awaitDisplaced(run, within, others)),
+  ];
+}
+
 /** For the scenario's `undo`: a cordon that stays, or a workload that has not recovered, makes the clean-up incomplete. */
 export async function undoDrain(run: Run, within: number): Promise<void> {
   if (!run.marked(RESIDENTS)) return;
-  const { node } = run.recall(DRAIN_SITE).value;
-  await uncordon(run.cluster, node, run.namespace);
-  const isCordoned = (await run.cluster.get(NODES, node))?.metadata.annotations?.[CORDONED_BY] === run.namespace;
-  const left = [...(isCordoned ? [`node ${node.name} is still cordoned`] : []), ...(await awaitDisplaced(run, within))];
+  const left = await healDrain(run, run.recall(DRAIN_SITE).value.node, run.recall(OTHERS).value, within);
   if (left.length === 0) return;
   // The namespace will be kept, and our budget must not hold up anyone's drain meanwhile.
   const ours = await run.cluster.get(DEPLOYMENTS, { namespace: run.namespace, name: RESIDENT });

@@ -35,7 +35,7 @@ const CANNOT_PULL = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNe
 const cannotPull = (pod: Pod): boolean => CANNOT_PULL.test(waitingReason(pod)?.reason ?? '');
 
 /** A controller that may not create its pods, for a quota or a policy, says so only in an event. */
-async function creationFailure(run: Run): Promise<string | undefined> {
+export async function creationFailure(run: Run): Promise<string | undefined> {
   const scope = { namespace: run.namespace, fieldSelector: 'reason=FailedCreate' };
   for await (const { items } of run.cluster.pages(EVENTS, scope)) return items.at(-1)?.message;
   return undefined;

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { BEFORE_UPGRADE, markOf, podsSurvive, recovers, staysAvailable, UPGRADED } from '../../lib/api/index.ts';
+import { CREATION_FAILURES } from '../../lib/invariants/hindrances.ts';
 import { OUR_PODS } from '../../lib/invariants/pods.ts';
 import { timelineOf } from '../../lib/timeline/timeline.ts';
-import { added, deleted, gap, listed, mark, modified, pod, synced, target } from '../support/timelines.ts';
+import { added, deleted, gap, listed, mark, modified, pod, reading, synced, target } from '../support/timelines.ts';
 
 const web = { labels: { app: 'web' }, count: 3 };
 const [pods, deed] = [markOf('pods'), markOf('deed')];
@@ -55,6 +56,25 @@ test.for([
   ['unknown: none of the pods was disrupted', [DONE, deleted(220, pod('other')), synced(1300)]],
 ])('recovers is %s', ([expected, entries]) => {
   expect(verdictOf(recovers(web, { after: deed, within: 1000 }), entries)).toContain(expected);
+});
+
+const pending = (status, node = 'node-1') =>
+  added(220, { ...of('d', { node }), status: { phase: 'Pending', ...status } });
+const waiting = (reason, node) => pending({ containerStatuses: [{ state: { waiting: { reason } } }] }, node);
+const refused = reading(1250, CREATION_FAILURES, 'pods', 'exceeded quota');
+
+test.for([
+  ['unknown: our image could not be pulled', [waiting('ImagePullBackOff')]],
+  ['unknown: no other node could', [pending({ conditions: [{ type: 'PodScheduled', reason: 'Unschedulable' }] })]],
+  ['unknown: a pod of ours was refused (exceeded quota)', [refused]],
+  ['unknown: node node-2 had not run our image', [waiting('ContainerCreating', 'node-2')]],
+  ['violated', [waiting('ContainerCreating')]],
+  ['violated', [waiting('CrashLoopBackOff'), refused]],
+  ['violated', [waiting('ImagePullBackOff'), modified(230, of('b', { ready: false }))]],
+  ['violated', [reading(1250, CREATION_FAILURES, 'pods', null)]],
+])('a missed recovery is %s (%#)', ([expected, entries]) => {
+  const all = [going(110, 'a'), DONE, synced(210), ...entries, synced(1300)];
+  expect(verdictOf(recovers(web, { after: deed, within: 1000 }), all)).toContain(expected);
 });
 
 test("in an upgrade, other people's evictions excuse no loss of availability", () => {

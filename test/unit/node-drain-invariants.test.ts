@@ -142,6 +142,19 @@ describe('pods-return', () => {
   const refusal = { status: { conditions: [{ type: 'ReplicaFailure', status: 'True', message: 'exceeded quota' }] } };
   const unschedulable = { conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }] };
   const unpulled = { containerStatuses: [{ state: { waiting: { reason: 'ImagePullBackOff' } } }] };
+  const creating = pending({ containerStatuses: [{ state: { waiting: { reason: 'ContainerCreating' } } }] });
+
+  test('a replacement that is still being created is unknown only on a node that has not run our image', () => {
+    const outcome = drain(stalled(added(200, creating), modified(7000, moved('c'))));
+    expectInconclusive(outcome, 'pods-return', 'node node-2 had not run our image before');
+    expect(outcome.remedy).toContain('Lengthen the deadline');
+    const neighbour = {
+      neighbour: [added(2, moved('e'))],
+      residents: [mark(5, 'residents', [target('a'), target('b'), target('e', 'node-2')])],
+    };
+    expect(drain({ ...stalled(added(200, creating)), ...neighbour }).of('pods-return').verdict).toBe('violated');
+  });
+
   const scaled = { metadata: { ...ours('resident').metadata, generation: 2 } };
 
   test.for([
