@@ -20,6 +20,8 @@ const LAST_HEALTH_PATIENCE_MS = 30 * SECOND;
 export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scenario): Guards {
   const timeZone = config.timezone ?? 'UTC';
   const needed = scenario.needs?.allow ?? [];
+  // `restart` alone may mean k3k's agents, which are pods. What restarts a kubelet can also use `privileged`.
+  const actsOnNodes = [...needed, ...(scenario.needs?.optional ?? [])].some((each) => NODE_ALLOWANCES.includes(each));
   const healthTimeout = parseDuration(cluster.healthTimeout) ?? 0;
 
   async function checkOccasion({ store, id, clock }: Run): Promise<void> {
@@ -33,7 +35,7 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
   }
 
   async function awaitHealth(run: Run, patience: Patience): Promise<void> {
-    const targets = needed.some((allowance) => NODE_ALLOWANCES.includes(allowance)) ? run.nodes : undefined;
+    const targets = actsOnNodes ? run.nodes : undefined;
     let ailments: string[] = [];
     const isHealthy = async (): Promise<boolean> => {
       const isFirst = ailments.length === 0;
