@@ -43,6 +43,11 @@ export function bareResult(id: TrialId, reason: string, startedAt: number): Scen
   };
 }
 
+/** The undo step runs after the judge, so its notes are only in the checkpoint. */
+export function notesOf({ notes }: ScenarioResult, checkpoint: Checkpoint | undefined): string[] {
+  return [...new Set([...notes, ...(checkpoint?.notes ?? [])])];
+}
+
 /** Judges from the store alone. `failure` is the error that the workflow caught, if it caught one. */
 export async function judgeTrial(
   { store, id, scenario }: { store: Store; id: TrialId; scenario: Scenario },

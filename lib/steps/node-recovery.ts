@@ -141,6 +141,7 @@ async function restoreAgain(run: Run, within: number): Promise<string[] | undefi
   const { restore } = removerOf(run, machine);
   const since = await run.remember(RESTORING_AGAIN, async () => (await lackingNodes(run, machine)).length > 0);
   if (!restore || !since.value) return undefined;
+  run.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
   await doOnce(run, RESTORE_AGAIN, () => restore.run(errandOf(run, machine.node.name)), { since, within });
   return awaitRecovery(run, { since, within }, NODES_AWAITED_AGAIN);
 }

@@ -4,7 +4,7 @@ import type { ClusterConfig } from '../config/config.ts';
 import { type Checkpoint, findCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
 import { isUnhealed, undoAll } from '../engine/clean-up.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';
-import { bareResult } from '../engine/judge.ts';
+import { bareResult, notesOf } from '../engine/judge.ts';
 import { runStep, STEP_RETRIES } from '../engine/run-step.ts';
 import { findTraces, type Trace } from '../engine/survey.ts';
 import type { Trial, TrialId } from '../engine/trial.ts';
@@ -88,6 +88,7 @@ async function settle({ config }: Dependencies, { trial, checkpoint }: Known, le
     durationMs: stored?.durationMs ?? savedAt - startedAt,
     cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
     leftovers,
+    notes: notesOf(found, await findCheckpoint(store, id)),
   };
   await writeDocument(store, resultKey(id), result);
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { findCheckpoint } from '../engine/checkpoint.ts';
-import { bareResult, judgeTrial } from '../engine/judge.ts';
+import { bareResult, judgeTrial, notesOf } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { cleanupOf } from '../engine/retained.ts';
 import { kindOf } from '../engine/scenario.ts';
@@ -63,7 +63,10 @@ export const storeTask = task(stateEvent, async ({ state: { trial: id, errors, a
     durationMs: clock.now() - Date.parse(found.startedAt),
     cleanup: cleanupOf(checkpoint, leftovers),
     leftovers,
-    notes: [...found.notes, ...(errors.evidence ? [`No evidence was saved: ${explain(errors.evidence)}`] : [])],
+    notes: [
+      ...notesOf(found, checkpoint),
+      ...(errors.evidence ? [`No evidence was saved: ${explain(errors.evidence)}`] : []),
+    ],
     executionArn: origin === 'aws' ? checkpoint?.executionId : undefined,
   };
   const result = markKnownIssues(finished, knownIssuesOf(config), clock.now());

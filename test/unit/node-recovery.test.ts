@@ -81,6 +81,7 @@ describe('when the invocation that was to run restore-node died', () => {
     const run = await afterRemoval({});
     const intents = new Set(['restore-node']);
     const calls: string[] = [];
+    const notes: string[] = [];
     const restore = {
       async run({ node }) {
         calls.push(node);
@@ -91,18 +92,19 @@ describe('when the invocation that was to run restore-node died', () => {
     Object.assign(run, {
       providers: { remover: () => ({ restore }) },
       once: async (intent) => !intents.has(intent) && Boolean(intents.add(intent)),
-      note() {},
+      note: (line) => notes.push(line),
     });
     run.cluster.list = async ({ kind }) => ({ items: kind === 'Node' ? now.nodes : [] });
-    return { run, calls };
+    return { run, calls, notes };
   }
 
   test('clean-up runs the hook if no node has come', async () => {
-    const { run, calls } = await afterDeath([node('a')], [node('a'), node('c')]);
+    const { run, calls, notes } = await afterDeath([node('a')], [node('a'), node('c')]);
     expect(await recover(run, 0)).toEqual(['no node was Ready in the place of b']);
     expect(calls).toEqual([]);
     await ensureRecovered(run, 0);
     expect(calls).toEqual(['b']);
+    expect(notes.at(-1)).toBe('Clean-up then ran restore-node again, since no node had come in the place of b');
   });
 
   test('clean-up does not run it if a node has come', async () => {
