@@ -6,10 +6,9 @@ import { loadKubeconfig } from '../cluster/kubeconfig.ts';
 import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } from '../config/config.ts';
 import { labelSelectorSchema } from '../config/label-selector.ts';
 import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
-import { meaningProblems } from '../config/problems.ts';
+import { type KnownScenarios, meaningProblems } from '../config/problems.ts';
 import { imageSchema } from '../config/values.ts';
 import { ALLOWANCES, type Allowance } from '../engine/allowances.ts';
-import type { Catalogue } from '../engine/scenario.ts';
 import { HOOKS } from '../providers/provider.ts';
 import { findCluster, parseInput } from '../tasks/task.ts';
 
@@ -84,7 +83,7 @@ function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterCo
   };
 }
 
-async function baseConfig(options: ClusterOptions, catalogue: Catalogue): Promise<Config> {
+async function baseConfig(options: ClusterOptions, catalogue: KnownScenarios): Promise<Config> {
   const file = configFileOf(options.config);
   if (file !== undefined) return loadConfig(file, catalogue);
   const { cluster, kubeconfig: path, context } = options;
@@ -93,7 +92,7 @@ async function baseConfig(options: ClusterOptions, catalogue: Catalogue): Promis
 }
 
 /** The configuration as the options leave it, with only the chosen clusters. */
-export async function effectiveConfig(options: ClusterOptions, catalogue: Catalogue): Promise<Config> {
+export async function effectiveConfig(options: ClusterOptions, catalogue: KnownScenarios): Promise<Config> {
   const base = await baseConfig(options, catalogue);
   const chosen = options.cluster === undefined ? base.clusters : [findCluster(base, options.cluster)];
   if (chosen.length > 1 && (options.kubeconfig ?? options.context) !== undefined) {

@@ -2,9 +2,9 @@ import type { Command } from 'commander';
 import { findStack, type Stack } from '../aws/stack.ts';
 import type { Config } from '../config/config.ts';
 import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import type { KnownScenarios } from '../config/problems.ts';
 import { stackShape } from '../config/stack-config.ts';
 import { regionSchema } from '../config/values.ts';
-import type { Catalogue } from '../engine/scenario.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { parseInput } from '../tasks/task.ts';
@@ -22,13 +22,13 @@ export function withStackOptions(command: Command): Command {
     .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)");
 }
 
-export async function configIfAny({ config }: StackOptions, catalogue: Catalogue): Promise<Config | undefined> {
+export async function configIfAny({ config }: StackOptions, catalogue: KnownScenarios): Promise<Config | undefined> {
   const file = configFileOf(config);
   return file === undefined ? undefined : loadConfig(file, catalogue);
 }
 
 /** With both --stack and --region no configuration is read, so the command in an alert works from any folder. */
-export async function chosenStack(options: StackOptions, catalogue: Catalogue): Promise<Stack> {
+export async function chosenStack(options: StackOptions, catalogue: KnownScenarios): Promise<Stack> {
   if (options.region !== undefined) parseInput(regionSchema, options.region, '--region');
   const config = options.stack && options.region ? undefined : await configIfAny(options, catalogue);
   const configured = config?.stack ?? stackShape.stack.parse(undefined);

@@ -5,9 +5,8 @@ import type * as z from 'zod';
 import { BadYaml, readYaml, type Yaml } from '../base/bounded-yaml.ts';
 import { UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
-import type { Catalogue } from '../engine/scenario.ts';
 import { type Config, configSchema } from './config.ts';
-import { fileProblems, inPlainWords, type Problem, pathText, shapeProblems } from './problems.ts';
+import { fileProblems, inPlainWords, type KnownScenarios, type Problem, pathText, shapeProblems } from './problems.ts';
 
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
 
@@ -51,7 +50,7 @@ function parseAs<T>(schema: z.ZodType<T>, text: string, file: string, problemsOf
 }
 
 /** Throws a UsageError that names the file, line and key of the first mistake. */
-export function parseConfig(text: string, file: string, catalogue: Catalogue): Config {
+export function parseConfig(text: string, file: string, catalogue: KnownScenarios): Config {
   return parseAs(configSchema, text, file, (config) => fileProblems(catalogue, config));
 }
 
@@ -59,7 +58,7 @@ export function parseConfig(text: string, file: string, catalogue: Catalogue): C
 const anchored = (file: string, path: string): string =>
   path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(dirname(file), path);
 
-export async function loadConfig(file: string, catalogue: Catalogue): Promise<Config> {
+export async function loadConfig(file: string, catalogue: KnownScenarios): Promise<Config> {
   const config = parseConfig(await readTextFile(file, 'configuration'), file, catalogue);
   for (const { kubeconfig } of config.clusters) if (kubeconfig?.path) kubeconfig.path = anchored(file, kubeconfig.path);
   if (config.store && !config.store.includes('://')) config.store = anchored(file, config.store);

@@ -14,6 +14,9 @@ export interface Problem {
   message: string;
 }
 
+/** Undefined for a command that must work whatever the configuration says of scenarios. That is then not checked. */
+export type KnownScenarios = Catalogue | undefined;
+
 const NOUNS: Record<string, string> = {
   array: 'a list',
   object: 'a mapping',
@@ -65,15 +68,16 @@ export function pathText(path: readonly PropertyKey[]): string {
     .join('');
 }
 
-export function unknownScenario(catalogue: Catalogue, name: string): string | undefined {
+export function unknownScenario(catalogue: KnownScenarios, name: string): string | undefined {
+  if (!catalogue) return undefined;
   const names = catalogue.map((scenario) => scenario.name);
   return names.includes(name) ? undefined : unknownChoice('scenario', name, names);
 }
 
-export function paramProblems(catalogue: Catalogue, params: ParamsByScenario): Problem[] {
+export function paramProblems(catalogue: KnownScenarios, params: ParamsByScenario): Problem[] {
   return Object.entries(params).flatMap(([name, given]): Problem[] => {
-    const scenario = catalogue.find((each) => each.name === name);
-    if (!scenario) return [{ path: [name], message: unknownScenario(catalogue, name) ?? '' }];
+    const scenario = catalogue?.find((each) => each.name === name);
+    if (!scenario) return when(unknownScenario(catalogue, name), name);
     return Object.entries(given).flatMap(([param, value]) => {
       try {
         parseParam(name, scenario.params, param, value);
@@ -91,7 +95,7 @@ const under = (prefix: PropertyKey[], problems: Problem[]): Problem[] =>
 const when = (message: string | false | undefined, ...path: PropertyKey[]): Problem[] =>
   message ? [{ path, message }] : [];
 
-function clusterProblems(catalogue: Catalogue, cluster: ClusterConfig): Problem[] {
+function clusterProblems(catalogue: KnownScenarios, cluster: ClusterConfig): Problem[] {
   const { eks, kubeconfig, allow, nodes, scenarios = [] } = cluster;
   const onNodes = allow.find((allowance) => NODE_ALLOWANCES.includes(allowance));
   const whichNodes = `the allowance ${onNodes} needs a selector of the nodes it applies to: give --nodes, or "nodes" in the configuration`;
@@ -107,10 +111,10 @@ function clusterProblems(catalogue: Catalogue, cluster: ClusterConfig): Problem[
 }
 
 function knownIssueProblems(
-  catalogue: Catalogue,
+  catalogue: KnownScenarios,
   { scenario: name, invariant }: Config['knownIssues'][number],
 ): Problem[] {
-  const scenario = catalogue.find((each) => each.name === name);
+  const scenario = catalogue?.find((each) => each.name === name);
   if (!scenario) return when(unknownScenario(catalogue, name), 'scenario');
   const ids = scenario.invariants(defaultParams(scenario)).map(({ id }) => id);
   return when(!ids.includes(invariant) && unknownChoice('invariant', invariant, ids), 'invariant');
@@ -120,7 +124,7 @@ function knownIssueProblems(
 const LONGEST_CLEANUP_MS = 12 * MINUTE;
 
 /** What is wrong with a configuration that has the right shape. */
-export function meaningProblems(catalogue: Catalogue, config: Config): Problem[] {
+export function meaningProblems(catalogue: KnownScenarios, config: Config): Problem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
     ...when(
@@ -138,7 +142,7 @@ export function meaningProblems(catalogue: Catalogue, config: Config): Problem[]
 }
 
 /** A scenario that is due only on days when nothing runs would go untried, and nobody would be told. */
-function cadenceProblems(catalogue: Catalogue, { schedule, cadence, clusters }: Config): Problem[] {
+function cadenceProblems(catalogue: KnownScenarios, { schedule, cadence, clusters }: Config): Problem[] {
   let runDays: readonly string[] | undefined;
   const neverDue = (days: string[]): string | false => {
     if (schedule === undefined) return false;
@@ -159,7 +163,7 @@ function cadenceProblems(catalogue: Catalogue, { schedule, cadence, clusters }: 
 const CLUSTER_NAME = /^[ -~]{1,250}$/;
 
 /** Adds what holds only for a whole file, which options such as --cluster have not narrowed. */
-export function fileProblems(catalogue: Catalogue, config: Config): Problem[] {
+export function fileProblems(catalogue: KnownScenarios, config: Config): Problem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
     ...meaningProblems(catalogue, config),
