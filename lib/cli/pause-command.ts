@@ -5,7 +5,6 @@ import { parseDuration } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../engine/pause.ts';
-import type { Catalogue } from '../engine/scenario.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
@@ -46,10 +45,10 @@ interface Change {
   inStore(store: Store): Promise<string>;
 }
 
-async function changeCluster(catalogue: Catalogue, options: PauseOptions, change: Change): Promise<void> {
+async function changeCluster(options: PauseOptions, change: Change): Promise<void> {
   const connections = openConnections(systemClock);
   try {
-    for (const config of (await effectiveConfig(options, catalogue)).clusters) {
+    for (const config of (await effectiveConfig(options, undefined)).clusters) {
       const cluster = await connections.connect(config);
       await checkIdentity(cluster, config);
       console.log(oneLine(await change.inCluster(cluster, config.name)));
@@ -59,16 +58,16 @@ async function changeCluster(catalogue: Catalogue, options: PauseOptions, change
   }
 }
 
-async function changeStores(catalogue: Catalogue, options: PauseOptions, change: Change): Promise<void> {
-  const config = await configIfAny(options, catalogue);
+async function changeStores(options: PauseOptions, change: Change): Promise<void> {
+  const config = await configIfAny(options, undefined);
   const changeAt = async (location: string): Promise<void> =>
     console.log(oneLine(await change.inStore(await openStore(location))));
   await changeAt(options.store ?? config?.store ?? DEFAULT_STORE);
   const isDeployed = options.stack !== undefined || (options.store === undefined && config?.schedule !== undefined);
-  if (isDeployed) await changeAt((await chosenStack(options, catalogue)).output('StoreLocation'));
+  if (isDeployed) await changeAt((await chosenStack(options, undefined)).output('StoreLocation'));
 }
 
-function command(name: string, catalogue: Catalogue, changeFor: (options: PauseOptions) => Change): Command {
+function command(name: string, changeFor: (options: PauseOptions) => Change): Command {
   return withClusterOptions(new Command(name))
     .option('--store <location>', 'only the runs that use this store')
     .option('--stack <name>', "the deployed stack (default: the configuration's stack.name)")
@@ -76,11 +75,11 @@ function command(name: string, catalogue: Catalogue, changeFor: (options: PauseO
     .addHelpText('after', HELP)
     .action((options: PauseOptions) => {
       const isForOne = (options.cluster ?? options.kubeconfig ?? options.context) !== undefined;
-      return (isForOne ? changeCluster : changeStores)(catalogue, options, changeFor(options));
+      return (isForOne ? changeCluster : changeStores)(options, changeFor(options));
     });
 }
 
-export function pauseCommand(catalogue: Catalogue): Command {
+export function pauseCommand(): Command {
   const pausing = ({ until: given, reason }: PauseOptions): Change => {
     const pause = { until: given === undefined ? undefined : parseUntil(given, systemClock.now()), reason };
     const told = `are paused until ${pause.until ?? 'seatrial resume'}. Those in flight stop within a minute, and clean up.`;
@@ -89,17 +88,17 @@ export function pauseCommand(catalogue: Catalogue): Command {
       inStore: (store) => pauseAll(store, pause).then(() => `Runs that use ${store.locate('')} ${told}`),
     };
   };
-  return command('pause', catalogue, pausing)
+  return command('pause', pausing)
     .description('stop runs, those in flight included, on one cluster or on all')
     .option('--until <when>', 'a date, a time or a duration (default: until resumed)')
     .option('--reason <text>', 'shown in the result of each run that is skipped');
 }
 
-export function resumeCommand(catalogue: Catalogue): Command {
+export function resumeCommand(): Command {
   const told = (wasPaused: boolean): string => (wasPaused ? 'are no longer paused.' : 'were not paused there.');
   const resuming = (): Change => ({
     inCluster: async (cluster, name) => `Runs on ${name} ${told(await resumeCluster(cluster))}`,
     inStore: async (store) => `Runs that use ${store.locate('')} ${told(await resumeAll(store))}`,
   });
-  return command('resume', catalogue, resuming).description('undo a pause');
+  return command('resume', resuming).description('undo a pause');
 }

@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { messageOf } from '../base/errors.ts';
 import { configFileOf, scenarioFilesOf } from '../config/load-config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { demoCommand } from './demo-command.ts';
@@ -35,6 +36,9 @@ function strict(command: Command): Command {
   return command;
 }
 
+/** A broken scenario file must not stand in their way. */
+const EMERGENCY_COMMANDS = ['pause', 'resume', 'sweep'];
+
 async function userScenariosFor(command: Command, builtIn: Catalogue): Promise<Catalogue> {
   const { config, stack, region, store } = command.opts<Record<string, string | undefined>>();
   const takesConfig = command.name() !== 'init' && command.options.some(({ long }) => long === '--config');
@@ -43,7 +47,19 @@ async function userScenariosFor(command: Command, builtIn: Catalogue): Promise<C
   const paths = file ? await scenarioFilesOf(file) : [];
   if (paths.length === 0) return [];
   const { loadScenarios } = await import('../user-scenarios/load.ts');
-  return (await loadScenarios(builtIn, paths)).catalogue.slice(builtIn.length);
+  if (!EMERGENCY_COMMANDS.includes(command.name())) {
+    return (await loadScenarios(builtIn, paths)).catalogue.slice(builtIn.length);
+  }
+  let catalogue = builtIn;
+  for (const path of new Set(paths)) {
+    try {
+      ({ catalogue } = await loadScenarios(catalogue, [path]));
+    } catch (error) {
+      const loss = command.name() === 'sweep' ? ", so its scenarios' runs are removed without their undo step" : '';
+      console.error(oneLine(`seatrial: warning: going on without a scenario file${loss}: ${messageOf(error)}`));
+    }
+  }
+  return catalogue.slice(builtIn.length);
 }
 
 /** Every command, over these scenarios and those in the configuration's `scenarioFiles`. Parse with it once. */
@@ -66,8 +82,8 @@ export function programOf(builtIn: Catalogue): Command {
     .addCommand(doctorCommand(catalogue))
     .addCommand(uninstallCommand(catalogue))
     .addCommand(sweepCommand(catalogue))
-    .addCommand(pauseCommand(catalogue))
-    .addCommand(resumeCommand(catalogue))
+    .addCommand(pauseCommand())
+    .addCommand(resumeCommand())
     .addCommand(labCommand())
     .addHelpText('after', HELP)
     // The commands hold this list, which is whole before any of them acts: only now is it known which file --config names.

@@ -58,7 +58,7 @@ function describe({ clusters, concluded }: Sweep): string {
 }
 
 async function run(catalogue: Catalogue, options: SweepOptions): Promise<void> {
-  const config = await effectiveConfig(options, catalogue);
+  const config = await effectiveConfig(options, undefined);
   const swept = await atTerminal({ catalogue, config, store: options.store }, (dependencies) =>
     sweep(dependencies, options),
   );
