@@ -8,6 +8,7 @@ import { type KubeObject, PODS, type Resource } from '../objects/kinds.ts';
 import { qualifiedName } from '../objects/target.ts';
 import { EXEC_PERMISSION } from '../steps/commands.ts';
 import { keySegment } from '../store/keys.ts';
+import { withCheckedArguments } from './checked-run.ts';
 import { type Permission, type Run, SHARED_WITH_STEPS, type Step } from './types.ts';
 
 /** What a scenario has declared, and which kind of step is running. */
@@ -85,8 +86,6 @@ export function confine(run: EngineRun, terms: Terms): Run {
   }
 
   async function toWrite<T extends Named>(verb: string, resource: Resource, object: T): Promise<T> {
-    // With no name, the request would be about the whole collection.
-    if (!object.name) throw new Trouble(`the ${resource.kind} to ${verb} has no name`);
     checkInside(run, verb, resource, object);
     if (!(await isNamespaced(resource)))
       throw refusal(`${verb} ${resource.kind} ${object.name}`, 'it is cluster-scoped');
@@ -95,7 +94,7 @@ export function confine(run: EngineRun, terms: Terms): Run {
   }
 
   const shared = Object.fromEntries(SHARED_WITH_STEPS.map((key) => [key, run[key]]));
-  const confined: Run = {
+  const confined = withCheckedArguments({
     ...(shared as Pick<Run, (typeof SHARED_WITH_STEPS)[number]>),
     once: (intent) => run.once(`user-${keySegment(intent)}`),
     watch: async (watch, scope = {}) => run.watch(watch, await toRead(['list', 'watch'], watch.resource, scope)),
@@ -122,7 +121,7 @@ export function confine(run: EngineRun, terms: Terms): Run {
       if (!container) throw new Trouble(`there is no pod ${qualifiedName(place)} to run a command in`);
       return exec(cluster, { ...place, container }, argv);
     },
-  };
+  });
   behind.set(confined, { run, terms });
   return confined;
 }

@@ -1,6 +1,6 @@
 import type { Params } from '../engine/params.ts';
 import type { Run as EngineRun } from '../engine/run.ts';
-import type { Step as EngineStep } from '../engine/scenario.ts';
+import type { Effect, Step as EngineStep } from '../engine/scenario.ts';
 import { confine, type Terms } from './confined-run.ts';
 import type { Definition, Permission, Run, Scenario, Step } from './types.ts';
 
@@ -10,6 +10,8 @@ export interface Workings extends Pick<EngineStep, 'name' | 'role' | 'allowance'
   permissions?(declared: readonly Permission[]): Permission[];
   /** Runs before anything is created. */
   check?(run: EngineRun): Promise<unknown>;
+  /** For a dry run: what it may disrupt. */
+  preview?(run: EngineRun): Promise<Effect[]>;
   kind?: 'manifests' | 'restart' | 'upgrade';
 }
 

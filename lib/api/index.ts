@@ -1,9 +1,8 @@
 /* What `import { ... } from 'seatrial'` gives. Whatever is added here is kept for good. */
 
 export { Trouble, Unfit } from '../base/errors.ts';
-export { count, duration, text } from '../engine/params.ts';
 export type { Replicas } from '../invariants/availability.ts';
-export { held, type Judgement, unknown, violated } from '../invariants/invariant.ts';
+export type { Judgement } from '../invariants/invariant.ts';
 export { OUR_PODS } from '../invariants/pods.ts';
 export {
   DAEMON_SETS,
@@ -14,14 +13,13 @@ export {
   PODS,
   type Pod,
   type Resource,
-  resource,
   STATEFUL_SETS,
 } from '../objects/kinds.ts';
-export { isHealthy } from '../objects/pod-state.ts';
-export { type Target, targetOf } from '../objects/target.ts';
+export type { Target } from '../objects/target.ts';
 export { EXEC_PERMISSION } from '../steps/commands.ts';
 export { UPGRADE_PARAMS } from '../steps/upgrade.ts';
 export type { Mark, Probe, Watch } from '../timeline/entries.ts';
+export { count, duration, held, isHealthy, resource, targetOf, text, unknown, violated } from './basics.ts';
 export { arrange, disrupt, observe, restore, scenario } from './definition.ts';
 export { drainNode } from './drain.ts';
 export {

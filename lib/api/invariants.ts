@@ -8,55 +8,86 @@ import * as restartRecord from '../invariants/restart-record.ts';
 import * as upgrade from '../invariants/upgrade-record.ts';
 import type { Target } from '../objects/target.ts';
 import type { Mark } from '../timeline/entries.ts';
+import { AFTER_WITHIN, checked, EVICTIONS, fields, MARK, MILLISECONDS, REPLICAS, whole } from './arguments.ts';
 import type { Evictions } from './steps.ts';
 import type { Invariant } from './types.ts';
 
 type Replicas = availability.Replicas;
 
 /** At least `minimum` of the pods are Ready, from the start of the deed under `from` until the run ends. */
-export const staysAvailable: (replicas: Replicas, terms: { minimum: number; from: Mark }) => Invariant =
-  availability.staysAvailable;
+export const staysAvailable: (replicas: Replicas, terms: { minimum: number; from: Mark }) => Invariant = checked(
+  'staysAvailable',
+  { replicas: REPLICAS, terms: fields({ minimum: whole(1), from: MARK }) },
+  availability.staysAvailable,
+);
 
 /** All the pods are Ready again in time, counted from the end of the deed under `after`. */
-export const recovers: (replicas: Replicas, terms: { after: Mark; within: number }) => Invariant =
-  availability.recovers;
+export const recovers: (replicas: Replicas, terms: { after: Mark; within: number }) => Invariant = checked(
+  'recovers',
+  { replicas: REPLICAS, terms: AFTER_WITHIN },
+  availability.recovers,
+);
 
 /** Every pod that was evicted is gone in time. Unknown if none was. */
-export const evictedPodsGone: (marks: Evictions, within: number) => Invariant = evictions.evictedPodsGone;
+export const evictedPodsGone: (marks: Evictions, within: number) => Invariant = checked(
+  'evictedPodsGone',
+  { evictions: EVICTIONS, within: MILLISECONDS },
+  evictions.evictedPodsGone,
+);
 
 /** No eviction is answered 409 Conflict. */
-export const noConflicts: (marks: Evictions) => Invariant = evictions.noConflicts;
+export const noConflicts: (marks: Evictions) => Invariant = checked(
+  'noConflicts',
+  { evictions: EVICTIONS },
+  evictions.noConflicts,
+);
 
 /** Of evictions sent at once, exactly `room` succeed. */
-export const exactlyTheRoomIsUsed: (marks: Evictions, room: number) => Invariant = budgets.exactlyTheRoomIsUsed;
+export const exactlyTheRoomIsUsed: (marks: Evictions, room: number) => Invariant = checked(
+  'exactlyTheRoomIsUsed',
+  { evictions: EVICTIONS, room: whole(0) },
+  budgets.exactlyTheRoomIsUsed,
+);
 
 /** Every eviction succeeds. */
-export function evictionsAccepted(marks: Evictions): Invariant {
-  const guarantee = 'an eviction that the budget allows succeeds';
-  return evictions.evictionsAccepted({ id: 'evictions-accepted', guarantee }, marks);
-}
+export const evictionsAccepted = checked(
+  'evictionsAccepted',
+  { evictions: EVICTIONS },
+  (marks: Evictions): Invariant => {
+    const guarantee = 'an eviction that the budget allows succeeds';
+    return evictions.evictionsAccepted({ id: 'evictions-accepted', guarantee }, marks);
+  },
+);
 
 /** Every eviction is refused by a budget. */
-export function evictionsRefused(marks: Evictions): Invariant {
+export const evictionsRefused = checked('evictionsRefused', { evictions: EVICTIONS }, (marks: Evictions): Invariant => {
   const guarantee = 'an eviction that the budget does not allow is refused';
   return evictions.evictionsRefused({ id: 'evictions-refused', guarantee }, marks);
-}
+});
 
 /** The marked pods keep their UID and containers and stay Ready, from the start of the deed under `from`. */
-export function podsSurvive(pods: Mark<Target[]>, { from }: { from: Mark }): Invariant {
-  return {
-    id: 'pods-survive',
-    guarantee: 'the pods keep their containers and stay Ready',
-    kind: 'safety',
-    judge: ({ timeline }: Recording) =>
-      afterDeed(timeline, { pods, deed: from }, (targets, { notBefore }) =>
-        judgePodsSurvive(timeline, targets, { since: notBefore, cause: 'the disruption began', ready: true }),
-      ),
-  };
-}
+export const podsSurvive = checked(
+  'podsSurvive',
+  { pods: MARK, terms: fields({ from: MARK }) },
+  (pods: Mark<Target[]>, { from }: { from: Mark }): Invariant => {
+    return {
+      id: 'pods-survive',
+      guarantee: 'the pods keep their containers and stay Ready',
+      kind: 'safety',
+      judge: ({ timeline }: Recording) =>
+        afterDeed(timeline, { pods, deed: from }, (targets, { notBefore }) =>
+          judgePodsSurvive(timeline, targets, { since: notBefore, cause: 'the disruption began', ready: true }),
+        ),
+    };
+  },
+);
 
 /** After `restartSteps`, the kubelet is seen to start again in time. */
-export const kubeletReturns: (within: number) => Invariant = restart.kubeletReturns;
+export const kubeletReturns: (within: number) => Invariant = checked(
+  'kubeletReturns',
+  { within: MILLISECONDS },
+  restart.kubeletReturns,
+);
 
 /** Made by `restartSteps`. It spans the restart. */
 export const KUBELET_RESTART: Mark = restartRecord.KUBELET_RESTART;

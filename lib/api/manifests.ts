@@ -76,7 +76,8 @@ const rankOf = ({ object }: Written): number => Number(!NEEDED_BY_PODS.includes(
 
 export function manifestsReadBy(read: (path: string) => ManifestFile[]): (name: string, ...paths: string[]) => Step {
   return (name, ...paths) => {
-    if (paths.length === 0) throw new UsageError("applyManifests takes the step's name, and then files or folders");
+    if (paths.length === 0 || paths.some((path) => typeof path !== 'string'))
+      throw new UsageError("applyManifests takes the step's name, and then files or folders");
     const objectsAt = (path: string): Written[] => {
       const objects = read(path).flatMap(objectsIn);
       if (objects.length === 0) throw new UsageError(`the manifests ${path} hold no object`);

@@ -1,7 +1,9 @@
-import { Unfit } from '../base/errors.ts';
+import { Trouble, Unfit } from '../base/errors.ts';
 import type { Run } from '../engine/run.ts';
+import type { Effect } from '../engine/scenario.ts';
 import { podsOf, type Replicas } from '../invariants/availability.ts';
-import { KUBELET_BACK, RESTARTED_NODE } from '../invariants/restart-record.ts';
+import { unseenStart } from '../invariants/kubelet-restart.ts';
+import { KUBELET_BACK, RESTART_DOUBT, RESTARTED_NODE } from '../invariants/restart-record.ts';
 import { NODES } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
@@ -12,6 +14,7 @@ import {
   RESTART_PERMISSIONS,
   restartKubelet,
 } from '../steps/kubelet-restart.ts';
+import { checked, fields, MILLISECONDS, REPLICAS } from './arguments.ts';
 import { stepOf } from './definition.ts';
 import type { Step } from './types.ts';
 
@@ -25,36 +28,58 @@ async function selectedHolder(run: Run, replicas: Replicas): Promise<Target> {
   return targetOf(node);
 }
 
+/** Which one is chosen depends on where the scenario's pods will be. */
+async function previewRestarts(run: Run): Promise<Effect[]> {
+  const { items } = await run.cluster.list(NODES, { labelSelector: run.nodes });
+  if (items.length === 0) throw new Unfit(`no node matches ${run.nodes}`);
+  const detail = "its kubelet only, if it is the first of these to hold one of the scenario's pods";
+  return items.map(({ metadata: { name } }) => ({ action: 'restart', kind: NODES.kind, name, detail }));
+}
+
+/** Pods survive a restart that never happened. A violated `kubeletReturns` still outranks this. */
+function checkRestarted(run: Run, within: number): void {
+  if (run.recall(KUBELET_BACK).value) return;
+  const kubelet = `the kubelet of ${run.recall(RESTARTED_NODE).value.name}`;
+  const { message, remedy } = unseenStart(kubelet, within, run.marked(RESTART_DOUBT)?.value);
+  throw new Trouble(message, { remedy });
+}
+
 /**
  * The steps that restart the kubelet of a node of `--nodes` that holds one of the pods, wait for it, and record for
  * `hold` more. They mark `KUBELET_RESTART`, and need the allowance `restart`.
  */
-export function restartSteps(replicas: Replicas, { within, hold }: { within: number; hold: number }): Step[] {
-  return [
-    stepOf({
-      name: 'Choose a kubelet, and the way to restart it',
-      role: 'arrange',
-      kind: 'restart',
-      permissions: () => RESTART_PERMISSIONS,
-      check: needsWayToRestart,
-      async act(run) {
-        await run.remember(RESTARTED_NODE, () => selectedHolder(run, replicas));
-        await prepareSignal(run, within);
-      },
-    }),
-    stepOf({
-      name: 'Restart the kubelet',
-      role: 'disrupt',
-      allowance: 'restart',
-      act: (run) => restartKubelet(run, within),
-    }),
-    stepOf({
-      name: 'Wait for it to start again, and watch',
-      role: 'observe',
-      async act(run) {
-        await awaitKubelet(run, within);
-        await run.hold({ since: run.recall(KUBELET_BACK), within: hold });
-      },
-    }),
-  ];
-}
+export const restartSteps = checked(
+  'restartSteps',
+  { replicas: REPLICAS, patience: fields({ within: MILLISECONDS, hold: MILLISECONDS }) },
+  (replicas: Replicas, { within, hold }: { within: number; hold: number }): Step[] => {
+    return [
+      stepOf({
+        name: 'Choose a kubelet, and the way to restart it',
+        role: 'arrange',
+        kind: 'restart',
+        permissions: () => RESTART_PERMISSIONS,
+        check: needsWayToRestart,
+        preview: previewRestarts,
+        async act(run) {
+          await run.remember(RESTARTED_NODE, () => selectedHolder(run, replicas));
+          await prepareSignal(run, within);
+        },
+      }),
+      stepOf({
+        name: 'Restart the kubelet',
+        role: 'disrupt',
+        allowance: 'restart',
+        act: (run) => restartKubelet(run, within),
+      }),
+      stepOf({
+        name: 'Wait for it to start again, and watch',
+        role: 'observe',
+        async act(run) {
+          await awaitKubelet(run, within);
+          checkRestarted(run, within);
+          await run.hold({ since: run.recall(KUBELET_BACK), within: hold });
+        },
+      }),
+    ];
+  },
+);

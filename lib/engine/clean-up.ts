@@ -23,9 +23,12 @@ export interface Undoing {
 const mayDrain = ({ needs }: Scenario): boolean =>
   needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
 
+/** Marks a leftover that comes from a user's own code, and so says nothing of machines or displaced workloads. */
+export const OWN_UNDO_FAILED = "the scenario's own undo failed";
+
 /** Whether the cluster may still lack a machine or a displaced workload, given what the scenario's own undo left. */
 export const isUnhealed = (scenario: Scenario, leftovers: string[]): boolean =>
-  mayDrain(scenario) && leftovers.length > 0;
+  mayDrain(scenario) && leftovers.some((leftover) => !leftover.includes(OWN_UNDO_FAILED));
 
 /** Undoes what a run did to a cluster, and returns what it could not. One failure does not stop the rest. */
 export async function undoAll(undo: Undo, undoing: Undoing): Promise<string[]> {

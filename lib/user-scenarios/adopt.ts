@@ -1,15 +1,16 @@
 import * as z from 'zod';
+import { RESOURCE } from '../api/arguments.ts';
 import type { Terms } from '../api/confined-run.ts';
 import { type Workings, workingsOf } from '../api/definition.ts';
-import { DRAIN_NODE_PERMISSIONS, undoDrainNode } from '../api/drain.ts';
+import { DRAIN_NODE_PERMISSIONS, previewDrainNode } from '../api/drain.ts';
 import { messageOf, UsageError } from '../base/errors.ts';
 import { ALLOWANCES, type Allowance } from '../engine/allowances.ts';
 import { type Param, type ParamValue, resolveParams } from '../engine/params.ts';
 import type { Permission, Scenario, Step } from '../engine/scenario.ts';
 import { type Invariant, unknown } from '../invariants/invariant.ts';
-import type { Resource } from '../objects/kinds.ts';
 import { restartPodSecurity } from '../steps/kubelet-restart.ts';
 import { parseInput } from '../tasks/task.ts';
+import { undoStep } from './undo.ts';
 
 /* No compiler has checked a user's definition, so all of it is checked here. */
 
@@ -33,10 +34,7 @@ const line = z
 const stepName = line.max(70).refine((name) => !(name in Object.prototype), 'is reserved');
 
 const permissionSchema = z.object({
-  resource: z.custom<Resource>(
-    (value) => Array.isArray((value as Resource | undefined)?.versions),
-    "must be a resource, such as PODS or resource('Service', 'services')",
-  ),
+  resource: RESOURCE,
   subresource: z.string().exactOptional(),
   verbs: z.array(z.enum(['get', 'list', 'watch', 'create', 'patch', 'delete'])).min(1),
 });
@@ -106,21 +104,9 @@ function checkedInvariant(invariant: Invariant, file: string): Invariant {
   };
 }
 
-/** The user's own, and after a drain ours, which runs even when theirs fails. */
 function undoOf({ undo, needs }: Given): ((values: Values) => Workings) | undefined {
-  const own = undo && ((values: Values) => checkedStep(undo(values), 'undo'));
-  if (!needs.allow.includes('drain')) return own;
-  return (values) => ({
-    name: own?.(values).name ?? 'Leave the node open and the workloads whole',
-    role: 'restore',
-    async act(run, terms) {
-      try {
-        await own?.(values).act(run, terms);
-      } finally {
-        await undoDrainNode(run);
-      }
-    },
-  });
+  if (!undo && !needs.allow.includes('drain')) return undefined;
+  return (values) => undoStep(undo && checkedStep(undo(values), 'undo'));
 }
 
 function adoptNamed(given: Given, file: string): Scenario {
@@ -175,8 +161,15 @@ function adoptNamed(given: Given, file: string): Scenario {
       optional: optional.filter((allowance) => !needs.allow.includes(allowance)),
       permissions,
       async cluster(run, values) {
+        // What these parameters make of the invariants is checked before anything is disrupted.
+        invariants(values);
         for (const step of stepsFor(values)) await step.check?.(run);
       },
+    },
+    async preview(run, values) {
+      const effects = needs.allow.includes('drain') ? await previewDrainNode(run) : [];
+      for (const step of stepsFor(values)) effects.push(...((await step.preview?.(run)) ?? []));
+      return effects;
     },
     steps: (values) => stepsFor(values).map(engineStep),
     ...(undo && { undo: (values) => engineStep(undo(values)) }),

@@ -7,6 +7,7 @@ import { messageOf, UsageError } from '../base/errors.ts';
 import type { Scenario } from '../engine/scenario.ts';
 import type { ManifestFile } from '../objects/manifest-file.ts';
 import { adopt } from './adopt.ts';
+import type { Outline } from './outline.ts';
 
 /** What compiled code calls, with a folder, for the API. */
 export const API_IN = '__seatrialIn';
@@ -18,6 +19,8 @@ export interface Compiled {
   code: string;
   /** By the path that the code gave, from the file's own folder. */
   manifests: Record<string, ManifestFile[]>;
+  /** Of the scenarios that it exported when it was compiled. */
+  outlines: Outline[];
 }
 
 async function exportsOf({ file, code }: Compiled, apiIn: (folder: string) => object): Promise<unknown[]> {

@@ -8,6 +8,7 @@ import { scenarioMachine } from '../workflow/scenario-machine.ts';
 import { pascalCase } from '../workflow/states.ts';
 import { compile } from './compile.ts';
 import { type Compiled, evaluate } from './evaluate.ts';
+import { outlineOf } from './outline.ts';
 
 export interface Loaded {
   /** The given scenarios, and then those of the files. */
@@ -40,7 +41,7 @@ export async function loadScenarios(builtIn: Catalogue, paths: readonly string[]
   ]);
   for (const path of new Set(paths)) {
     const file = shown(path);
-    const one: Compiled = { file, code: await compile(file), manifests: {} };
+    const one: Compiled = { file, code: await compile(file), manifests: {}, outlines: [] };
     const home = dirname(await realpath(path));
     for (const scenario of await evaluate(one, (manifests) => readManifests(shown(resolve(home, manifests))))) {
       const { name } = scenario;
@@ -49,6 +50,7 @@ export async function loadScenarios(builtIn: Catalogue, paths: readonly string[]
       checkMachine(file, scenario);
       owners.set(pascalCase(name), `the scenario ${name} in ${file}`);
       catalogue.push(scenario);
+      one.outlines.push(outlineOf(scenario));
     }
     compiled.push(one);
   }

@@ -67,6 +67,31 @@ describe.concurrent('side by side', () => {
     });
   });
 
+  test("a quota that refuses the replacements is no failure, and the undo's note reaches the result", async ({
+    onTestFinished,
+  }) => {
+    const quotas = "s.resource('ResourceQuota', 'resourcequotas')";
+    const scenario = await scenarioOf(
+      onTestFinished,
+      `needs: { permissions: [{ resource: ${quotas}, verbs: ['create', 'get'] }] },
+      steps: () => [
+        s.applyManifests('Deploy', 'web.yaml'),
+        s.arrange('Wait', (run) => s.awaitReady(run, s.markOf('pods'), web)),
+        s.arrange('Limit', (run) => run.create(${quotas}, { metadata: { name: 'none' }, spec: { hard: { pods: '0' } } })),
+        s.arrange('Let it count', (run) => run.poll(async () => (await run.get(${quotas}, { name: 'none' })).status?.used, { within: web.within, every: 500 })),
+        s.disrupt('Delete one', (run) => run.perform(s.markOf('loss'), () => run.delete(s.PODS, run.recall(s.markOf('pods')).value[0]))),
+        s.observe('Wait again', (run) => s.awaitRecovery(run, web, { after: s.markOf('loss'), within: 15_000 })),
+      ],
+      undo: () => s.restore('Tidy', async (run) => run.note('Tidied')),
+      invariants: () => [s.recovers(web, { after: s.markOf('loss'), within: 15_000 })],`,
+    );
+    expect((await runTrial(scenario, { on: lab() })).result).toMatchObject({
+      verdict: 'inconclusive',
+      reason: expect.stringMatching(/^recovers: a pod of ours was refused .*exceeded quota/),
+      notes: ['Tidied'],
+    });
+  });
+
   test('manifests arrive unchanged, a custom resource too, and a step reads, writes and runs commands', async ({
     onTestFinished,
   }) => {

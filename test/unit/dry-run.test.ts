@@ -4,6 +4,7 @@ import { describeIntentions, intentionsOf } from '../../lib/cli/dry-run.ts';
 import { Unreachable } from '../../lib/cluster/answers.ts';
 import { pauseAll } from '../../lib/engine/pause.ts';
 import { NODES, PODS } from '../../lib/objects/kinds.ts';
+import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { nfsCleanupActive } from '../../lib/scenarios/nfs-cleanup.ts';
 import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
@@ -11,6 +12,7 @@ import { providersFor } from '../../lib/tasks/providers-for.ts';
 import { select } from '../../lib/tasks/select.ts';
 import { memoryStore } from '../support/memory-store.ts';
 import { node } from '../support/nodes.ts';
+import { loadMine, sourceWith } from '../support/own-scenarios.ts';
 import { deployed, scripted } from '../support/scripted.ts';
 import { pod } from '../support/timelines.ts';
 
@@ -176,4 +178,38 @@ test.for([
   const { intentions, stored } = await dryRun([scripted('careless', { preview })], cluster);
   expect(intentions).toMatchObject([{ trouble: expect.stringMatching(/^a dry run may not /) }]);
   expect([cluster.write.mock.calls, stored]).toEqual([[], []]);
+});
+
+describe('with restarts allowed', () => {
+  const keys = { allow: ['drain', 'restart'], hooks: { 'restart-kubelet': 'true' } };
+  const mine = async (more) => (await loadMine({ 'mine.ts': sourceWith(more) })).scenario;
+  const RESTARTING =
+    "needs: { allow: ['restart'] }, steps: () => s.restartSteps({ labels: {}, count: 1 }, { within: 1, hold: 1 }),";
+
+  test.for([
+    ["needs: { allow: ['drain'] },", ['drain a', 'drain b']],
+    [RESTARTING, ['restart a', 'restart b', 'restart c']],
+  ])("it names the nodes among which a user's scenario will choose (%#)", async ([more, named]) => {
+    const nodes = [
+      worker('a', CANARY),
+      worker('b', CANARY),
+      worker('c', { ...CANARY, spec: { unschedulable: true } }),
+      worker('d'),
+    ];
+    const { intentions } = await dryRun([await mine(more)], clusterOf({ nodes }), { keys });
+    expect(intentions[0].disrupts.map(({ action, name }) => `${action} ${name}`)).toEqual(named);
+  });
+
+  test('a chosen node that is not Ready stops the restart of any kubelet, but not of a pod', async () => {
+    const nodes = [worker('a', CANARY), worker('b', { ...CANARY, ready: false })];
+    const catalogue = [kubeletRestart, await mine(RESTARTING), scripted('agents', { needs: { allow: ['restart'] } })];
+    const get = async ({ kind }) => (kind === 'Node' ? nodes[0] : undefined);
+    const { intentions } = await dryRun(catalogue, { ...clusterOf({ nodes }), get }, { keys });
+    const sick = 'the cluster is not healthy enough to disrupt: node b is not Ready';
+    expect(Object.fromEntries(intentions.map(({ scenario, skipped }) => [scenario, skipped]))).toEqual({
+      'kubelet-restart': sick,
+      mine: sick,
+      agents: undefined,
+    });
+  });
 });

@@ -133,10 +133,13 @@ describe('loading', () => {
     [sourceWith(`steps: () => [${step('constructor')}],`), 'is reserved'],
     [sourceWith(`steps: () => [${step('a'.repeat(71))}],`), 'must be at most 70 characters'],
     [sourceWith("steps: () => [s.applyManifests('Apply', 'absent.yaml')],"), 'absent.yaml do not exist'],
-    [sourceWith('steps: (params) => s.upgradeSteps(params),'), 'upgradeSteps needs the UPGRADE_PARAMS'],
-    [sourceWith('steps: () => s.restartSteps({}, {}),'), 'restartSteps needs the allowance restart'],
+    [sourceWith('steps: (params) => s.upgradeSteps(params),'), 'upgradeSteps: UPGRADE_PARAMS.timeout is missing'],
+    [
+      sourceWith('steps: () => s.restartSteps({ labels: {}, count: 1 }, { within: 1, hold: 1 }),'),
+      'restartSteps needs the allowance restart',
+    ],
     [sourceWith('invariants: () => [],'), 'invariants: must not be empty'],
-    [sourceWith('invariants: () => [s.noConflicts({}), s.noConflicts({})],'), '"no-conflicts" is used twice'],
+    [sourceWith('invariants: () => [s.kubeletReturns(1), s.kubeletReturns(2)],'), '"kubelet-returns" is used twice'],
   ])('names the file and the mistake %#', async ([source, message]) => {
     const error = await loadMine({ 'mine.ts': source }).catch((thrown) => thrown);
     expect(error).toMatchObject({ name: 'UsageError', message: expect.stringContaining(message) });
@@ -165,7 +168,7 @@ describe('the command line', () => {
     writeFiles(join(cwd, 'ops/own'), exampleFiles());
     writeFiles(cwd, { 'ops/seatrial.yaml': configured(['own/web-eviction.ts']) });
     const seatrial = (line) => cli([...line.split(' '), '--config', 'ops/seatrial.yaml'], { cwd });
-    const lines = ['list', 'run --dry-run --json', 'rbac', 'run --set web-eviction.dedline=1s'];
+    const lines = ['list', 'run --dry-run --json', 'rbac web-eviction', 'run --set web-eviction.dedline=1s'];
     const [list, plan, rbac, typo] = await Promise.all(lines.map(seatrial));
     expect(list.stdout).toMatch(/eviction-budget.*web-eviction {2}harmless/s);
     expect(JSON.parse(plan.stdout).dryRun).toMatchObject([
@@ -174,6 +177,28 @@ describe('the command line', () => {
     const rules = parseAllDocuments(rbac.stdout).flatMap((document) => document.toJS().rules ?? []);
     expect(rules).toContainEqual({ apiGroups: ['apps'], resources: ['deployments'], verbs: ['create', 'get'] });
     expect(typo).toMatchObject({ status: 2, stderr: expect.stringContaining('Did you mean "deadline"?') });
+  });
+
+  test('pause, resume and sweep go on without a file that does not compile', async () => {
+    const cwd = writeFiles(scratchFolder(), {
+      'web-eviction.ts': 'export default {',
+      'seatrial.yaml': configured(['web-eviction.ts']),
+    });
+    const seatrial = (command) => cli([command], { cwd, env: { KUBECONFIG: join(cwd, 'absent') } });
+    const stderr = expect.stringMatching(/^seatrial: warning: .*web-eviction.ts:1:17: does not compile/);
+    const [paused, swept] = await Promise.all(['pause', 'sweep'].map(seatrial));
+    expect(paused).toMatchObject({ status: 0, stderr, stdout: expect.stringContaining('are paused') });
+    expect(swept).toMatchObject({ status: 3, stderr, stdout: expect.stringContaining('a: not swept') });
+    expect(await seatrial('resume')).toMatchObject({ status: 0, stderr, stdout: expect.stringContaining('no longer') });
+  });
+
+  test('pause with --stack and --region gets past the configuration, though that names an own scenario', async () => {
+    const cwd = writeFiles(scratchFolder(), { ...exampleFiles(), 'seatrial.yaml': configured(['web-eviction.ts']) });
+    // The region is refused just before the stack would be asked.
+    expect(await cli(['pause', '--stack', 's', '--region', 'no where'], { cwd })).toMatchObject({
+      stdout: expect.stringContaining('are paused'),
+      stderr: expect.stringMatching(/^seatrial: --region/),
+    });
   });
 
   test.for([

@@ -1,0 +1,40 @@
+import type { Terms } from '../api/confined-run.ts';
+import type { Workings } from '../api/definition.ts';
+import { undoDrainNode } from '../api/drain.ts';
+import { messageOf } from '../base/errors.ts';
+import { OWN_UNDO_FAILED } from '../engine/clean-up.ts';
+import type { Run } from '../engine/run.ts';
+import { HandOff } from '../engine/waiting.ts';
+
+export const DRAIN_UNDO = 'Leave the node open and the workloads whole';
+
+async function failureOf(own: Workings, run: Run, terms: Terms): Promise<Error | undefined> {
+  try {
+    await own.act(run, terms);
+    return undefined;
+  } catch (thrown) {
+    if (thrown instanceof HandOff) throw thrown;
+    // Of the same class, since that decides whether the step is tried again.
+    const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+    const message = messageOf(error);
+    return Object.defineProperty(error, 'message', {
+      value: message.startsWith(OWN_UNDO_FAILED) ? message : `${OWN_UNDO_FAILED}: ${message}`,
+    });
+  }
+}
+
+/** The user's own undo, and after a drain ours, which runs even when theirs fails. Only ours can bar disruptions. */
+export function undoStep(own: Workings | undefined): Workings {
+  return {
+    name: own?.name ?? DRAIN_UNDO,
+    role: 'restore',
+    async act(run, terms) {
+      const failure = own && (await failureOf(own, run, terms));
+      await undoDrainNode(run).catch((error: unknown) => {
+        if (failure && !(error instanceof HandOff)) run.note(failure.message);
+        throw error;
+      });
+      if (failure) throw failure;
+    },
+  };
+}
