@@ -13,7 +13,6 @@ provider:
   stage: main
   stackName: ${self:custom.built.name}
   region: ${self:custom.built.region}
-  memorySize: ${self:custom.built.memoryMb}
   logRetentionInDays: ${self:custom.built.logDays}
   stackTags: ${self:custom.built.tags}
   tags: ${self:custom.built.tags}
@@ -38,6 +37,7 @@ functions:
     handler: control.handler
     package: { artifact: .build/control.zip }
     role: ControlRole
+    memorySize: ${self:custom.built.memoryMb.control}
     timeout: 300
 
   step:
@@ -46,6 +46,7 @@ functions:
     handler: step.handler
     package: { artifact: .build/step.zip }
     role: StepRole
+    memorySize: ${self:custom.built.memoryMb.step}
     timeout: 900
     environment: &reachesClusters
       SEATRIAL_ACCESS_ROLE_ARN: !GetAtt AccessRole.Arn
@@ -56,6 +57,7 @@ functions:
     handler: remove-node.handler
     package: { artifact: .build/remove-node.zip }
     role: RemoveNodeRole
+    memorySize: ${self:custom.built.memoryMb.remove-node}
     timeout: 900
     environment: *reachesClusters
 
@@ -65,6 +67,7 @@ functions:
     handler: upgrade.handler
     package: { artifact: .build/upgrade.zip }
     role: UpgradeRole
+    memorySize: ${self:custom.built.memoryMb.upgrade}
     timeout: 900
     environment: *reachesClusters
 
@@ -74,6 +77,7 @@ functions:
     handler: conclude.handler
     package: { artifact: .build/conclude.zip }
     role: ConcludeRole
+    memorySize: ${self:custom.built.memoryMb.conclude}
     timeout: 900
     environment:
       SEATRIAL_TOPIC_ARN: ${self:custom.built.topicArn}
@@ -84,6 +88,7 @@ functions:
     handler: sweep.handler
     package: { artifact: .build/sweep.zip }
     role: SweepRole
+    memorySize: ${self:custom.built.memoryMb.sweep}
     timeout: 900
     environment:
       SEATRIAL_ACCESS_ROLE_ARN: !GetAtt AccessRole.Arn

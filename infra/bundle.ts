@@ -1,57 +1,64 @@
-import { join, relative } from 'node:path';
-import { type BuildOptions, build, type Metafile } from 'esbuild';
+import { basename, resolve } from 'node:path';
+import { type BuildOptions, build, type Plugin } from 'esbuild';
 import { zipSync } from 'fflate';
 import { ROOT } from './osls.ts';
+import { slimLibraries } from './slim-libraries.ts';
 
 export interface Bundle {
-  name: string;
   /** By their names in the package. */
   files: Record<string, Uint8Array>;
+  /** The modules that have code in it. */
+  sources: string[];
 }
 
 /** CommonJS dependencies call `require`, which an ES module lacks. */
 const BANNER =
   "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);";
-const OUT = 'bundles';
+
+/** None of our modules is imported for its effect. Told so, esbuild drops the schemas that a function never uses. */
+const ourModulesArePure: Plugin = {
+  name: 'pure-modules',
+  setup(build) {
+    build.onResolve({ filter: /^\..*\.ts$/ }, ({ path, resolveDir }) => ({
+      path: resolve(resolveDir, path),
+      sideEffects: false,
+    }));
+  },
+};
 
 export const BUNDLING = {
+  absWorkingDir: ROOT,
   outExtension: { '.js': '.mjs' },
   bundle: true,
   splitting: true,
   platform: 'node',
   format: 'esm',
   target: 'node24',
-  // The SDK's ES modules, of which only the commands in use are kept.
+  // ES modules, of which only the parts in use are kept. yaml offers its own to browsers alone.
   mainFields: ['module', 'main'],
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
+  plugins: [ourModulesArePure, slimLibraries],
+  // Names stay, and lines are short, so that a stack trace can be read.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 160,
   banner: { js: BANNER },
 } satisfies BuildOptions;
 
-function reachableFrom(entry: string, outputs: Metafile['outputs']): string[] {
-  const found = new Set([entry]);
-  for (const file of found)
-    for (const { path, external } of outputs[file]?.imports ?? []) if (!external) found.add(path);
-  return [...found];
-}
-
-/** One build for all. What a function imports on demand, such as an SDK client, is a file that it loads only then. */
-export async function bundleFunctions(names: readonly string[]): Promise<Bundle[]> {
+/** What a handler imports on demand, such as an SDK client, is a file that it loads only then. */
+export async function bundleHandler(file: string): Promise<Bundle> {
   const { metafile, outputFiles } = await build({
     ...BUNDLING,
-    absWorkingDir: ROOT,
-    entryPoints: names.map((name) => `functions/${name}.ts`),
-    outdir: OUT,
+    entryPoints: [file],
+    outdir: 'bundle',
     metafile: true,
     write: false,
     logLevel: 'error',
   });
-  return names.map((name) => {
-    const outputs = reachableFrom(`${OUT}/${name}.mjs`, metafile.outputs);
-    const files = outputFiles.filter(({ path }) => outputs.includes(relative(ROOT, path)));
-    return {
-      name,
-      files: Object.fromEntries(files.map(({ path, contents }) => [relative(join(ROOT, OUT), path), contents])),
-    };
-  });
+  return {
+    files: Object.fromEntries(outputFiles.map(({ path, contents }) => [basename(path), contents])),
+    sources: Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs)),
+  };
 }
 
 /** The same files give the same bytes. */

@@ -5,6 +5,7 @@ import { type Problem, pathText } from '../lib/config/problems.ts';
 import { undeployableHooks } from '../lib/config/providers-config.ts';
 import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
 import { hoursUntilMissing } from './stack/missing-runs.ts';
+import { patternProblems } from './stack/name-patterns.ts';
 
 /* One file serves the command line and the deployment, and the command line can do more than a function can. */
 
@@ -59,7 +60,8 @@ export function deployable(config: Config, context: { file: string; region: stri
       message,
     })),
   );
-  const lines = [...stackProblems(config, context.region, context.now), ...ofClusters].map(
+  const ofStack = [...stackProblems(config, context.region, context.now), ...patternProblems({ ...config, clusters })];
+  const lines = [...ofStack, ...ofClusters].map(
     ({ path, message }) => `${context.file}: ${pathText(path)}: ${message}`,
   );
   if (lines.length === 0) return { ...config, clusters, store: undefined, scenarioFiles: undefined };

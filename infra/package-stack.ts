@@ -1,8 +1,8 @@
 import { copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import type { Compiled } from '../lib/user-scenarios/evaluate.ts';
-import { bundleFunctions, zipOf } from './bundle.ts';
-import { checkLimits } from './limits.ts';
+import { bundleHandler, zipOf } from './bundle.ts';
+import { checkLimits, checkRunLimits } from './limits.ts';
 import { osls, ROOT } from './osls.ts';
 import { DEPLOYED_FUNCTIONS } from './stack/function-roles.ts';
 import { stackSettings } from './stack/stack.ts';
@@ -17,6 +17,7 @@ export async function packageStack(
   region: string,
   folder: string,
 ): Promise<string> {
+  checkRunLimits(blueprint.config);
   const built = join(folder, '.build');
   await rm(built, { recursive: true, force: true });
   await mkdir(built, { recursive: true });
@@ -25,7 +26,8 @@ export async function packageStack(
   await writeFile(join(built, 'stack.json'), JSON.stringify(stackSettings(blueprint, region), undefined, 2));
   const config = Buffer.from(JSON.stringify(blueprint.config, undefined, 2));
   const scenarios = Buffer.from(JSON.stringify(compiled));
-  for (const { name, files } of await bundleFunctions(DEPLOYED_FUNCTIONS)) {
+  for (const name of DEPLOYED_FUNCTIONS) {
+    const { files } = await bundleHandler(`functions/${name}.ts`);
     await writeFile(
       join(built, `${name}.zip`),
       zipOf({ ...files, 'config.json': config, 'scenarios.json': scenarios }),

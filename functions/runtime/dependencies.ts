@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { systemClock } from '../../lib/base/clock.ts';
-import { configSchema } from '../../lib/config/config.ts';
+import type { Config } from '../../lib/config/config.ts';
 import type { Catalogue } from '../../lib/engine/scenario.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { openStore } from '../../lib/store/open-store.ts';
@@ -33,7 +33,8 @@ export async function loadDependencies(reach: Reach): Promise<Dependencies> {
   const { LAMBDA_TASK_ROOT, SEATRIAL_STORE } = environmentSchema.parse(process.env);
   // The configuration travels in the package: a function's environment holds only 4 KB.
   const packaged = async (name: string) => JSON.parse(await readFile(join(LAMBDA_TASK_ROOT, name), 'utf8'));
-  const config = configSchema.parse(await packaged('config.json'));
+  // Packaging has checked it. Checking a time zone again would cost every cold start the loading of ICU.
+  const config: Config = await packaged('config.json');
   return {
     ...reach,
     catalogue: await catalogueWith(await packaged('scenarios.json')),

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../../lib/config/config.ts';
 import { pseudo, type Resource, type Value } from './template.ts';
 
@@ -21,14 +20,15 @@ export const policy = (Statement: object[]): object => ({ Version: '2012-10-17',
 
 /** One statement for each kind of right, and none without resources: a role's policy holds 10,240 characters. */
 function compact(statements: Statement[]): Statement[] {
-  const kinds = new Map<string, Statement>();
+  const kinds = new Map<string, { kind: Omit<Statement, 'Resource'>; resources: Map<string, Value> }>();
   for (const { Resource, ...kind } of statements) {
-    const same = kinds.get(JSON.stringify(kind)) ?? { ...kind, Resource: [] };
+    const same = kinds.get(JSON.stringify(kind)) ?? { kind, resources: new Map() };
     kinds.set(JSON.stringify(kind), same);
-    for (const each of Resource)
-      if (!same.Resource.some((seen) => isDeepStrictEqual(seen, each))) same.Resource.push(each);
+    for (const each of Resource) same.resources.set(JSON.stringify(each), each);
   }
-  return [...kinds.values()].filter(({ Resource }) => Resource.length > 0);
+  return [...kinds.values()]
+    .map(({ kind, resources }) => ({ ...kind, Resource: [...resources.values()] }))
+    .filter(({ Resource }) => Resource.length > 0);
 }
 
 export const trustLambda = { Principal: { Service: 'lambda.amazonaws.com' } };

@@ -11,7 +11,8 @@ const HOUR_MS = 60 * MINUTE;
 const GRACE_HOURS = 4;
 /** CloudWatch looks back no further. */
 const MOST_HOURS = 7 * 24;
-const MOST_ALARMS_IN_A_RULE = 100;
+/** As many as a composite alarm takes. A scheduled run concludes all its clusters at once, so these stand for the rest. */
+const MOST_WATCHED = 100;
 
 export const dimensionsOf = (named: Record<string, unknown>): object[] =>
   Object.entries(named).map(([Name, Value]) => ({ Name, Value }));
@@ -60,20 +61,19 @@ export function missingRunAlarms(blueprint: Blueprint): Resources {
   const { config, watchingSince } = blueprint;
   const hours = hoursUntilMissing(config, watchingSince);
   if (hours === undefined) return {};
-  const ids = config.clusters.map(({ name }) => ({ name, id: `NoRunOn${digest([name])}Alarm` }));
-  const alarms: Resources = Object.fromEntries(ids.map(({ name, id }) => [id, clusterAlarm(blueprint, name, hours)]));
-  for (let part = 0; part * MOST_ALARMS_IN_A_RULE < ids.length; part++) {
-    const members = ids.slice(part * MOST_ALARMS_IN_A_RULE, (part + 1) * MOST_ALARMS_IN_A_RULE);
-    const suffix = part === 0 ? '' : String(part + 1);
-    alarms[`RunMissing${suffix}Alarm`] = {
+  const alarms = config.clusters
+    .slice(0, MOST_WATCHED)
+    .map(({ name }) => [`NoRunOn${digest([name])}Alarm`, clusterAlarm(blueprint, name, hours)] as const);
+  return {
+    ...Object.fromEntries(alarms),
+    RunMissingAlarm: {
       Type: 'AWS::CloudWatch::CompositeAlarm',
       Properties: {
-        AlarmName: nameIn(config, `run-missing${suffix}`),
+        AlarmName: nameIn(config, 'run-missing'),
         AlarmDescription: `A cluster has had no finished run for ${hours} hours, though one was due. Check the schedule ${nameIn(config, 'run')} and the executions of ${nameIn(config, 'fleet')}.`,
-        AlarmRule: { 'Fn::Sub': members.map(({ id }) => `ALARM("\${${id}}")`).join(' OR ') },
+        AlarmRule: { 'Fn::Sub': alarms.map(([id]) => `ALARM("\${${id}}")`).join(' OR ') },
         AlarmActions: [topicArn(config)],
       },
-    };
-  }
-  return alarms;
+    },
+  };
 }

@@ -4,7 +4,9 @@ import { alarms } from './alarms.ts';
 import { dashboard } from './dashboard.ts';
 import { ACCESS_ROLE, DEPLOYED_FUNCTIONS, functionRoles } from './function-roles.ts';
 import { missingRunAlarms } from './missing-runs.ts';
+import { withNamePatterns } from './name-patterns.ts';
 import { withPoliciesThatFit } from './policy-size.ts';
+import { memoryOf } from './sizes.ts';
 import { stateMachines } from './state-machines.ts';
 import { storage, storeLocation } from './storage.ts';
 import {
@@ -31,7 +33,7 @@ export function resourcesOf(blueprint: Blueprint): Resources {
   return {
     ...storage(config),
     ...topic(config),
-    ...withPoliciesThatFit(functionRoles(config)),
+    ...withPoliciesThatFit(functionRoles(withNamePatterns(config))),
     ...withPoliciesThatFit(stateMachines(blueprint)),
     ...triggers(blueprint),
     ...allAlarms,
@@ -67,9 +69,10 @@ function extensionsOf({ stack }: Config): object {
 /** What serverless.yml reads from .build/stack.json. */
 export function stackSettings(blueprint: Blueprint, region: string): object {
   const { config } = blueprint;
-  const { name, memoryMb, retention, tags, vpc } = config.stack;
+  const { name, retention, tags, vpc } = config.stack;
   return {
-    ...{ name, region, memoryMb, vpc },
+    ...{ name, region, vpc },
+    memoryMb: memoryOf(config),
     tags: { ...tags, [STACK_TAG]: name },
     logDays: retention.logDays,
     store: storeLocation(config),

@@ -6,6 +6,7 @@ import { knownIssueSchema } from '../history/known-issues.ts';
 import { cadenceSchema } from './cadence.ts';
 import { clusterGuardsShape, fleetGuardsShape } from './guards-config.ts';
 import { labelSelectorSchema } from './label-selector.ts';
+import { paramsSchema } from './params-config.ts';
 import { providersShape } from './providers-config.ts';
 import { reachShape } from './reach-config.ts';
 import { stackShape } from './stack-config.ts';
@@ -13,8 +14,6 @@ import { durationSchema, imageSchema, text } from './values.ts';
 
 export const DEFAULT_IMAGE = 'registry.k8s.io/e2e-test-images/busybox:1.37.0-1';
 
-/** By scenario, by parameter. */
-export const paramsSchema = z.record(z.string(), z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])));
 export type ParamsByScenario = z.infer<typeof paramsSchema>;
 
 const clusterSchema = z.strictObject({

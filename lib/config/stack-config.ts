@@ -84,6 +84,12 @@ const stackSchema = z.strictObject({
   )
     .optional()
     .describe('The permissions boundary of every role.'),
+  namePatterns: z
+    .array(like(/^[\w/+=,.@:$-]*\*[\w/+=,.@:$*-]*$/, 'a name or an ARN with a *, such as production-*'))
+    .default([])
+    .describe(
+      "Wildcards that stand for EKS clusters, secrets, roles and hooks in the roles' rights, for a large fleet.",
+    ),
   tags: tagsSchema.default({}).describe('Tags for the stack and its resources.'),
   bucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, 'the name of a bucket, with no s3://')
     .optional()
@@ -115,8 +121,8 @@ const stackSchema = z.strictObject({
     .int()
     .min(256, 'must be at least 256')
     .max(10_240, 'must be at most 10240')
-    .default(1024)
-    .describe('The memory of each function.'),
+    .optional()
+    .describe('The memory of every function. By default, each has its own size, from 768 to 2048.'),
 });
 
 /** The top-level keys that only a deployment reads. */

@@ -1,4 +1,6 @@
-import semver from 'semver';
+import coerce from 'semver/functions/coerce.js';
+import satisfies from 'semver/functions/satisfies.js';
+import validRange from 'semver/ranges/valid.js';
 import * as z from 'zod';
 import type { InvariantResult, ScenarioResult } from '../engine/result.ts';
 
@@ -6,7 +8,7 @@ const RANGE = 'must be a range of Kubernetes versions in quotes, such as "1.33" 
 const DAY_MS = 86_400_000;
 
 // Text only, since YAML reads 1.30 as 1.3.
-const rangeSchema = z.string(RANGE).refine((range) => range.trim() !== '' && semver.validRange(range) !== null, RANGE);
+const rangeSchema = z.string(RANGE).refine((range) => range.trim() !== '' && validRange(range) !== null, RANGE);
 
 export const knownIssueSchema = z.strictObject({
   scenario: z.string().min(1).describe('The scenario in which it shows.'),
@@ -26,8 +28,8 @@ export type KnownIssue = z.infer<typeof knownIssueSchema>;
 function isWithin(range: string | undefined, given: string | undefined): boolean {
   if (range === undefined) return true;
   // A vendor's suffix (v1.33.4-eks-1a2b3c) would count as a pre-release, and an unknown version excuses nothing.
-  const version = semver.coerce(given);
-  return version !== null && semver.satisfies(version, range);
+  const version = coerce(given);
+  return version !== null && satisfies(version, range);
 }
 
 function applies({ versions, expires }: KnownIssue, serverVersion: string | undefined, now: number): boolean {

@@ -2,7 +2,8 @@ import pLimit from 'p-limit';
 import { DamagedDocument, readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type History, historySchema } from './history-format.ts';
-import { HISTORY_PREFIXES, type Origin } from './record-result.ts';
+import { historyKeys } from './history-index.ts';
+import type { Origin } from './record-result.ts';
 
 const READS_AT_ONCE = 16;
 
@@ -11,7 +12,7 @@ export async function readHistories(
   store: Store,
   origin: Origin = 'aws',
 ): Promise<{ histories: History[]; damaged: string[] }> {
-  const keys = (await store.list(HISTORY_PREFIXES[origin])).filter((key) => /\/[^./][^/]*\.json$/.test(key));
+  const keys = await historyKeys(store, origin);
   const damaged: string[] = [];
   const read = await pLimit(READS_AT_ONCE).map(keys, (key) =>
     readDocument(store, key, historySchema).catch((error) => {

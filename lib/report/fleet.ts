@@ -1,13 +1,14 @@
 import pLimit from 'p-limit';
 import { dayOf } from '../history/entries.ts';
 import { type Entry, type History, historySchema, type OpenProblem } from '../history/history-format.ts';
-import { HISTORY_PREFIXES, type Origin } from '../history/record-result.ts';
 import { wasJudged } from '../history/reruns.ts';
 import { DamagedDocument, readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import type { Cell, Row } from './fleet-format.ts';
 import { anchorOf } from './standing.ts';
 import { STATUS_ORDER, type Status } from './statuses.ts';
+
+export { historyKeys } from '../history/history-index.ts';
 
 export const NIGHTS = 90;
 /** A larger fleet gets fewer nights, so that its report fits a function's memory. */
@@ -91,10 +92,6 @@ function rowOf(
     open: problems.length > 0,
     slower: slow.length > 0,
   };
-}
-
-export async function historyKeys(store: Store, origin: Origin): Promise<string[]> {
-  return (await store.list(HISTORY_PREFIXES[origin])).filter((key) => /\/[^./][^/]*\.json$/.test(key));
 }
 
 /** Reduces each history as it arrives: those of a large fleet do not fit a function's memory together. */

@@ -5,9 +5,10 @@ import { formatDuration, MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import type { RunResult } from '../engine/result.ts';
 import { runReportKey } from '../engine/trial.ts';
+import { indexHistories } from '../history/history-index.ts';
 import type { Origin } from '../history/record-result.ts';
 import type { Store } from '../store/store.ts';
-import { historyKeys, readFleet } from './fleet.ts';
+import { readFleet } from './fleet.ts';
 import { fleetPage } from './fleet-report.ts';
 import { runPage, runReport } from './run-report.ts';
 
@@ -61,8 +62,8 @@ async function writeRunReport(store: Store, run: RunResult): Promise<void> {
   await store.put(runReportKey(run.runId), (await runReport(store, run)) + seal);
 }
 
-async function writeFleetReport(store: Store, { origin, region }: Publishing): Promise<void> {
-  const fleet = await readFleet(store, await historyKeys(store, origin));
+async function writeFleetReport(store: Store, { origin, region }: Publishing, { results }: RunResult): Promise<void> {
+  const fleet = await readFleet(store, await indexHistories(store, origin, results));
   const links = await pLimit(16).map(fleet.runIds, async (runId): Promise<[string, string][]> => {
     const key = runReportKey(runId);
     // A page opened from a private bucket has a signature for itself alone, so a relative link would be denied.
@@ -83,6 +84,6 @@ export async function publishReports(publishing: Publishing, run: RunResult): Pr
     );
   return [
     ...(await attempt('run', (limited) => writeRunReport(limited, run))),
-    ...(await attempt('fleet', (limited) => writeFleetReport(limited, publishing))),
+    ...(await attempt('fleet', (limited) => writeFleetReport(limited, publishing, run))),
   ];
 }

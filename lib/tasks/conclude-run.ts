@@ -21,7 +21,7 @@ import { runResultKey, type Standing, standingOfRun } from './results.ts';
 import { type RunPlan, readPlan } from './run-plan.ts';
 import type { Dependencies } from './task.ts';
 
-export type Concluding = Gathering & Pick<Dependencies, 'clock' | 'origin'>;
+export type Concluding = Gathering & Pick<Dependencies, 'origin'>;
 
 export interface Conclusion extends Standing {
   runId: string;

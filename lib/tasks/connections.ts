@@ -18,6 +18,8 @@ type Origin = 'terminal' | 'aws';
 
 /** A warm function can outlive a cluster's address. */
 const ADDRESS_KEPT_MS = 5 * MINUTE;
+/** A function may have 1,024 files open, and a warm one meets every cluster. This is more than a sweep has at once. */
+const MOST_POOLS_ON_AWS = 32;
 
 async function kubeconfigOf(cluster: ClusterConfig, origin: Origin, clock: Clock): Promise<KubeConfig> {
   const { name, eks, kubeconfig = {} } = cluster;
@@ -35,7 +37,8 @@ async function kubeconfigOf(cluster: ClusterConfig, origin: Origin, clock: Clock
 /** One connection pool for each cluster, kept from one invocation to the next. */
 export function openConnections(clock: Clock, { origin = 'terminal' }: { origin?: Origin } = {}): Connections {
   const pools = new Map<string, { pool: Promise<Cluster>; until: number }>();
-  const opened: Cluster[] = [];
+  /** The one that was asked for longest ago comes first. */
+  const opened = new Set<Cluster>();
 
   async function open(cluster: ClusterConfig, earlier: Cluster | undefined): Promise<Cluster> {
     // Trouble at AWS must not cut a run off from a cluster that it can still reach.
@@ -44,25 +47,35 @@ export function openConnections(clock: Clock, { origin = 'terminal' }: { origin?
       throw error;
     });
     if (earlier && isDeepStrictEqual(earlier.kubeConfig.clusters, kubeConfig.clusters)) return earlier;
-    const connection = connectCluster(kubeConfig, clock);
-    opened.push(connection);
+    return connectCluster(kubeConfig, clock);
+  }
+
+  function used(connection: Cluster): Cluster {
+    opened.delete(connection);
+    const [idlest] = opened.add(connection);
+    if (idlest && origin === 'aws' && opened.size > MOST_POOLS_ON_AWS) {
+      // Only its sockets end. Whoever still holds it gets new ones.
+      idlest.close();
+      opened.delete(idlest);
+    }
     return connection;
   }
 
   return {
     connect(cluster) {
       const kept = pools.get(cluster.name);
-      if (kept && clock.now() < kept.until) return kept.pool;
+      if (kept && clock.now() < kept.until) return kept.pool.then(used);
       const pool = Promise.resolve(kept?.pool).then((earlier) => open(cluster, earlier));
       // A file is read once: switching kubectl's context in another window must not move a run.
       const isFile = !cluster.eks && !cluster.kubeconfig?.secret;
       pools.set(cluster.name, { pool, until: isFile ? Number.POSITIVE_INFINITY : clock.now() + ADDRESS_KEPT_MS });
       pool.catch(() => pools.delete(cluster.name));
-      return pool;
+      return pool.then(used);
     },
     async close() {
       await Promise.allSettled([...pools.values()].map(({ pool }) => pool));
-      for (const connection of opened.splice(0)) connection.close();
+      for (const connection of opened) connection.close();
+      opened.clear();
     },
   };
 }

@@ -11,13 +11,17 @@ import { type Catalogue, type Kind, kindOf } from '../engine/scenario.ts';
 import { runIdSchema, type Settings, type TrialId, trialIdSchema } from '../engine/trial.ts';
 import { deservesRerun } from '../history/reruns.ts';
 import { readResult, resultKey } from './results.ts';
-import { claimPlan, type Execution, executionSchema, plannedOn, type RunPlan, readPlan } from './run-plan.ts';
+import { claimPlan, type Execution, executionSchema, plannedOn, type RunPlan, recallPlan } from './run-plan.ts';
 import { requestSchema, select } from './select.ts';
 import { type Dependencies, findCluster, findScenario, parseInput, task } from './task.ts';
 
 /** Execution names take 80 letters, digits, `-` and `_`; a cluster's name can be anything. */
 function executionName(runId: string, cluster: string): string {
   return `${runId}-${cluster.replace(/[^\w-]/g, '_').slice(-40)}-${digest([cluster], 6)}`;
+}
+
+export function clusterStarts(runId: string, clusters: { name: string }[]): { cluster: string; name: string }[] {
+  return clusters.map(({ name }) => ({ cluster: name, name: executionName(runId, name) }));
 }
 
 /** The schedule tries a delivery again for half as long. */
@@ -45,7 +49,7 @@ export const planFleet = task(
       runId,
       duplicate,
       concurrency: config.concurrency,
-      clusters: plan.clusters.map(({ name }) => ({ cluster: name, name: executionName(runId, name) })),
+      clusters: clusterStarts(runId, plan.clusters),
     };
   },
 );
@@ -97,7 +101,7 @@ export const planWave = task(waveSchema, async (event, dependencies) => {
   const { runId, cluster, wave: first, machines, watched } = event;
   const { store, catalogue, clock } = dependencies;
   const site = { runId, cluster };
-  const plan = await readPlan(store, runId);
+  const plan = await recallPlan(store, runId);
   const names = plannedOn(plan, cluster);
   const lookouts = names.filter((name) => findScenario(catalogue, name).lookout);
   const waves = dependencies.interrupt?.aborted ? [] : wavesOf(catalogue, names);
@@ -171,7 +175,7 @@ export const planTrial = task(trialPlanSchema, async ({ scenario, input, executi
   const { store, clock } = dependencies;
   const given = fromClusterWorkflow.safeParse(input).data?.trial;
   const trial = given ?? (await planAlone(dependencies, scenario, input, execution));
-  const plan = await readPlan(store, trial.runId);
+  const plan = await recallPlan(store, trial.runId);
   if (trial.scenario !== scenario || !plannedOn(plan, trial.cluster).includes(scenario)) {
     throw new UsageError(`run ${trial.runId} does not include ${scenario} on ${trial.cluster}`);
   }

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { digest } from '../base/digest.ts';
 import { UsageError } from '../base/errors.ts';
-import { paramsSchema } from '../config/config.ts';
+import { paramsSchema } from '../config/params-config.ts';
 import { runIdSchema, runKey } from '../engine/trial.ts';
 import { createDocument, readDocument, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
@@ -49,6 +49,16 @@ export function runIdOf(execution: Execution, scheduledTime?: string): string {
 export async function readPlan(store: Store, runId: string): Promise<RunPlan> {
   const plan = await readDocument(store, planKey(runId), planSchema);
   if (!plan) throw new UsageError(`there is no run ${runId} in ${store.locate('runs')}`);
+  return plan;
+}
+
+const lastRead = new WeakMap<Store, RunPlan>();
+
+/** As `readPlan`, for the tasks that every cluster runs. A plan names them all, and never changes. */
+export async function recallPlan(store: Store, runId: string): Promise<RunPlan> {
+  const last = lastRead.get(store);
+  const plan = last?.runId === runId ? last : await readPlan(store, runId);
+  lastRead.set(store, plan);
   return plan;
 }
 

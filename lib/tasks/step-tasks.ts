@@ -7,7 +7,6 @@ import { collectEvidence } from '../engine/evidence.ts';
 import { runStep } from '../engine/run-step.ts';
 import { defaultParams } from '../engine/scenario.ts';
 import { trialIdSchema } from '../engine/trial.ts';
-import { doctorTask } from './doctor-tasks.ts';
 import { type FunctionName, functionFor } from './function-names.ts';
 import { dispatch, type Task, task } from './task.ts';
 import { trialOf } from './trial-of.ts';
@@ -47,7 +46,7 @@ export const stepTasks = dispatch({
   close: closeTask,
   evidence: evidenceTask,
   'clean-up': cleanUpTask,
-  doctor: doctorTask,
+  doctor: async (event, dependencies) => (await import('./doctor-tasks.ts')).doctorTask(event, dependencies),
 });
 export const removeNodeTasks = dispatch({ step: stepTask('remove-node') });
 export const upgradeTasks = dispatch({ step: stepTask('upgrade') });

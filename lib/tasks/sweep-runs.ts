@@ -13,14 +13,21 @@ import type { Dependencies } from './task.ts';
 /** A step saves every minute, and no other state lasts longer than one invocation's 15. */
 const QUIET_MS = 20 * MINUTE;
 
-async function lastSignOf({ store }: Dependencies, { runId, startedAt, clusters }: RunPlan): Promise<number> {
+/** Trials that the sweep saw in their clusters are asked first, so a live run on a large fleet costs few reads. */
+async function showsLife({ store, clock }: Dependencies, plan: RunPlan, sweeps: ClusterSweep[]): Promise<boolean> {
+  const { runId, startedAt, clusters } = plan;
+  const quietSince = clock.now() - QUIET_MS;
   const trials = clusters.flatMap(({ name: cluster, scenarios }) =>
     scenarios.flatMap((scenario) => [1, 2].map((attempt) => ({ runId, cluster, scenario, attempt }))),
   );
-  const checkpoints = await pLimit(STORE_CONCURRENCY).map(trials, (id) =>
-    findCheckpoint(store, id).catch(unlessDamaged),
-  );
-  return checkpoints.reduce((latest, checkpoint) => Math.max(latest, checkpoint?.savedAt ?? 0), Date.parse(startedAt));
+  const seen = new Set(sweeps.flatMap(({ runs }) => runs.map(({ namespace }) => namespace)));
+  const likely = trials.filter((id) => seen.has(namespaceOf(id)));
+  let isAlive = Date.parse(startedAt) >= quietSince;
+  await pLimit(STORE_CONCURRENCY).map(new Set([...likely, ...trials]), async (id) => {
+    const checkpoint = isAlive ? undefined : await findCheckpoint(store, id).catch(unlessDamaged);
+    if (checkpoint && checkpoint.savedAt >= quietSince) isAlive = true;
+  });
+  return isAlive;
 }
 
 async function isDead(
@@ -32,7 +39,7 @@ async function isDead(
   if (execution !== undefined) return plan.executionId === execution;
   const wasSwept = plan.clusters.every(({ name }) => sweeps.some(({ cluster, error }) => cluster === name && !error));
   if (force && wasSwept && plan.origin !== 'aws') return true;
-  return dependencies.clock.now() - (await lastSignOf(dependencies, plan)) > QUIET_MS;
+  return !(await showsLife(dependencies, plan, sweeps));
 }
 
 /** Gives every dead run its result, and returns their IDs. */

@@ -2,11 +2,15 @@ import pLimit from 'p-limit';
 import * as z from 'zod';
 import { announce } from '../alerts/announce.ts';
 import type { Outcome } from '../alerts/compose.ts';
+import { digest } from '../base/digest.ts';
+import { MINUTE } from '../base/duration.ts';
+import type { ClusterConfig } from '../config/config.ts';
 import { haltTrial } from '../engine/halts.ts';
 import { bareResult } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { type TrialId, trialIdSchema } from '../engine/trial.ts';
 import { historySchema } from '../history/history-format.ts';
+import { indexHistories } from '../history/history-index.ts';
 import { historyKey, recordResult } from '../history/record-result.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import { keySegment } from '../store/keys.ts';
@@ -28,14 +32,35 @@ export interface Sweep {
   concluded: string[];
 }
 
+/** A function has 15 minutes. The rest is for the clusters begun by then, for dead runs and for alerts. */
+const LAST_START_MS = 5 * MINUTE;
+const NOT_REACHED = 'other clusters took all the time that this sweep had';
+
+/** In a function, each sweep begins at another place, so that silent clusters cannot starve the same ones every time. */
+async function sweepClusters(
+  dependencies: Dependencies,
+  clusters: ClusterConfig[],
+  options: SweepOptions,
+): Promise<ClusterSweep[]> {
+  const { clock, origin } = dependencies;
+  const startedAt = clock.now();
+  const first = origin === 'aws' ? Number.parseInt(digest([startedAt], 8), 16) % clusters.length : 0;
+  const sweeps = await pLimit(CLUSTERS_AT_ONCE).map(
+    [...clusters.slice(first), ...clusters.slice(0, first)],
+    (cluster) =>
+      origin === 'aws' && clock.now() - startedAt > LAST_START_MS
+        ? { cluster: cluster.name, runs: [], error: NOT_REACHED }
+        : sweepCluster(dependencies, cluster, options),
+  );
+  return [...sweeps.slice(clusters.length - first), ...sweeps.slice(0, clusters.length - first)];
+}
+
 export async function sweep(
   dependencies: Dependencies,
   options: SweepOptions,
   clusters = dependencies.config.clusters,
 ): Promise<Sweep> {
-  const sweeps = await pLimit(CLUSTERS_AT_ONCE).map(clusters, (cluster) =>
-    sweepCluster(dependencies, cluster, options),
-  );
+  const sweeps = await sweepClusters(dependencies, clusters, options);
   return { clusters: sweeps, concluded: options.dryRun ? [] : await concludeDeadRuns(dependencies, sweeps, options) };
 }
 
@@ -73,6 +98,7 @@ async function reportStrays({ store, config, clock }: Dependencies, sweeps: Clus
     const outcome: Outcome = { result, ...(await recordResult(store, result)) };
     const reproduce = (): string[] => ['seatrial', 'sweep', '--cluster', cluster];
     await announce({ store, clock, runId, reproduce, outcomes: [outcome], channels: deployedChannels(config) });
+    await indexHistories(store, 'aws', [result]);
     if (leftovers.length === 0) await store.delete(key);
   }
 }

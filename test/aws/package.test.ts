@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readdir, readFile, writeFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import validate from 'asl-validator';
@@ -74,19 +74,6 @@ describe('npm run package', () => {
     }
   });
 
-  test('bundles nothing of the lab, the command line or the local runner', async () => {
-    for (const { Properties } of example.ofType('AWS::Lambda::Function')) {
-      const folder = example.codeOf(Properties);
-      const code = await Promise.all((await readdir(folder)).map((file) => readFile(join(folder, file), 'utf8')));
-      // esbuild heads each module with its path.
-      const sources = code.flatMap((text) => text.match(/^\/\/ \S+\.[cm]?[jt]s$/gm) ?? []);
-      expect(sources).toContain('// lib/tasks/task.ts');
-      const unwanted =
-        /^\/\/ (lib\/(lab|cli|workflow\/(local|run-locally))|infra|test)\b|aws-local-stepfunctions|commander|node_modules\/esbuild\//;
-      expect(sources.filter((source) => unwanted.test(source))).toEqual([]);
-    }
-  });
-
   test('gives each function Node 24 on arm64, a role of its own and a log that expires', () => {
     const functions = example.ofType('AWS::Lambda::Function').map(({ Properties }) => Properties);
     expect(functions.map(({ Handler }) => Handler)).toEqual(
@@ -100,6 +87,12 @@ describe('npm run package', () => {
     expect(example.ofType('AWS::Logs::LogGroup').map(({ Properties }) => Properties)).toEqual(
       functions.map(({ FunctionName }) => ({ LogGroupName: `/aws/lambda/${FunctionName}`, RetentionInDays: 30 })),
     );
+  });
+
+  test('gives each function its own memory, unless one size is configured', () => {
+    const sizes = (stack) => stack.ofType('AWS::Lambda::Function').map(({ Properties }) => Properties.MemorySize);
+    expect(sizes(example)).toEqual([1024, 1024, 1024, 768, 1024, 1024]);
+    expect(new Set(sizes(full))).toEqual(new Set([512]));
   });
 
   test('applies the VPC, the key, the tags and the boundary to all that takes them', () => {

@@ -160,7 +160,7 @@ describe('publishing', () => {
       key.endsWith('/report.html') ? Promise.reject(new Error('disk full')) : store.put(key, body);
     const problems = await publishReports({ store: { ...store, put }, origin: 'terminal' }, runOf([passed(0)]));
     expect(problems).toEqual(['The run report was not finished: disk full']);
-    expect(await store.list('')).toEqual(['terminal-fleet.html']);
+    expect(await store.list('')).toEqual(['terminal-fleet.html', 'terminal-history-index.json']);
   });
 
   test('writes again only what has changed', async () => {

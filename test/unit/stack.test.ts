@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { cautions, deployable } from '../../infra/deployable.ts';
-import { checkLimits } from '../../infra/limits.ts';
+import { checkLimits, checkRunLimits } from '../../infra/limits.ts';
 import { DEPLOYED_FUNCTIONS } from '../../infra/stack/function-roles.ts';
 import { resourcesOf } from '../../infra/stack/stack.ts';
 import { functionId } from '../../infra/stack/template.ts';
@@ -200,13 +200,11 @@ describe('alarms', () => {
     expect(watchingSince(configOf(), undefined, later)).toBe(later);
   });
 
-  test('a large fleet has an alarm for each cluster, and all are on a notifying composite', () => {
+  test('a large fleet has an alarm for as many clusters as the notifying composite takes', () => {
     const stack = stackOf({ clusters: fleet(101) });
-    const rules = stack
-      .ofType('AWS::CloudWatch::CompositeAlarm')
-      .map(({ Properties }) => Properties.AlarmRule.split(' OR '));
-    expect(rules.map((rule) => rule.length)).toEqual([100, 1]);
-    expect(rules.flat()).toEqual(missing(stack).map(({ Properties }) => `ALARM("${Properties.AlarmName}")`));
+    const rule = stack.resources.RunMissingAlarm.Properties.AlarmRule.split(' OR ');
+    expect(rule).toHaveLength(100);
+    expect(rule).toEqual(missing(stack).map(({ Properties }) => `ALARM("${Properties.AlarmName}")`));
   });
 
   test('the dashboard shows every alarm', () => {
@@ -260,11 +258,39 @@ describe('limits', () => {
     expect(await whoMay(stack, 'eks:ListUpdates', arn('eks', `cluster/${clusters[99].name}`))).toEqual(['Access']);
   });
 
+  test('300 clusters, each named in a policy, are refused before AWS would', () => {
+    expect(() => checkLimits(templateOf({ clusters: fleet(300) }))).toThrow(
+      /policies of AccessRole.*several stacks.*stack.namePatterns/,
+    );
+  });
+
+  test('a thousand fit with name patterns, which give no right beyond what they match', async () => {
+    const reach = (account) => `arn:aws:iam::${account}:role/reach`;
+    const clusters = [
+      ...fleet(1000),
+      eks('staging'),
+      { name: 'far', eks: { name: 'far', region: 'eu-west-1', roleArn: reach('444455556666') } },
+      { name: 'on-prem', kubeconfig: { secret: 'clusters/on-prem' } },
+    ];
+    const template = templateOf({ clusters, stack: { namePatterns: ['production-*', reach('*'), 'clusters/*'] } });
+    expect(() => checkLimits(template)).not.toThrow();
+    const stack = deployed(JSON.parse(template));
+    const describers = (name) => whoMay(stack, 'eks:DescribeCluster', arn('eks', `cluster/${name}`));
+    const readers = (name) => whoMay(stack, 'secretsmanager:GetSecretValue', arn('secretsmanager', `secret:${name}`));
+    expect(await describers('production-cluster-999')).toEqual(['Access']);
+    expect(await describers('staging')).toEqual(['Access']);
+    expect(await describers('other')).toEqual([]);
+    expect(await whoMay(stack, 'sts:AssumeRole', reach('444455556666'))).toEqual(['Access']);
+    expect(await readers('clusters/on-prem-a1B2c3')).toContain('Step');
+    expect(await readers('other-a1B2c3')).toEqual([]);
+  });
+
   test.each([
-    [300, 'policies of AccessRole'],
-    [500, 'resources in the stack'],
-  ])('%i clusters are refused before AWS would', (count, what) => {
-    expect(() => checkLimits(templateOf({ clusters: fleet(count) }))).toThrow(new RegExp(`${what}.*several stacks`));
+    [fleet(2001), 'clusters in one execution'],
+    [fleet(1000).map((each) => ({ ...each, name: each.name.padEnd(200, 'x') })), "bytes in a run's list of clusters"],
+  ])('a fleet that one execution cannot hold is refused (%#)', (clusters, what) => {
+    expect(() => checkRunLimits(configOf({ clusters }))).toThrow(new RegExp(`${what}.*several stacks`));
+    expect(() => checkRunLimits(configOf({ clusters: clusters.slice(0, 800) }))).not.toThrow();
   });
 });
 
@@ -301,6 +327,15 @@ describe('what can be deployed', () => {
     [
       { stack: { topicArn: arn('sns', 'alerts', 'us-east-1') } },
       "stack.topicArn: is in us-east-1, and must be in the stack's region",
+    ],
+    [{ stack: { namePatterns: ['prod-*'] } }, 'stack.namePatterns[0]: matches no EKS cluster'],
+    [
+      { ...EVERY_OPTION, stack: { namePatterns: ['seatrial/*'] } },
+      'stack.namePatterns[0]: matches names in alerts and in kubeconfig.secret, whose rights must stay apart',
+    ],
+    [
+      { ...EVERY_OPTION, stack: { namePatterns: ['arn:aws:iam::*:role/re*'] } },
+      'stack.namePatterns[0]: matches names in eks.roleArn and in nodeRemoval.roleArn',
     ],
     [{ schedule: 'cron(0 4 30 FEB ? *)' }, 'schedule: names no day that is still to come'],
   ])('%j is refused', (more, message) => {

@@ -1,0 +1,47 @@
+import type { Plugin } from 'esbuild';
+
+const absent = (...names: string[]): string =>
+  names.map((name) => `export function ${name}() { throw new Error('${name} is not in this bundle'); }`).join('\n');
+
+/** By library, and by module that it imports, what it gets instead. */
+const INSTEAD: Record<string, Record<string, string>> = {
+  '@kubernetes/client-node': {
+    // For its typed calls. Our requests are plain JSON.
+    './gen/index.js': absent('createConfiguration', 'ServerConfiguration'),
+    'node-fetch': absent('Headers'),
+    // For its auth providers, which a kubeconfig in a secret may not name.
+    'jsonpath-plus': absent('JSONPath'),
+    'openid-client': absent('discovery', 'refreshTokenGrant'),
+    // We parse kubeconfigs ourselves, and hand it JSON.
+    'js-yaml': 'export default { load: JSON.parse };',
+    // Seldom used, so loaded when it is.
+    'socks-proxy-agent': `export function SocksProxyAgent(...args) {
+      return new (require('socks-proxy-agent').SocksProxyAgent)(...args);
+    }`,
+  },
+  // Lambda puts the role's credentials in the environment, and the SDK looks there first.
+  '@aws-sdk/credential-provider-node': {
+    '@aws-sdk/credential-provider-ini': absent('fromIni'),
+    '@aws-sdk/credential-provider-sso': absent('fromSSO'),
+    '@aws-sdk/credential-provider-web-identity': absent('fromTokenFile'),
+  },
+};
+
+/** Leaves out 1.5 MB that two libraries import and a function cannot use. Most of it would load at every cold start. */
+export const slimLibraries: Plugin = {
+  name: 'slim-libraries',
+  setup(build) {
+    for (const [library, modules] of Object.entries(INSTEAD)) {
+      const filter = new RegExp(`^(${Object.keys(modules).join('|')})$`);
+      build.onResolve({ filter, namespace: 'file' }, ({ path, importer, resolveDir }) =>
+        importer.replaceAll('\\', '/').includes(`/node_modules/${library}/dist`)
+          ? { path, namespace: library, pluginData: resolveDir }
+          : undefined,
+      );
+      build.onLoad({ filter, namespace: library }, ({ path, pluginData }) => ({
+        contents: modules[path] ?? '',
+        resolveDir: pluginData,
+      }));
+    }
+  },
+};
