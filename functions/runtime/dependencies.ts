@@ -23,9 +23,9 @@ export const NO_REACH: Reach = { connect: async () => outOfReach(), providers: o
 
 async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
   if (compiled.length === 0) return builtInScenarios;
-  const { evaluate } = await import('../../lib/user-scenarios/evaluate.ts');
+  const { evaluateOrStandIn } = await import('../../lib/user-scenarios/stand-ins.ts');
   const catalogue = [...builtInScenarios];
-  for (const file of compiled) catalogue.push(...(await evaluate(file)));
+  for (const file of compiled) catalogue.push(...(await evaluateOrStandIn(file)));
   return catalogue;
 }
 
