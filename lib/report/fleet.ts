@@ -8,8 +8,6 @@ import type { Cell, Row } from './fleet-format.ts';
 import { anchorOf } from './standing.ts';
 import { STATUS_ORDER, type Status } from './statuses.ts';
 
-export { historyKeys } from '../history/history-index.ts';
-
 export const NIGHTS = 90;
 /** A larger fleet gets fewer nights, so that its report fits a function's memory. */
 const MOST_CELLS = 300_000;

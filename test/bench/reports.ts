@@ -2,7 +2,8 @@
 import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { cpus, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { historyKeys, readFleet } from '../../lib/report/fleet.ts';
+import { historyKeys } from '../../lib/history/history-index.ts';
+import { readFleet } from '../../lib/report/fleet.ts';
 import { fleetPage } from '../../lib/report/fleet-report.ts';
 import { runReport } from '../../lib/report/run-report.ts';
 import { folderStore } from '../../lib/store/folder-store.ts';
