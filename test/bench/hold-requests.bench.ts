@@ -1,9 +1,9 @@
 // The requests that it takes to know that 100 pods were left alone for a minute: hold-requests.bench.ts [PODS]
 import { MINUTE, SECOND } from '../../lib/base/duration.ts';
 import { arrange, observe } from '../../lib/engine/scenario.ts';
-import { judgePodsSurvive } from '../../lib/invariants/pods.ts';
+import { judgePodsSurvive, OUR_PODS } from '../../lib/invariants/pods.ts';
 import { PODS } from '../../lib/objects/kinds.ts';
-import { startPods } from '../../lib/steps/pods.ts';
+import { awaitPods, createPods } from '../../lib/steps/pods.ts';
 import { folderStore } from '../../lib/store/folder-store.ts';
 import { markOf } from '../../lib/timeline/entries.ts';
 import { startFaultProxy } from '../support/fault-proxy.ts';
@@ -14,6 +14,7 @@ import { connectTo, onBench, skippingCleanUp } from './lab-work.ts';
 
 const count = Number(process.argv[2] ?? 100);
 const HELD = markOf('pods');
+const BATCH = 10;
 const SOURCE_POLL_MS = 5 * SECOND;
 
 const survive = {
@@ -25,6 +26,18 @@ const survive = {
     return judgePodsSurvive(timeline, value, { since: at, cause: 'they started', ready: true });
   },
 };
+
+/** A hundred at once can starve the lab's API server, which shares its processors with the nodes. */
+async function startGradually(run) {
+  let started = [];
+  for (let from = 0; from < count; from += BATCH) {
+    const upTo = Math.min(from + BATCH, count);
+    await createPods(run, upTo - from, { role: `from-${from}` });
+    const since = { notBefore: run.clock.now(), at: run.clock.now() };
+    started = await awaitPods(run, { pods: () => run.objects(OUR_PODS), count: upTo, since, within: 5 * MINUTE });
+  }
+  return started;
+}
 
 /** As the k3k source test's `Consistently` does. */
 async function readEach(kubeconfig: string, pods) {
@@ -46,7 +59,7 @@ await onBench(3, async ({ lab, dir }) => {
   const asked = { hold: [], close: [] };
   let reading: Promise<void> | undefined;
   const steps = [
-    arrange('Start', (run) => startPods(run, HELD, { count, within: 10 * MINUTE })),
+    arrange('Start', (run) => run.remember(HELD, () => startGradually(run))),
     observe('Hold', (run) => {
       reading ??= readEach(theirs.kubeconfig, run.recall(HELD).value);
       return run.hold({ within: MINUTE });
