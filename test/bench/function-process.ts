@@ -1,0 +1,42 @@
+// Stands for one Lambda function, and says what each invocation cost. It differs from a deployed one in that it reads
+// a kubeconfig file and may run shell hooks, and in that it holds the tasks of all the functions.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { handlerFor } from '../../functions/runtime/handler.ts';
+import { systemClock } from '../../lib/base/clock.ts';
+import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
+import { openConnections } from '../../lib/tasks/connections.ts';
+import { controlTasks } from '../../lib/tasks/control-tasks.ts';
+import { providersFor } from '../../lib/tasks/providers-for.ts';
+import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/step-tasks.ts';
+import { sweepTasks } from '../../lib/tasks/sweep-tasks.ts';
+
+const tasks = {
+  control: controlTasks,
+  step: stepTasks,
+  'remove-node': removeNodeTasks,
+  upgrade: upgradeTasks,
+  conclude: concludeTasks,
+  sweep: sweepTasks,
+}[process.argv[2]];
+
+const handler = handlerFor((event, dependencies) => tasks(event, { ...dependencies, origin: 'terminal' }), {
+  connect: openConnections(systemClock).connect,
+  providers: (cluster) => providersFor(cluster, 'terminal'),
+});
+
+/** `maxRSS` would start from the size of the process that forked this one. */
+const peakMb = () => (Number(/VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1]) * 1024) / 1e6;
+const RESET_PEAK = '5';
+
+let counted = { user: 0, system: 0 };
+process.on('disconnect', () => process.exit());
+process.on('message', async (event) => {
+  const outcome = await handler(event, {} as never).then(
+    (answer) => ({ answer }),
+    ({ name, message }) => ({ error: { name, message } }),
+  );
+  const { user, system } = process.cpuUsage(counted);
+  counted = process.cpuUsage();
+  process.send({ ...outcome, peakMb: peakMb(), cpuSeconds: (user + system) / 1e6 });
+  writeFileSync('/proc/self/clear_refs', RESET_PEAK);
+});

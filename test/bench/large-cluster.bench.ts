@@ -1,0 +1,140 @@
+// Memory, processor time and payloads on a cluster of NODES (5,000) nodes with ten pods each, and on a tenth of it.
+import { execFile } from 'node:child_process';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { type Lab, startLab } from '../../lib/lab/lab.ts';
+import { FLEET } from '../../lib/workflow/machines.ts';
+import { report } from './figures.ts';
+import { cpuOf, peakOf, startFunctions } from './measured-functions.ts';
+import { nodeName, nodeOf } from './realistic-objects.ts';
+
+const NODES = Number(process.env.NODES ?? 5000);
+const SIZES = process.env.ONE_SIZE ? [NODES] : [NODES / 10, NODES];
+const ONLY = new RegExp(process.env.ONLY ?? '');
+const HOUR_MS = 3_600_000;
+/** The others would evict or collect what has no kubelet and no owner. */
+const CONTROLLERS = [
+  ...['namespace', 'serviceaccount', 'root-ca-cert-publisher', 'disruption'],
+  ...['deployment', 'replicaset', 'replicationcontroller', 'statefulset', 'job'],
+];
+
+const STRIDE = 250;
+const run = promisify(execFile);
+const podsOn = (node: string) => `/api/v1/pods?fieldSelector=spec.nodeName=${node}`;
+
+const functions = await startFunctions();
+
+const scenarioRun = (name: string, params: object) => (stack) =>
+  stack.run(name, { cluster: 'large', params: { [name]: params } });
+
+/** By name, the cluster's configuration and what to run. */
+async function workOn(lab: Lab): Promise<[string, object, (stack) => Promise<unknown>][]> {
+  const kubectl = `${lab.kubectl} --kubeconfig ${lab.kubeconfig}`;
+  const replacement = join(functions.dir, 'replacement.json');
+  const node = nodeOf(0, 'replacement');
+  await writeFile(
+    replacement,
+    JSON.stringify({ ...node, metadata: { name: 'replacement', labels: node.metadata.labels } }),
+  );
+  const upgraded = JSON.stringify({ status: { nodeInfo: { kubeletVersion: 'v1.34.2' } } });
+  const hooks = {
+    upgrade: `${kubectl} patch node replacement --subresource status --patch '${upgraded}'`,
+    'remove-node': `${kubectl} delete --wait=false -n kube-node-lease node/$SEATRIAL_NODE lease/$SEATRIAL_NODE`,
+    'restore-node': `${kubectl} create --validate=false -f ${replacement}`,
+  };
+  const only = (name: string) => `kubernetes.io/hostname=${name}`;
+  return [
+    ['All harmless scenarios', { allow: ['kubelet-api'] }, (stack) => stack.run(FLEET, {})],
+    ['`node-drain`', { allow: ['drain'], nodes: only('node-2') }, scenarioRun('node-drain', {})],
+    [
+      '`node-lease-deletion`',
+      { allow: ['remove-node'], nodes: only(nodeName(0)), hooks },
+      scenarioRun('node-lease-deletion', { hold: '20s' }),
+    ],
+    ['`workload-upgrade`', { allow: ['upgrade'], hooks }, scenarioRun('workload-upgrade', { hold: '10s' })],
+    ['A sweep', {}, (stack) => stack.invoke('sweep', { task: 'sweep' })],
+  ];
+}
+
+async function measureAt(nodes: number) {
+  const lab = await startLab({ nodes: 2, lifetime: 'attached' });
+  const inLab = (...argv: unknown[]) =>
+    lab.exec([process.execPath, join(functions.dir, 'etcd-writer.mjs'), ...argv.map(String)], { timeoutMs: HOUR_MS });
+  try {
+    await lab.restartControllerManager([`--controllers=${CONTROLLERS}`]);
+    await fillCluster(lab, inLab, nodes);
+    inLab('beat', nodes).then(
+      ({ stderr }) => console.error(stderr),
+      () => undefined,
+    );
+    const figures = new Map();
+    for (const [name, cluster, work] of await workOn(lab)) {
+      if (!ONLY.test(name)) continue;
+      console.error(`${new Date().toISOString()} ${name} on ${nodes} nodes`);
+      const reach = { kubeconfig: { path: lab.kubeconfig }, image: lab.image };
+      const { outcome, invoked, payloadBytes } = await functions.measure({ ...reach, ...cluster }, work);
+      const faults = faultsIn(outcome);
+      figures.set(name, { megabytes: peakOf(invoked), seconds: cpuOf(invoked), payloadBytes, faults });
+      console.error(figures.get(name));
+    }
+    return figures;
+  } finally {
+    await lab.stop();
+  }
+}
+
+async function fillCluster(lab: Lab, inLab, nodes: number) {
+  const kubectl = async (...argv: string[]) => {
+    const { stdout } = await run(lab.kubectl, ['--kubeconfig', lab.kubeconfig, ...argv], { maxBuffer: 2 ** 26 });
+    return stdout;
+  };
+  for (let from = 0; from < nodes; from += STRIDE) {
+    const to = Math.min(nodes, from + STRIDE);
+    const { stderr } = await inLab('fill', from, to);
+    if (stderr) throw new Error(stderr);
+    // The API server has to keep up, or it would drop its cache and list everything again.
+    while (!(await kubectl('get', '--raw', `${podsOn(nodeName(to - 1))}&resourceVersion=0`)).includes('service-'))
+      await setTimeout(500);
+    console.error(`${new Date().toISOString()} ${to} nodes`);
+  }
+  const sizeOf = async (path: string) =>
+    JSON.stringify(JSON.parse(await kubectl('get', '--raw', path)).items[0]).length;
+  console.error('Bytes of a node and a pod:', await sizeOf('/api/v1/nodes?limit=1'), await sizeOf(podsOn(nodeName(1))));
+  // Nothing would end the pods of the node that is to be drained and removed.
+  const { items } = JSON.parse(await kubectl('get', '--raw', podsOn(nodeName(0))));
+  for (const { metadata } of items.filter((pod) => pod.metadata.namespace !== 'kube-system')) {
+    await kubectl('delete', 'pod', '-n', metadata.namespace, metadata.name, '--force', '--wait=false');
+  }
+}
+
+/** Figures count only if the work was done: for a run, if it passed. */
+function faultsIn({ results, clusters }): string[] {
+  if (!results) return clusters.flatMap(({ error }) => error ?? []);
+  return results
+    .filter(({ verdict, cleanup }) => verdict !== 'passed' || cleanup !== 'complete')
+    .map(({ scenario, verdict, reason, leftovers }) => `${scenario} ${verdict}: ${reason ?? ''} ${leftovers}`);
+}
+
+try {
+  const all = [];
+  for (const nodes of SIZES) all.push(await measureAt(nodes));
+  const [small, large] = [all[0], all.at(-1)];
+  const text = ({ megabytes, seconds, payloadBytes }) =>
+    `${megabytes} MB, ${seconds.toFixed(1)} s of processor time, payloads up to ${payloadBytes} bytes`;
+  for (const [name, full] of large) {
+    const tenth = small.get(name);
+    const faults = [...tenth.faults, ...full.faults];
+    report({
+      what: `${name} on ${NODES.toLocaleString('en')} nodes and ${(10 * NODES).toLocaleString('en')} pods`,
+      measured: [text(full), ...faults].join('; '),
+      baseline: `A tenth: ${text(tenth)}`,
+      target: 'Under 200 MB and 8 KiB; at most 10 times the time',
+      met:
+        faults.length === 0 && full.megabytes < 200 && full.payloadBytes < 8192 && full.seconds <= 10 * tenth.seconds,
+    });
+  }
+} finally {
+  await functions.stop();
+}
