@@ -37,8 +37,8 @@ export interface Cluster extends Requests, Pick<Transport, 'connection'> {
   pathOf(resource: Resource, place: Partial<Named>): Promise<string>;
   /** Undefined only when the server says that this object does not exist. */
   get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined>;
-  /** Whole objects, a page at a time, so that memory does not grow with the cluster. */
-  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope): AsyncGenerator<Page<T>>;
+  /** Whole objects, a page at a time, so that memory does not grow with the cluster. Their metadata is far smaller. */
+  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope, part?: 'metadata'): AsyncGenerator<Page<T>>;
   /** A complete list of pruned objects. They share memory with those that are `known` by UID. */
   list<T extends KubeObject>(resource: Resource<T>, scope?: Scope, known?: Known): Promise<Page<T>>;
   /** When the name is taken, by an earlier try for instance, that object is returned. */
@@ -52,6 +52,7 @@ export interface Cluster extends Requests, Pick<Transport, 'connection'> {
 }
 
 const PAGE_SIZE = 250;
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json';
 /** A new namespace has no service account or quota status for a moment, and admission may not know it yet. */
 const NAMESPACE_TOO_NEW = /(?<!system:)service ?account|namespaces? .*not found|status unknown for quota/i;
 const NEW_NAMESPACE_PATIENCE_MS = 30_000;
@@ -93,9 +94,13 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     return saysGone(answer, object.name) ? undefined : parseBody<T>(request, answer);
   }
 
-  async function* pages<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}): AsyncGenerator<Page<T>> {
+  async function* pages<T extends KubeObject>(
+    resource: Resource<T>,
+    scope: Scope = {},
+    part?: 'metadata',
+  ): AsyncGenerator<Page<T>> {
     type List = { kind?: string; items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
-    const request = await listRequest(resource, scope);
+    const request = { ...(await listRequest(resource, scope)), accept: part && METADATA_ONLY };
     let next: string | undefined;
     do {
       const query = { ...request.query, limit: PAGE_SIZE, continue: next };

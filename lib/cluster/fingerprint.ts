@@ -1,3 +1,4 @@
+import { SECOND } from '../base/duration.ts';
 import {
   DAEMON_SETS,
   DEPLOYMENTS,
@@ -39,6 +40,18 @@ async function nodePools(cluster: Cluster): Promise<Fingerprint['nodePools']> {
   return Object.fromEntries(pools);
 }
 
+const FRESH_MS = 5 * SECOND;
+const underWay = new WeakMap<Cluster, { since: number; pools: ReturnType<typeof nodePools> }>();
+
+/** Scenarios that begin together in one process list the nodes once. */
+function sharedNodePools(cluster: Cluster): ReturnType<typeof nodePools> {
+  const other = underWay.get(cluster);
+  if (other && cluster.serverNow() - other.since < FRESH_MS) return other.pools;
+  const pools = nodePools(cluster).finally(() => underWay.delete(cluster));
+  underWay.set(cluster, { since: cluster.serverNow(), pools });
+  return pools;
+}
+
 async function addons(cluster: Cluster): Promise<Fingerprint['addons']> {
   const images = new Map<string, string[]>();
   for (const kind of [DAEMON_SETS, DEPLOYMENTS] as (typeof DAEMON_SETS)[]) {
@@ -68,7 +81,7 @@ export async function takeFingerprint(cluster: Cluster): Promise<Fingerprint> {
   // Alone and first, so that an unreachable cluster is asked one question, not four.
   const server = await serverVersion(cluster);
   const [pools, images, hooks] = await Promise.all([
-    nodePools(cluster).catch(unlessDenied),
+    sharedNodePools(cluster).catch(unlessDenied),
     addons(cluster).catch(unlessDenied),
     webhooks(cluster).catch(unlessDenied),
   ]);

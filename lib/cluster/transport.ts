@@ -12,6 +12,7 @@ export interface Request {
   query?: Record<string, string | number | boolean | undefined>;
   body?: unknown;
   contentType?: string;
+  accept?: string | undefined;
 }
 
 /** One keep-alive pool to one API server. The library's own requests open a connection each and never time out. */
@@ -87,7 +88,7 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
     const body = request.body === undefined ? undefined : JSON.stringify(request.body);
     const headers = {
       ...options.headers,
-      accept: 'application/json, */*',
+      accept: request.accept ?? 'application/json, */*',
       'user-agent': 'seatrial',
       ...(body && {
         'content-type': request.contentType ?? 'application/json',

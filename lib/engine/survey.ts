@@ -47,7 +47,7 @@ async function isAlive(cluster: Cluster, { metadata }: Namespace): Promise<boole
 
 async function cordonsByRun(cluster: Cluster): Promise<Map<string, Target[]>> {
   const cordons = new Map<string, Target[]>();
-  for await (const { items } of cluster.pages(NODES)) {
+  for await (const { items } of cluster.pages(NODES, {}, 'metadata')) {
     for (const node of items) {
       const by = node.metadata.annotations?.[CORDONED_BY];
       if (by) cordons.set(by, [...(cordons.get(by) ?? []), targetOf(node)]);

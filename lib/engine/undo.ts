@@ -22,7 +22,7 @@ export interface Undo {
 }
 
 export async function liftCordons({ cluster, namespace }: Undo): Promise<void> {
-  for await (const { items } of cluster.pages(NODES)) {
+  for await (const { items } of cluster.pages(NODES, {}, 'metadata')) {
     const ours = items.filter(({ metadata }) => metadata.annotations?.[CORDONED_BY] === namespace);
     await together(ours.map((node) => uncordon(cluster, targetOf(node), namespace)));
   }

@@ -33,7 +33,7 @@ async function reachOf({ cluster }: Run, { namespaces, selector }: Guarded): Pro
   }
   if (named.length > 0) return { pods: named, owners: named, selector };
   const found = new Set<string>();
-  for await (const { items } of cluster.pages(PODS, { labelSelector: podSelector(selector) })) {
+  for await (const { items } of cluster.pages(PODS, { labelSelector: podSelector(selector) }, 'metadata')) {
     for (const { metadata } of items) found.add(metadata.namespace ?? '');
   }
   return { pods: EVERYWHERE, owners: found.size > MOST_NAMESPACES ? EVERYWHERE : [...found], selector };
