@@ -1,4 +1,5 @@
 import { digest } from '../base/digest.ts';
+import { shortLine } from '../base/one-line.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { runReportKey } from '../engine/trial.ts';
 import type { Recorded } from '../history/advance.ts';
@@ -8,7 +9,7 @@ import type { Store } from '../store/store.ts';
 import type { Alert, AlertItem } from './alert.ts';
 import type { Severity } from './alerts-config.ts';
 import { consoleLinks } from './links.ts';
-import { nameSome, oneLine, shellCommand } from './text.ts';
+import { nameSome, shellCommand } from './text.ts';
 
 /** `{ result, ...(await recordResult(store, result)) }` */
 export interface Outcome extends Recorded {
@@ -77,18 +78,18 @@ function itemOf(part: Part, { store, reproduce }: Composition): AlertItem {
   const storedAt = store.locate(result.key);
   const isOpen = part.phase !== 'resolved' && part.kind !== 'history';
   return {
-    cluster: oneLine(cluster),
-    scenario: oneLine(scenario),
+    cluster: shortLine(cluster),
+    scenario: shortLine(scenario),
     // With the store's address, since two stacks may each have a cluster of this name.
     keys: part.changes.map(
       ({ kind, subject }) => `seatrial-${digestOf([store.locate(''), cluster, scenario, kind, subject])}`,
     ),
     lines: [...part.changes.flatMap((change) => changeLines(change, result)), ...driftLines(part)].map((line) =>
-      oneLine(line),
+      shortLine(line),
     ),
     links: consoleLinks(result.executionArn, storedAt, store.locate(runReportKey(result.runId))),
-    storedAt: oneLine(storedAt, 2000),
-    reproduce: isOpen && reproduce ? shellCommand(reproduce(result).map((word) => oneLine(word, 2000))) : undefined,
+    storedAt: shortLine(storedAt, 2000),
+    reproduce: isOpen && reproduce ? shellCommand(reproduce(result).map((word) => shortLine(word, 2000))) : undefined,
   };
 }
 
@@ -121,10 +122,10 @@ function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition
       );
   return {
     id: digestOf([composition.runId, likenessOf(first), items.flatMap(({ keys }) => keys).sort()]),
-    runId: oneLine(composition.runId),
+    runId: shortLine(composition.runId),
     status: STATUSES[first.phase],
     severity: isDigest ? 'notice' : KINDS[first.kind].severity,
-    title: oneLine(`${labelOf(first)} ${names('scenario')} on ${names('cluster')}${subjects && `: ${subjects}`}`),
+    title: shortLine(`${labelOf(first)} ${names('scenario')} on ${names('cluster')}${subjects && `: ${subjects}`}`),
     items,
   };
 }

@@ -1,21 +1,5 @@
-import { stripVTControlCharacters } from 'node:util';
 import { some } from '../base/wording.ts';
 import type { Alert, AlertItem } from './alert.ts';
-
-/** At most `max` UTF-16 units, and never half a character. */
-export function clip(text: string, max: number): string {
-  return text.length <= max ? text : `${text.slice(0, max - 3).replace(/\p{Cs}$/u, '')}...`;
-}
-
-/** Text from a cluster can neither start a line of its own, nor steer a terminal, nor reverse what follows it. */
-export function oneLine(text: string, max = 600): string {
-  return clip(
-    stripVTControlCharacters(text)
-      .replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ')
-      .trim(),
-    max,
-  );
-}
 
 export function shellCommand(words: string[]): string {
   return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');

@@ -1,10 +1,11 @@
 import { systemClock } from '../base/clock.ts';
+import { oneLine } from '../base/one-line.ts';
 import { openStore } from '../store/open-store.ts';
 import { openConnections } from '../tasks/connections.ts';
 import { providersFor } from '../tasks/providers-for.ts';
 import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
-import { DEFAULT_STORE } from './execute.ts';
-import { oneLine } from './terminal.ts';
+
+export const DEFAULT_STORE = '.seatrial';
 
 /** Does a task's work in this process, and closes its connections afterwards. */
 export async function atTerminal<T>(

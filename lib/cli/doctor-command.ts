@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { invokeTask } from '../aws/functions.ts';
 import { UsageError } from '../base/errors.ts';
+import { oneLine } from '../base/one-line.ts';
 import { plural } from '../base/wording.ts';
 import { DEFAULT_IMAGE } from '../config/config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
@@ -8,14 +9,13 @@ import { type Diagnosis, diagnosisSchema, type Finding } from '../tasks/doctor-f
 import { diagnose } from '../tasks/doctor-tasks.ts';
 import { findScenario } from '../tasks/task.ts';
 import { type AccessOptions, accessConfig, withAccessOptions } from './access-options.ts';
-import { atTerminal } from './at-terminal.ts';
-import { DEFAULT_STORE } from './execute.ts';
+import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
 import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
 import { withClusterOptions } from './options.ts';
 import { chosenStack, type StackOptions } from './stack-options.ts';
 import { sweepCommandFor } from './sweep-command.ts';
-import { type Colours, coloursFor, oneLine } from './terminal.ts';
+import { type Colours, coloursFor } from './terminal.ts';
 
 const HELP = `
 It runs one small pod in a namespace of its own, and removes that. Every other write is a server dry run.

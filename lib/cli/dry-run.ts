@@ -1,3 +1,4 @@
+import { oneLine } from '../base/one-line.ts';
 import { resolveParams } from '../engine/params.ts';
 import { type Effect, kindOf, missingAllowances } from '../engine/scenario.ts';
 import { qualifiedName } from '../objects/target.ts';
@@ -5,7 +6,6 @@ import { wavesOf } from '../tasks/plan-tasks.ts';
 import { type Preview, previewer } from '../tasks/preview.ts';
 import type { Selection } from '../tasks/select.ts';
 import { type Dependencies, findCluster, findScenario } from '../tasks/task.ts';
-import { oneLine } from './terminal.ts';
 
 export interface Intention extends Preview {
   cluster: string;

@@ -1,15 +1,14 @@
 import type { Command } from 'commander';
-import { systemClock } from '../base/clock.ts';
 import { UsageError } from '../base/errors.ts';
-import type { Config } from '../config/config.ts';
+import { oneLine } from '../base/one-line.ts';
+import type { ClusterConfig, Config } from '../config/config.ts';
 import type { RunResult } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { checkIdentity } from '../guards/identity.ts';
-import { openStore } from '../store/open-store.ts';
-import { openConnections } from '../tasks/connections.ts';
 import type { Request } from '../tasks/select.ts';
-import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
+import type { Dependencies } from '../tasks/task.ts';
 import { type LocalOptions, type LocalRun, runLocally } from '../workflow/run-locally.ts';
+import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
 import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
 import type { Again } from './news.ts';
@@ -17,9 +16,6 @@ import { repeatable } from './options.ts';
 import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
 import { prepareFiles, withFileOptions } from './result-files.ts';
-import { oneLine } from './terminal.ts';
-
-export const DEFAULT_STORE = '.seatrial';
 
 export interface OutputOptions extends PrintOptions {
   store?: string;
@@ -48,49 +44,41 @@ export interface Job {
   again: Again;
 }
 
-/** Runs the fleet's workflow in this process, prints its result, and returns the exit status. */
-export async function execute(
-  { catalogue, config, request, providers, around, prelude, remarks, parting, again }: Job,
-  options: OutputOptions,
-): Promise<number> {
-  const store = await openStore(options.store ?? config.store ?? DEFAULT_STORE);
-  const connections = openConnections(systemClock);
-  // A kubeconfig that is missing, broken or for the wrong cluster is bad usage, found before anything runs.
-  await Promise.all(
-    config.clusters.map((cluster) =>
-      connections
-        .connect(cluster)
-        .then((connection) => checkIdentity(connection, cluster))
-        .catch((error: unknown) => {
-          if (error instanceof UsageError) throw error;
-        }),
-    ),
-  );
-  await prepareFiles(options);
+/** A kubeconfig that is missing, broken or for the wrong cluster is bad usage, found before anything runs. */
+async function checkReach({ config, connect }: Dependencies): Promise<void> {
+  const check = async (cluster: ClusterConfig): Promise<void> => checkIdentity(await connect(cluster), cluster);
+  const onlyBadUsage = (error: unknown): void => {
+    if (error instanceof UsageError) throw error;
+  };
+  await Promise.all(config.clusters.map((cluster) => check(cluster).catch(onlyBadUsage)));
+}
 
+async function runInView(
+  { request, providers, around, prelude, parting }: Job,
+  plain: Dependencies,
+): Promise<LocalRun> {
   const view = progressView(process.stderr);
   const interrupt = catchInterrupts(view.say, parting);
-  const dependencies: Dependencies = {
-    ...{ catalogue, config, store, providers },
-    clock: systemClock,
-    origin: 'terminal',
-    connect: connections.connect,
-    progress: view.show,
-    sliceMs: SLICE_MS,
-    interrupt: interrupt.signal,
-  };
-  let run: LocalRun;
+  const dependencies = { ...plain, providers, progress: view.show, interrupt: interrupt.signal };
   try {
     await prelude?.(dependencies);
-    run = await runLocally(dependencies, request, { around });
+    return await runLocally(dependencies, request, { around });
   } finally {
     view.end();
     interrupt.release();
-    await connections.close();
   }
+}
 
-  await printRun(store, run.result, options, again);
-  for (const problem of run.unreported) view.say(`seatrial: ${oneLine(problem)}`);
-  for (const remark of remarks?.(run.result) ?? []) view.say(oneLine(remark));
-  return EXIT[run.standing];
+/** Runs the fleet's workflow in this process, prints its result, and returns the exit status. */
+export function execute(job: Job, options: OutputOptions): Promise<number> {
+  const { catalogue, config, remarks, again } = job;
+  return atTerminal({ catalogue, config, store: options.store }, async (dependencies) => {
+    await checkReach(dependencies);
+    await prepareFiles(options);
+    const { result, unreported, standing } = await runInView(job, dependencies);
+    await printRun(dependencies.store, result, options, again);
+    for (const problem of unreported) console.error(`seatrial: ${oneLine(problem)}`);
+    for (const remark of remarks?.(result) ?? []) console.error(oneLine(remark));
+    return EXIT[standing];
+  });
 }

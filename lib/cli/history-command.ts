@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { oneLine } from '../alerts/text.ts';
 import { UsageError } from '../base/errors.ts';
+import { shortLine } from '../base/one-line.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { dayOf } from '../history/entries.ts';
@@ -11,7 +11,7 @@ import { wasJudged } from '../history/reruns.ts';
 import { FORMAT_VERSION } from '../store/documents.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
-import { DEFAULT_STORE } from './execute.ts';
+import { DEFAULT_STORE } from './at-terminal.ts';
 import { chosenStack, configIfAny, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const RUNS_SHOWN = 30;
@@ -51,7 +51,9 @@ function describe(
     lines.push(`last pass: ${dayOf(lastPass.startedAt)}`);
     lines.push(...(latest?.answer?.changedSinceLastPass ?? []).map((line) => `since the last pass: ${line}`));
   }
-  return [oneLine(`${scenario} on ${cluster}${label}`), ...lines.map((line) => `  ${oneLine(line, 2000)}`)].join('\n');
+  return [shortLine(`${scenario} on ${cluster}${label}`), ...lines.map((line) => `  ${shortLine(line, 2000)}`)].join(
+    '\n',
+  );
 }
 
 type Shown = History & { origin: Origin };
@@ -60,7 +62,7 @@ function narrowed(histories: Shown[], field: 'cluster' | 'scenario', wanted: str
   const present = [...new Set(histories.map((history) => history[field]))];
   const absent = wanted.find((name) => !present.includes(name));
   if (absent !== undefined && present.length > 0) {
-    throw new UsageError(oneLine(`No history: ${unknownChoice(field, absent, present)}`, 4000));
+    throw new UsageError(shortLine(`No history: ${unknownChoice(field, absent, present)}`, 4000));
   }
   return histories.filter((history) => wanted.length === 0 || wanted.includes(history[field]));
 }
@@ -78,7 +80,7 @@ async function historiesIn(store: Store, warn: (line: string) => void): Promise<
   const all: Shown[] = [];
   for (const origin of ['aws', 'terminal'] as const) {
     const { histories, damaged } = await readHistories(store, origin);
-    for (const damage of damaged) warn(`${oneLine(damage)}. Its next run will set it aside.\n`);
+    for (const damage of damaged) warn(`${shortLine(damage)}. Its next run will set it aside.\n`);
     all.push(...histories.map((history) => ({ origin, ...history })));
   }
   return all;

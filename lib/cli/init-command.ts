@@ -4,13 +4,13 @@ import { dirname, join, relative, resolve } from 'node:path';
 import { Command } from 'commander';
 import { shellCommand } from '../alerts/text.ts';
 import { messageOf, UsageError } from '../base/errors.ts';
+import { oneLine } from '../base/one-line.ts';
 import { plural, some, unknownChoice } from '../base/wording.ts';
 import { type Context, listContexts } from '../cluster/kubeconfig.ts';
 import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { stackShape } from '../config/stack-config.ts';
 import { starterText } from '../config/starter.ts';
 import { repeatable } from './options.ts';
-import { oneLine } from './terminal.ts';
 
 const HELP = `
 Examples:

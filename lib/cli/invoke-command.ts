@@ -5,6 +5,7 @@ import { type Ending, startExecution } from '../aws/executions.ts';
 import { failureMessage } from '../aws/functions.ts';
 import { type Clock, systemClock } from '../base/clock.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
+import { oneLine } from '../base/one-line.ts';
 import { unknownScenario } from '../config/problems.ts';
 import { hasNewViolation, type RunResult, runResultSchema } from '../engine/result.ts';
 import { type Catalogue, kindOf } from '../engine/scenario.ts';
@@ -20,7 +21,6 @@ import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
 import { prepareFiles, withFileOptions } from './result-files.ts';
 import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
-import { oneLine } from './terminal.ts';
 
 const HELP = `
 Examples:

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import pLimit from 'p-limit';
 import { systemClock } from '../base/clock.ts';
+import { oneLine } from '../base/one-line.ts';
 import { foldVerdicts, type ScenarioResult } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { knownIssuesOf } from '../history/built-in-issues.ts';
@@ -11,7 +12,7 @@ import { EXIT } from './exit-status.ts';
 import { type FileOptions, prepareFiles, withFileOptions, writeFiles } from './result-files.ts';
 import { latestRunId, narrowed, openStored, readRun, type StoreOptions, withStoreOptions } from './stored-runs.ts';
 import { summaryOf } from './summary.ts';
-import { coloursFor, oneLine } from './terminal.ts';
+import { coloursFor } from './terminal.ts';
 
 const HELP = `
 Examples:

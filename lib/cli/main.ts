@@ -2,10 +2,10 @@
 import { CommanderError } from 'commander';
 import { messageOf, Trouble, UsageError } from '../base/errors.ts';
 import { keepHeapLean } from '../base/lean-heap.ts';
+import { oneLine } from '../base/one-line.ts';
 import { builtInScenarios } from '../scenarios/catalogue.ts';
 import { EXIT } from './exit-status.ts';
 import { programOf } from './program.ts';
-import { oneLine } from './terminal.ts';
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;

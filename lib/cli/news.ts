@@ -1,9 +1,9 @@
 import type { Alert } from '../alerts/alert.ts';
 import { shellCommand } from '../alerts/text.ts';
+import { oneLine } from '../base/one-line.ts';
 import type { TrialId } from '../engine/trial.ts';
 import type { Store } from '../store/store.ts';
 import { alertsOfRun } from '../tasks/conclude-run.ts';
-import { oneLine } from './terminal.ts';
 
 /** The words of the command that runs one scenario on one cluster again. */
 export type Again = (what: Pick<TrialId, 'scenario' | 'cluster'>) => string[];

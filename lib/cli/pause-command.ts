@@ -3,16 +3,16 @@ import * as z from 'zod';
 import { systemClock } from '../base/clock.ts';
 import { parseDuration } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
+import { oneLine } from '../base/one-line.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../engine/pause.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { openConnections } from '../tasks/connections.ts';
-import { DEFAULT_STORE } from './execute.ts';
+import { DEFAULT_STORE } from './at-terminal.ts';
 import { type ClusterOptions, effectiveConfig, withClusterOptions } from './options.ts';
 import { chosenStack, configIfAny, type StackOptions } from './stack-options.ts';
-import { oneLine } from './terminal.ts';
 
 const HELP = `
 With --cluster, --kubeconfig or --context, the flag is kept in that cluster and binds everyone who runs there.

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { messageOf } from '../base/errors.ts';
+import { oneLine } from '../base/one-line.ts';
 import { configFileOf, scenarioFilesOf } from '../config/load-config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { demoCommand } from './demo-command.ts';
@@ -16,7 +17,6 @@ import { rbacCommand } from './rbac-command.ts';
 import { reportCommand } from './report-command.ts';
 import { runCommand } from './run-command.ts';
 import { sweepCommand } from './sweep-command.ts';
-import { oneLine } from './terminal.ts';
 import { testAlertCommand } from './test-alert-command.ts';
 import { uninstallCommand } from './uninstall-command.ts';
 

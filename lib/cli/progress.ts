@@ -1,7 +1,8 @@
 import { createLogUpdate } from 'log-update';
 import { formatDuration } from '../base/duration.ts';
+import { oneLine } from '../base/one-line.ts';
 import type { Progress, TrialId } from '../engine/trial.ts';
-import { coloursFor, oneLine } from './terminal.ts';
+import { coloursFor } from './terminal.ts';
 
 export interface ProgressView {
   show(event: Progress): void;

@@ -4,6 +4,7 @@ import { Command, Option } from 'commander';
 import pLimit from 'p-limit';
 import { systemClock } from '../base/clock.ts';
 import { messageOf, UsageError } from '../base/errors.ts';
+import { oneLine } from '../base/one-line.ts';
 import { plural, unknownChoice } from '../base/wording.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { runIdSchema, runReportKey } from '../engine/trial.ts';
@@ -25,7 +26,6 @@ import {
   type StoreOptions,
   withStoreOptions,
 } from './stored-runs.ts';
-import { oneLine } from './terminal.ts';
 
 const HELP = `
 Examples:

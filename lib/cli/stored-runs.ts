@@ -10,7 +10,7 @@ import { readDocument } from '../store/documents.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { runResultKey } from '../tasks/results.ts';
-import { DEFAULT_STORE } from './execute.ts';
+import { DEFAULT_STORE } from './at-terminal.ts';
 
 const DAY_MS = 86_400_000;
 const RECENT_DAYS = 8;

@@ -1,6 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
+import { oneLine } from '../base/one-line.ts';
 import { type InvariantResult, type RunResult, type ScenarioResult, VERDICTS, type Verdict } from '../engine/result.ts';
-import { type Colours, oneLine } from './terminal.ts';
+import type { Colours } from './terminal.ts';
 
 const COLOUR = { passed: 'green', failed: 'red', inconclusive: 'yellow', skipped: 'dim' } as const;
 const MOST_EVIDENCE = 4;

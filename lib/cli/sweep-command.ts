@@ -1,13 +1,12 @@
 import { Command } from 'commander';
 import { shellCommand } from '../alerts/text.ts';
+import { oneLine } from '../base/one-line.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import type { Swept } from '../tasks/sweep-cluster.ts';
 import { type Sweep, sweep } from '../tasks/sweep-tasks.ts';
-import { atTerminal } from './at-terminal.ts';
-import { DEFAULT_STORE } from './execute.ts';
+import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
 import { EXIT } from './exit-status.ts';
 import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
-import { oneLine } from './terminal.ts';
 
 const HELP = `
 A run counts as dead 10 minutes after its last sign of life. To bring back a machine that a dead run

@@ -1,10 +1,10 @@
 import { Command } from 'commander';
 import * as z from 'zod';
 import { invokeTask } from '../aws/functions.ts';
+import { oneLine } from '../base/one-line.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { EXIT } from './exit-status.ts';
 import { chosenStack, type StackOptions, withStackOptions } from './stack-options.ts';
-import { oneLine } from './terminal.ts';
 
 const answerSchema = z.object({ channels: z.array(z.object({ channel: z.string(), error: z.string().optional() })) });
 

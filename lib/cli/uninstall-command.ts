@@ -1,12 +1,11 @@
 import { Command } from 'commander';
 import { type Uninstalled, type UninstallOptions, uninstall } from '../access/uninstall.ts';
+import { oneLine } from '../base/one-line.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { onlyCluster } from './access-options.ts';
-import { atTerminal } from './at-terminal.ts';
-import { DEFAULT_STORE } from './execute.ts';
+import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
 import { EXIT } from './exit-status.ts';
 import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
-import { oneLine } from './terminal.ts';
 
 const HELP = `
 It removes what runs left, the namespace seatrial-system with any pull secrets in it, and all that

@@ -1,4 +1,4 @@
-import { oneLine } from '../alerts/text.ts';
+import { shortLine } from '../base/one-line.ts';
 import { plural, some } from '../base/wording.ts';
 import { dayOf } from '../history/entries.ts';
 import { dateOf, type Fleet, NIGHTS, nightOf, type Problem } from './fleet.ts';
@@ -34,7 +34,7 @@ function problemItem(problem: Problem, runs: Grid['runs']): Html {
   const seen = dayOf(lastSeen) === dayOf(since) ? '' : `, last seen ${dayOf(lastSeen)}`;
   return html`<li>${badge(status, word)}<div>
     <p><b>${href ? html`<a href="${linkTo(href, anchorOf(problem))}">${name}</a>` : name}</b> <span class="muted">since ${dayOf(since)}${seen}</span></p>
-    <p>${subject && html`<code>${subject}</code> `}${oneLine(detail, 300)}${knownIssue !== undefined && ` (${knownIssue})`}</p>
+    <p>${subject && html`<code>${subject}</code> `}${shortLine(detail, 300)}${knownIssue !== undefined && ` (${knownIssue})`}</p>
     ${drift.length > 0 && html`<p class="muted">Since the last pass: ${some(drift, 4).replaceAll(' -> ', ' → ')}</p>`}
   </div></li>`;
 }

@@ -1,4 +1,4 @@
-import { clip } from '../alerts/text.ts';
+import { clip } from '../base/one-line.ts';
 import type { Lease, Pod } from '../objects/kinds.ts';
 import { type Change, type Entry, HOST } from '../timeline/entries.ts';
 import { stateOf, stateOfReading } from './object-states.ts';

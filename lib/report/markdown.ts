@@ -1,5 +1,5 @@
-import { oneLine } from '../alerts/text.ts';
 import { formatDuration } from '../base/duration.ts';
+import { shortLine } from '../base/one-line.ts';
 import { plural } from '../base/wording.ts';
 import type { RunResult, ScenarioResult } from '../engine/result.ts';
 import { needsAttention, overall, statusOf, tallyOf, worstFirst } from './standing.ts';
@@ -18,7 +18,7 @@ const MOST = { problems: 35_000, table: 25_000, evidence: 3, lines: 30 };
 
 /** Only in a code span does GitHub leave all text alone: escaped text still becomes mentions, references and links. */
 function code(text: string): string {
-  const line = oneLine(text, 400) || ' ';
+  const line = shortLine(text, 400) || ' ';
   const fence = '`'.repeat(Math.max(0, ...(line.match(/`+/g) ?? []).map(({ length }) => length)) + 1);
   return fence.length > 1 ? `${fence} ${line} ${fence}` : `\`${line}\``;
 }

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
-import { oneLine } from '../alerts/text.ts';
 import { formatDuration } from '../base/duration.ts';
+import { shortLine } from '../base/one-line.ts';
 import { plural } from '../base/wording.ts';
 import type { RunResult, ScenarioResult } from '../engine/result.ts';
 import type { Store } from '../store/store.ts';
@@ -34,7 +34,7 @@ function verdictBlock(results: ScenarioResult[]): Html {
     .slice(0, MOST.headlines)
     .map(
       (result) =>
-        html`<li><a href="#${anchorOf(result)}">${result.scenario} on ${result.cluster}</a> ${oneLine(headlineOf(result), 240)}</li>`,
+        html`<li><a href="#${anchorOf(result)}">${result.scenario} on ${result.cluster}</a> ${shortLine(headlineOf(result), 240)}</li>`,
     );
   const more = problems.length - lines.length;
   return html`<section class="verdict ${status}">
@@ -47,7 +47,7 @@ function verdictBlock(results: ScenarioResult[]): Html {
 function rest(runId: string, results: ScenarioResult[]): Content {
   const rows = results.map(
     (result) =>
-      html`<li id="${anchorOf(result)}">${badge(statusOf(result))} <b>${result.scenario} on ${result.cluster}</b> ${oneLine(headlineOf(result), 300)}</li>`,
+      html`<li id="${anchorOf(result)}">${badge(statusOf(result))} <b>${result.scenario} on ${result.cluster}</b> ${shortLine(headlineOf(result), 300)}</li>`,
   );
   const hint = html`<p class="muted">For all of one cluster: ${howToSeeMore({ runId, cluster: 'NAME' })}</p>`;
   return rows.length > 0 && folded(plural(rows.length, 'more result'), html`${hint}<ul class="rows">${rows}</ul>`);

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { clip } from '../alerts/text.ts';
+import { clip } from '../base/one-line.ts';
 import { fingerprintChanges } from '../history/drift.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import type { Snapshot } from '../timeline/snapshot.ts';

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseDuration } from '../../lib/base/duration.ts';
-import { oneLine } from '../../lib/cli/terminal.ts';
+import { oneLine } from '../../lib/base/one-line.ts';
 import { cli, scratchFolder } from '../support/cli.ts';
 import { kubeconfigFor } from '../support/fault-proxy.ts';
 

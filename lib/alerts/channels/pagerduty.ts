@@ -1,5 +1,6 @@
+import { clip } from '../../base/one-line.ts';
 import type { Alert, AlertItem } from '../alert.ts';
-import { clip, headingOf } from '../text.ts';
+import { headingOf } from '../text.ts';
 
 export const PAGERDUTY_URLS = {
   us: 'https://events.pagerduty.com/v2/enqueue',

@@ -1,5 +1,6 @@
+import { clip } from '../../base/one-line.ts';
 import type { Alert, AlertItem } from '../alert.ts';
-import { clip, itemText, restOf } from '../text.ts';
+import { itemText, restOf } from '../text.ts';
 
 const ITEMS_IN_FULL = 8;
 const MAX_HEADER_LENGTH = 150;

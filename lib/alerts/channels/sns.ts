@@ -1,6 +1,7 @@
 import { PATIENCE, regionOf } from '../../aws/calls.ts';
+import { clip } from '../../base/one-line.ts';
 import type { Alert } from '../alert.ts';
-import { alertText, clip } from '../text.ts';
+import { alertText } from '../text.ts';
 
 const MAX_SUBJECT_LENGTH = 99;
 /** SNS takes 256 KiB with the attributes, and a UTF-16 unit is at most 3 bytes of UTF-8. */
