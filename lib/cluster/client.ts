@@ -27,6 +27,9 @@ export interface Page<T> {
   resourceVersion: string;
 }
 
+/** Only each object's metadata; or what the API server has cached, which may lag and may come as one page. */
+type Economy = 'metadata' | 'cached';
+
 type Known = ReadonlyMap<string, KubeObject>;
 
 /** Plain JSON to one API server. Every method is safe to repeat. */
@@ -37,8 +40,8 @@ export interface Cluster extends Requests, Pick<Transport, 'connection'> {
   pathOf(resource: Resource, place: Partial<Named>): Promise<string>;
   /** Undefined only when the server says that this object does not exist. */
   get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined>;
-  /** Whole objects, a page at a time, so that memory does not grow with the cluster. Their metadata is far smaller. */
-  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope, part?: 'metadata'): AsyncGenerator<Page<T>>;
+  /** Whole objects, a page at a time, so that memory does not grow with the cluster. */
+  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope, economy?: Economy): AsyncGenerator<Page<T>>;
   /** A complete list of pruned objects. They share memory with those that are `known` by UID. */
   list<T extends KubeObject>(resource: Resource<T>, scope?: Scope, known?: Known): Promise<Page<T>>;
   /** When the name is taken, by an earlier try for instance, that object is returned. */
@@ -97,13 +100,17 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   async function* pages<T extends KubeObject>(
     resource: Resource<T>,
     scope: Scope = {},
-    part?: 'metadata',
+    economy?: Economy,
   ): AsyncGenerator<Page<T>> {
     type List = { kind?: string; items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
-    const request = { ...(await listRequest(resource, scope)), accept: part && METADATA_ONLY };
+    const request = {
+      ...(await listRequest(resource, scope)),
+      accept: economy === 'metadata' ? METADATA_ONLY : undefined,
+    };
     let next: string | undefined;
     do {
-      const query = { ...request.query, limit: PAGE_SIZE, continue: next };
+      const resourceVersion = economy === 'cached' && !next ? '0' : undefined;
+      const query = { ...request.query, limit: PAGE_SIZE, continue: next, resourceVersion };
       const { kind, items, metadata } = await requests.json<List>({ ...request, query });
       // Kubernetes 1.30 leaves `items` out of an empty list of admission policies or of their bindings.
       const mayOmitItems = kind === `${resource.kind}List` && kind.startsWith('ValidatingAdmissionPolicy');

@@ -18,7 +18,8 @@ export async function roomOn(cluster: Cluster, node: Node, size: Requested): Pro
   const { pods, cpu, memory } = node.status?.allocatable ?? {};
   const free = { pods: parseQuantity(pods), cpu: parseQuantity(cpu), memory: parseQuantity(memory) };
   const fieldSelector = `spec.nodeName=${node.metadata.name},status.phase!=Succeeded,status.phase!=Failed`;
-  for await (const { items } of cluster.pages(PODS, { fieldSelector })) {
+  // The API server's cache, which the scheduler goes by too, is indexed by node. From etcd it would read every pod.
+  for await (const { items } of cluster.pages(PODS, { fieldSelector }, 'cached')) {
     for (const pod of items) {
       free.pods -= 1;
       free.cpu -= requestOf(pod, 'cpu');
