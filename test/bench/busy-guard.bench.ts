@@ -106,8 +106,8 @@ async function measureAt(pods: number) {
 }
 
 try {
+  const full = await measureAt(PODS);
   const tenth = await measureAt(PODS / 10);
-  const full = process.env.ONLY_TENTH ? tenth : await measureAt(PODS);
   const faults = [...tenth.faults, ...full.faults];
   const size = `${PODS.toLocaleString('en')} pods and ${(PODS * CHANGES_EACH).toLocaleString('en')} changes`;
   const text = (invoked) => `${peakOf(invoked)} MB, ${cpuOf(invoked).toFixed(1)} s of processor time`;

@@ -1,5 +1,6 @@
 // Runs inside the lab, and writes to its etcd, from which the real API server serves. That costs a fraction of what
 // creating the objects through the API would. Arguments: fill FROM TO, or beat NODES; both count nodes.
+import { existsSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
@@ -8,14 +9,39 @@ import { type App, leaseOf, nodeName, nodeOf, podOf } from './realistic-objects.
 const FOLDERS = { Node: 'minions', Pod: 'pods', Lease: 'leases' };
 const PER_TRANSACTION = 50;
 const [RENEWAL_MS, RENEWALS_PER_HEARTBEAT] = [10_000, 30];
-const base64 = (plain: string) => Buffer.from(plain).toString('base64');
+const base64 = (plain: string) => Buffer.from(plain, 'latin1').toString('base64');
 
 function keyOf({ kind, metadata: { namespace, name } }) {
   return base64(['/registry', FOLDERS[kind], namespace, name].filter(Boolean).join('/'));
 }
 
+function* differences(model, other): Generator<[string, string]> {
+  if (model === other) return;
+  if (typeof model === 'object') for (const key in model) yield* differences(model[key], other[key]);
+  else if (model.length === other.length) yield [model, other];
+  else throw new Error(`${other} is not as long as ${model}`);
+}
+
+/** The first node's pods, once the benchmark has saved some as the API server encodes them. */
+const models = machineOf(0).flatMap((pod) => {
+  const file = new URL(`${pod.metadata.name}.protobuf`, import.meta.url);
+  return existsSync(file) ? { pod, bytes: readFileSync(file, 'latin1') } : [];
+});
+
+/**
+ * The API server reads JSON from etcd too, but far more slowly than its own protobuf, and a list by node reads every pod.
+ * So a pod is a model's bytes, with strings of the same length swapped in.
+ */
+function encode(object): string {
+  const ownerOf = ({ metadata }) => metadata.ownerReferences?.[0].kind;
+  const model = models.find(({ pod }) => ownerOf(pod) === ownerOf(object));
+  if (!model) return JSON.stringify(object);
+  const swaps = [...new Map(differences(model.pod, object))].sort(([a], [b]) => b.length - a.length);
+  return swaps.reduce((bytes, [was, is]) => bytes.replaceAll(was, is), model.bytes);
+}
+
 function put(objects, compare = []): Promise<void> {
-  const success = objects.map((each) => ({ requestPut: { key: keyOf(each), value: base64(JSON.stringify(each)) } }));
+  const success = objects.map((each) => ({ requestPut: { key: keyOf(each), value: base64(encode(each)) } }));
   return new Promise((resolve, reject) => {
     request('http://127.0.0.1:2379/v3/kv/txn', { method: 'POST' }, (response) => {
       text(response).then((body) => (response.statusCode === 200 ? resolve() : reject(new Error(body))), reject);
@@ -32,7 +58,7 @@ function machineOf(index: number) {
     const app: App =
       slot < 2
         ? { kind: 'DaemonSet', namespace: 'kube-system', name: `agent-${slot}` }
-        : { kind: 'Deployment', namespace: `team-${group % 50}`, name: `service-${group}` };
+        : { kind: 'Deployment', namespace: `team-${10 + (group % 50)}`, name: `service-${group}` };
     return podOf(app, index * 10 + slot, nodeName(index));
   });
   return [nodeOf(index), leaseOf(nodeName(index)), ...pods];

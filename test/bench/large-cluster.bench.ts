@@ -1,10 +1,15 @@
 // Memory, processor time and payloads on a cluster of NODES (5,000) nodes with ten pods each, and on a tenth of it.
-import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import { writeFile } from 'node:fs/promises';
+import { get } from 'node:https';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { promisify } from 'node:util';
+import { systemClock } from '../../lib/base/clock.ts';
+import { type Cluster, connectCluster, type Named } from '../../lib/cluster/client.ts';
+import { loadKubeconfig } from '../../lib/cluster/kubeconfig.ts';
 import { type Lab, startLab } from '../../lib/lab/lab.ts';
+import { NODES as NODE_KIND, PODS, type Pod } from '../../lib/objects/kinds.ts';
+import { targetOf } from '../../lib/objects/target.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { report } from './figures.ts';
 import { cpuOf, peakOf, startFunctions } from './measured-functions.ts';
@@ -21,8 +26,6 @@ const CONTROLLERS = [
 ];
 
 const STRIDE = 250;
-const run = promisify(execFile);
-const podsOn = (node: string) => `/api/v1/pods?fieldSelector=spec.nodeName=${node}`;
 
 const functions = await startFunctions();
 
@@ -86,27 +89,38 @@ async function measureAt(nodes: number) {
 }
 
 async function fillCluster(lab: Lab, inLab, nodes: number) {
-  const kubectl = async (...argv: string[]) => {
-    const { stdout } = await run(lab.kubectl, ['--kubeconfig', lab.kubeconfig, ...argv], { maxBuffer: 2 ** 26 });
-    return stdout;
-  };
-  for (let from = 0; from < nodes; from += STRIDE) {
-    const to = Math.min(nodes, from + STRIDE);
+  const cluster = connectCluster(await loadKubeconfig({ path: lab.kubeconfig }), systemClock);
+  async function podsOn(node: string): Promise<Pod[]> {
+    const query = { fieldSelector: `spec.nodeName=${node}`, resourceVersion: 0 };
+    return (await cluster.json({ method: 'GET', path: '/api/v1/pods', query })).items;
+  }
+
+  async function fill(from: number, to: number) {
     const { stderr } = await inLab('fill', from, to);
     if (stderr) throw new Error(stderr);
     // The API server has to keep up, or it would drop its cache and list everything again.
-    while (!(await kubectl('get', '--raw', `${podsOn(nodeName(to - 1))}&resourceVersion=0`)).includes('service-'))
-      await setTimeout(500);
+    while ((await podsOn(nodeName(to - 1))).length < 10) await setTimeout(500);
     console.error(`${new Date().toISOString()} ${to} nodes`);
   }
-  const sizeOf = async (path: string) =>
-    JSON.stringify(JSON.parse(await kubectl('get', '--raw', path)).items[0]).length;
-  console.error('Bytes of a node and a pod:', await sizeOf('/api/v1/nodes?limit=1'), await sizeOf(podsOn(nodeName(1))));
+
+  await fill(0, 5);
+  const pods = await podsOn(nodeName(0));
+  for (const { metadata } of pods) await saveProtobuf(cluster, metadata);
+  for (let from = 5; from < nodes; from += STRIDE) await fill(from, Math.min(nodes, from + STRIDE));
+  const samples = [await cluster.get(NODE_KIND, { name: nodeName(1) }), ...(await podsOn(nodeName(nodes - 1)))];
+  console.error('Bytes of a node and its pods:', samples.map((each) => JSON.stringify(each).length).join());
   // Nothing would end the pods of the node that is to be drained and removed.
-  const { items } = JSON.parse(await kubectl('get', '--raw', podsOn(nodeName(0))));
-  for (const { metadata } of items.filter((pod) => pod.metadata.namespace !== 'kube-system')) {
-    await kubectl('delete', 'pod', '-n', metadata.namespace, metadata.name, '--force', '--wait=false');
+  for (const pod of pods.filter(({ metadata }) => metadata.namespace !== 'kube-system')) {
+    await cluster.delete(PODS, targetOf(pod), { gracePeriodSeconds: 0 });
   }
+  cluster.close();
+}
+
+async function saveProtobuf(cluster: Cluster, pod: Named) {
+  const url = cluster.kubeConfig.getCurrentCluster().server + (await cluster.pathOf(PODS, pod));
+  const options = { ...(await cluster.connection()), headers: { accept: 'application/vnd.kubernetes.protobuf' } };
+  const [response] = await once(get(url, options), 'response');
+  await writeFile(join(functions.dir, `${pod.name}.protobuf`), response);
 }
 
 /** Figures count only if the work was done: for a run, if it passed. */

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { BUNDLING } from '../../infra/bundle.ts';
+import { configSchema } from '../../lib/config/config.ts';
 import { runResultSchema } from '../../lib/engine/result.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { readDocument } from '../../lib/store/documents.ts';
@@ -47,7 +48,8 @@ export async function startFunctions() {
 
   /** From cold, on an empty store. */
   async function measure<T>(cluster: object, work: (stack) => Promise<T>) {
-    await writeFile(join(dir, 'config.json'), JSON.stringify({ clusters: [{ name: 'large', ...cluster }] }));
+    const config = configSchema.parse({ clusters: [{ name: 'large', ...cluster }] });
+    await writeFile(join(dir, 'config.json'), JSON.stringify(config));
     const prefix = `store-${++stores}`;
     const store = s3Store({ bucket: 'bench', prefix, client: minio.client });
     const env = { ...process.env, ...minio.env, LAMBDA_TASK_ROOT: dir, SEATRIAL_STORE: `s3://bench/${prefix}` };

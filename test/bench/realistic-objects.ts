@@ -36,7 +36,9 @@ const identity = (name: string, namespace?: string) => {
   return { name, namespace, uid: uidOf(`${namespace}/${name}`), creationTimestamp: BORN };
 };
 
-const addressOf = (index: number) => `10.${100 + (index >> 16)}.${(index >> 8) & 255}.${index & 255}`;
+/** All of one length. */
+const addressOf = (index: number) =>
+  `10.${[10_000, 100, 1].map((unit) => 100 + (Math.floor(index / unit) % 100)).join('.')}`;
 export const nodeName = (index: number) => `ip-${addressOf(index).replaceAll('.', '-')}.eu-west-1.compute.internal`;
 
 const IMAGES = times(30, (index) => ({
