@@ -30,6 +30,7 @@ provider:
 package:
   individually: true
 
+# Memory is set in infra/stack/sizes.ts. A timeout costs nothing until it is used, and only ends a function that hangs.
 functions:
   control:
     description: Plans runs, judges timelines and stores results. Reaches no cluster
@@ -38,6 +39,7 @@ functions:
     package: { artifact: .build/control.zip }
     role: ControlRole
     memorySize: ${self:custom.built.memoryMb.control}
+    # It waits for nothing. Its longest task, judging workload-guard on 5,000 pods, takes seconds of processor time.
     timeout: 300
 
   step:
@@ -47,6 +49,7 @@ functions:
     package: { artifact: .build/step.zip }
     role: StepRole
     memorySize: ${self:custom.built.memoryMb.step}
+    # Here and in the next two, a step hands over after 5 minutes. Clean-up may wait for 12.
     timeout: 900
     environment: &reachesClusters
       SEATRIAL_ACCESS_ROLE_ARN: !GetAtt AccessRole.Arn
@@ -78,6 +81,7 @@ functions:
     package: { artifact: .build/conclude.zip }
     role: ConcludeRole
     memorySize: ${self:custom.built.memoryMb.conclude}
+    # Up to 6 minutes for sweeps and 2 for each report, beside the work on the histories.
     timeout: 900
     environment:
       SEATRIAL_TOPIC_ARN: ${self:custom.built.topicArn}
@@ -89,6 +93,7 @@ functions:
     package: { artifact: .build/sweep.zip }
     role: SweepRole
     memorySize: ${self:custom.built.memoryMb.sweep}
+    # It begins clusters for 5 minutes. Their clean-up, dead runs and alerts follow.
     timeout: 900
     environment:
       SEATRIAL_ACCESS_ROLE_ARN: !GetAtt AccessRole.Arn

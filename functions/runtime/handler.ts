@@ -10,7 +10,6 @@ export type Handler = MiddyfiedHandler<unknown, unknown, Error, Context>;
 
 /** Tasks check their own events, so that the command line refuses the same input in the same words. */
 export function handlerFor(tasks: Task, reach: Reach = NO_REACH, ...first: MiddlewareObj[]): Handler {
-  keepHeapLean();
   let dependencies: Dependencies | undefined;
   // Middy's early timeout would answer while the task runs on, to thaw beside its own retry. Lambda's ends the process.
   return middy<unknown, unknown>({ timeoutEarlyInMillis: 0 })
@@ -18,7 +17,11 @@ export function handlerFor(tasks: Task, reach: Reach = NO_REACH, ...first: Middl
     .use(injectLambdaContext(logger, { logEvent: false, resetKeys: true }))
     .use(logTask())
     .handler(async (event) => {
-      dependencies ??= await loadDependencies(reach);
+      if (!dependencies) {
+        dependencies = await loadDependencies(reach);
+        // Only now: once a flag has changed, V8 refuses the cached code of Node's own modules.
+        keepHeapLean();
+      }
       return tasks(event, dependencies);
     });
 }

@@ -13,7 +13,6 @@ import { foldVerdicts, runResultSchema, type ScenarioResult, type Verdict } from
 import { runKey } from '../engine/trial.ts';
 import { recordAnyhow } from '../history/record-result.ts';
 import { isSettled } from '../history/reruns.ts';
-import { publishReports } from '../report/publish.ts';
 import { FORMAT_VERSION, readDocument, unlessDamaged, writeDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { type Gathering, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
@@ -108,6 +107,8 @@ export async function concludeRun(concluding: Concluding, runId: string): Promis
   const results = await conclude(concluding, plan);
   const nothingWasDue = results.length === 0 && plan.clusters.some(({ notDue }) => notDue);
   const verdict = foldVerdicts(results.map((result) => result.verdict));
+  // On demand, since few sweeps conclude a run.
+  const { publishReports } = await import('../report/publish.ts');
   const publishing = { store, origin: plan.origin ?? 'terminal', region: deploymentOf().region };
   return {
     runId,
