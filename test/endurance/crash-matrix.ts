@@ -16,6 +16,9 @@ import {
 /** Harmless runs share one lab. Each of the others needs a lab to itself, so there are several. */
 const AT_ONCE = { sharing: 6, labs: Number(process.env.LABS ?? 3) };
 
+/** To take up a long case where it was stopped. */
+const FIRST_WRITE = Number(process.env.FIRST_WRITE ?? 1);
+
 const names = process.argv.slice(2);
 const cases = CASES.filter(({ scenario }) => names.length === 0 || names.includes(scenario.name));
 
@@ -41,7 +44,7 @@ async function matrixOf(each: Case) {
   const labs = [await newLab()];
   const [shared] = labs;
   const found = await stateOf(shared);
-  const points = await crashPointsOf(shared, each);
+  const points = (await crashPointsOf(shared, each)).filter(({ write }) => write >= FIRST_WRITE);
   const alone = (work) =>
     pLimit(AT_ONCE.labs).map(points, (point) => onFreeLab(labs, (lab) => work(lab, point).then(tell)));
   const tell = (outcome) => {

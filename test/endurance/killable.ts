@@ -62,6 +62,8 @@ export function killable(real: Dependencies, point: CrashPoint | undefined) {
 
   const dependencies: Dependencies = {
     ...real,
+    // Or a dead invocation's loops would go on for the rest of the matrix.
+    clock: guardAll(real.clock, reads('sleep')),
     store: guardAll(real.store, reads('get', 'put', 'create', 'swap', 'delete', 'list')),
     connect: async (config) =>
       guardAll(await real.connect(config), {
