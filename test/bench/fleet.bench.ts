@@ -17,7 +17,7 @@ import { standIns } from './stand-ins.ts';
 
 const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [100, 1000];
 const CONCURRENCY = 25;
-const MOST = { events: 25_000, payloadKib: 256, resources: 500, templateBytes: 1e6, readsACheck: 5, readsARun: 200 };
+const MOST = { events: 25_000, payloadKib: 256, resources: 500, templateBytes: 1e6, readsACheck: 7, readsARun: 200 };
 /** At this much memory a function has a whole core. */
 const MB_A_CORE = 1769;
 
@@ -51,10 +51,10 @@ function reportFunction(
   });
 }
 
-/** A check reads its result, that of a rerun if it failed, and its history: to compare, to swap and to report. */
+/** A check reads its result, and its history to compare, to swap and to report. A failure takes 3 more, to look for a rerun. */
 function reportReads(fleet: string, requests, checks: number) {
   const reads = requests.filter(({ verb }) => verb === 'GET');
-  const ofChecks = reads.filter(({ key }) => /^history\/.+\/|\/[12]\/result\.json$/.test(key)).length;
+  const ofChecks = reads.filter(({ key }) => /^history\/.+\/|\/1\/result\.json$|\/2\/\w+\.json$/.test(key)).length;
   const listings = requests.filter(({ verb }) => verb === 'LIST');
   const wide = listings.filter(({ key }) => !/^runs\/[\w-]+\/report\.html$/.test(key));
   const others = reads.length - ofChecks;

@@ -30,20 +30,33 @@ try {
   });
   let upgradeAt: number | undefined;
 
+  /** Requests to a cluster are not billed, so in the skipped hours each of the few kinds is really sent only once. */
+  const answers = new Map<string, Promise<unknown>>();
+  const repeatingWhileSkipped =
+    (send) =>
+    (...args) => {
+      if (upgradeAt === undefined || clock.now() >= upgradeAt) return send(...args);
+      const key = JSON.stringify([send.name, ...args.slice(0, 2)]);
+      if (!answers.has(key)) answers.set(key, send(...args));
+      return answers.get(key);
+    };
+
   const stack = metered({
     ...{ catalogue: builtInScenarios, config, store: bucket.store, clock, origin: 'aws', sliceMs: SLICE_MS },
     providers: (cluster) => providersFor(cluster, 'aws'),
     async connect(given) {
       const cluster = await connections.connect(given);
+      const [get, patch, ask] = [cluster.get, cluster.patch, cluster.json].map(repeatingWhileSkipped);
       const json = async (request) => {
-        const answer = await cluster.json(request);
+        const answer = await ask(request);
         const isUpgraded = request.path === '/version' && clock.now() >= upgradeAt;
         return isUpgraded ? { ...answer, gitVersion: answer.gitVersion.replace(/\.\d+$/, '.99') } : answer;
       };
-      return minding({ ...cluster, json });
+      return minding({ ...cluster, get, patch, json });
     },
     progress({ type, step, result }) {
       if (type === 'finished') console.error(`${result.verdict} ${result.reason}`);
+      if (type === 'step' && !upgradeAt) console.error(step);
       if (step !== 'Live through the upgrade' || upgradeAt) return;
       upgradeAt = clock.now() + HOURS * 60 * MINUTE;
       // All but the last seconds of the hold that follows the upgrade, since it ends by draining real watches.
