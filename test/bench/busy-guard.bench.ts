@@ -98,7 +98,7 @@ async function measureAt(pods: number) {
     ...(page && !page.includes('could not be read') ? [] : ['the report is not whole']),
   ];
   const parts = {
-    Recording: invoked.filter(({ name }) => !['judge', 'conclude'].includes(name)),
+    Recording: invoked.filter(({ name }) => !['judge', 'store', 'conclude'].includes(name)),
     Judging: judging,
     'Concluding and reporting': invoked.filter(({ name }) => name === 'conclude'),
   };
