@@ -3,21 +3,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { handlerFor } from '../../functions/runtime/handler.ts';
 import { systemClock } from '../../lib/base/clock.ts';
-import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
 import { openConnections } from '../../lib/tasks/connections.ts';
-import { controlTasks } from '../../lib/tasks/control-tasks.ts';
 import { providersFor } from '../../lib/tasks/providers-for.ts';
-import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/step-tasks.ts';
-import { sweepTasks } from '../../lib/tasks/sweep-tasks.ts';
+import { TASKS } from './all-tasks.ts';
 
-const tasks = {
-  control: controlTasks,
-  step: stepTasks,
-  'remove-node': removeNodeTasks,
-  upgrade: upgradeTasks,
-  conclude: concludeTasks,
-  sweep: sweepTasks,
-}[process.argv[2]];
+const tasks = TASKS[process.argv[2]];
 
 const handler = handlerFor((event, dependencies) => tasks(event, { ...dependencies, origin: 'terminal' }), {
   connect: openConnections(systemClock).connect,

@@ -1,21 +1,9 @@
-import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
-import { controlTasks } from '../../lib/tasks/control-tasks.ts';
 import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
-import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/step-tasks.ts';
-import { sweepTasks } from '../../lib/tasks/sweep-tasks.ts';
 import type { Dependencies } from '../../lib/tasks/task.ts';
 import { localWorkflows } from '../../lib/workflow/local/local-workflows.ts';
 import { machinesOf } from '../../lib/workflow/machines.ts';
 import { functionPlaceholder, machinePlaceholder } from '../../lib/workflow/states.ts';
-
-export const TASKS = {
-  control: controlTasks,
-  step: stepTasks,
-  'remove-node': removeNodeTasks,
-  upgrade: upgradeTasks,
-  conclude: concludeTasks,
-  sweep: sweepTasks,
-};
+import { TASKS } from './all-tasks.ts';
 
 export const noUsage = () => ({
   transitions: 0,

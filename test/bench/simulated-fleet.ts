@@ -8,7 +8,7 @@ import { writeDocument } from '../../lib/store/documents.ts';
 import { judgementKey } from '../../lib/tasks/results.ts';
 import { runIdOf } from '../../lib/tasks/run-plan.ts';
 import { DAY_MS } from '../support/nights.ts';
-import { TASKS } from './meter.ts';
+import { TASKS } from './all-tasks.ts';
 
 const NIGHTS = 365;
 const ANY_CLUSTER = 'CLUSTER-NAME';

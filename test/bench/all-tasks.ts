@@ -1,0 +1,13 @@
+import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
+import { controlTasks } from '../../lib/tasks/control-tasks.ts';
+import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/step-tasks.ts';
+import { sweepTasks } from '../../lib/tasks/sweep-tasks.ts';
+
+export const TASKS = {
+  control: controlTasks,
+  step: stepTasks,
+  'remove-node': removeNodeTasks,
+  upgrade: upgradeTasks,
+  conclude: concludeTasks,
+  sweep: sweepTasks,
+};
