@@ -5,6 +5,11 @@ import { type Answer, explanationOf, isSuccess, remedyFor, saysGone, statusOf, U
 import type { Cluster } from './client.ts';
 
 const SEVERAL_BUDGETS = /more than one PodDisruptionBudget/i;
+/**
+ * Longer than the 34 s that the server gives itself. Evictions under one budget take turns there, and one that is cut
+ * off may have charged the budget without deleting its pod, which the budget then refuses for two minutes.
+ */
+const ANSWER_TIMEOUT_MS = 40_000;
 
 export function classifyEviction(answer: Answer, podName: string): EvictionOutcome {
   const message = explanationOf(answer);
@@ -24,16 +29,19 @@ export async function evict(cluster: Cluster, pod: Target, gracePeriodSeconds?: 
   const isV1 = (await cluster.pathOf(BUDGETS, {})).includes('/v1/');
   const path = `${await cluster.pathOf(PODS, pod)}/eviction`;
   const send = (apiVersion: string): Promise<Answer> =>
-    cluster.sendOnce({
-      method: 'POST',
-      path,
-      body: {
-        apiVersion,
-        kind: 'Eviction',
-        metadata: { namespace: pod.namespace, name: pod.name },
-        deleteOptions: { gracePeriodSeconds, preconditions: { uid: pod.uid } },
+    cluster.sendOnce(
+      {
+        method: 'POST',
+        path,
+        body: {
+          apiVersion,
+          kind: 'Eviction',
+          metadata: { namespace: pod.namespace, name: pod.name },
+          deleteOptions: { gracePeriodSeconds, preconditions: { uid: pod.uid } },
+        },
       },
-    });
+      ANSWER_TIMEOUT_MS,
+    );
   try {
     const apiVersion = isV1 ? 'policy/v1' : 'policy/v1beta1';
     let answer = await send(apiVersion);
