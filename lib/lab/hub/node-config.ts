@@ -62,7 +62,11 @@ export async function configureKubelet(bay: Bay, kind: Hardware['kind'], version
     // An image that is collected can never be pulled again.
     imageGCHighThresholdPercent: 100,
     evictionHard: { 'nodefs.available': '0%' },
-    ...(minor >= 22 && kind === 'namespace' && { featureGates: { KubeletInUserNamespace: true } }),
+    featureGates: {
+      ...(minor >= 22 && kind === 'namespace' && { KubeletInUserNamespace: true }),
+      // Upgraded in place from 1.32, it would resize the running pods, and panic since they have no cgroups here.
+      ...((minor === 33 || minor === 34) && { InPlacePodVerticalScaling: false }),
+    },
     ...(minor >= 31 && { failCgroupV1: false }),
     // These report Ready only at their next status update.
     ...(minor < 27 && { nodeStatusUpdateFrequency: '2s', nodeStatusReportFrequency: '5m' }),
