@@ -159,7 +159,9 @@ describe('a run of two hours with 1,000 pods', () => {
     expect(await page.innerText('.range')).toBe('1050 lanes, 2 h');
     await page.getByRole('button', { name: 'Show on the timeline' }).click();
     expect(await page.innerText('.range')).toBe('1050 lanes, 60 ms of 2 h');
-    expect(await badPixels(page, 4)).toBeGreaterThan(200);
+    // Which lines of the bar its label leaves whole depends on the machine's fonts.
+    const lines = await Promise.all(Array.from({ length: ROW }, (_, down) => badPixels(page, down)));
+    expect(Math.max(...lines)).toBeGreaterThan(200);
     expect(await page.innerText('.inspector tr.bad')).toMatch(/05:15:00.000\s+Running but not Ready\s+15 ms/);
   });
 
