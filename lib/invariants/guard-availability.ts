@@ -1,9 +1,9 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, isTerminating, podCondition } from '../objects/pod-state.ts';
+import { isHealthy, isTerminating, podCondition, readySince, wasDisrupted } from '../objects/pod-state.ts';
 import { describePod, qualifiedName, targetOf } from '../objects/target.ts';
-import { isPod, wasDisrupted, workloadOf } from '../objects/workload-state.ts';
+import { isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Entry, Gap, Moment } from '../timeline/entries.ts';
 import { type BudgetLife, budgetFinder, budgetLives } from './guard-budgets.ts';
 import { type GuardHistory, guardInvariant, lowestAround } from './guard-history.ts';
@@ -29,7 +29,6 @@ interface Account extends BudgetLife {
 }
 
 const isUp = ({ change, object }: Change<Pod>): boolean => change !== 'deleted' && isHealthy(object);
-const readySince = (pod: Pod): string | undefined => podCondition(pod, 'Ready')?.lastTransitionTime;
 const openDip = ({ dips }: Account): Dip | undefined => (dips.at(-1)?.end ? undefined : dips.at(-1));
 
 /** Each pod change on its own, but together those that one list found after a gap. */

@@ -1,9 +1,9 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isReady, podState } from '../objects/pod-state.ts';
+import { isReady, podState, wasDisrupted } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import { isLive, isPod, wasDisrupted, workloadOf } from '../objects/workload-state.ts';
+import { isLive, isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Moment } from '../timeline/entries.ts';
 import { judgeDeadline } from './deadline.ts';
 import { applyTo, type GuardHistory, guardedCount, guardInvariant, lowestAround } from './guard-history.ts';

@@ -1,5 +1,5 @@
 import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, podCondition } from '../objects/pod-state.ts';
+import { isHealthy, readySince } from '../objects/pod-state.ts';
 import type { Change, Entry, Gap } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { OUR_PODS } from './pods.ts';
@@ -22,8 +22,6 @@ function movesOf(entries: readonly Entry[]): Move[] {
   }
   return moves;
 }
-
-const readySince = (pod: Pod): string | undefined => podCondition(pod, 'Ready')?.lastTransitionTime;
 
 interface Count {
   at: number;

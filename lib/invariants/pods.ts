@@ -1,7 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import { PODS, type Pod } from '../objects/kinds.ts';
-import { containerIdentity, isReady, isTerminating, podCondition, podState } from '../objects/pod-state.ts';
+import { containerIdentity, isReady, isTerminating, podCondition, podState, readySince } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
 import { type Change, type Mark, type Moment, type Watch, watchOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
@@ -84,7 +84,6 @@ export interface Survival {
 }
 
 function harmDone(before: Pod, { change, object }: Change<Pod>, mustStayReady: boolean): string | undefined {
-  const readySince = (pod: Pod): string | undefined => podCondition(pod, 'Ready')?.lastTransitionTime;
   if (change === 'deleted' || isTerminating(object)) return 'was deleted';
   if (object.status?.phase !== before.status?.phase) return `became ${object.status?.phase}`;
   if (containerIdentity(object) !== containerIdentity(before)) return 'had a container restarted';

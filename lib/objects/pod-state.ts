@@ -52,3 +52,12 @@ export function podState(pod: Pod): string {
   const { phase = 'Pending', reason, message } = pod.status ?? {};
   return phase === 'Running' ? 'Running but not Ready' : explained(reason ?? phase, message);
 }
+
+export function readySince(pod: Pod): string | undefined {
+  return podCondition(pod, 'Ready')?.lastTransitionTime;
+}
+
+/** Evicted, preempted or lost with its node, and not deleted by whoever owns it. */
+export function wasDisrupted(pod: Pod): boolean {
+  return podCondition(pod, 'DisruptionTarget')?.status === 'True';
+}

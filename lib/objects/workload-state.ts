@@ -1,5 +1,5 @@
 import type { KubeObject, Pod } from './kinds.ts';
-import { isFinished, isTerminating, podCondition } from './pod-state.ts';
+import { isFinished, isTerminating } from './pod-state.ts';
 import { type Controller, controllerOf } from './revisions.ts';
 import { qualifiedName } from './target.ts';
 
@@ -14,11 +14,6 @@ export function workloadOf(pod: Pod): string | undefined {
 
 export function isLive(pod: Pod): boolean {
   return !isTerminating(pod) && !isFinished(pod);
-}
-
-/** Evicted, preempted or lost with its node, and not deleted by whoever owns it. */
-export function wasDisrupted(pod: Pod): boolean {
-  return podCondition(pod, 'DisruptionTarget')?.status === 'True';
 }
 
 export function wantedBy(controller: Scaled): number {
