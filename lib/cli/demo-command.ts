@@ -12,9 +12,8 @@ import { labProviders } from '../lab/lab-providers.ts';
 import { NODE_KIND_LABEL, VM_NODE } from '../lab/protocol.ts';
 import { deploySampleApp } from '../lab/sample-app.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
-import { type Request, select } from '../tasks/select.ts';
+import { select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
-import { runLocally } from '../workflow/run-locally.ts';
 import {
   type DemoVersions,
   demoCatalogue,
@@ -80,14 +79,6 @@ function againOn(catalogue: Catalogue, { boot }: DemoVersions, options: DemoOpti
   };
 }
 
-/** The night before, on which the canary settles in, and then an upgrade that nobody announces. */
-function firstNight(lab: Lab, request: Request, upgradeTo: string): Job['prelude'] {
-  return async (dependencies) => {
-    await runLocally(dependencies, request);
-    if (!dependencies.interrupt?.aborted) await lab.upgrade(upgradeTo);
-  };
-}
-
 async function demo(catalogue: Catalogue, names: string[], options: DemoOptions): Promise<void> {
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
   const usual = catalogue.filter((scenario) => !isOptIn(scenario));
@@ -95,6 +86,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
   select({ catalogue, config: configSchema.parse({ clusters: [cluster] }), origin: 'terminal' }, request);
   const chosen = request.scenarios?.map((name) => findScenario(catalogue, name)) ?? usual;
   const versions = demoVersions(chosen, options);
+  const { upgradeTo } = versions;
 
   // Once the run has the terminal, a line from the lab would tear its live view.
   let isBooting = true;
@@ -102,7 +94,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
   const lab = await startLab({ lifetime: 'attached', version: versions.boot, onProgress });
   try {
     const cache = { dir: cacheDir(), progress: onProgress };
-    if (versions.upgradeTo) await lab.prefetch(versions.upgradeTo);
+    if (upgradeTo) await lab.prefetch(upgradeTo);
     if (options.vmNode) await fetchVm(cache, await fetchTools(cache));
     if (chosen.some(isGuard)) await deploySampleApp(lab);
     isBooting = false;
@@ -115,9 +107,10 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
     });
     const job: Job = {
       ...{ catalogue: demoCatalogue(catalogue, versions), config, request },
-      providers: () => labProviders(lab, { upgradeTo: versions.upgradeTo }),
+      providers: () => labProviders(lab, { upgradeTo }),
       around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
-      prelude: chosen.some(isCanary) && versions.upgradeTo ? firstNight(lab, request, versions.upgradeTo) : undefined,
+      // The canary settles in on its first night, and then comes an upgrade that nobody announces.
+      betweenRuns: chosen.some(isCanary) && upgradeTo ? () => lab.upgrade(upgradeTo) : undefined,
       remarks: findingsOf,
       parting: 'Exiting. The lab ends with this process.',
       again: againOn(catalogue, versions, options),

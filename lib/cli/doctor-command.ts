@@ -14,7 +14,7 @@ import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
 import { withClusterOptions } from './options.ts';
 import { chosenStack, type StackOptions } from './stack-options.ts';
-import { sweepCommandFor } from './sweep-command.ts';
+import { sweepAdvice } from './sweep-command.ts';
 import { type Colours, coloursFor } from './terminal.ts';
 
 const HELP = `
@@ -44,8 +44,7 @@ async function locally(catalogue: Catalogue, scenarios: string[], options: Docto
   const misplaced = REMOTE_ONLY.find((option) => options[option] !== undefined);
   if (misplaced) throw new UsageError(`--${misplaced} needs --remote`);
   const config = await accessConfig(options, catalogue);
-  const parting = `Exiting without clean-up. To remove what is left: ${sweepCommandFor(options)}`;
-  const { signal: interrupt, release } = catchInterrupts(console.error, parting);
+  const { signal: interrupt, release } = catchInterrupts(console.error, sweepAdvice(options));
   return atTerminal({ catalogue, config, store: options.store, interrupt }, (dependencies) =>
     diagnose(dependencies, { scenarios }),
   ).finally(release);

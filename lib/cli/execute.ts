@@ -33,10 +33,11 @@ export interface Job {
   catalogue: Catalogue;
   config: Config;
   request: Request;
-  providers: Dependencies['providers'];
+  /** In place of those that the configuration names. */
+  providers?: Dependencies['providers'];
   around?: LocalOptions['around'];
-  /** Runs first, on the same store, and prints no result. */
-  prelude?: ((dependencies: Dependencies) => Promise<unknown>) | undefined;
+  /** With this the request runs twice, and only the second result is printed. */
+  betweenRuns?: (() => Promise<void>) | undefined;
   /** Lines to follow the summary. */
   remarks?(result: RunResult): string[];
   /** What to tell someone who does not wait for clean-up. */
@@ -53,15 +54,16 @@ async function checkReach({ config, connect }: Dependencies): Promise<void> {
   await Promise.all(config.clusters.map((cluster) => check(cluster).catch(onlyBadUsage)));
 }
 
-async function runInView(
-  { request, providers, around, prelude, parting }: Job,
-  plain: Dependencies,
-): Promise<LocalRun> {
+async function runInView(job: Job, plain: Dependencies): Promise<LocalRun> {
+  const { request, providers = plain.providers, around, betweenRuns, parting } = job;
   const view = progressView(process.stderr);
   const interrupt = catchInterrupts(view.say, parting);
   const dependencies = { ...plain, providers, progress: view.show, interrupt: interrupt.signal };
   try {
-    await prelude?.(dependencies);
+    if (betweenRuns) {
+      await runLocally(dependencies, request);
+      if (!interrupt.signal.aborted) await betweenRuns();
+    }
     return await runLocally(dependencies, request, { around });
   } finally {
     view.end();

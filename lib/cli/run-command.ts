@@ -1,9 +1,8 @@
 import { Command } from 'commander';
-import { type ClusterConfig, DEFAULT_IMAGE } from '../config/config.ts';
+import { DEFAULT_IMAGE } from '../config/config.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { HOOKS } from '../providers/provider.ts';
-import { providersFor } from '../tasks/providers-for.ts';
 import { select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
 import { atTerminal } from './at-terminal.ts';
@@ -11,7 +10,7 @@ import { describeIntentions, intentionsOf } from './dry-run.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
 import { againWith } from './news.ts';
 import { type ClusterOptions, effectiveConfig, parseSettings, repeatable, withClusterOptions } from './options.ts';
-import { sweepCommandFor } from './sweep-command.ts';
+import { sweepAdvice } from './sweep-command.ts';
 
 const HELP = `
 Examples:
@@ -38,18 +37,8 @@ async function run(catalogue: Catalogue, names: string[], options: RunOptions): 
     console.log(options.json ? JSON.stringify({ dryRun: intentions }, undefined, 2) : describeIntentions(intentions));
     return;
   }
-  const parting = `Exiting without clean-up. To remove what is left: ${sweepCommandFor(options)}`;
-  process.exitCode = await execute(
-    {
-      catalogue,
-      config,
-      request,
-      providers: (cluster: ClusterConfig) => providersFor(cluster, 'terminal'),
-      parting,
-      again: againWith('run', options),
-    },
-    options,
-  );
+  const job = { catalogue, config, request, parting: sweepAdvice(options), again: againWith('run', options) };
+  process.exitCode = await execute(job, options);
 }
 
 export function runCommand(catalogue: Catalogue): Command {

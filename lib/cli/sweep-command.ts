@@ -21,13 +21,14 @@ Exit status: 0 nothing dead is left; 2 bad usage or configuration; 3 something c
 
 type SweepOptions = ClusterOptions & { store?: string; force?: boolean; dryRun?: boolean; json?: boolean };
 
-/** The sweep that cleans up after a run with these options. */
-export function sweepCommandFor({ config, cluster, kubeconfig, context, store, hook = [] }: SweepOptions): string {
+/** For someone who does not wait for clean-up: the sweep that does it after a run with these options. */
+export function sweepAdvice({ config, cluster, kubeconfig, context, store, hook = [] }: SweepOptions): string {
   const given = Object.entries({ config, cluster, kubeconfig, context, store });
   const words = [...given, ...hook.map((each) => ['hook', each])].flatMap(([name, value]) =>
     value === undefined ? [] : [`--${name}`, value],
   );
-  return shellCommand(['seatrial', 'sweep', '--force', ...words]);
+  const command = shellCommand(['seatrial', 'sweep', '--force', ...words]);
+  return `Exiting without clean-up. To remove what is left: ${command}`;
 }
 
 const STATES: Record<Swept['state'], string> = {
