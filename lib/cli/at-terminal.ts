@@ -1,11 +1,9 @@
 import { systemClock } from '../base/clock.ts';
 import { oneLine } from '../base/one-line.ts';
-import { openStore } from '../store/open-store.ts';
 import { openConnections } from '../tasks/connections.ts';
 import { providersFor } from '../tasks/providers-for.ts';
 import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
-
-export const DEFAULT_STORE = '.seatrial';
+import { chosenStore } from './chosen-store.ts';
 
 /** Does a task's work in this process, and closes its connections afterwards. */
 export async function atTerminal<T>(
@@ -15,7 +13,7 @@ export async function atTerminal<T>(
   const connections = openConnections(systemClock);
   const dependencies: Dependencies = {
     ...given,
-    store: await openStore(store ?? given.config.store ?? DEFAULT_STORE),
+    store: await chosenStore(store, given.config),
     clock: systemClock,
     origin: 'terminal',
     connect: connections.connect,

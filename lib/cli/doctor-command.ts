@@ -9,7 +9,8 @@ import { type Diagnosis, diagnosisSchema, type Finding } from '../tasks/doctor-f
 import { diagnose } from '../tasks/doctor-tasks.ts';
 import { findScenario } from '../tasks/task.ts';
 import { type AccessOptions, accessConfig, withAccessOptions } from './access-options.ts';
-import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
+import { atTerminal } from './at-terminal.ts';
+import { DEFAULT_STORE } from './chosen-store.ts';
 import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
 import { withClusterOptions } from './options.ts';

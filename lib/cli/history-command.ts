@@ -9,10 +9,10 @@ import { readHistories } from '../history/read-histories.ts';
 import type { Origin } from '../history/record-result.ts';
 import { wasJudged } from '../history/reruns.ts';
 import { FORMAT_VERSION } from '../store/documents.ts';
-import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
-import { DEFAULT_STORE } from './at-terminal.ts';
-import { chosenStack, configIfAny, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
+import { chosenStore, DEFAULT_STORE } from './chosen-store.ts';
+import { configIfAny } from './options.ts';
+import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const RUNS_SHOWN = 30;
 const MARKS = { passed: '.', failed: 'F', inconclusive: '?', skipped: '-' };
@@ -69,11 +69,11 @@ function narrowed(histories: Shown[], field: 'cluster' | 'scenario', wanted: str
 
 type HistoryOptions = StackOptions & { store?: string; deployed?: true; cluster?: string; json?: true };
 
-async function chosenStore(options: HistoryOptions, catalogue: Catalogue): Promise<Store> {
+async function storeToRead(options: HistoryOptions, catalogue: Catalogue): Promise<Store> {
   const isDeployed = options.deployed || (options.stack ?? options.region) !== undefined;
   if (isDeployed && options.store !== undefined) throw new UsageError('give --store or the deployed stack, not both');
   if (isDeployed) return stackStore(await chosenStack(options, catalogue));
-  return openStore(options.store ?? (await configIfAny(options, catalogue))?.store ?? DEFAULT_STORE);
+  return chosenStore(options.store, options.store === undefined ? await configIfAny(options, catalogue) : undefined);
 }
 
 async function historiesIn(store: Store, warn: (line: string) => void): Promise<Shown[]> {
@@ -107,7 +107,7 @@ export function historyCommand(catalogue: Catalogue): Command {
     .addHelpText('after', EXAMPLES)
     .action(async (scenarios: string[], options: HistoryOptions) => {
       const { writeOut, writeErr } = command.configureOutput();
-      const store = await chosenStore(options, catalogue);
+      const store = await storeToRead(options, catalogue);
       const all = await historiesIn(store, (line) => writeErr?.(line));
       const clusters = options.cluster === undefined ? [] : [options.cluster];
       const histories = narrowed(narrowed(all, 'cluster', clusters), 'scenario', scenarios);

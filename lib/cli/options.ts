@@ -83,17 +83,20 @@ function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterCo
   };
 }
 
-async function baseConfig(options: ClusterOptions, catalogue: KnownScenarios): Promise<Config> {
+export async function configIfAny(options: { config?: string }, catalogue: KnownScenarios): Promise<Config | undefined> {
   const file = configFileOf(options.config);
-  if (file !== undefined) return loadConfig(file, catalogue);
-  const { cluster, kubeconfig: path, context } = options;
+  return file === undefined ? undefined : loadConfig(file, catalogue);
+}
+
+/** With no file there is one cluster, named after its context unless --cluster names it. */
+async function impliedConfig({ cluster, kubeconfig: path, context }: ClusterOptions): Promise<Config> {
   const name = cluster || (await loadKubeconfig({ path, context })).getCurrentContext();
   return configSchema.parse({ clusters: [{ name }] });
 }
 
 /** The configuration as the options leave it, with only the chosen clusters. */
 export async function effectiveConfig(options: ClusterOptions, catalogue: KnownScenarios): Promise<Config> {
-  const base = await baseConfig(options, catalogue);
+  const base = (await configIfAny(options, catalogue)) ?? (await impliedConfig(options));
   const chosen = options.cluster === undefined ? base.clusters : [findCluster(base, options.cluster)];
   if (chosen.length > 1 && (options.kubeconfig ?? options.context) !== undefined) {
     const names = chosen.map(({ name }) => name).join(', ');

@@ -10,9 +10,9 @@ import { checkIdentity } from '../guards/identity.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { openConnections } from '../tasks/connections.ts';
-import { DEFAULT_STORE } from './at-terminal.ts';
-import { type ClusterOptions, effectiveConfig, withClusterOptions } from './options.ts';
-import { chosenStack, configIfAny, type StackOptions } from './stack-options.ts';
+import { chosenStore } from './chosen-store.ts';
+import { type ClusterOptions, configIfAny, effectiveConfig, withClusterOptions } from './options.ts';
+import { chosenStack, type StackOptions } from './stack-options.ts';
 
 const HELP = `
 With --cluster, --kubeconfig or --context, the flag is kept in that cluster and binds everyone who runs there.
@@ -60,11 +60,10 @@ async function changeCluster(options: PauseOptions, change: Change): Promise<voi
 
 async function changeStores(options: PauseOptions, change: Change): Promise<void> {
   const config = await configIfAny(options, undefined);
-  const changeAt = async (location: string): Promise<void> =>
-    console.log(oneLine(await change.inStore(await openStore(location))));
-  await changeAt(options.store ?? config?.store ?? DEFAULT_STORE);
+  const changeIn = async (store: Store): Promise<void> => console.log(oneLine(await change.inStore(store)));
+  await changeIn(await chosenStore(options.store, config));
   const isDeployed = options.stack !== undefined || (options.store === undefined && config?.schedule !== undefined);
-  if (isDeployed) await changeAt((await chosenStack(options, undefined)).output('StoreLocation'));
+  if (isDeployed) await changeIn(await openStore((await chosenStack(options, undefined)).output('StoreLocation')));
 }
 
 function command(name: string, changeFor: (options: PauseOptions) => Change): Command {

@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
 import { findStack, type Stack } from '../aws/stack.ts';
-import type { Config } from '../config/config.ts';
-import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import type { KnownScenarios } from '../config/problems.ts';
 import { stackShape } from '../config/stack-config.ts';
 import { regionSchema } from '../config/values.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { parseInput } from '../tasks/task.ts';
+import { configIfAny } from './options.ts';
 
 export interface StackOptions {
   config?: string;
@@ -20,11 +20,6 @@ export function withStackOptions(command: Command): Command {
     .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
     .option('--stack <name>', "the deployed stack (default: the configuration's stack.name, else seatrial)")
     .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)");
-}
-
-export async function configIfAny({ config }: StackOptions, catalogue: KnownScenarios): Promise<Config | undefined> {
-  const file = configFileOf(config);
-  return file === undefined ? undefined : loadConfig(file, catalogue);
 }
 
 /** With both --stack and --region no configuration is read, so the command in an alert works from any folder. */

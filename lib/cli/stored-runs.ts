@@ -2,15 +2,15 @@ import type { Command } from 'commander';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Config } from '../config/config.ts';
-import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
+import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { foldVerdicts, type RunResult, runResultSchema } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { runIdSchema, runKey } from '../engine/trial.ts';
 import { readDocument } from '../store/documents.ts';
-import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { runResultKey } from '../tasks/results.ts';
-import { DEFAULT_STORE } from './at-terminal.ts';
+import { chosenStore, DEFAULT_STORE } from './chosen-store.ts';
+import { configIfAny } from './options.ts';
 
 const DAY_MS = 86_400_000;
 const RECENT_DAYS = 8;
@@ -32,9 +32,8 @@ export async function openStored(
   options: StoreOptions,
   catalogue: Catalogue,
 ): Promise<{ store: Store; config: Config | undefined }> {
-  const file = configFileOf(options.config);
-  const config = file === undefined ? undefined : await loadConfig(file, catalogue);
-  return { config, store: await openStore(options.store ?? config?.store ?? DEFAULT_STORE) };
+  const config = await configIfAny(options, catalogue);
+  return { config, store: await chosenStore(options.store, config) };
 }
 
 /** Asks day by day first: listing all the runs of a fleet takes long. */

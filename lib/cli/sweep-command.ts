@@ -4,7 +4,8 @@ import { oneLine } from '../base/one-line.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import type { Swept } from '../tasks/sweep-cluster.ts';
 import { type Sweep, sweep } from '../tasks/sweep-tasks.ts';
-import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
+import { atTerminal } from './at-terminal.ts';
+import { DEFAULT_STORE } from './chosen-store.ts';
 import { EXIT } from './exit-status.ts';
 import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
 

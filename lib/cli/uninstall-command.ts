@@ -3,7 +3,8 @@ import { type Uninstalled, type UninstallOptions, uninstall } from '../access/un
 import { oneLine } from '../base/one-line.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { onlyCluster } from './access-options.ts';
-import { atTerminal, DEFAULT_STORE } from './at-terminal.ts';
+import { atTerminal } from './at-terminal.ts';
+import { DEFAULT_STORE } from './chosen-store.ts';
 import { EXIT } from './exit-status.ts';
 import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
 
