@@ -1,8 +1,6 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { messageOf } from '../base/errors.ts';
 import { oneLine } from '../base/one-line.ts';
-import { configFileOf, scenarioFilesOf } from '../config/load-config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { demoCommand } from './demo-command.ts';
 import { doctorCommand } from './doctor-command.ts';
@@ -19,6 +17,7 @@ import { runCommand } from './run-command.ts';
 import { sweepCommand } from './sweep-command.ts';
 import { testAlertCommand } from './test-alert-command.ts';
 import { uninstallCommand } from './uninstall-command.ts';
+import { userScenariosFor } from './user-scenarios-for.ts';
 
 const HELP = `
 Examples:
@@ -34,32 +33,6 @@ function strict(command: Command): Command {
   });
   command.commands.forEach(strict);
   return command;
-}
-
-/** A broken scenario file must not stand in their way. */
-const EMERGENCY_COMMANDS = ['pause', 'resume', 'sweep'];
-
-async function userScenariosFor(command: Command, builtIn: Catalogue): Promise<Catalogue> {
-  const { config, stack, region, store } = command.opts<Record<string, string | undefined>>();
-  const takesConfig = command.name() !== 'init' && command.options.some(({ long }) => long === '--config');
-  const doesWithout = (stack && region) || (command.name() === 'history' && store);
-  const file = takesConfig && (doesWithout ? config : configFileOf(config));
-  const paths = file ? await scenarioFilesOf(file) : [];
-  if (paths.length === 0) return [];
-  const { loadScenarios } = await import('../user-scenarios/load.ts');
-  if (!EMERGENCY_COMMANDS.includes(command.name())) {
-    return (await loadScenarios(builtIn, paths)).catalogue.slice(builtIn.length);
-  }
-  let catalogue = builtIn;
-  for (const path of new Set(paths)) {
-    try {
-      ({ catalogue } = await loadScenarios(catalogue, [path]));
-    } catch (error) {
-      const loss = command.name() === 'sweep' ? ", so its scenarios' runs are removed without their undo step" : '';
-      console.error(oneLine(`seatrial: warning: going on without a scenario file${loss}: ${messageOf(error)}`));
-    }
-  }
-  return catalogue.slice(builtIn.length);
 }
 
 /** Every command, over these scenarios and those in the configuration's `scenarioFiles`. Parse with it once. */
