@@ -1,6 +1,6 @@
 import { oneLine } from '../base/one-line.ts';
 import { resolveParams } from '../engine/params.ts';
-import { type Effect, kindOf, missingAllowances } from '../engine/scenario.ts';
+import { type Effect, kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
 import { qualifiedName } from '../objects/target.ts';
 import { wavesOf } from '../tasks/plan-tasks.ts';
 import { type Preview, previewer } from '../tasks/preview.ts';
@@ -16,6 +16,13 @@ export interface Intention extends Preview {
   steps: { role: string; name: string }[];
 }
 
+function reachOf(scenario: Scenario, allowances: string[], nodes: string | undefined): string {
+  const allowed = `what these allow: ${allowances.join(', ')}`;
+  if (scenario.footprint === 'none') return allowances.length > 0 ? allowed : 'nothing';
+  if (kindOf(scenario) === 'harmless' || allowances.length === 0) return 'only its own pods';
+  return `its own pods, and ${allowed}${nodes ? ` (nodes: ${nodes})` : ''}`;
+}
+
 /** What a run would do, in its order. Only reads. */
 export function intentionsOf(dependencies: Dependencies, selection: Selection): Promise<Intention[]> {
   const { catalogue, config } = dependencies;
@@ -29,15 +36,12 @@ export function intentionsOf(dependencies: Dependencies, selection: Selection): 
     const { allow: needed = [], optional = [], permissions = [] } = scenario.needs ?? {};
     const used = [...needed, ...optional].filter((each) => allow.includes(each));
     const created = permissions.filter(({ verbs, subresource }) => verbs.includes('create') && !subresource);
-    const beyond = `its own pods, and what these allow: ${used.join(', ')}${nodes ? ` (nodes: ${nodes})` : ''}`;
-    const own = kindOf(scenario) === 'harmless' || used.length === 0 ? 'only its own pods' : beyond;
-    const onlyReads = scenario.footprint === 'none';
-    const basics = !onlyReads ? ['Namespace', 'Lease'] : [];
+    const basics = scenario.footprint === 'none' ? [] : ['Namespace', 'Lease'];
     return {
       cluster,
       scenario: name,
       creates: [...new Set([...basics, ...created.map(({ resource }) => resource.kind)])],
-      reach: !onlyReads ? own : used.length > 0 ? `what these allow: ${used.join(', ')}` : 'nothing',
+      reach: reachOf(scenario, used, nodes),
       steps: scenario.steps(values).map(({ role, name: step }) => ({ role, name: step })),
       ...(missing.length > 0
         ? { skipped: `it needs --allow ${missing.join(',')}` }

@@ -4,10 +4,12 @@ import { shortLine } from '../base/one-line.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { dayOf } from '../history/entries.ts';
-import type { Entry, History, OpenProblem } from '../history/history-format.ts';
+import type { History, OpenProblem } from '../history/history-format.ts';
 import { readHistories } from '../history/read-histories.ts';
 import type { Origin } from '../history/record-result.ts';
 import { wasJudged } from '../history/reruns.ts';
+import { statusOfEntry } from '../report/standing.ts';
+import type { Status } from '../report/statuses.ts';
 import { FORMAT_VERSION } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { chosenStore, DEFAULT_STORE } from './chosen-store.ts';
@@ -15,7 +17,7 @@ import { configIfAny } from './options.ts';
 import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const RUNS_SHOWN = 30;
-const MARKS = { passed: '.', failed: 'F', inconclusive: '?', skipped: '-' };
+const MARKS: Record<Status, string> = { passed: '.', flaky: '~', failed: 'F', known: 'k', inconclusive: '?', skipped: '-' };
 const LEGEND = 'Oldest first: . passed  ~ passed on a rerun  F failed  k known issue  ? inconclusive  - skipped';
 
 const EXAMPLES = `
@@ -24,11 +26,6 @@ Examples:
   seatrial history --deployed
   seatrial history kubelet-restart --cluster staging
   seatrial history --store s3://my-bucket/seatrial --json`;
-
-function markOf({ verdict, flaked, violated, known }: Entry): string {
-  if (verdict === 'passed' && flaked) return '~';
-  return known && known.length === violated?.length ? 'k' : MARKS[verdict];
-}
 
 function problemLine({ kind, subject, since, detail, knownIssue }: OpenProblem): string {
   const what = kind === 'violation' ? 'violated' : kind;
@@ -44,7 +41,8 @@ function describe(
   const shown = entries.slice(-RUNS_SHOWN);
   const latest = shown.at(-1);
   const passes = shown.filter(({ verdict }) => verdict === 'passed').length;
-  const lines = [`${shown.map(markOf).join('')}  passed ${passes} of ${shown.filter(wasJudged).length} judged`];
+  const marks = shown.map((entry) => MARKS[statusOfEntry(entry)]).join('');
+  const lines = [`${marks}  passed ${passes} of ${shown.filter(wasJudged).length} judged`];
   if (latest) lines.push(`last run: ${latest.verdict} on ${dayOf(latest.startedAt)}, stored at ${locate(latest.key)}`);
   lines.push(...problems.map(problemLine));
   if (latest?.verdict !== 'passed' && lastPass) {

@@ -1,10 +1,10 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
+import { shellCommand } from '../alerts/text.ts';
 import { UsageError } from '../base/errors.ts';
 import { isLabRunning, openLab, startLab } from '../lab/lab.ts';
 import { MAX_NODES } from '../lab/protocol.ts';
-import { shellQuote } from '../lab/subprocess.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
 
 interface UpOptions {
@@ -24,8 +24,8 @@ const EXAMPLES = {
 export function labCommand(): Command {
   const lab = withExamples(new Command('lab'), 'lab').description('run a real Kubernetes cluster on this machine');
   const subcommand = (name: keyof typeof EXAMPLES): Command =>
-    withExamples(lab.command(name), name).addOption(
-      new Option('--dir <DIR>', "the lab's folder, for its kubeconfig and logs (default: ~/.local/state/seatrial/lab)"),
+    withExamples(lab.command(name), name).option(
+      '--dir <DIR>', "the lab's folder, for its kubeconfig and logs (default: ~/.local/state/seatrial/lab)",
     );
 
   subcommand('up')
@@ -53,10 +53,10 @@ async function up({ kubernetes, nodes, dir, vmNode }: UpOptions): Promise<void> 
   });
   console.log(`The lab is up.
 
-  export KUBECONFIG=${pasteable(lab.kubeconfig)}
-  ${pasteable(lab.kubectl)} get nodes
+  export KUBECONFIG=${shellCommand([lab.kubeconfig])}
+  ${shellCommand([lab.kubectl, 'get', 'nodes'])}
   seatrial run --image ${lab.image}
-  seatrial lab down${dir === undefined ? '' : ` --dir ${pasteable(lab.dir)}`}`);
+  seatrial lab down${dir === undefined ? '' : ` --dir ${shellCommand([lab.dir])}`}`);
 }
 
 async function down({ dir }: { dir?: string }): Promise<void> {
@@ -73,8 +73,4 @@ function labDir(dir: string | undefined): string {
 
 function withExamples(command: Command, name: keyof typeof EXAMPLES): Command {
   return command.addHelpText('after', `\nExamples:\n${EXAMPLES[name].map((line) => `  ${line}`).join('\n')}`);
-}
-
-function pasteable(path: string): string {
-  return /^[\w@./-]+$/.test(path) ? path : shellQuote(path);
 }

@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { HOOKS } from '../providers/provider.ts';
-import { text } from './values.ts';
+import type { Problem } from './problems.ts';
+import { ROLE_ARN, text } from './values.ts';
 
 const FUNCTION_ARN = /^arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w-]+(:[\w$-]+)?$/;
-const ROLE_ARN = /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/;
 
 const functionArn = z
   .string()
@@ -14,7 +14,7 @@ const hookSchema = z.union(
   'must be a shell command, or { function: ARN } with the ARN of a Lambda function',
 );
 
-export const REMOVAL_PROVIDERS = ['auto-scaling-group', 'karpenter', 'hook'] as const;
+const REMOVAL_PROVIDERS = ['auto-scaling-group', 'karpenter', 'hook'] as const;
 
 const nodeRemovalSchema = z.strictObject({
   provider: z
@@ -42,15 +42,9 @@ export const providersShape = {
 
 export type ProvidersConfig = z.infer<z.ZodObject<typeof providersShape>>;
 
-/** Has the shape of a configuration `Problem`; its path starts inside the cluster. */
-export interface ProviderProblem {
-  path: string[];
-  message: string;
-}
-
-/** What is wrong with keys that have the right shape. */
-export function providerProblems({ hooks, nodeRemoval }: ProvidersConfig): ProviderProblem[] {
-  const problems: ProviderProblem[] = [];
+/** What is wrong with keys that have the right shape. Paths start inside the cluster. */
+export function providerProblems({ hooks, nodeRemoval }: ProvidersConfig): Problem[] {
+  const problems: Problem[] = [];
   if (nodeRemoval?.provider === 'hook' && !hooks['remove-node']) {
     problems.push({ path: ['nodeRemoval', 'provider'], message: 'the provider "hook" needs a remove-node hook' });
   }
@@ -65,7 +59,7 @@ export function shellHookRefusal(name: string): string {
 }
 
 /** What keeps these keys from being deployed, though they work from a terminal. */
-export function undeployableHooks({ hooks }: ProvidersConfig): ProviderProblem[] {
+export function undeployableHooks({ hooks }: ProvidersConfig): Problem[] {
   const commands = HOOKS.filter((name) => typeof hooks[name] === 'string');
   return commands.map((name) => ({ path: ['hooks', name], message: shellHookRefusal(name) }));
 }

@@ -2,7 +2,7 @@ import { closest } from 'fastest-levenshtein';
 import * as z from 'zod';
 import { messageOf } from '../base/errors.ts';
 import { parseSchedule } from './schedule.ts';
-import { text } from './values.ts';
+import { REGION, text } from './values.ts';
 
 const scheduleSchema = text.superRefine((expression, context) => {
   try {
@@ -52,7 +52,7 @@ const stackSchema = z.strictObject({
   name: stackName
     .default('seatrial')
     .describe('Begins the name of every resource. Roles are named after it, so it is unique in an account.'),
-  region: like(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'a region, such as eu-west-1')
+  region: like(REGION, 'a region, such as eu-west-1')
     .optional()
     .describe('By default, the one that AWS_REGION or the AWS profile names.'),
   clusters: z

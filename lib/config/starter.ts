@@ -16,7 +16,7 @@ export interface Starter {
 type Eks = { name: string; region: string };
 
 /** As `aws eks update-kubeconfig`, eksctl and Terraform write them. */
-export function eksOf({ cluster, server, execArgs }: Context): Eks | undefined {
+function eksOf({ cluster, server, execArgs }: Context): Eks | undefined {
   const argument = (...flags: string[]): string | undefined =>
     new RegExp(`(?:^| )(?:${flags.join('|')})[ =](\\S+)`).exec(execArgs.join(' '))?.[1];
   const host = /^https:\/\/.*\.(?<region>[a-z0-9-]+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws)(?:[:/]|$)/.exec(server);

@@ -11,12 +11,14 @@ export const imageSchema = z
   .string()
   .regex(/^[\w][\w.:/@[\]-]*$/, 'must be an image reference, such as registry.example.com/busybox:1.37');
 
-export const regionSchema = z.string().regex(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'must be an AWS region, such as eu-west-1');
+export const REGION = /^[a-z]{2,4}(-[a-z]+)+-\d+$/;
+export const regionSchema = z.string().regex(REGION, 'must be an AWS region, such as eu-west-1');
 
+export const ROLE_ARN = /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/;
 export const roleArnSchema = z
   .string()
   .regex(
-    /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/,
+    ROLE_ARN,
     'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial',
   );
 

@@ -1,6 +1,7 @@
 import { realpath, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { Trouble, UsageError } from '../base/errors.ts';
+import { plural } from '../base/wording.ts';
 import { thisHost, whyUnavailable } from './availability.ts';
 import { cacheDir, type Progress } from './fetch/cache.ts';
 import { fetchKubernetes } from './fetch/kubernetes.ts';
@@ -70,7 +71,7 @@ export async function startLab(options: LabOptions): Promise<Lab> {
   });
   const lifeline = await launchHub(folder, progress);
   try {
-    progress(`Starting Kubernetes ${version} with ${machines.size} ${machines.size === 1 ? 'node' : 'nodes'}`);
+    progress(`Starting Kubernetes ${version} with ${plural(machines.size, 'node')}`);
     await boot(folder, machines);
     const lab = await connectLab(folder, progress, lifeline.cut);
     // Until now even a detached lab would have gone with this process, so an interrupted start leaves nothing.

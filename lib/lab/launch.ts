@@ -15,7 +15,7 @@ export interface Lifeline {
   cut(): void;
 }
 
-export function hubProgram(): string {
+function hubProgram(): string {
   try {
     return createRequire(import.meta.url).resolve('#lab-hub');
   } catch (cause) {

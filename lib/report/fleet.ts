@@ -5,7 +5,7 @@ import { wasJudged } from '../history/reruns.ts';
 import { DamagedDocument, readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import type { Cell, Row } from './fleet-format.ts';
-import { anchorOf } from './standing.ts';
+import { anchorOf, statusOfEntry } from './standing.ts';
 import { STATUS_ORDER, type Status } from './statuses.ts';
 
 export const NIGHTS = 90;
@@ -36,12 +36,7 @@ export interface Fleet {
 export const nightOf = (time: string): number => Math.floor(Date.parse(time) / DAY_MS);
 export const dateOf = (night: number): string => dayOf(new Date(night * DAY_MS).toISOString());
 
-function statusOf({ verdict, flaked, violated, known }: Entry): Status {
-  if (verdict === 'passed' && flaked) return 'flaky';
-  return verdict === 'failed' && known && known.length === violated?.length ? 'known' : verdict;
-}
-
-const rankOf = (entry: Entry): number => STATUS_ORDER.indexOf(statusOf(entry));
+const rankOf = (entry: Entry): number => STATUS_ORDER.indexOf(statusOfEntry(entry));
 
 /** Each change on the night it was first seen. Only recent entries say more than the server's version. */
 function versionChanges(entries: Entry[]): Row['changes'] {
@@ -110,7 +105,7 @@ export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
     if (!history || !last) return;
     const { cluster, scenario, entries } = history;
     fleet.rows.push(rowOf(history, nights, runIndex));
-    fleet.latest.push(statusOf(last));
+    fleet.latest.push(statusOfEntry(last));
     // The last run need not be the worst of its night, and is wanted all the same.
     runIndex(last.runId);
     if (last.startedAt > (fleet.lastRunAt ?? '')) fleet.lastRunAt = last.startedAt;

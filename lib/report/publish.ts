@@ -13,7 +13,7 @@ import { fleetPage } from './fleet-report.ts';
 import { runPage, runReport } from './run-report.ts';
 
 /** At the top of the store, so that a run's key is also the way from the page to that run. */
-export const FLEET_REPORT_KEYS = { aws: 'fleet.html', terminal: 'terminal-fleet.html' } as const;
+const FLEET_REPORT_KEYS = { aws: 'fleet.html', terminal: 'terminal-fleet.html' } as const;
 
 export interface Publishing {
   store: Store;

@@ -15,7 +15,7 @@ import { howToSeeMore, trialSection } from './trial-section.ts';
 export const MOST = { timelines: 24, sections: 200, open: 3, headlines: 5 };
 
 /** The worst first; among those that need attention, one of each different problem before a second of any. */
-export function inOrderOfInterest(results: readonly ScenarioResult[]): ScenarioResult[] {
+function inOrderOfInterest(results: readonly ScenarioResult[]): ScenarioResult[] {
   const counts = new Map<string, number>();
   const ranked = worstFirst(results).map((result) => {
     const unheld = result.invariants.filter(({ verdict }) => verdict !== 'held').map(({ id }) => id);

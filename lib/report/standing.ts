@@ -1,5 +1,6 @@
 import { digest } from '../base/digest.ts';
 import { hasNewViolation, isQuiet, type ScenarioResult } from '../engine/result.ts';
+import type { Entry } from '../history/history-format.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import { STATUS_ORDER, STATUSES, type Status } from './statuses.ts';
 
@@ -7,6 +8,12 @@ export function statusOf(result: ScenarioResult): Status {
   if (result.verdict === 'passed') return result.flaky ? 'flaky' : 'passed';
   if (result.verdict !== 'failed' || hasNewViolation(result)) return result.verdict;
   return inconclusiveReason(result) === undefined ? 'known' : 'inconclusive';
+}
+
+/** The same for a run in a history. */
+export function statusOfEntry({ verdict, flaked, violated, known }: Entry): Status {
+  if (verdict === 'passed' && flaked) return 'flaky';
+  return verdict === 'failed' && known && known.length === violated?.length ? 'known' : verdict;
 }
 
 export const needsAttention = (result: ScenarioResult): boolean =>

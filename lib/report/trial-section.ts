@@ -45,17 +45,11 @@ function invariantList(invariants: InvariantResult[], picture?: Picture): Conten
 const callout = (tone: string, title: string, content: Content): Html =>
   html`<div class="callout ${tone}"><h3>${title}</h3><div>${content}</div></div>`;
 
+const withArrow = (change: string): string => change.replace(' -> ', ' → ');
+
 function drift({ changedSinceLastPass: lines, verdict }: ScenarioResult): Content {
   const title = 'Since the last pass';
-  if (lines?.length)
-    return callout(
-      'drift',
-      title,
-      list(
-        lines.map((line) => line.replace(' -> ', ' → ')),
-        'bare',
-      ),
-    );
+  if (lines?.length) return callout('drift', title, list(lines.map(withArrow), 'bare'));
   const nothing = lines ? 'No version, add-on or webhook changed.' : 'There is no earlier pass to compare with.';
   return verdict === 'failed' && callout('', title, nothing);
 }
@@ -86,10 +80,7 @@ function differenceFold({ changes, unchanged }: NonNullable<Details['difference'
   const rows = changes.slice(0, MOST.differences).map(({ kind, names, what }) => [
     kind,
     some(names, 10),
-    list(
-      what.map((line) => line.replace(' -> ', ' → ')),
-      'bare mono',
-    ),
+    list(what.map(withArrow), 'bare mono'),
   ]);
   const more = changes.length - rows.length;
   return folded(html`Before and after <span class="muted">${count} changed, ${unchanged} unchanged</span>`, [

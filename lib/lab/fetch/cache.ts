@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { chmod, mkdir, mkdtemp, readdir, readlink, realpath, rm, stat, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
+import { digest } from '../../base/digest.ts';
 import { messageOf, Trouble } from '../../base/errors.ts';
 import { capture, isAlive } from '../subprocess.ts';
 
@@ -22,8 +22,8 @@ export function cacheDir(env: NodeJS.ProcessEnv = process.env): string {
 }
 
 /** Names an entry after what it is made from, so that a changed recipe is never served an old entry. */
-export function recipeName(name: string, recipe: unknown): string {
-  return `${name}-${createHash('sha256').update(JSON.stringify(recipe)).digest('hex').slice(0, 10)}`;
+export function recipeName(name: string, recipe: readonly unknown[]): string {
+  return `${name}-${digest(recipe, 10)}`;
 }
 
 /**
