@@ -1,15 +1,16 @@
 import { systemClock } from '../base/clock.ts';
 import { oneLine } from '../base/one-line.ts';
-import { openConnections } from '../tasks/connections.ts';
 import { providersFor } from '../tasks/providers-for.ts';
 import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
 import { chosenStore } from './chosen-store.ts';
+import { onDemand } from './on-demand.ts';
 
 /** Does a task's work in this process, and closes its connections afterwards. */
 export async function atTerminal<T>(
   { store, ...given }: Pick<Dependencies, 'catalogue' | 'config' | 'interrupt'> & { store: string | undefined },
   work: (dependencies: Dependencies) => Promise<T>,
 ): Promise<T> {
+  const { openConnections } = await onDemand.connections();
   const connections = openConnections(systemClock);
   const dependencies: Dependencies = {
     ...given,

@@ -7,12 +7,13 @@ import type { Catalogue } from '../engine/scenario.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import type { Request } from '../tasks/select.ts';
 import type { Dependencies } from '../tasks/task.ts';
-import { type LocalOptions, type LocalRun, runLocally } from '../workflow/run-locally.ts';
+import type { LocalOptions, LocalRun } from '../workflow/run-locally.ts';
 import { atTerminal } from './at-terminal.ts';
 import { DEFAULT_STORE } from './chosen-store.ts';
 import { EXIT } from './exit-status.ts';
 import { catchInterrupts } from './interrupt.ts';
 import type { Again } from './news.ts';
+import { onDemand } from './on-demand.ts';
 import { repeatable } from './options.ts';
 import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
@@ -57,6 +58,7 @@ async function checkReach({ config, connect }: Dependencies): Promise<void> {
 
 async function runInView(job: Job, plain: Dependencies): Promise<LocalRun> {
   const { request, providers = plain.providers, around, betweenRuns, parting } = job;
+  const { runLocally } = await onDemand.localRunner();
   const view = progressView(process.stderr);
   const interrupt = catchInterrupts(view.say, parting);
   const dependencies = { ...plain, providers, progress: view.show, interrupt: interrupt.signal };

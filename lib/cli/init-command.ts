@@ -6,10 +6,11 @@ import { shellCommand } from '../alerts/text.ts';
 import { messageOf, UsageError } from '../base/errors.ts';
 import { oneLine } from '../base/one-line.ts';
 import { plural, some, unknownChoice } from '../base/wording.ts';
-import { type Context, listContexts } from '../cluster/kubeconfig.ts';
+import type { Context } from '../cluster/kubeconfig.ts';
 import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { stackShape } from '../config/stack-config.ts';
 import { starterText } from '../config/starter.ts';
+import { onDemand } from './on-demand.ts';
 import { repeatable } from './options.ts';
 
 const HELP = `
@@ -71,6 +72,7 @@ function nextSteps(file: string, chosen: string[], others: number): string[] {
 
 async function init(options: InitOptions): Promise<void> {
   const { config: file = DEFAULT_CONFIG_FILE, kubeconfig } = options;
+  const { listContexts } = await onDemand.kubeconfig();
   const contexts = await listContexts(kubeconfig);
   const chosen = choose(contexts, options);
   const fromFile = (path: string): string => `./${relative(dirname(resolve(file)), path)}`.replace('./../', '../');

@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import type * as z from 'zod';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
-import { loadKubeconfig } from '../cluster/kubeconfig.ts';
 import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } from '../config/config.ts';
 import { labelSelectorSchema } from '../config/label-selector.ts';
 import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
@@ -11,6 +10,7 @@ import { imageSchema } from '../config/values.ts';
 import { ALLOWANCES, type Allowance } from '../engine/allowances.ts';
 import { HOOKS } from '../providers/provider.ts';
 import { findCluster, parseInput } from '../tasks/task.ts';
+import { onDemand } from './on-demand.ts';
 
 /** The options that choose clusters and replace what the configuration says of them. */
 export interface ClusterOptions {
@@ -90,6 +90,7 @@ export async function configIfAny(options: { config?: string }, catalogue: Known
 
 /** With no file there is one cluster, named after its context unless --cluster names it. */
 async function impliedConfig({ cluster, kubeconfig: path, context }: ClusterOptions): Promise<Config> {
+  const { loadKubeconfig } = await onDemand.kubeconfig();
   const name = cluster || (await loadKubeconfig({ path, context })).getCurrentContext();
   return configSchema.parse({ clusters: [{ name }] });
 }

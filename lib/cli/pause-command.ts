@@ -9,8 +9,8 @@ import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../engine/paus
 import { checkIdentity } from '../guards/identity.ts';
 import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
-import { openConnections } from '../tasks/connections.ts';
 import { chosenStore } from './chosen-store.ts';
+import { onDemand } from './on-demand.ts';
 import { type ClusterOptions, configIfAny, effectiveConfig, withClusterOptions } from './options.ts';
 import { chosenStack, type StackOptions } from './stack-options.ts';
 
@@ -46,6 +46,7 @@ interface Change {
 }
 
 async function changeCluster(options: PauseOptions, change: Change): Promise<void> {
+  const { openConnections } = await onDemand.connections();
   const connections = openConnections(systemClock);
   try {
     for (const config of (await effectiveConfig(options, undefined)).clusters) {

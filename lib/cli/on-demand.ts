@@ -1,0 +1,9 @@
+/**
+ * The Kubernetes client and the state machine interpreter take longer to load than all the rest, and most commands need
+ * neither. The command line reaches them only through these modules.
+ */
+export const onDemand = {
+  kubeconfig: () => import('../cluster/kubeconfig.ts'),
+  connections: () => import('../tasks/connections.ts'),
+  localRunner: () => import('../workflow/run-locally.ts'),
+};
