@@ -1,7 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, isTerminating, podState } from '../objects/pod-state.ts';
+import { isHealthy, isTerminating } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import type { Mark } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
@@ -10,7 +10,7 @@ import { countsOf } from './healthy-counts.ts';
 import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from './hindrances.ts';
 import { held, type Invariant, type Judgement, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
 import { podCause } from './outside-causes.ts';
-import { OUR_PODS } from './pods.ts';
+import { describeState, isDeparture, OUR_PODS } from './pods.ts';
 import { BEFORE_UPGRADE, UPGRADED } from './upgrade-record.ts';
 
 /** The pods in the run's namespace that have these labels, and how many there are when all is well. */
@@ -49,7 +49,7 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
     const cause = earlier.map((change) => podCause(recording, targetOf(change.object))).find(Boolean);
     if (cause && isExcusable) return unknown(cause);
     const pod = targetOf(object);
-    const fate = loss.change === 'deleted' || isTerminating(object) ? 'was deleted' : 'stopped being Ready';
+    const fate = isDeparture(loss) ? 'was deleted' : 'stopped being Ready';
     const tally = `${dip.healthy} of ${plural(replicas.count, 'pod')} were Ready; the minimum is ${minimum}`;
     return violated(`${describePod(pod)} ${fate}, after which ${tally}`, { pod: isExcusable ? pod : undefined, at });
   }
@@ -96,7 +96,7 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
       const from = Math.max(deed.at, (loss?.at ?? 0) + 1);
       const last = podsOf(timeline.worldAt(), replicas);
       const stuck = last.find((pod) => !isHealthy(pod) && !isTerminating(pod));
-      const why = stuck ? `: ${describePod(targetOf(stuck))} is ${podState(stuck)}` : '';
+      const why = stuck ? `: ${describeState(stuck)}` : '';
       const all = plural(replicas.count, 'pod');
       const judgement = judgeDeadline(
         timeline.when([OUR_PODS], (world) => areAllReady(world, replicas), from),

@@ -1,9 +1,11 @@
 import { plural } from '../base/wording.ts';
 import { DAEMON_SETS, type DaemonSet, type Node, type Pod } from '../objects/kinds.ts';
 import { exoticKind, isNodeReady } from '../objects/node-state.ts';
-import { isFinished, isReady, isTerminating, podCondition, podState, waitingReason } from '../objects/pod-state.ts';
+import { isReady, podCondition, podState } from '../objects/pod-state.ts';
+import { isLive } from '../objects/workload-state.ts';
 import { watchOf } from '../timeline/entries.ts';
 import type { World } from '../timeline/timeline.ts';
+import { cannotPull } from './hindrances.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
 
@@ -11,14 +13,10 @@ export const OUR_DAEMON_SETS = watchOf('daemonsets', DAEMON_SETS);
 
 export const isEligible = (node: Node): boolean => exoticKind(node) === undefined;
 
-export const isActive = (pod: Pod): boolean => !isTerminating(pod) && !isFinished(pod);
-
 export function hasNoRoom(pod: Pod): boolean {
   const scheduled = podCondition(pod, 'PodScheduled');
-  return isActive(pod) && scheduled?.status === 'False' && /Too many pods|Insufficient /.test(scheduled.message ?? '');
+  return isLive(pod) && scheduled?.status === 'False' && /Too many pods|Insufficient /.test(scheduled.message ?? '');
 }
-
-export const cannotPull = (pod: Pod): boolean => /Image/.test(waitingReason(pod)?.reason ?? '');
 
 /** How a DaemonSet stands against the nodes at one moment. */
 export interface Coverage {
@@ -46,7 +44,7 @@ function statusFault(daemonSet: DaemonSet | undefined, eligible: number, excused
 
 /** `due` holds the UIDs of the nodes that must be covered by now. Those that joined since, or are leaving, need not. */
 export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
-  const pods = world.objects(OUR_PODS).filter(isActive);
+  const pods = world.objects(OUR_PODS).filter(isLive);
   const byNode = new Map<string | undefined, Pod[]>();
   for (const pod of pods) {
     const node = pod.spec?.nodeName;

@@ -4,18 +4,12 @@ import type { Node, Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { isHealthy, podCondition } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
+import { isLive } from '../objects/workload-state.ts';
 import { type Change, type Mark, type Moment, markOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import {
-  becomesWhole,
-  cannotPull,
-  coverageOf,
-  hasNoRoom,
-  isActive,
-  isEligible,
-  OUR_DAEMON_SETS,
-} from './daemon-coverage.ts';
+import { becomesWhole, coverageOf, hasNoRoom, isEligible, OUR_DAEMON_SETS } from './daemon-coverage.ts';
 import { judgeDeadline } from './deadline.ts';
+import { cannotPull } from './hindrances.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, unknown, violated } from './invariant.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
@@ -88,7 +82,7 @@ export const podsNotReplaced: Invariant = {
       if (!node || !isHealthy(pod)) return [];
       const which = describePod(targetOf(pod));
       const life = timeline.life(OUR_PODS, pod.metadata.uid);
-      const departure = life.find(({ change, object }) => change === 'deleted' || !isActive(object));
+      const departure = life.find(({ change, object }) => change === 'deleted' || !isLive(object));
       if (!departure) return held('');
       const excuse = excuseFor(timeline, node, departure);
       if (excuse) return held('', { evidence: [`${which} went: ${excuse}`] });

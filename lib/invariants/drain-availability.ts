@@ -1,6 +1,5 @@
 import { formatDuration } from '../base/duration.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isTerminating } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import type { Change } from '../timeline/entries.ts';
 import { CORDONED, DRAIN_SITE, mishapOf, OUR_DEPLOYMENTS, RESIDENTS, tamperingWith } from './drain-record.ts';
@@ -8,14 +7,15 @@ import { EVICTION_ANSWERS, OUR_BUDGETS } from './eviction-record.ts';
 import { countsOf } from './healthy-counts.ts';
 import { held, type Invariant, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
 import { podCause } from './outside-causes.ts';
+import { isDeparture } from './pods.ts';
 
 /** A budget binds only evictions, and lags behind any other loss. */
-function otherCause(recording: Recording, { change, object, at }: Change<Pod>): string | undefined {
-  const pod = targetOf(object);
-  if (change !== 'deleted' && !isTerminating(object)) return `${describePod(pod)} stopped being Ready by itself`;
+function otherCause(recording: Recording, loss: Change<Pod>): string | undefined {
+  const pod = targetOf(loss.object);
+  if (!isDeparture(loss)) return `${describePod(pod)} stopped being Ready by itself`;
   const wasEvicted = recording.timeline
     .readings(EVICTION_ANSWERS, pod.uid)
-    .some(({ value, notBefore }) => value.outcome === 'accepted' && notBefore <= at);
+    .some(({ value, notBefore }) => value.outcome === 'accepted' && notBefore <= loss.at);
   return (
     podCause(recording, pod) ?? (wasEvicted ? undefined : `${describePod(pod)} went with no eviction of ours seen`)
   );
@@ -36,11 +36,11 @@ export function availabilityHolds(minimum: number): Invariant {
       if (dip) {
         const losses = counts.slice(0, counts.indexOf(dip) + 1).flatMap((count) => count.losses);
         const fall = `healthy pods fell to ${dip.healthy}, under the budget's minimum of ${minimum}`;
-        const [cause] = [
+        const cause = [
           mishapOf(timeline, node),
           ...[OUR_BUDGETS, OUR_DEPLOYMENTS].map((watch) => tamperingWith(timeline, watch, start.at)),
           ...losses.map((loss) => otherCause(recording, loss)),
-        ].filter(Boolean);
+        ].find(Boolean);
         if (cause) return unknown(`${cause}, and ${fall}`);
         const evicted = losses.map(({ object }) => object.metadata.name).join(', ');
         const when = `${formatDuration(dip.at - cordon.notBefore)} into the drain of ${node.name}`;

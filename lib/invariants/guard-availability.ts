@@ -1,13 +1,14 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, isTerminating, podCondition, readySince, wasDisrupted } from '../objects/pod-state.ts';
+import { isHealthy, podCondition, readySince, wasDisrupted } from '../objects/pod-state.ts';
 import { describePod, qualifiedName, targetOf } from '../objects/target.ts';
 import { isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Entry, Gap, Moment } from '../timeline/entries.ts';
 import { type BudgetLife, budgetFinder, budgetLives } from './guard-budgets.ts';
 import { type GuardHistory, guardInvariant, lowestAround } from './guard-history.ts';
 import { allOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
+import { isDeparture } from './pods.ts';
 
 // Healthy pods are counted from the pods themselves, since a budget's own count lags and skips short dips. Only the loss
 // of a healthy pod can open a dip, so a floor that rises with scaling opens none.
@@ -65,9 +66,9 @@ function accountsOf(history: GuardHistory): Account[] {
 
   function wasIntended(loss: Change<Pod>, workload: string | undefined): boolean {
     if (!workload || history.leftOut.has(workload)) return true;
-    const { change, object: pod } = loss;
+    const pod = loss.object;
     if (wasDisrupted(pod)) return false;
-    const isDeletion = change === 'deleted' || isTerminating(pod);
+    const isDeletion = isDeparture(loss);
     if (!isDeletion && history.crashing.has(workload)) return true;
     // A namespace that is being deleted loses its pods before their controllers.
     if (isDeletion && loss.at >= (history.abandoned.get(workload) ?? Number.POSITIVE_INFINITY)) return true;
@@ -124,10 +125,10 @@ function accountsOf(history: GuardHistory): Account[] {
   return accounts;
 }
 
-function fateOf({ change, object: pod }: Change<Pod>): string {
-  const disruption = podCondition(pod, 'DisruptionTarget');
+function fateOf(loss: Change<Pod>): string {
+  const disruption = podCondition(loss.object, 'DisruptionTarget');
   if (disruption?.status === 'True') return `was disrupted (${disruption.reason})`;
-  return change === 'deleted' || isTerminating(pod) ? 'was deleted' : 'stopped being Ready';
+  return isDeparture(loss) ? 'was deleted' : 'stopped being Ready';
 }
 
 function judgeAccount({ budget, dips }: Account, grace: number, lastSeen: number): Judgement {

@@ -1,8 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { isReady, podState, wasDisrupted } from '../objects/pod-state.ts';
-import { describePod, targetOf } from '../objects/target.ts';
+import { isReady, wasDisrupted } from '../objects/pod-state.ts';
 import { isLive, isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Moment } from '../timeline/entries.ts';
 import { judgeDeadline } from './deadline.ts';
@@ -10,6 +9,7 @@ import { applyTo, type GuardHistory, guardedCount, guardInvariant, lowestAround 
 import { AT_THE_END, READY_OVER, readyCheck } from './guard-record.ts';
 import { owedBy, type Roster, shrunkenOf, type Tally, talliesOf } from './guard-roster.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, slowest, unknown } from './invariant.ts';
+import { describeState } from './pods.ts';
 
 /** What became of the pods up to some time. */
 interface Fates {
@@ -65,7 +65,7 @@ function judgeTally(tally: Tally, { roster, kept }: GuardHistory, look: Look): J
   if (wholeAt === undefined && fellAt > due.at && over.notBefore - fellAt < within) {
     return [unknown(`${lacking} ${occasion}, but had been short for only ${formatDuration(over.at - fellAt)}`)];
   }
-  const stuck = pods.filter((pod) => !isReady(pod)).map((pod) => `${describePod(targetOf(pod))} is ${podState(pod)}`);
+  const stuck = pods.filter((pod) => !isReady(pod)).map(describeState);
   const sighting =
     wholeAt === undefined ? { missedAt: over.notBefore } : { reached: { ...due, at: Math.max(due.at, wholeAt) } };
   const missed = (after: string): string =>

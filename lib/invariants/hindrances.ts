@@ -29,6 +29,8 @@ export const refusal = (why: string | undefined): Excuse => ({
   remedy: "Make room in the quota, or let the policy admit the run's pods.",
 });
 
+export const cannotPull = (pod: Pod): boolean => /Image/.test(waitingReason(pod)?.reason ?? '');
+
 const imagesOf = ({ spec }: Pod): (string | undefined)[] => spec?.containers.map(({ image }) => image) ?? [];
 
 /** A kubelet pulls one image at a time, and the status of a pod that waits its turn does not say so. */
@@ -51,7 +53,7 @@ export function hindranceOf(timeline: Timeline, pod: Pod, deadline: number): Exc
     if (podCondition(object, 'PodScheduled')?.reason === 'Unschedulable') {
       return { cause: 'no other node could take our pod', remedy: 'Leave room for it on a node that is not cordoned.' };
     }
-    if (/Image/.test(waitingReason(object)?.reason ?? '')) {
+    if (cannotPull(object)) {
       return { cause: 'our image could not be pulled', remedy: 'Name an image that every node can pull.' };
     }
   }

@@ -1,11 +1,12 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { podState, waitingReason } from '../objects/pod-state.ts';
+import { podState } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Moment, Watch } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
+import { cannotPull } from './hindrances.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, slowest, unknown } from './invariant.ts';
 import {
   type Agents,
@@ -60,7 +61,7 @@ function judgeAgentBack(timeline: Timeline, agents: Agents, old: Target, since: 
     return unknown(`agent ${describePod(old)} was not replaced, so the restart did not happen`);
   }
   const state = successor && podState(successor);
-  if (!sighting.reached && successor && /Image/.test(waitingReason(successor)?.reason ?? '')) {
+  if (!sighting.reached && successor && cannotPull(successor)) {
     return unknown(`the new agent on ${old.node} is ${state}`, "Check that the node can pull k3k's agent image.");
   }
   return judgeDeadline(sighting, {

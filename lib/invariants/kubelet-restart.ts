@@ -3,12 +3,13 @@ import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { ROLE_LABEL } from '../objects/ownership.ts';
-import { isHealthy, isReady, isTerminating, podCondition, podState, waitingReason } from '../objects/pod-state.ts';
+import { isHealthy, isReady, podState, readySince } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Change, Mark, Moment } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
 import type { Wording } from './evictions.ts';
+import { cannotPull } from './hindrances.ts';
 import {
   allOf,
   type Finding,
@@ -21,7 +22,7 @@ import {
   violated,
 } from './invariant.ts';
 import { isLeaving } from './node-record.ts';
-import { judgePodsSurvive, OUR_PODS } from './pods.ts';
+import { isDeparture, judgePodsSurvive, OUR_PODS } from './pods.ts';
 import {
   EARLIER_STARTS,
   KUBELET_BACK,
@@ -115,11 +116,10 @@ function judgeReadiness(timeline: Timeline, pod: Target, ready: boolean, since: 
     return unknown(`${describePod(pod)} was ${readyWord(!ready)} before the restart`);
   }
   const later = life.filter(({ at }) => at > since);
-  const staying = later.filter(({ change, object }) => change !== 'deleted' && !isTerminating(object));
-  const stamp = (state: Pod): string | undefined => podCondition(state, 'Ready')?.lastTransitionTime;
+  const staying = later.filter((change) => !isDeparture(change));
   // Inside a gap, only the condition's own time shows that it went and came back.
   const isFlip = ({ change, object }: Change<Pod>): boolean =>
-    isReady(object) !== ready || (change === 'listed' && stamp(object) !== stamp(before));
+    isReady(object) !== ready || (change === 'listed' && readySince(object) !== readySince(before));
   const flip = staying.find(isFlip);
   if (!flip) {
     if (staying.length < later.length) return unknown(`${describePod(pod)} was deleted`);
@@ -212,9 +212,7 @@ export function hasNewcomerStarted(world: World): boolean {
 
 /** Room and images are ours to see to. */
 function isHeldUpElsewhere(pod: Pod): boolean {
-  return (
-    !pod.spec?.nodeName || /^OutOf/.test(pod.status?.reason ?? '') || /Image/.test(waitingReason(pod)?.reason ?? '')
-  );
+  return !pod.spec?.nodeName || /^OutOf/.test(pod.status?.reason ?? '') || cannotPull(pod);
 }
 
 export function newPodStarts(within: number): Invariant {

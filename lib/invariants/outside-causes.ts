@@ -1,8 +1,9 @@
-import type { Node, Pod } from '../objects/kinds.ts';
+import type { Node } from '../objects/kinds.ts';
 import { isNodeReady, readyCondition } from '../objects/node-state.ts';
 import { MAIN_CONTAINER } from '../objects/ownership.ts';
 import { isReady, isTerminating, podCondition } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
+import { containersOf } from '../objects/workload-state.ts';
 import { EVICTION_ANSWERS } from './eviction-record.ts';
 import type { Finding, Recording } from './invariant.ts';
 import { OUR_PODS } from './pods.ts';
@@ -44,19 +45,15 @@ function sidecarCause(
   { watch = OUR_PODS, waitedMs }: Finding,
 ): string | undefined {
   const life = timeline.life(watch, pod.uid).map(({ object }) => object);
-  const statusesOf = ({ status }: Pod) => [
-    ...(status?.containerStatuses ?? []),
-    ...(status?.initContainerStatuses ?? []),
-  ];
   const sinceReady = life.slice(Math.max(0, life.findIndex(isReady)));
-  const names = new Set(sinceReady.flatMap(statusesOf).flatMap(({ name, state }) => (state?.running ? name : [])));
+  const names = new Set(sinceReady.flatMap(containersOf).flatMap(({ name, state }) => (state?.running ? name : [])));
   const sidecars = names.delete(MAIN_CONTAINER) ? [...names] : [];
   if (sidecars.length === 0) return undefined;
 
   const graceMs = Math.max(...life.map(({ metadata }) => (metadata.deletionGracePeriodSeconds ?? 0) * 1000));
   const mayStillBeStopping = waitedMs !== undefined && graceMs > 0 && waitedMs < graceMs + KILL_MS;
   const faltered = sinceReady.some((state) => {
-    const unready = statusesOf(state).flatMap(({ name, ready }) => (ready ? [] : name));
+    const unready = containersOf(state).flatMap(({ name, ready }) => (ready ? [] : name));
     return !isTerminating(state) && !unready.includes(MAIN_CONTAINER) && unready.some((name) => names.has(name));
   });
   return mayStillBeStopping || faltered ? `the container ${sidecars.join(', ')} was injected into our pod` : undefined;

@@ -1,8 +1,8 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import { PODS, type Pod } from '../objects/kinds.ts';
-import { containerIdentity, isReady, isTerminating, podCondition, podState, readySince } from '../objects/pod-state.ts';
-import { describePod, type Target } from '../objects/target.ts';
+import { containerIdentity, isReady, isTerminating, podState, readySince } from '../objects/pod-state.ts';
+import { describePod, type Target, targetOf } from '../objects/target.ts';
 import { type Change, type Mark, type Moment, type Watch, watchOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
@@ -12,6 +12,12 @@ import { allOf, held, type Judgement, NOT_REACHED, slowest, unknown, violated } 
 export const OUR_PODS = watchOf('pods', PODS);
 
 export const isRunningUnready = (pod: Pod): boolean => pod.status?.phase === 'Running' && !isReady(pod);
+
+/** Whether this change shows the pod terminating or gone. */
+export const isDeparture = ({ change, object }: Change<Pod>): boolean => change === 'deleted' || isTerminating(object);
+
+/** As in "pod a/b on node-1 is Terminating". */
+export const describeState = (pod: Pod): string => `${describePod(targetOf(pod))} is ${podState(pod)}`;
 
 export interface PodsGone {
   watch?: Watch<Pod>;
@@ -59,15 +65,15 @@ export function judgePodsGone(timeline: Timeline, pods: readonly Target[], optio
 
 /** The first change that shows the pod on its way out. */
 export function departureOf(timeline: Timeline, pod: Target, watch = OUR_PODS): Change<Pod> | undefined {
-  return timeline.life(watch, pod.uid).find(({ change, object }) => change === 'deleted' || isTerminating(object));
+  return timeline.life(watch, pod.uid).find(isDeparture);
 }
 
 /** Whether the pod was not Ready at some point between `since` and its departure. */
 export function lostReadiness(timeline: Timeline, pod: Target, since: number): boolean {
   const life = timeline.life(OUR_PODS, pod.uid);
   const start = life.findLastIndex(({ at }) => at <= since);
-  const staying = life.slice(start).filter(({ change, object }) => change !== 'deleted' && !isTerminating(object));
-  const times = new Set(staying.map(({ object }) => podCondition(object, 'Ready')?.lastTransitionTime));
+  const staying = life.slice(start).filter((change) => !isDeparture(change));
+  const times = new Set(staying.map(({ object }) => readySince(object)));
   return start < 0 || times.size > 1 || staying.some(({ object }) => !isReady(object));
 }
 
@@ -83,8 +89,9 @@ export interface Survival {
   ready?: boolean;
 }
 
-function harmDone(before: Pod, { change, object }: Change<Pod>, mustStayReady: boolean): string | undefined {
-  if (change === 'deleted' || isTerminating(object)) return 'was deleted';
+function harmDone(before: Pod, seen: Change<Pod>, mustStayReady: boolean): string | undefined {
+  const { change, object } = seen;
+  if (isDeparture(seen)) return 'was deleted';
   if (object.status?.phase !== before.status?.phase) return `became ${object.status?.phase}`;
   if (containerIdentity(object) !== containerIdentity(before)) return 'had a container restarted';
   if (!mustStayReady) return undefined;

@@ -1,5 +1,5 @@
 import type { KubeObject, Node, Pod } from '../objects/kinds.ts';
-import { isFinished, wasDisrupted } from '../objects/pod-state.ts';
+import { isFinished, isTerminating, wasDisrupted } from '../objects/pod-state.ts';
 import { CONTROLLER_KINDS, type Controller, controllerOf, describeObject } from '../objects/revisions.ts';
 
 /** One state of a controller, a pod or a node. */
@@ -33,7 +33,7 @@ export interface ControllerLife {
 const bootOf = ({ metadata, status }: Node): string => `${metadata.uid} ${status?.nodeInfo?.bootID}`;
 
 /** A StatefulSet's controller deletes a pod that has failed, and a deleted pod often ends as Failed. */
-const isDisrupted = (pod: Pod): boolean => wasDisrupted(pod) || (isFinished(pod) && !pod.metadata.deletionTimestamp);
+const isDisrupted = (pod: Pod): boolean => wasDisrupted(pod) || (isFinished(pod) && !isTerminating(pod));
 
 /** Sorts what was seen by controller, in one pass. Nodes must come before the pods that were seen with them. */
 export function controllerLives(sightings: Iterable<Seen>): ControllerLife[] {
@@ -57,7 +57,7 @@ export function controllerLives(sightings: Iterable<Seen>): ControllerLife[] {
       lifeOf(controller).pods.push(life);
     }
     life.pod = pod;
-    life.gone = gone || pod.metadata.deletionTimestamp !== undefined;
+    life.gone = gone || isTerminating(pod);
     life.disrupted ||= isDisrupted(pod);
     life.boot ??= boots.get(pod.spec?.nodeName ?? '');
   }

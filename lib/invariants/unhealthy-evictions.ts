@@ -1,12 +1,12 @@
 import type { Budget, Pod } from '../objects/kinds.ts';
-import { isReady, isTerminating, podState } from '../objects/pod-state.ts';
+import { isReady, podState } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { type EvictionRecord, evictionRecord, OUR_BUDGETS, quote } from './eviction-record.ts';
 import { noClearAnswer, type Wording } from './evictions.ts';
 import { held, type Invariant, type Judgement, NOT_REACHED, unknown, violated } from './invariant.ts';
-import { isRunningUnready, OUR_PODS } from './pods.ts';
+import { isDeparture, isRunningUnready, OUR_PODS } from './pods.ts';
 
 /** A budget with nothing to spare, over the pods of some roles. */
 export interface SpentBudget {
@@ -72,7 +72,7 @@ function brokenPremise(timeline: Timeline, each: Case, pod: Target, span: [numbe
     return `something changed the unhealthy-pod policy of the budget ${plan.name}`;
   }
   const odd = during(timeline.life(OUR_PODS, pod.uid), ...span).find(
-    ({ change, object }) => change !== 'deleted' && !isTerminating(object) && !each.is(object),
+    (change) => !isDeparture(change) && !each.is(change.object),
   );
   return odd && `${describePod(pod)} was ${podState(odd.object)} when it was to be evicted`;
 }

@@ -2,15 +2,15 @@ import { formatDuration } from '../base/duration.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Job, KubeObject, Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
-import { isHealthy, podCondition, podState } from '../objects/pod-state.ts';
+import { isHealthy, podCondition } from '../objects/pod-state.ts';
 import { describeObject } from '../objects/revisions.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
-import { cannotPull } from './daemon-coverage.ts';
 import { judgeDeadline } from './deadline.ts';
+import { cannotPull } from './hindrances.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, unknown, violated } from './invariant.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
-import { OUR_PODS } from './pods.ts';
+import { describeState, OUR_PODS } from './pods.ts';
 import {
   allSettled,
   controllersIn,
@@ -96,15 +96,13 @@ const jobNotRerun = comparing(
   },
 );
 
-const stateOf = (pod: Pod): string => `${describePod(targetOf(pod))} is ${podState(pod)}`;
-
 /** Why a pod's not running says nothing of the upgrade. */
 function excuseFor(world: World, pod: Pod): string | undefined {
-  if (cannotPull(pod) || podCondition(pod, 'PodScheduled')?.status === 'False') return stateOf(pod);
+  if (cannotPull(pod) || podCondition(pod, 'PodScheduled')?.status === 'False') return describeState(pod);
   const name = pod.spec?.nodeName;
   const node = world.objects(ALL_NODES).find(({ metadata }) => metadata.name === name);
   const isInService = node && isNodeReady(node) && !node.spec?.unschedulable && !isLeaving(node);
-  return !name || isInService ? undefined : `${stateOf(pod)}, and its node is out of service`;
+  return !name || isInService ? undefined : `${describeState(pod)}, and its node is out of service`;
 }
 
 function excused(world: World, pods: Pod[]): Judgement | undefined {
@@ -128,7 +126,7 @@ function mountsReadRight(within: number): Invariant {
       const wrong = readings(world).find((reading) => reading !== 'right');
       if (wrong) return violated(`a new pod did not read what was written in the mounted ${wrong}`, { at });
       const pods = readerPods(world, since.value);
-      const why = some(pods.map(stateOf)) || 'it has no pod';
+      const why = some(pods.map(describeState)) || 'it has no pod';
       return (
         (sighting.reached ? undefined : excused(world, pods)) ??
         judgeDeadline(sighting, {
@@ -157,7 +155,7 @@ function readyAfterwards(within: number): Invariant {
         if (controller.spec?.replicas === 0) return unknown(`someone scaled ${name} to zero`);
         if (!sighting.reached && isSettled(world, controller)) return [];
         const unready = podsOf(world.objects(OUR_PODS), name).filter((pod) => !isHealthy(pod));
-        const why = some(unready.map(stateOf)) || 'it lacks pods, or its status does not count them';
+        const why = some(unready.map(describeState)) || 'it lacks pods, or its status does not count them';
         return (
           (sighting.reached ? undefined : excused(world, unready)) ??
           judgeDeadline(sighting, {

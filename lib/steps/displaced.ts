@@ -1,9 +1,10 @@
 import type { Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
+import { describeState } from '../invariants/pods.ts';
 import { controllerOf, movesInDrain } from '../objects/drain-rules.ts';
 import { type KubeObject, PODS, type Pod, type Resource, resource } from '../objects/kinds.ts';
-import { isFinished, isHealthy, isTerminating, podState } from '../objects/pod-state.ts';
-import { describePod, targetOf } from '../objects/target.ts';
+import { isHealthy } from '../objects/pod-state.ts';
+import { isLive } from '../objects/workload-state.ts';
 import { podsOn } from './drain.ts';
 
 const SYSTEM = 'kube-system';
@@ -31,7 +32,7 @@ export interface Tally {
   unready: number;
 }
 
-const isUnready = (pod: Pod): boolean => !isHealthy(pod) && !isFinished(pod) && !isTerminating(pod);
+const isUnready = (pod: Pod): boolean => isLive(pod) && !isHealthy(pod);
 
 async function podsByOwner({ cluster }: Run, namespaces: string[]): Promise<Map<string, Pod[]>> {
   const byOwner = new Map<string, Pod[]>();
@@ -73,7 +74,7 @@ async function shortfallOf(run: Run, before: Tally, pods: Pod[]): Promise<string
   const unready = pods.filter(isUnready);
   const healthy = pods.filter(isHealthy).length;
   const replicated = REPLICATED.find(({ kind }) => kind === before.kind);
-  const stuck = unready[0] ? ` (${describePod(targetOf(unready[0]))} is ${podState(unready[0])})` : '';
+  const stuck = unready[0] ? ` (${describeState(unready[0])})` : '';
   if (!replicated) return unready.length > before.unready ? `${workload} was not ready${stuck}` : undefined;
   if (healthy >= before.healthy) return undefined;
   // It may have been scaled down, rolled out or deleted in the meantime.

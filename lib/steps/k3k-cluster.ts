@@ -4,6 +4,7 @@ import { together } from '../base/together.ts';
 import type { Cluster, Named } from '../cluster/client.ts';
 import type { Run } from '../engine/run.ts';
 import { K3K_PODS, SERVERS, VIRTUAL } from '../invariants/k3k-record.ts';
+import { describeState } from '../invariants/pods.ts';
 import {
   clusterManifest,
   controllerOf,
@@ -15,8 +16,8 @@ import {
 } from '../objects/k3k.ts';
 import { DAEMON_SETS, NODES, type Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
-import { isHealthy, isTerminating, podState } from '../objects/pod-state.ts';
-import { describePod, qualifiedName, targetOf } from '../objects/target.ts';
+import { isHealthy, isTerminating } from '../objects/pod-state.ts';
+import { qualifiedName, targetOf } from '../objects/target.ts';
 import { watchOf } from '../timeline/entries.ts';
 
 /** Which virtual cluster, and how it is reached. */
@@ -92,7 +93,7 @@ function serversNow(run: Run, { name }: Named): Pod[] {
 }
 
 const describeUnhealthy = (role: string, pods: Pod[]): string | undefined =>
-  pods.filter((pod) => !isHealthy(pod)).map((pod) => `${role} ${describePod(targetOf(pod))} is ${podState(pod)}`)[0];
+  pods.filter((pod) => !isHealthy(pod)).map((pod) => `${role} ${describeState(pod)}`)[0];
 
 function whyNotUp(run: Run, place: Named): string | undefined {
   const [cluster] = run.objects(CLUSTER);

@@ -14,7 +14,7 @@ import {
   UNRELATED_POD,
 } from '../invariants/nfs-record.ts';
 import { PODS, type Pod } from '../objects/kinds.ts';
-import { isHealthy, podState } from '../objects/pod-state.ts';
+import { isHealthy, isTerminating, podState } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import { type Moment, markOf } from '../timeline/entries.ts';
 import { attempt, insist } from './commands.ts';
@@ -73,7 +73,7 @@ export function deleteClient(run: Run): Promise<unknown> {
   return run.perform(CLIENT_DELETED, async () => {
     const pod = podNow(run, client);
     // A pod that has ended has lost its mount already. One on its way out may be an earlier try's work.
-    if (pod && pod.status?.phase !== 'Running' && !pod.metadata.deletionTimestamp) {
+    if (pod && pod.status?.phase !== 'Running' && !isTerminating(pod)) {
       throw new Trouble(`${describePod(client)} was ${podState(pod)} before it could be deleted`);
     }
     await run.cluster.delete(PODS, client);
