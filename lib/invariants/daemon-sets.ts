@@ -10,7 +10,16 @@ import type { Timeline } from '../timeline/timeline.ts';
 import { becomesWhole, coverageOf, hasNoRoom, isEligible, OUR_DAEMON_SETS } from './daemon-coverage.ts';
 import { judgeDeadline } from './deadline.ts';
 import { cannotPull } from './hindrances.ts';
-import { allOf, held, type Invariant, type Judgement, NOT_REACHED, unknown, violated } from './invariant.ts';
+import {
+  allOf,
+  evidenceOf,
+  held,
+  type Invariant,
+  type Judgement,
+  NOT_REACHED,
+  unknown,
+  violated,
+} from './invariant.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
 import { BEFORE_UPGRADE, UPGRADED } from './upgrade-record.ts';
@@ -92,7 +101,7 @@ export const podsNotReplaced: Invariant = {
       });
     });
     return allOf(judgements, (parts) => {
-      const evidence = parts.flatMap((part) => part.evidence ?? []);
+      const evidence = evidenceOf(parts);
       const others = evidence.length > 0 ? `; ${evidence.length} went with their nodes or were evicted` : '';
       return held(`${plural(parts.length - evidence.length, 'pod')} lived through the upgrade${others}`, { evidence });
     });

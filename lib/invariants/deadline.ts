@@ -1,5 +1,5 @@
 import { formatDuration } from '../base/duration.ts';
-import type { Moment, Reading } from '../timeline/entries.ts';
+import type { Moment } from '../timeline/entries.ts';
 import type { Sighting } from '../timeline/timeline.ts';
 import { type Finding, held, type Judgement, unknown, violated } from './invariant.ts';
 
@@ -30,19 +30,4 @@ export function judgeDeadline({ reached, missedAt }: Sighting, deadline: Deadlin
       ? `${happened}, but it was not seen whether that was within ${limit}`
       : `it was not seen whether ${happened} within ${limit}`,
   );
-}
-
-/** When a polled probe first said yes. `says` gives undefined for a reading with no answer, which counts for neither. */
-export function whenRead<T>(
-  readings: readonly Reading<T>[],
-  since: number,
-  says: (value: T) => boolean | undefined,
-): Sighting {
-  let missedAt: number | undefined;
-  for (const reading of readings.filter(({ notBefore }) => notBefore >= since)) {
-    const answer = says(reading.value);
-    if (answer) return { reached: { notBefore: missedAt ?? since, at: reading.at }, missedAt };
-    if (answer === false) missedAt = reading.notBefore;
-  }
-  return { missedAt };
 }

@@ -2,12 +2,13 @@ import { formatDuration } from '../base/duration.ts';
 import type { Pod } from '../objects/kinds.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import type { Change } from '../timeline/entries.ts';
-import { CORDONED, DRAIN_SITE, mishapOf, OUR_DEPLOYMENTS, RESIDENTS, tamperingWith } from './drain-record.ts';
+import { CORDONED, DRAIN_SITE, mishapOf, RESIDENTS, tamperingWith } from './drain-record.ts';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from './eviction-record.ts';
 import { countsOf } from './healthy-counts.ts';
 import { held, type Invariant, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
 import { podCause } from './outside-causes.ts';
 import { isDeparture } from './pods.ts';
+import { OUR_DEPLOYMENTS } from './workload-record.ts';
 
 /** A budget binds only evictions, and lags behind any other loss. */
 function otherCause(recording: Recording, loss: Change<Pod>): string | undefined {

@@ -1,13 +1,11 @@
-import { DEPLOYMENTS, type Node } from '../objects/kinds.ts';
+import type { Node } from '../objects/kinds.ts';
 import { isNodeReady, readyCondition, type Toleration } from '../objects/node-state.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import type { Target } from '../objects/target.ts';
-import { type Change, markOf, type Watch, watchOf } from '../timeline/entries.ts';
+import { type Change, markOf, type Watch } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
-
-export const OUR_DEPLOYMENTS = watchOf('deployments', DEPLOYMENTS);
 
 export interface DrainSite {
   node: Target;

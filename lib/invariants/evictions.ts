@@ -1,22 +1,16 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
-import { describePod, type Target } from '../objects/target.ts';
-import type { Mark, Moment } from '../timeline/entries.ts';
+import { describePod } from '../objects/target.ts';
+import type { Moment } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { type EvictionRecord, evictionRecord, quote } from './eviction-record.ts';
+import type { Wording } from './invariant.ts';
 import { allOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
+import type { DeedMarks } from './pods.ts';
 import { afterDeed, judgePodsGone, lostReadiness } from './pods.ts';
 
 /** The pods that a step evicted, and the mark under which it did. */
-export interface Evictions {
-  pods: Mark<Target[]>;
-  deed: Mark;
-}
-
-export interface Wording {
-  id: string;
-  guarantee: string;
-}
+export type Evictions = DeedMarks;
 
 export function judgeEvictions(
   timeline: Timeline,
@@ -39,16 +33,18 @@ export function noClearAnswer({ pod, last, departed, stayed }: EvictionRecord): 
   return unknown(`the eviction of ${describePod(pod)} got no clear answer${answer}`, last?.value.remedy);
 }
 
+export function notDeleted({ pod, last }: EvictionRecord): Judgement {
+  return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, {
+    pod,
+    at: last?.at,
+  });
+}
+
 function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
   const { pod, last, answers } = record;
   if (record.evicted) return held('');
   if (!record.stayed || !last) return noClearAnswer(record);
-  if (last.value.outcome === 'accepted') {
-    return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, {
-      pod,
-      at: last.at,
-    });
-  }
+  if (last.value.outcome === 'accepted') return notDeleted(record);
   if (last.value.outcome === 'conflict') {
     return violated(`the eviction of ${describePod(pod)} ended in ${quote(last)}`, { pod, at: last.at });
   }

@@ -7,7 +7,7 @@ import { isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Entry, Gap, Moment } from '../timeline/entries.ts';
 import { type BudgetLife, budgetFinder, budgetLives } from './guard-budgets.ts';
 import { type GuardHistory, guardInvariant, lowestAround } from './guard-history.ts';
-import { allOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
+import { allOf, evidenceOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
 import { isDeparture } from './pods.ts';
 
 // Healthy pods are counted from the pods themselves, since a budget's own count lags and skips short dips. Only the loss
@@ -164,10 +164,7 @@ export function budgetsKept(grace: number): Invariant {
     const lastSeen = Math.min(...watches.map((watch) => timeline.syncedAt(watch) ?? 0));
     return allOf(
       judged.map((account) => judgeAccount(account, grace, lastSeen)),
-      (parts) =>
-        held(`${plural(parts.length, 'budget')} kept enough healthy pods`, {
-          evidence: parts.flatMap(({ evidence = [] }) => evidence),
-        }),
+      (parts) => held(`${plural(parts.length, 'budget')} kept enough healthy pods`, { evidence: evidenceOf(parts) }),
     );
   });
 }

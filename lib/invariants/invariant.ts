@@ -52,6 +52,8 @@ export interface Invariant {
   judge(recording: Recording): Judgement;
 }
 
+export type Wording = Pick<Invariant, 'id' | 'guarantee'>;
+
 export function held(message: string, more: Omit<Held, 'verdict' | 'message'> = {}): Held {
   return { verdict: 'held', message, ...more };
 }
@@ -72,6 +74,10 @@ export function allOf(judgements: readonly Judgement[], whenHeld: (parts: Held[]
   if (findings.length > 0) return { verdict: 'violated', findings };
   if (judgements.length === 0) return unknown('there was nothing to judge');
   return judgements.find(({ verdict }) => verdict === 'unknown') ?? whenHeld(judgements as Held[]);
+}
+
+export function evidenceOf(parts: readonly Held[]): string[] {
+  return parts.flatMap(({ evidence = [] }) => evidence);
 }
 
 export function slowest(parts: readonly Held[]): number {

@@ -8,8 +8,8 @@ import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Change, Mark, Moment } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
-import type { Wording } from './evictions.ts';
 import { cannotPull } from './hindrances.ts';
+import type { Wording } from './invariant.ts';
 import {
   allOf,
   type Finding,

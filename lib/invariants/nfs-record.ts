@@ -1,5 +1,6 @@
 import type { Target } from '../objects/target.ts';
 import { markOf, probeOf } from '../timeline/entries.ts';
+import type { NoAnswer } from './readings.ts';
 
 /** The pods of an NFS trial, all on one node. */
 export interface Rig {
@@ -19,11 +20,6 @@ export const UNRELATED_POD = markOf<Target>('unrelated-pod');
 export const UNRELATED_DELETED = markOf('delete-unrelated-pod');
 export const SERVER_RESTARTED = markOf('restart-nfs-server');
 
-interface Failed {
-  error: string;
-  remedy?: string | undefined;
-}
-
 /** What the host holds of a pod. */
 export interface Traces {
   directory: boolean;
@@ -31,7 +27,7 @@ export interface Traces {
 }
 
 /** By the client's UID. */
-export const HOST_TRACES = probeOf<Traces | Failed>('nfs-host');
+export const HOST_TRACES = probeOf<Traces | NoAnswer>('nfs-host');
 
 export interface ServerState {
   threads: number;
@@ -40,10 +36,10 @@ export interface ServerState {
 }
 
 /** By the server's UID. */
-export const SERVER_STATE = probeOf<ServerState | Failed>('nfs-server');
+export const SERVER_STATE = probeOf<ServerState | NoAnswer>('nfs-server');
 
-export const isDown = (state: ServerState | Failed): boolean =>
+export const isDown = (state: ServerState | NoAnswer): boolean =>
   'threads' in state && state.threads === 0 && !state.resumed;
-export const isServing = (state: ServerState | Failed): boolean => 'threads' in state && state.threads > 0;
-export const isMounted = (traces: Traces | Failed): boolean => 'mount' in traces && traces.mount && traces.directory;
-export const isClean = (traces: Traces | Failed): boolean => 'mount' in traces && !traces.mount && !traces.directory;
+export const isServing = (state: ServerState | NoAnswer): boolean => 'threads' in state && state.threads > 0;
+export const isMounted = (traces: Traces | NoAnswer): boolean => 'mount' in traces && traces.mount && traces.directory;
+export const isClean = (traces: Traces | NoAnswer): boolean => 'mount' in traces && !traces.mount && !traces.directory;

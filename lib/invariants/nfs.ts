@@ -3,7 +3,7 @@ import { isHealthy, podState } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
 import type { Moment } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { judgeDeadline, whenRead } from './deadline.ts';
+import { judgeDeadline } from './deadline.ts';
 import { type Invariant, type Judgement, NOT_REACHED, unknown } from './invariant.ts';
 import {
   CLIENT_DELETED,
@@ -22,6 +22,7 @@ import {
   UNRELATED_POD,
 } from './nfs-record.ts';
 import { departureOf, judgePodGone, judgePodSurvives, OUR_PODS } from './pods.ts';
+import { whenRead } from './readings.ts';
 
 /** A time in which the server is known to have been stopped, and in which a mounted client was deleted. */
 interface Outage extends Rig {

@@ -15,7 +15,6 @@ import {
   isOpen,
   mishapOf,
   nodeIn,
-  OUR_DEPLOYMENTS,
   RESIDENTS,
   replacementsIn,
   tamperingWith,
@@ -28,6 +27,7 @@ import { ALL_NODES } from './node-record.ts';
 import { podCause } from './outside-causes.ts';
 import { departureOf, OUR_PODS } from './pods.ts';
 import { workloadsRecover } from './removal-record.ts';
+import { OUR_DEPLOYMENTS } from './workload-record.ts';
 
 interface Drain extends DrainSite {
   timeline: Timeline;

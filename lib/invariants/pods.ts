@@ -129,10 +129,16 @@ export function judgePodsSurvive(timeline: Timeline, pods: readonly Target[], su
   );
 }
 
-/** Judges the pods chosen under one mark, from the deed under another, if the run got as far as both. */
+/** The pods that a step chose, and the mark under which it acted on them. */
+export interface DeedMarks {
+  pods: Mark<Target[]>;
+  deed: Mark;
+}
+
+/** Judges the pods from the deed on, if the run got as far as both marks. */
 export function afterDeed(
   timeline: Timeline,
-  marks: { pods: Mark<Target[]>; deed: Mark },
+  marks: DeedMarks,
   judge: (pods: Target[], deed: Moment) => Judgement,
 ): Judgement {
   const pods = timeline.marked(marks.pods);

@@ -3,8 +3,9 @@ import { some } from '../base/wording.ts';
 import type { Target } from '../objects/target.ts';
 import { type Mark, markOf, probeOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { judgeDeadline, whenRead } from './deadline.ts';
+import { judgeDeadline } from './deadline.ts';
 import { held, type Invariant, NOT_REACHED, unknown } from './invariant.ts';
+import { whenRead } from './readings.ts';
 
 /** The chosen machine. Judges need only this much of it. */
 export const MACHINE = markOf<{ node: Target; provider: string }>('machine');

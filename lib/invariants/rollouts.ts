@@ -3,7 +3,7 @@ import type { KubeObject, Pod } from '../objects/kinds.ts';
 import { type Controller, revisionOf } from '../objects/revisions.ts';
 import type { Watch } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { allOf, held, type Judgement, unknown, violated } from './invariant.ts';
+import { allOf, evidenceOf, held, type Judgement, unknown, violated } from './invariant.ts';
 import { type ControllerLife, controllerLives, type PodLife, type Seen } from './rollout-record.ts';
 
 // A rollout shows as pods of a new revision. A pod that is drained, deleted or added by scaling comes back with the
@@ -103,9 +103,7 @@ function judgeController(life: ControllerLife): Judgement {
 
 function judgeSightings(sightings: Iterable<Seen>): Judgement {
   return allOf(controllerLives(sightings).map(judgeController), (parts) =>
-    held(`${plural(parts.length, 'workload')} had no rollout that nobody asked for`, {
-      evidence: parts.flatMap(({ evidence = [] }) => evidence),
-    }),
+    held(`${plural(parts.length, 'workload')} had no rollout that nobody asked for`, { evidence: evidenceOf(parts) }),
   );
 }
 

@@ -1,14 +1,17 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Target } from '../objects/target.ts';
-import { type Mark, type Moment, probeOf } from '../timeline/entries.ts';
+import { type Moment, probeOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { judgeDeadline, whenRead } from './deadline.ts';
+import { judgeDeadline } from './deadline.ts';
 import { allOf, type Held, held, type Invariant, type Judgement, slowest, unknown } from './invariant.ts';
+import type { DeedMarks } from './pods.ts';
 import { afterDeed, slowestByNode } from './pods.ts';
+import type { NoAnswer } from './readings.ts';
+import { whenRead } from './readings.ts';
 
 /** A kubelet's `/runningpods`, by node: the UIDs of our pods, or why there was no answer. */
-export type RunningPods = { uids: string[] } | { error: string; remedy?: string | undefined };
+export type RunningPods = { uids: string[] } | NoAnswer;
 export const RUNNING_PODS = probeOf<RunningPods>('running-pods');
 
 export type Expectation = 'present' | 'absent';
@@ -75,7 +78,7 @@ function judgeNodes(pods: Target[], judge: (node: string, pods: Target[]) => Jud
   );
 }
 
-export function podsReachRuntime({ pods, deed }: { pods: Mark<Target[]>; deed: Mark }, within: number): Invariant {
+export function podsReachRuntime({ pods, deed }: DeedMarks, within: number): Invariant {
   return {
     id: 'pods-reach-runtime',
     guarantee: "a Ready pod is in its kubelet's list of running pods",
@@ -100,7 +103,7 @@ export function podsReachRuntime({ pods, deed }: { pods: Mark<Target[]>; deed: M
   };
 }
 
-export function podsLeaveRuntime(marks: { pods: Mark<Target[]>; deed: Mark }, within: number): Invariant {
+export function podsLeaveRuntime(marks: DeedMarks, within: number): Invariant {
   const judgeLeaving = (timeline: Timeline, node: string, pods: Target[], since: Moment): Judgement => {
     const judgement = judgeNode(timeline, { node, pods, expected: 'absent', since, within });
     const sawThem = timeline

@@ -4,8 +4,8 @@ import { describePod, type Target } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { type EvictionRecord, evictionRecord, OUR_BUDGETS, quote } from './eviction-record.ts';
-import { noClearAnswer, type Wording } from './evictions.ts';
-import { held, type Invariant, type Judgement, NOT_REACHED, unknown, violated } from './invariant.ts';
+import { type Evictions, noClearAnswer, notDeleted } from './evictions.ts';
+import { held, type Invariant, type Judgement, NOT_REACHED, unknown, violated, type Wording } from './invariant.ts';
 import { isDeparture, isRunningUnready, OUR_PODS } from './pods.ts';
 
 /** A budget with nothing to spare, over the pods of some roles. */
@@ -77,7 +77,7 @@ function brokenPremise(timeline: Timeline, each: Case, pod: Target, span: [numbe
   return odd && `${describePod(pod)} was ${podState(odd.object)} when it was to be evicted`;
 }
 
-function invariantOf(each: Case, marks: typeof UNHEALTHY, judge: (record: EvictionRecord) => Judgement): Invariant {
+function invariantOf(each: Case, marks: Evictions, judge: (record: EvictionRecord) => Judgement): Invariant {
   return {
     id: each.id,
     guarantee: each.guarantee,
@@ -101,15 +101,10 @@ function refusalOf({ pod, answers }: EvictionRecord, what: string): Judgement | 
 
 function isFree(each: Case, what: string): Invariant {
   return invariantOf(each, UNHEALTHY, (record) => {
-    const { pod, last } = record;
     const refusal = refusalOf(record, what);
     if (refusal) return refusal;
     if (record.evicted) return held(`the ${what} pod was evicted`);
-    if (!record.stayed || !record.got('accepted')) return noClearAnswer(record);
-    return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, {
-      pod,
-      at: last?.at,
-    });
+    return record.stayed && record.got('accepted') ? notDeleted(record) : noClearAnswer(record);
   });
 }
 

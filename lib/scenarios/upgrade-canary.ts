@@ -1,17 +1,16 @@
 import { Trouble } from '../base/errors.ts';
-import { serverVersion } from '../cluster/fingerprint.ts';
 import { duration } from '../engine/params.ts';
 import { RETAINED_DAYS } from '../engine/retained.ts';
 import type { Run } from '../engine/run.ts';
 import { arrange, observe, scenario } from '../engine/scenario.ts';
 import { NOTHING_TO_JUDGE } from '../engine/verdict.ts';
-import { ALL_NODES } from '../invariants/node-record.ts';
 import { judgeRolloutsBetween } from '../invariants/rollouts.ts';
 import { controllersIn, INVENTORY_BEFORE, type Inventory, isComplete } from '../invariants/workload-record.ts';
 import { lostObjects, workloadInvariants } from '../invariants/workloads.ts';
 import { NAMESPACES } from '../objects/kinds.ts';
-import { nodesInTransit, type Versions, versionChanges, versionsOf } from '../objects/versions.ts';
+import { nodesInTransit, type Versions, versionChanges } from '../objects/versions.ts';
 import { type Baseline, readBaseline, writeBaseline } from '../steps/canary-baseline.ts';
+import { versionsNow } from '../steps/upgrade.ts';
 import {
   checkWorkloads,
   startWorkloads,
@@ -32,10 +31,6 @@ interface Night {
   loss?: string | undefined;
 }
 const NIGHT = markOf<Night>('night');
-
-async function versionsNow(run: Run): Promise<Versions> {
-  return versionsOf((await serverVersion(run.cluster)).version, run.objects(ALL_NODES));
-}
 
 function lossOf(run: Run, { namespace: was, inventory }: Baseline, uid: string): string | undefined {
   if (was.name !== run.namespace) {

@@ -3,15 +3,11 @@ import { Trouble } from '../base/errors.ts';
 import { wasRefused } from '../cluster/answers.ts';
 import type { Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
+import type { NoAnswer } from '../invariants/readings.ts';
 import { PODS } from '../objects/kinds.ts';
 import { markOf } from '../timeline/entries.ts';
 
 export const EXEC_PERMISSION: Permission = { resource: PODS, subresource: 'exec', verbs: ['get', 'create'] };
-
-export interface NoAnswer {
-  error: string;
-  remedy?: string | undefined;
-}
 
 /** A command's failure as a value, to be recorded or tried again. Denied access will not pass, so it is thrown. */
 export async function attempt<T extends object>(ask: () => Promise<T>): Promise<T | NoAnswer> {

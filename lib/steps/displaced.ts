@@ -1,6 +1,7 @@
-import type { Run } from '../engine/run.ts';
+import type { Patience, Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
 import { describeState } from '../invariants/pods.ts';
+import { LACKING, type Recovering } from '../invariants/removal-record.ts';
 import { controllerOf, movesInDrain } from '../objects/drain-rules.ts';
 import { type KubeObject, PODS, type Pod, type Resource, resource } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
@@ -95,4 +96,20 @@ export async function shortfalls(run: Run, tallies: readonly Tally[]): Promise<s
     if (shortfall) found.push(shortfall);
   }
   return found;
+}
+
+/** Looks, and records each look, until nothing is lacking or the time is up. Returns what is lacking then. */
+export async function awaitNoLack(
+  run: Run,
+  subject: Recovering,
+  look: () => Promise<string[]>,
+  patience: Patience & { every: number },
+): Promise<string[]> {
+  let lacking: string[] = [];
+  const isWhole = async (): Promise<boolean> => {
+    lacking = await run.read(LACKING, subject, look);
+    return lacking.length === 0;
+  };
+  await run.poll(isWhole, patience);
+  return lacking;
 }

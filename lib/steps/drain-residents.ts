@@ -12,13 +12,13 @@ import {
   replacementsIn,
   UNCORDONED,
 } from '../invariants/drain-record.ts';
-import { LACKING, NODES_AWAITED } from '../invariants/removal-record.ts';
+import { NODES_AWAITED } from '../invariants/removal-record.ts';
 import { DEPLOYMENTS, NODES } from '../objects/kinds.ts';
 import { CORDONED_BY } from '../objects/ownership.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
-import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
+import { awaitNoLack, shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { drain } from './drain.ts';
 import { RESIDENT } from './drain-site.ts';
 import { departed } from './evictions.ts';
@@ -46,7 +46,10 @@ export async function othersOn(run: Run, node: string): Promise<Tally[]> {
 }
 
 /** Drains the node, but evicts no more from a cluster that does not replace our pods. */
-export async function drainResidents(run: Run, limits: { pods: number; timeout: number; deadline: number }) {
+export async function drainResidents(
+  run: Run,
+  limits: { pods: number; timeout: number; deadline: number },
+): Promise<void> {
   const { node } = run.recall(DRAIN_SITE).value;
   await run.remember(OTHERS, () => othersOn(run, node.name));
   const since = await run.remember(RESIDENTS, async () => {
@@ -75,12 +78,9 @@ export async function reopenNode(run: Run, within: number): Promise<void> {
 export async function awaitDisplaced(run: Run, within: number, others = run.recall(OTHERS).value): Promise<string[]> {
   if (run.marked(RECOVERED)) return [];
   const since = await run.remember(NODES_AWAITED, () => undefined);
-  let lacking: string[] = [];
-  const isWhole = async (): Promise<boolean> => {
-    lacking = await run.read(LACKING, 'workloads', () => shortfalls(run, others));
-    return lacking.length === 0;
-  };
-  if (await run.poll(isWhole, { since, within, every: LOOK_AGAIN_MS })) await run.remember(RECOVERED, () => undefined);
+  const patience = { since, within, every: LOOK_AGAIN_MS };
+  const lacking = await awaitNoLack(run, 'workloads', () => shortfalls(run, others), patience);
+  if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
   return lacking;
 }
 

@@ -22,13 +22,12 @@ import { whyUnschedulable } from '../objects/node-state.ts';
 import { selectorOf } from '../objects/ownership.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import { markOf } from '../timeline/entries.ts';
 import { agentsNow, placeOf, type Site, VIRTUAL_NODES } from './k3k-cluster.ts';
 import { asGuest, GUEST_LABEL, guestLabels } from './k3k-guest.ts';
+import { CHOSEN_NODES } from './placement.ts';
 import { awaitPods } from './pods.ts';
 import { POD_SIZE, podManifest, podTemplate, roleSelector } from './workload.ts';
 
-const CHOSEN_NODES = markOf<string[]>('chosen-nodes');
 /** One that lives through the restart, and one made after it. */
 const PODS_EACH = 2;
 

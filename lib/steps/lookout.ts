@@ -16,7 +16,14 @@ import { verdictOn } from '../engine/verdict.ts';
 import type { Invariant } from '../invariants/invariant.ts';
 import { markOf } from '../timeline/entries.ts';
 import { awaitCompanions, markReady } from './companions.ts';
-import { COMPANION_PATIENCE_MS, checkUpgradeHook, getReady, hookOf, liveThrough } from './upgrade.ts';
+import {
+  ASKS_PROVIDER,
+  allowedUpgradeHook,
+  COMPANION_PATIENCE_MS,
+  checkUpgradeHook,
+  getReady,
+  liveThrough,
+} from './upgrade.ts';
 
 export interface Duty {
   invariants: Invariant[];
@@ -73,7 +80,7 @@ async function agreeToUpgrade(run: Run, duty: Duty): Promise<boolean> {
   const lookouts = (await postedLookouts(run))?.names ?? [run.id.scenario];
   const others = run.companions.filter((name) => !lookouts.includes(name));
   const ready = await awaitCompanions(run, others, COMPANION_PATIENCE_MS);
-  if (ready.length === 0 && (run.isScheduled || !hookOf(run))) return false;
+  if (ready.length === 0 && (run.isScheduled || !allowedUpgradeHook(run))) return false;
   if (!(await review(run, duty, 'upgrade', 'before the upgrade'))) return true;
   run.note('The upgrade was skipped, since the workloads were not sound before it');
   await markReady(run);
@@ -82,22 +89,21 @@ async function agreeToUpgrade(run: Run, duty: Duty): Promise<boolean> {
 
 /** The middle of a lookout: through the run's disruptive scenarios, then its upgrade if it has one, and for `hold` more. */
 export function lookoutSteps(duty: Duty): Step[] {
-  const asksProvider = { allowance: 'upgrade' } as const;
-  const patience = { timeout: duty.timeout, hold: duty.hold, commandSuffices: true };
+  const limits = { timeout: duty.timeout, hold: duty.hold, commandSuffices: true };
   return [
     observe('Watch the disruptive scenarios, if any', (run) => watchDisruptions(run, duty)),
     observe(
       'Be ready for the upgrade, if any',
       async (run) => {
         const joins = await run.remember(JOINS_UPGRADE, () => agreeToUpgrade(run, duty));
-        if (joins.value) await getReady(run, patience);
+        if (joins.value) await getReady(run, limits);
       },
-      asksProvider,
+      ASKS_PROVIDER,
     ),
     disrupt(
       'Record through the upgrade, or for a time',
-      (run) => (run.recall(JOINS_UPGRADE).value ? liveThrough(run, patience) : run.hold({ within: duty.hold })),
-      asksProvider,
+      (run) => (run.recall(JOINS_UPGRADE).value ? liveThrough(run, limits) : run.hold({ within: duty.hold })),
+      ASKS_PROVIDER,
     ),
   ];
 }

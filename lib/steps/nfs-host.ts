@@ -2,9 +2,10 @@ import { Trouble } from '../base/errors.ts';
 import { outputOf } from '../cluster/exec.ts';
 import type { Run } from '../engine/run.ts';
 import { HOST_TRACES, type Rig, type Traces } from '../invariants/nfs-record.ts';
+import type { NoAnswer } from '../invariants/readings.ts';
 import { type Container, NODES, type PodSpec } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
-import { attempt, insist, type NoAnswer } from './commands.ts';
+import { attempt, insist } from './commands.ts';
 import { POD_SIZE, type Workload } from './workload.ts';
 
 /** The kubelet's pod directories, with the mounts under them as they come and go on the host. */

@@ -3,8 +3,9 @@ import { Trouble } from '../base/errors.ts';
 import { outputOf } from '../cluster/exec.ts';
 import type { Run } from '../engine/run.ts';
 import { SERVER_STATE, type ServerState } from '../invariants/nfs-record.ts';
+import type { NoAnswer } from '../invariants/readings.ts';
 import type { Target } from '../objects/target.ts';
-import { attempt, type NoAnswer } from './commands.ts';
+import { attempt } from './commands.ts';
 import { HOST_PODS, PRIVILEGED } from './nfs-host.ts';
 import type { Workload } from './workload.ts';
 

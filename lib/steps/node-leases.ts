@@ -7,6 +7,7 @@ import { isNodeReady } from '../objects/node-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
 import { NODE_LEASE_NAMESPACE } from './node-recovery.ts';
+import { allGone } from './pods.ts';
 
 const leasesByName = (run: Run): Map<string, Lease> =>
   new Map(run.objects(NODE_LEASES).map((lease) => [lease.metadata.name, lease]));
@@ -62,7 +63,7 @@ const AT_TIMEOUT = markOf<string | undefined>('renewal-at-timeout');
  * Returns whether it went.
  */
 export async function awaitNodeGone(run: Run, node: Target, patience: Patience): Promise<boolean> {
-  const isGone = (): boolean => !run.objects(ALL_NODES).some(({ metadata }) => metadata.uid === node.uid);
+  const isGone = (): boolean => allGone(run, [node], ALL_NODES);
   const renewTime = (): string | undefined => leaseNamed(run, node.name)?.spec?.renewTime;
   const first = await run.remember(AT_REMOVAL, renewTime);
   if (await run.until(isGone, patience)) return true;

@@ -4,20 +4,14 @@ import { some } from '../base/wording.ts';
 import { uncordon } from '../cluster/cordons.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import { isLeaving } from '../invariants/node-record.ts';
-import {
-  LACKING,
-  NODES_AWAITED,
-  RESTORE_UNANSWERED,
-  RESTORING,
-  type Recovering,
-} from '../invariants/removal-record.ts';
+import { NODES_AWAITED, RESTORE_UNANSWERED, RESTORING } from '../invariants/removal-record.ts';
 import { LEASES, NODES, type Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import type { Machine } from '../providers/provider.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
 import { awaitDeed, type Deed, deedState, doOnce, errandOf } from './deeds.ts';
-import { shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
+import { awaitNoLack, shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
 
 export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
@@ -74,32 +68,18 @@ async function lackingNodes(run: Run, machine: Machine): Promise<string[]> {
   return [`no node was Ready in the place of ${machine.node.name}`];
 }
 
-async function awaitNone(
-  run: Run,
-  subject: Recovering,
-  look: () => Promise<string[]>,
-  patience: Patience,
-): Promise<string[]> {
-  let lacking: string[] = [];
-  const isWhole = async (): Promise<boolean> => {
-    lacking = await run.read(LACKING, subject, look);
-    return lacking.length === 0;
-  };
-  // Each look is a few lists, and for a group a call to its cloud.
-  const { nodes, readyInGroup } = run.recall(BEFORE).value;
-  await run.poll(isWhole, { ...patience, every: Math.max(readyInGroup > 0 ? 5 * SECOND : SECOND, nodes * 50) });
-  return lacking;
-}
-
 /** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
 async function awaitRecovery(run: Run, patience: Patience, nodesAwaited: Mark): Promise<string[]> {
   const machine = run.recall(CHOSEN_MACHINE).value;
-  const before = run.recall(BEFORE).value.workloads;
+  const before = run.recall(BEFORE).value;
+  // Each look is a few lists, and for a group a call to its cloud.
+  const every = Math.max(before.readyInGroup > 0 ? 5 * SECOND : SECOND, before.nodes * 50);
   const nodes = run.recall(RESTORING).value.isReplaced
-    ? await awaitNone(run, 'nodes', () => lackingNodes(run, machine), patience)
+    ? await awaitNoLack(run, 'nodes', () => lackingNodes(run, machine), { ...patience, every })
     : [];
   const since = await run.remember(nodesAwaited, () => undefined);
-  const workloads = await awaitNone(run, 'workloads', () => shortfalls(run, before), { ...patience, since });
+  const look = (): Promise<string[]> => shortfalls(run, before.workloads);
+  const workloads = await awaitNoLack(run, 'workloads', look, { ...patience, since, every });
   const lacking = [...nodes, ...workloads];
   if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
   return lacking;

@@ -30,10 +30,11 @@ export const UPGRADE_PARAMS = {
 
 export const UPGRADE_PERMISSIONS: Permission[] = [{ resource: NODES, verbs: ['list', 'watch'] }];
 
-type Patience = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
+type UpgradeLimits = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
 
 const UPGRADE: Deed = { name: 'upgrade', shared: true };
 export const COMPANION_PATIENCE_MS = 60 * MINUTE;
+export const ASKS_PROVIDER = { allowance: 'upgrade' } as const;
 
 /** For `needs.cluster`. Waiting for hours beside a hook that may not run would help nobody. */
 export async function checkUpgradeHook(run: Run): Promise<void> {
@@ -41,16 +42,17 @@ export async function checkUpgradeHook(run: Run): Promise<void> {
     throw new Unfit('its upgrade hook needs --allow upgrade');
 }
 
-export const hookOf = (run: Run): Hook | undefined =>
+export const allowedUpgradeHook = (run: Run): Hook | undefined =>
   run.allows('upgrade') ? run.providers.hook('upgrade') : undefined;
 
-async function versionsNow(run: Run, { fresh }: { fresh: boolean }): Promise<Versions> {
+/** The nodes are those of the watch `ALL_NODES`. With `fresh`, a list brings it up to date first. */
+export async function versionsNow(run: Run, { fresh = false } = {}): Promise<Versions> {
   const { version } = await serverVersion(run.cluster);
   if (fresh) await run.sync();
   return versionsOf(version, run.objects(ALL_NODES));
 }
 
-export async function getReady(run: Run, { timeout }: Patience): Promise<void> {
+export async function getReady(run: Run, { timeout }: UpgradeLimits): Promise<void> {
   await run.watch(ALL_NODES, {});
   await run.remember(BEFORE_UPGRADE, async () => {
     const updates = (await run.providers.upgrades?.updates([])) ?? [];
@@ -59,7 +61,7 @@ export async function getReady(run: Run, { timeout }: Patience): Promise<void> {
   });
   await meetCompanions(run, COMPANION_PATIENCE_MS);
   await heedLookouts(run);
-  if (!hookOf(run)) run.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
+  if (!allowedUpgradeHook(run)) run.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
 }
 
 async function tendHook(run: Run, hook: Hook): Promise<Look['hook']> {
@@ -78,7 +80,7 @@ async function lookAround(run: Run, pastUpdates: string[], fresh: boolean): Prom
     silence = error.message;
     return undefined;
   };
-  const given = hookOf(run);
+  const given = allowedUpgradeHook(run);
   const hook = given && (await tendHook(run, given));
   const updates = (await run.providers.upgrades?.updates(pastUpdates).catch(unanswered)) ?? [];
   const versions = await versionsNow(run, { fresh }).catch(unanswered);
@@ -90,7 +92,7 @@ function sayWhatMoved(run: Run, was: UpgradeProgress, is: UpgradeProgress): void
   if (is.changes.join() !== was.changes.join()) run.say(is.changes.join('; ') || 'back on the versions of before');
 }
 
-async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: Patience): Promise<string[]> {
+async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: UpgradeLimits): Promise<string[]> {
   const { versions: before, pastUpdates } = run.recall(BEFORE_UPGRADE).value;
   const terms: Terms = { before, startedAt: run.stepStarted.at, timeout, hold, commandSuffices };
   const key = `${trialKey(run.id)}/upgrade.json`;
@@ -116,8 +118,8 @@ async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: Patien
   return changes;
 }
 
-export async function liveThrough(run: Run, patience: Patience): Promise<void> {
-  const { value: changes } = await run.remember(UPGRADED, () => awaitSettled(run, patience));
+export async function liveThrough(run: Run, limits: UpgradeLimits): Promise<void> {
+  const { value: changes } = await run.remember(UPGRADED, () => awaitSettled(run, limits));
   await markDone(run, changes);
   run.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
 }
@@ -126,10 +128,9 @@ export async function liveThrough(run: Run, patience: Patience): Promise<void> {
  * The middle of every upgrade observer, between setting up and checking. They mark `BEFORE_UPGRADE` and `UPGRADED`, and
  * record `ALL_NODES`. Without an upgrade they end the run as inconclusive.
  */
-export function upgradeSteps(patience: Patience): Step[] {
-  const asksProvider = { allowance: 'upgrade' } as const;
+export function upgradeSteps(limits: UpgradeLimits): Step[] {
   return [
-    observe('Be ready for the upgrade', (run) => getReady(run, patience), asksProvider),
-    disrupt('Live through the upgrade', (run) => liveThrough(run, patience), asksProvider),
+    observe('Be ready for the upgrade', (run) => getReady(run, limits), ASKS_PROVIDER),
+    disrupt('Live through the upgrade', (run) => liveThrough(run, limits), ASKS_PROVIDER),
   ];
 }
