@@ -65,7 +65,7 @@ function accountsOf(history: GuardHistory): Account[] {
   }
 
   function wasIntended(loss: Change<Pod>, workload: string | undefined): boolean {
-    if (!workload || history.leftOut.has(workload)) return true;
+    if (!workload || workload in history.roster.unhealthy) return true;
     const pod = loss.object;
     if (wasDisrupted(pod)) return false;
     const isDeletion = isDeparture(loss);

@@ -23,7 +23,7 @@ export const noUnaskedRollout = guardInvariant(
 export function noCrashLoops(most: number): Invariant {
   const guarantee = 'no container falls into a crash loop';
   return guardInvariant({ id: 'no-crash-loops', guarantee, kind: 'safety' }, (history) => {
-    const { start, later, leftOut, crashing } = history;
+    const { start, later, roster, crashing } = history;
     const atStart = new Map(start.filter(isPod).map((pod) => [pod.metadata.uid, containersOf(pod)]));
     const loops = new Map<string, Finding>();
     for (const entry of later) {
@@ -33,7 +33,7 @@ export function noCrashLoops(most: number): Invariant {
         const before = atStart.get(pod.metadata.uid)?.find(({ name }) => name === container.name);
         const restarts = container.restartCount - (before?.restartCount ?? 0);
         const workload = (isBackingOff(container) || restarts >= most) && workloadOf(pod);
-        if (!workload || leftOut.has(workload) || crashing.has(workload) || loops.has(workload)) continue;
+        if (!workload || workload in roster.unhealthy || crashing.has(workload) || loops.has(workload)) continue;
         const how = `${isBackingOff(container) ? 'went into CrashLoopBackOff after' : 'had'} ${plural(restarts, 'restart')}`;
         const message = `${workload}: container ${container.name} of ${describePod(targetOf(pod))} ${how}`;
         loops.set(workload, { message, at: entry.at });
@@ -41,7 +41,7 @@ export function noCrashLoops(most: number): Invariant {
     }
     if (loops.size > 0) return { verdict: 'violated', findings: [...loops.values()] };
     const evidence = [
-      ...[...leftOut].map(([name, why]) => `${name} is left out: ${why}`),
+      ...Object.entries(roster.unhealthy).map(([name, why]) => `${name} is left out: ${why}`),
       ...[...crashing].map((name) => `${name} is left out: it had just crashed, and went on crashing`),
     ];
     return held(`${guardedCount(history)} had no crash loop`, { evidence });

@@ -44,8 +44,6 @@ export interface GuardHistory {
   start: KubeObject[];
   /** The entries after that, without those of other watches. */
   later: Entry[];
-  /** By workload, why it is not judged. */
-  leftOut: Map<string, string>;
   /** The workloads that had just crashed at the start, and did again. Only their crashes are excused. */
   crashing: Set<string>;
   /** By controller that was deleted, when it last got a new pod. */
@@ -119,11 +117,10 @@ function historyOf(timeline: Timeline): GuardHistory | undefined {
   const [start, later] = [[...world.values()], entries.slice(split + 1)];
   const changes = later.filter((entry) => entry.type === 'change');
 
-  const leftOut = new Map(Object.entries(roster.unhealthy));
   const crashed = changes.filter(({ object }) => isPod(object) && hasCrashedAgain(roster, object));
   const crashing = new Set(crashed.flatMap(({ object }) => workloadOf(object) ?? []));
   const controllers = { kept: keptOf(start, changes), abandoned: abandonedOf(changes) };
-  return { timeline, reach, watches, roster, startedAt, start, later, leftOut, crashing, ...controllers };
+  return { timeline, reach, watches, roster, startedAt, start, later, crashing, ...controllers };
 }
 
 export function applyTo(world: Map<string, KubeObject>, { change, object }: Change): void {
@@ -149,9 +146,9 @@ export function guardInvariant(
       const history = histories.get(timeline) ?? historyOf(timeline);
       histories.set(timeline, history);
       if (!history) return NOT_REACHED;
-      const { roster, leftOut } = history;
-      if (Object.keys(roster.healthy).length > 0) return judge(history);
-      return unknown(leftOut.size > 0 ? NOTHING_HEALTHY : 'no workload is in scope');
+      const { healthy, unhealthy } = history.roster;
+      if (Object.keys(healthy).length > 0) return judge(history);
+      return unknown(Object.keys(unhealthy).length > 0 ? NOTHING_HEALTHY : 'no workload is in scope');
     },
   };
 }

@@ -19,7 +19,7 @@ import {
 export interface Roster {
   /** By workload, how many ready pods it had. */
   healthy: Record<string, number>;
-  /** By workload, what was wrong with it. */
+  /** By workload, what was wrong with it. These are not judged. */
   unhealthy: Record<string, string>;
   /** By workload and UID, the restarts of each pod that was ready but had just crashed. It may be in a loop. */
   shaky: Record<string, Record<string, number>>;

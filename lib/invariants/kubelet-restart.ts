@@ -179,7 +179,9 @@ export function readinessSettles(within: number): Invariant {
     judgeDeadline(
       timeline.when([OUR_PODS], (world) => hasReadiness(world, pod, ready), since.at),
       {
-        ...{ since, within, where: { pod } },
+        since,
+        within,
+        where: { pod },
         happened: `${describePod(pod)} was ${readyWord(ready)} again`,
         missed: (after) => `${describePod(pod)} was not ${ready ? 'Ready' : 'unready'} again ${after} after the hold`,
       },
@@ -202,7 +204,7 @@ export function readinessSettles(within: number): Invariant {
   };
 }
 
-export const newcomerIn = (world: World): Pod | undefined =>
+const newcomerIn = (world: World): Pod | undefined =>
   world.objects(OUR_PODS).find(({ metadata }) => metadata.labels?.[ROLE_LABEL] === NEWCOMER);
 
 export function hasNewcomerStarted(world: World): boolean {
@@ -226,7 +228,9 @@ export function newPodStarts(within: number): Invariant {
       const sighting = timeline.when([OUR_PODS], hasNewcomerStarted, since.notBefore);
       const last = newcomerIn(timeline.worldAt(sighting.missedAt));
       const judgement = judgeDeadline(sighting, {
-        ...{ since, within, where: { pod: last && targetOf(last) } },
+        since,
+        within,
+        where: { pod: last && targetOf(last) },
         happened: 'a new pod was Ready',
         missed: (after) => `${last && describePod(targetOf(last))} was ${last && podState(last)} after ${after}`,
       });

@@ -20,7 +20,6 @@ export const isDeparture = ({ change, object }: Change<Pod>): boolean => change 
 export const describeState = (pod: Pod): string => `${describePod(targetOf(pod))} is ${podState(pod)}`;
 
 export interface PodsGone {
-  watch?: Watch<Pod>;
   since: Moment;
   within: number;
   /** What started the clock, as in "its eviction". */
@@ -28,9 +27,9 @@ export interface PodsGone {
 }
 
 export function judgePodGone(timeline: Timeline, pod: Target, options: PodsGone): Judgement {
-  const { watch = OUR_PODS, since, within, cause } = options;
-  const lastSeen = timeline.life(watch, pod.uid).findLast(({ change }) => change !== 'deleted')?.object;
-  return judgeDeadline(timeline.whenGone(watch, pod.uid), {
+  const { since, within, cause } = options;
+  const lastSeen = timeline.life(OUR_PODS, pod.uid).findLast(({ change }) => change !== 'deleted')?.object;
+  return judgeDeadline(timeline.whenGone(OUR_PODS, pod.uid), {
     since,
     within,
     happened: `${describePod(pod)} was gone`,
@@ -81,8 +80,6 @@ export interface Survival {
   watch?: Watch<Pod>;
   /** The pod's state as known at this time is what must last. */
   since: number;
-  /** Changes after this time do not count. */
-  until?: number;
   /** What happened at `since`, as in "the restart". */
   cause: string;
   /** Whether it must also stay Ready. It must always keep its UID, its containers and its phase. */
@@ -102,16 +99,15 @@ function harmDone(before: Pod, seen: Change<Pod>, mustStayReady: boolean): strin
 
 /** UID, restart count, container ID and a condition's time are durable, so this holds across gaps too. */
 export function judgePodSurvives(timeline: Timeline, pod: Target, survival: Survival): Judgement {
-  const { watch = OUR_PODS, since, until = Number.POSITIVE_INFINITY, cause, ready = false } = survival;
+  const { watch = OUR_PODS, since, cause, ready = false } = survival;
   const life = timeline.life(watch, pod.uid);
   const start = life.findLast(({ at }) => at <= since);
   const isFit = start && start.object.status?.phase === 'Running' && !harmDone(start.object, start, ready);
   if (!isFit) return unknown(`${describePod(pod)} was not in good health before ${cause}`);
 
-  for (const change of life.filter(({ at, notBefore }) => at > since && notBefore <= until)) {
+  for (const change of life.filter(({ at }) => at > since)) {
     const harm = harmDone(start.object, change, ready);
     if (!harm) continue;
-    if (change.at > until) return unknown(`${describePod(pod)} ${harm}, but it was not seen when`);
     const when = change.notBefore < change.at ? 'at most ' : '';
     return violated(`${describePod(pod)} ${harm} ${when}${formatDuration(change.at - since)} after ${cause}`, {
       pod,

@@ -108,13 +108,15 @@ function isFree(each: Case, what: string): Invariant {
   });
 }
 
-export const isPending = (pod: Pod): boolean => pod.status?.phase === 'Pending' && !isReady(pod);
+const isPending = (pod: Pod): boolean => pod.status?.phase === 'Pending' && !isReady(pod);
 
 export const pendingPodEvicted = isFree(
   {
     id: 'pending-pod-evicted',
     guarantee: 'a Pending pod is evicted whatever its budget',
-    ...{ role: 'pending', budget: TOO_FEW, is: isPending },
+    role: 'pending',
+    budget: TOO_FEW,
+    is: isPending,
   },
   'Pending',
 );
@@ -124,7 +126,9 @@ export const terminatingPodEvicted = invariantOf(
   {
     id: 'terminating-pod-evicted',
     guarantee: 'the eviction of a terminating pod is accepted whatever its budget',
-    ...{ role: 'terminating', budget: TOO_FEW, is: isRunningUnready },
+    role: 'terminating',
+    budget: TOO_FEW,
+    is: isRunningUnready,
   },
   TERMINATING,
   (record) => {
@@ -142,7 +146,9 @@ export const unreadyPodEvicted = isFree(
   {
     id: 'unready-pod-evicted',
     guarantee: 'an unready pod is evicted while its budget has enough healthy pods',
-    ...{ role: 'unready', budget: ENOUGH, is: isRunningUnready },
+    role: 'unready',
+    budget: ENOUGH,
+    is: isRunningUnready,
   },
   'unready',
 );
@@ -151,7 +157,9 @@ export const unreadyPodProtected = invariantOf(
   {
     id: 'unready-pod-protected',
     guarantee: 'under IfHealthyBudget, an unready pod is not evicted while too few are healthy',
-    ...{ role: 'protected', budget: TOO_FEW, is: isRunningUnready },
+    role: 'protected',
+    budget: TOO_FEW,
+    is: isRunningUnready,
   },
   UNHEALTHY,
   (record) => {
@@ -169,7 +177,9 @@ export const alwaysAllowEvicts: Invariant = {
     {
       id: 'always-allow-evicts',
       guarantee: 'under AlwaysAllow, where the server has it, an unready pod is evicted however few are healthy',
-      ...{ role: 'always-unready', budget: ALWAYS_ALLOW, is: isRunningUnready },
+      role: 'always-unready',
+      budget: ALWAYS_ALLOW,
+      is: isRunningUnready,
     },
     'unready',
   ),

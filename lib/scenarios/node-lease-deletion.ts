@@ -21,7 +21,7 @@ import { LEASES, NODES } from '../objects/kinds.ts';
 import { DISPLACED_PERMISSIONS } from '../steps/displaced.ts';
 import { drain } from '../steps/drain.ts';
 import { awaitNodeGone, callRoll, mustRenew } from '../steps/node-leases.ts';
-import { ensureRecovered, NODE_LEASE_NAMESPACE, noteHealth, recover } from '../steps/node-recovery.ts';
+import { ensureRecovered, noteHealth, recover } from '../steps/node-recovery.ts';
 import {
   chooseMachine,
   needsRemovableNode,
@@ -62,7 +62,6 @@ export const nodeLeaseDeletion = scenario({
     arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
     observe('See every Ready node renew its Lease', async (run) => {
       await run.watch(ALL_NODES, {});
-      await run.watch(NODE_LEASES, { namespace: NODE_LEASE_NAMESPACE });
       const silent = await callRoll(run, ROLL_BEFORE, { of: mustRenew, within: params.renewal });
       if (silent.length > 0) {
         throw new Trouble(`no node was removed, since ${some(silent.map(({ name }) => name))} renewed no Lease`);

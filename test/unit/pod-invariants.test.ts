@@ -114,12 +114,11 @@ describe('kubelet-pod-cleanup', () => {
 });
 
 describe('a pod that must survive', () => {
-  const judged = (entries, more = {}) =>
+  const judged = (entries) =>
     judgePodSurvives(timelineOf([added(0, pod('a')), ...entries]), target('a'), {
       since: 1000,
       cause: 'the restart',
       ready: true,
-      ...more,
     });
   const end = synced(9000);
   const inGap = (object) => [gap([2000, 5000], OUR_PODS), listed([2000, 5000], object), end];
@@ -142,10 +141,8 @@ describe('a pod that must survive', () => {
     expect(judged(inGap(pod('a'))).verdict).toBe('held');
   });
 
-  test('is unknown when it was never seen again, was not healthy to begin with, or was harmed around the end', () => {
+  test('is unknown when it was never seen again, or was not healthy to begin with', () => {
     expect(judged([]).verdict).toBe('unknown');
     expect(judged([modified(900, pod('a', { ready: false })), end]).verdict).toBe('unknown');
-    expect(judged([deleted([2000, 5000], pod('a')), end], { until: 3000 }).verdict).toBe('unknown');
-    expect(judged([deleted(5000, pod('a')), end], { until: 3000 }).verdict).toBe('held');
   });
 });
