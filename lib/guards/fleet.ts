@@ -1,8 +1,7 @@
-import * as z from 'zod';
 import { some } from '../base/wording.ts';
 import type { ScenarioResult } from '../engine/result.ts';
-import { runKey, type TrialId, trialKey } from '../engine/trial.ts';
-import { createDocument, readDocument, writeDocument } from '../store/documents.ts';
+import { runKey } from '../engine/trial.ts';
+import { writeDocument } from '../store/documents.ts';
 import { keySegment } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
 
@@ -31,17 +30,4 @@ export async function commonFailure(store: Store, runId: string): Promise<string
   }
   const common = [...failing].find(([, clusters]) => clusters.length >= 2);
   return common && `${common[0]} failed on ${some(common[1])}`;
-}
-
-const slotSchema = z.object({ trial: z.string() });
-
-/** Takes one of the night's slots by a create-only write. A retry finds the slot that it took before. */
-export async function takeRemovalSlot(store: Store, id: TrialId, night: string, slots: number): Promise<boolean> {
-  const trial = trialKey(id);
-  for (let slot = 1; slot <= slots; slot++) {
-    const key = `node-removals/${night}/${slot}.json`;
-    if (await createDocument(store, key, { trial })) return true;
-    if ((await readDocument(store, key, slotSchema).catch(() => undefined))?.trial === trial) return true;
-  }
-  return false;
 }

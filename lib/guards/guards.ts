@@ -7,9 +7,10 @@ import { askLookouts } from '../engine/lookouts.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import type { Scenario } from '../engine/scenario.ts';
 import type { Guards } from '../engine/trial.ts';
-import { commonFailure, takeRemovalSlot } from './fleet.ts';
+import { commonFailure } from './fleet.ts';
 import { ailmentsOf } from './health.ts';
 import { checkIdentity } from './identity.ts';
+import { takeRemovalSlot } from './removal-slots.ts';
 import { isOpen, nightOf } from './window.ts';
 
 const HEALTH_CHECK_MS = 5 * SECOND;
@@ -24,7 +25,7 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
   const actsOnNodes = [...needed, ...(scenario.needs?.optional ?? [])].some((each) => NODE_ALLOWANCES.includes(each));
   const healthTimeout = parseDuration(cluster.healthTimeout) ?? 0;
 
-  async function checkOccasion({ store, id, clock }: Run): Promise<void> {
+  async function checkWindowAndFleet({ store, id, clock }: Run): Promise<void> {
     const { window } = cluster;
     if (window && !isOpen(window, clock.now(), timeZone)) {
       const days = window.days ? ` on ${window.days.join(', ')}` : '';
@@ -50,14 +51,14 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
   return {
     checkIdentity: (connection) => checkIdentity(connection, cluster),
     async checkOccasion(run) {
-      await checkOccasion(run);
+      await checkWindowAndFleet(run);
       await askLookouts(run, { isFirst: true });
     },
     awaitHealth: (run, since) => awaitHealth(run, { since, within: healthTimeout }),
     async beforeDisruption(run) {
       const now = run.clock.now();
       await awaitHealth(run, { within: Math.min(healthTimeout, LAST_HEALTH_PATIENCE_MS) });
-      await checkOccasion(run);
+      await checkWindowAndFleet(run);
       if (!needed.includes('remove-node')) return;
       const slots = config.maxNodeRemovalsPerNight;
       if (await takeRemovalSlot(run.store, run.id, nightOf(now, timeZone), slots)) return;

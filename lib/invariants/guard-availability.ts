@@ -6,9 +6,10 @@ import { describePod, qualifiedName, targetOf } from '../objects/target.ts';
 import { isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Entry, Gap, Moment } from '../timeline/entries.ts';
 import { type BudgetLife, budgetFinder, budgetLives } from './guard-budgets.ts';
-import { type GuardHistory, guardInvariant, lowestAround } from './guard-history.ts';
+import { type GuardHistory, guardInvariant } from './guard-history.ts';
 import { allOf, evidenceOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
 import { isDeparture } from './pods.ts';
+import { lowestAround } from './series.ts';
 
 // Healthy pods are counted from the pods themselves, since a budget's own count lags and skips short dips. Only the loss
 // of a healthy pod can open a dip, so a floor that rises with scaling opens none.

@@ -1,7 +1,8 @@
 import { covers } from '../objects/drain-rules.ts';
 import { BUDGETS, type Budget, type KubeObject, type Pod } from '../objects/kinds.ts';
 import type { Moment } from '../timeline/entries.ts';
-import { extend, type GuardHistory, type Series } from './guard-history.ts';
+import type { GuardHistory } from './guard-history.ts';
+import { extend, type Series } from './series.ts';
 
 /** A budget for as long as it has one selector. */
 export interface BudgetLife {

@@ -5,11 +5,12 @@ import { isReady, wasDisrupted } from '../objects/pod-state.ts';
 import { isLive, isPod, workloadOf } from '../objects/workload-state.ts';
 import type { Change, Moment } from '../timeline/entries.ts';
 import { judgeDeadline } from './deadline.ts';
-import { applyTo, type GuardHistory, guardedCount, guardInvariant, lowestAround } from './guard-history.ts';
+import { applyTo, type GuardHistory, guardedCount, guardInvariant } from './guard-history.ts';
 import { AT_THE_END, READY_OVER, readyCheck } from './guard-record.ts';
 import { owedBy, type Roster, shrunkenOf, type Tally, talliesOf } from './guard-roster.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, slowest, unknown } from './invariant.ts';
 import { describeState } from './pods.ts';
+import { lowestAround } from './series.ts';
 
 /** What became of the pods up to some time. */
 interface Fates {

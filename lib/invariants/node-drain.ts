@@ -26,7 +26,7 @@ import { allOf, held, type Invariant, type Judgement, NOT_REACHED, slowest, unkn
 import { ALL_NODES } from './node-record.ts';
 import { podCause } from './outside-causes.ts';
 import { departureOf, OUR_PODS } from './pods.ts';
-import { workloadsRecover } from './removal-record.ts';
+import { workloadsRecover } from './recovery.ts';
 import { OUR_DEPLOYMENTS } from './workload-record.ts';
 
 interface Drain extends DrainSite {

@@ -1,36 +1,25 @@
-import { formatDuration, SECOND } from '../base/duration.ts';
+import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
-import { LEASES, type Lease } from '../objects/kinds.ts';
+import type { Lease } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import type { Target } from '../objects/target.ts';
-import { type Change, type Moment, markOf, watchOf } from '../timeline/entries.ts';
+import type { Change, Moment } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, unknown, violated } from './invariant.ts';
+import {
+  answersRoll,
+  HOLD_OVER,
+  type Holder,
+  isOwnedBy,
+  NODE_AWAITED,
+  NODE_LEASES,
+  ROLL_AFTER,
+  ROLL_BEFORE,
+  termOf,
+} from './lease-record.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { MACHINE, REMOVAL } from './removal-record.ts';
-
-export const NODE_LEASES = watchOf('node-leases', LEASES);
-
-/** A node, and the last renewal of its Lease when the roll was called. */
-export interface Holder extends Target {
-  renewTime?: string | undefined;
-}
-
-/** Each roll is called just after a list, so a later change to a Lease really is later. */
-export const ROLL_BEFORE = markOf<Holder[]>('roll-before');
-export const ROLL_AFTER = markOf<Holder[]>('roll-after');
-export const NODE_AWAITED = markOf('node-awaited');
-export const HOLD_OVER = markOf('hold-over');
-
-export const isOwnedBy = ({ metadata }: Lease, node: Target): boolean =>
-  (metadata.ownerReferences ?? []).some(({ kind, uid }) => kind === 'Node' && uid === node.uid);
-
-export const answersRoll = (lease: Lease, holder: Holder): boolean =>
-  isOwnedBy(lease, holder) && lease.spec?.renewTime !== holder.renewTime;
-
-/** A kubelet renews four times in a term. A whole term of silence means that it has stopped. */
-export const termOf = (lease: Lease): number => (lease.spec?.leaseDurationSeconds ?? 40) * SECOND;
 
 function changesByName(timeline: Timeline): Map<string, Change<Lease>[]> {
   const byName = new Map<string, Change<Lease>[]>();

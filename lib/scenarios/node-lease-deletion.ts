@@ -5,18 +5,15 @@ import { arrange, disrupt, observe, restore, scenario } from '../engine/scenario
 import {
   HOLD_OVER,
   isOwnedBy,
-  leaseGoes,
-  leaseStaysGone,
-  leasesRenewed,
   NODE_AWAITED,
   NODE_LEASES,
-  nodeGoes,
-  otherLeasesRenewed,
   ROLL_AFTER,
   ROLL_BEFORE,
-} from '../invariants/node-leases.ts';
+} from '../invariants/lease-record.ts';
+import { leaseGoes, leaseStaysGone, leasesRenewed, nodeGoes, otherLeasesRenewed } from '../invariants/node-leases.ts';
 import { ALL_NODES } from '../invariants/node-record.ts';
-import { MACHINE, machineReplaced, REMOVAL, workloadsRecover } from '../invariants/removal-record.ts';
+import { machineReplaced, workloadsRecover } from '../invariants/recovery.ts';
+import { MACHINE, REMOVAL } from '../invariants/removal-record.ts';
 import { LEASES, NODES } from '../objects/kinds.ts';
 import { DISPLACED_PERMISSIONS } from '../steps/displaced.ts';
 import { drain } from '../steps/drain.ts';

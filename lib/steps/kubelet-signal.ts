@@ -6,7 +6,7 @@ import type { Run } from '../engine/run.ts';
 import type { Target } from '../objects/target.ts';
 import { type Outcome, SUCCEEDED } from '../providers/provider.ts';
 import { insist } from './commands.ts';
-import { PRIVILEGED } from './nfs-host.ts';
+import { PRIVILEGED } from './containers.ts';
 import type { Workload } from './workload.ts';
 
 /** Process IDs are reused, so a process is known by its start time too. */

@@ -3,13 +3,14 @@ import { outputOf } from '../cluster/exec.ts';
 import type { Run } from '../engine/run.ts';
 import { HOST_TRACES, type Rig, type Traces } from '../invariants/nfs-record.ts';
 import type { NoAnswer } from '../invariants/readings.ts';
-import { type Container, NODES, type PodSpec } from '../objects/kinds.ts';
+import { NODES, type PodSpec } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
 import { attempt, insist } from './commands.ts';
-import { POD_SIZE, type Workload } from './workload.ts';
+import { PRIVILEGED } from './containers.ts';
+import type { Workload } from './workload.ts';
 
 /** The kubelet's pod directories, with the mounts under them as they come and go on the host. */
-export const HOST_PODS = {
+export const POD_DIRECTORIES = {
   volume: (kubeletDir: string): NonNullable<PodSpec['volumes']>[number] => ({
     name: 'host-pods',
     hostPath: { path: `${kubeletDir.replace(/\/+$/, '')}/pods`, type: 'Directory' },
@@ -17,23 +18,17 @@ export const HOST_PODS = {
   mount: { name: 'host-pods', mountPath: '/host-pods', readOnly: true, mountPropagation: 'HostToContainer' },
 };
 
-/** The runtime's work to start a container, or a command in it, counts against its limit. Throttled, a node looks slow. */
-export const UNTHROTTLED: Partial<Container> = {
-  resources: { requests: POD_SIZE, limits: { cpu: '1', memory: '256Mi' } },
-};
-export const PRIVILEGED: Partial<Container> = { ...UNTHROTTLED, securityContext: { privileged: true, runAsUser: 0 } };
-
 export function inspectorPod(node: string, kubeletDir: string): Workload {
   return {
     role: 'inspector',
     on: [node],
-    container: { ...PRIVILEGED, volumeMounts: [HOST_PODS.mount] },
-    spec: { securityContext: {}, volumes: [HOST_PODS.volume(kubeletDir)] },
+    container: { ...PRIVILEGED, volumeMounts: [POD_DIRECTORIES.mount] },
+    spec: { securityContext: {}, volumes: [POD_DIRECTORIES.volume(kubeletDir)] },
   };
 }
 
 /** Reads one directory's names and the mount table. Looking any deeper would stat the dead mount, and hang. */
-const LOOK = `cd ${HOST_PODS.mount.mountPath}; echo *; grep -F -e "$1" /proc/self/mountinfo || [ $? = 1 ]`;
+const LOOK = `cd ${POD_DIRECTORIES.mount.mountPath}; echo *; grep -F -e "$1" /proc/self/mountinfo || [ $? = 1 ]`;
 
 /** A listing counts only if it holds the inspector's own directory: the wrong folder would look clean. */
 export function tracesIn(output: string, { inspector, client }: Pick<Rig, 'inspector' | 'client'>): Traces {

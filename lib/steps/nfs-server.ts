@@ -6,7 +6,8 @@ import { SERVER_STATE, type ServerState } from '../invariants/nfs-record.ts';
 import type { NoAnswer } from '../invariants/readings.ts';
 import type { Target } from '../objects/target.ts';
 import { attempt } from './commands.ts';
-import { HOST_PODS, PRIVILEGED } from './nfs-host.ts';
+import { PRIVILEGED } from './containers.ts';
+import { POD_DIRECTORIES } from './nfs-host.ts';
 import type { Workload } from './workload.ts';
 
 export const EXPORT = { path: '/exports', group: 777 };
@@ -54,13 +55,17 @@ export function serverPod(node: string, image: string, kubeletDir: string): Work
       env: [{ name: 'POD_IP', valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } }],
       readinessProbe: { tcpSocket: { port: 2049 }, periodSeconds: 2, timeoutSeconds: 5 },
       lifecycle: { preStop: { exec: { command: ['sh', '-c', BEFORE_STOPPING] } } },
-      volumeMounts: [{ name: 'export', mountPath: EXPORT.path }, { name: 'state', mountPath: STATE }, HOST_PODS.mount],
+      volumeMounts: [
+        { name: 'export', mountPath: EXPORT.path },
+        { name: 'state', mountPath: STATE },
+        POD_DIRECTORIES.mount,
+      ],
     },
     spec: {
       securityContext: {},
       terminationGracePeriodSeconds: LAST_SERVICE_SECONDS + 60,
       // A node's disk may be an overlay, which cannot be exported.
-      volumes: [inMemory('export'), inMemory('state'), HOST_PODS.volume(kubeletDir)],
+      volumes: [inMemory('export'), inMemory('state'), POD_DIRECTORIES.volume(kubeletDir)],
     },
   };
 }

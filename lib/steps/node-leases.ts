@@ -1,12 +1,11 @@
 import type { Patience, Run } from '../engine/run.ts';
-import { answersRoll, type Holder, NODE_LEASES, termOf } from '../invariants/node-leases.ts';
+import { answersRoll, type Holder, NODE_LEASE_NAMESPACE, NODE_LEASES, termOf } from '../invariants/lease-record.ts';
 import { ALL_NODES, isLeaving } from '../invariants/node-record.ts';
 import { MACHINE } from '../invariants/removal-record.ts';
 import type { Lease, Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
-import { NODE_LEASE_NAMESPACE } from './node-recovery.ts';
 import { allGone } from './pods.ts';
 
 const leasesByName = (run: Run): Map<string, Lease> =>

@@ -3,6 +3,7 @@ import { Trouble } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import { uncordon } from '../cluster/cordons.ts';
 import type { Patience, Run } from '../engine/run.ts';
+import { NODE_LEASE_NAMESPACE } from '../invariants/lease-record.ts';
 import { isLeaving } from '../invariants/node-record.ts';
 import { NODES_AWAITED, RESTORE_UNANSWERED, RESTORING } from '../invariants/removal-record.ts';
 import { LEASES, NODES, type Node } from '../objects/kinds.ts';
@@ -13,8 +14,6 @@ import { type Mark, markOf } from '../timeline/entries.ts';
 import { awaitDeed, type Deed, deedState, doOnce, errandOf } from './deeds.ts';
 import { awaitNoLack, shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
-
-export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 
 const BEFORE = markOf<{ workloads: Tally[]; readyInGroup: number; nodes: number }>('before-drain');
 const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseUntil } from '../../lib/cli/pause-command.ts';
-import { takeRemovalSlot } from '../../lib/guards/fleet.ts';
+import { takeRemovalSlot } from '../../lib/guards/removal-slots.ts';
 import { isOpen, nightOf } from '../../lib/guards/window.ts';
 import { memoryStore } from '../support/memory-store.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { NODE_LEASES } from '../../lib/invariants/node-leases.ts';
+import { NODE_LEASES } from '../../lib/invariants/lease-record.ts';
 import { ALL_NODES } from '../../lib/invariants/node-record.ts';
 import { LACKING } from '../../lib/invariants/removal-record.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
