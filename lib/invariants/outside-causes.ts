@@ -6,15 +6,15 @@ import { describePod, type Target } from '../objects/target.ts';
 import { containersOf } from '../objects/workload-state.ts';
 import { EVICTION_ANSWERS } from './eviction-record.ts';
 import type { Finding, Recording } from './invariant.ts';
+import { isLeaving, isTakenByAutoscaler } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
-
-const AUTOSCALER_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
 
 function fateOf(before: Node | null | undefined, after: Node | null): string | undefined {
   if (after === null) return 'was removed';
   if (before && before.metadata.uid !== after.metadata.uid) return 'was replaced';
-  if (after.spec?.taints?.some(({ key }) => AUTOSCALER_TAINTS.includes(key))) return 'was taken by an autoscaler';
+  if (isTakenByAutoscaler(after)) return 'was taken by an autoscaler';
   if (!isNodeReady(after)) return 'stopped being Ready';
+  if (isLeaving(after)) return 'began to leave';
   const flapped = before && readyCondition(before)?.lastTransitionTime !== readyCondition(after)?.lastTransitionTime;
   return flapped ? 'was not Ready for a time' : undefined;
 }

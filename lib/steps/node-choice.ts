@@ -15,7 +15,9 @@ function whyNotAWorker(node: Node): string | undefined {
 /** Why the cluster cannot do without this node, even for a while. */
 export function whyNotSpare(node: Node, all: readonly Node[]): string | undefined {
   const canTakeOver = (other: Node): boolean =>
-    other.metadata.uid !== node.metadata.uid && (!whyNotAWorker(other) || !whyUnschedulable(other));
+    other.metadata.uid !== node.metadata.uid &&
+    !isLeaving(other) &&
+    (!whyNotAWorker(other) || !whyUnschedulable(other));
   return whyNotAWorker(node) ?? (all.some(canTakeOver) ? undefined : 'the last node that can run pods');
 }
 

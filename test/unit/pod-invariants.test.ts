@@ -85,8 +85,8 @@ describe('kubelet-pod-cleanup', () => {
     });
   });
 
-  const node = ({ ready = 'True', since = 't0', taints = [], uid = 'n' } = {}) => ({
-    metadata: { name: 'node-1', uid },
+  const node = ({ ready = 'True', since = 't0', taints = [], uid = 'n', ...more } = {}) => ({
+    metadata: { name: 'node-1', uid, ...more },
     spec: { taints },
     status: { conditions: [{ type: 'Ready', status: ready, lastTransitionTime: since }] },
   });
@@ -103,6 +103,18 @@ describe('kubelet-pod-cleanup', () => {
       node({ taints: [{ key: 'ToBeDeletedByClusterAutoscaler' }] }),
       'inconclusive',
       'autoscaler',
+    ],
+    [
+      'is being deleted',
+      node({ deletionTimestamp: 'now' }),
+      'inconclusive',
+      'node node-1 began to leave during the run',
+    ],
+    [
+      'is shutting down',
+      node({ taints: [{ key: 'node.cloudprovider.kubernetes.io/shutdown' }] }),
+      'inconclusive',
+      'began to leave',
     ],
   ])('a stuck pod whose node %s', ([, after, verdict, reason]) => {
     const snapshots = { before: { nodes: { 'node-1': node() } }, after: { nodes: { 'node-1': after } } };
