@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type TrialId, trialKey } from '../engine/trial.ts';
-import { createDocument, readDocument } from '../store/documents.ts';
+import { createDocument, readDocument, unlessDamaged } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 
 const slotSchema = z.object({ trial: z.string() });
@@ -11,7 +11,7 @@ export async function takeRemovalSlot(store: Store, id: TrialId, night: string, 
   for (let slot = 1; slot <= slots; slot++) {
     const key = `node-removals/${night}/${slot}.json`;
     if (await createDocument(store, key, { trial })) return true;
-    if ((await readDocument(store, key, slotSchema).catch(() => undefined))?.trial === trial) return true;
+    if ((await readDocument(store, key, slotSchema).catch(unlessDamaged))?.trial === trial) return true;
   }
   return false;
 }

@@ -42,6 +42,18 @@ test("of clusters that race for the night's removals, exactly the allowed number
   expect(await race()).toEqual(winners);
 });
 
+test('a retry that cannot read a slot takes no second one, and a damaged slot counts as taken', async () => {
+  const store = memoryStore();
+  const id = { runId: 'r', cluster: 'a', scenario: 's', attempt: 1 };
+  await takeRemovalSlot(store, id, 'night', 2);
+  const failing = { ...store, get: () => Promise.reject(new Error('the store is away')) };
+  await expect(takeRemovalSlot(failing, id, 'night', 2)).rejects.toThrow('the store is away');
+  expect(await store.list('')).toEqual(['node-removals/night/1.json']);
+
+  await store.put('node-removals/night/1.json', '{');
+  expect(await takeRemovalSlot(store, id, 'night', 1)).toBe(false);
+});
+
 const now = Date.parse('2027-01-01T00:00Z');
 
 test.for([
