@@ -16,7 +16,9 @@ export const ROSTER = markOf<Roster>('guard-roster');
 
 export const GUARDED_OWNERS = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, BUDGETS];
 
-export function guardedWatches({ pods, owners }: Reach): (Watch & { namespace: string })[] {
+export type GuardedWatch = Watch & { namespace: string };
+
+export function guardedWatches({ pods, owners }: Reach): GuardedWatch[] {
   const sites = [
     ...pods.map((namespace) => ({ resource: PODS, namespace })),
     ...owners.flatMap((namespace) => GUARDED_OWNERS.map((resource) => ({ resource, namespace }))),

@@ -1,10 +1,13 @@
 import pLimit from 'p-limit';
 import { SECOND } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
+import { together } from '../base/together.ts';
 import { plural, some } from '../base/wording.ts';
+import type { Scope } from '../cluster/client.ts';
 import type { Run } from '../engine/run.ts';
 import { budgetFinder } from '../invariants/guard-budgets.ts';
 import { NOTHING_HEALTHY } from '../invariants/guard-history.ts';
+import type { GuardedWatch } from '../invariants/guard-record.ts';
 import { guardedWatches, REACH, type Reach, ROSTER, readyCheck } from '../invariants/guard-record.ts';
 import { owedBy, type Roster, rosterOf, shrunkenOf, type Tally, talliesOf } from '../invariants/guard-roster.ts';
 import { ALL_NODES } from '../invariants/node-record.ts';
@@ -20,6 +23,7 @@ export interface Guarded {
 
 /** With a selector's pods in more namespaces than this, one watch of the whole cluster is the lighter. */
 const MOST_NAMESPACES = 20;
+const LISTS_AT_ONCE = 8;
 const EVERYWHERE = [''];
 
 const podSelector = (selector: string): string =>
@@ -63,12 +67,12 @@ function noteReach(run: Run, { pods: namespaces }: Reach, { healthy, unhealthy }
 export async function recordWorkloads(run: Run, guarded: Guarded): Promise<void> {
   const { value: reach } = await run.remember(REACH, () => reachOf(run, guarded));
   await run.watch(ALL_NODES, {});
-  await pLimit(8).map(guardedWatches(reach), (watch) =>
-    run.watch(watch, {
-      namespace: watch.namespace || undefined,
-      labelSelector: watch.resource === PODS ? podSelector(reach.selector) : undefined,
-    }),
-  );
+  const scopeOf = ({ namespace, resource }: GuardedWatch): Scope => ({
+    namespace: namespace || undefined,
+    labelSelector: resource === PODS ? podSelector(reach.selector) : undefined,
+  });
+  const inTurn = pLimit(LISTS_AT_ONCE);
+  await together(guardedWatches(reach).map((watch) => inTurn(() => run.watch(watch, scopeOf(watch)))));
   const { value: roster } = await run.remember(ROSTER, async () => {
     await run.sync();
     return rosterOf(objectsNow(run), run.cluster.serverNow(), reach.selector);

@@ -1,7 +1,9 @@
+import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { resolveParams } from '../../lib/engine/params.ts';
 import { prune } from '../../lib/objects/prune.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
+import { recordWorkloads } from '../../lib/steps/guarded-workloads.ts';
 import { controller, podOf } from '../support/controllers.ts';
 import { budget, due, gapIn, guarded, over, started } from '../support/guarded.ts';
 import * as plain from '../support/timelines.ts';
@@ -314,4 +316,20 @@ test("what could quote someone's pod is not recorded", () => {
   };
   expect(JSON.stringify([waiting('RunContainerError'), prune('Deployment', refused)])).not.toContain('quoted');
   expect(JSON.stringify(waiting('ErrImagePull'))).toContain('quoted');
+});
+
+test('when one watch is refused, no other begins after the step has ended', async () => {
+  let underWay = 0;
+  const run = {
+    cluster: { get: async () => ({}) },
+    remember: async (_mark, choose) => ({ value: await choose() }),
+    async watch({ id }) {
+      if (id === 'guarded-pods-in-a') throw new Error('refused');
+      underWay += 1;
+      await setImmediate();
+      underWay -= 1;
+    },
+  };
+  await expect(recordWorkloads(run, { namespaces: 'a,b,c', selector: '' })).rejects.toThrow('refused');
+  expect(underWay).toBe(0);
 });
