@@ -109,7 +109,7 @@ function judgeTwinSurvives(timeline: Timeline, twins: Twins, side: keyof Twins, 
   const where = { pod: twins.host, watch: HOST_PODS };
   return {
     ...judgement,
-    findings: judgement.findings.map(({ message }) => ({ message: `${side} ${message}`, ...where })),
+    findings: judgement.findings.map(({ message, at }) => ({ message: `${side} ${message}`, at, ...where })),
   };
 }
 

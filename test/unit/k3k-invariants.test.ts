@@ -265,3 +265,8 @@ describe('new-pods-run', () => {
     expect(of(NO_NEW_PODS)?.verdict).toBe('unknown');
   });
 });
+
+test('the loss of a pod has its time, for the report to mark', () => {
+  const outcome = run({ harm: [deleted(1800, hostPod(), HOST_PODS)] });
+  expect(outcome.of('host-pods-survive')).toMatchObject({ verdict: 'violated', seen: [{ at: 1800, uid: 'uid-h' }] });
+});
