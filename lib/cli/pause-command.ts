@@ -7,12 +7,11 @@ import { oneLine } from '../base/one-line.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../engine/pause.ts';
 import { checkIdentity } from '../guards/identity.ts';
-import { openStore } from '../store/open-store.ts';
 import type { Store } from '../store/store.ts';
 import { chosenStore } from './chosen-store.ts';
 import { onDemand } from './on-demand.ts';
 import { type ClusterOptions, configIfAny, effectiveConfig, withClusterOptions } from './options.ts';
-import { chosenStack, type StackOptions } from './stack-options.ts';
+import { chosenStack, type StackOptions, stackStore } from './stack-options.ts';
 
 const HELP = `
 With --cluster, --kubeconfig or --context, the flag is kept in that cluster and binds everyone who runs there.
@@ -64,7 +63,7 @@ async function changeStores(options: PauseOptions, change: Change): Promise<void
   const changeIn = async (store: Store): Promise<void> => console.log(oneLine(await change.inStore(store)));
   await changeIn(await chosenStore(options.store, config));
   const isDeployed = options.stack !== undefined || (options.store === undefined && config?.schedule !== undefined);
-  if (isDeployed) await changeIn(await openStore((await chosenStack(options, undefined)).output('StoreLocation')));
+  if (isDeployed) await changeIn(await stackStore(await chosenStack(options, undefined)));
 }
 
 function command(name: string, changeFor: (options: PauseOptions) => Change): Command {
