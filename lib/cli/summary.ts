@@ -1,6 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
 import { oneLine } from '../base/one-line.ts';
 import { type InvariantResult, type RunResult, type ScenarioResult, VERDICTS, type Verdict } from '../engine/result.ts';
+import { inconclusiveReason } from '../history/verdict-findings.ts';
 import type { Colours } from './terminal.ts';
 
 const COLOUR = { passed: 'green', failed: 'red', inconclusive: 'yellow', skipped: 'dim' } as const;
@@ -16,8 +17,10 @@ function violationLines({ id, guarantee, message, evidence, knownIssue }: Invari
 function detailLines(result: ScenarioResult, locate: (key: string) => string): string[] {
   const { verdict, invariants, reason, remedy, changedSinceLastPass = [] } = result;
   const violations = invariants.filter((each) => each.verdict === 'violated');
+  const doubt = verdict === 'failed' ? inconclusiveReason(result) : undefined;
   return [
     ...violations.flatMap(violationLines),
+    ...(doubt ? [`also inconclusive: ${doubt}`] : []),
     ...(violations.length === 0 && reason ? [reason] : []),
     ...(remedy ? [`what to do: ${remedy}`] : []),
     ...(verdict === 'passed' ? invariants.map(({ id, message }) => `${id}: ${message}`) : []),
