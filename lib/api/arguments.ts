@@ -53,6 +53,11 @@ export const REPLICAS_WITHIN = fields({ ...REPLICAS.shape, within: MILLISECONDS 
 export const EVICTIONS = fields({ pods: MARK, deed: MARK });
 export const AFTER_WITHIN = fields({ after: MARK, within: MILLISECONDS });
 
+/** For a promise where a user's function must answer at once. Its rejection would end the process, with no clean-up. */
+export function disownIfPromise(answer: unknown): void {
+  if (answer instanceof Promise) answer.catch(() => undefined);
+}
+
 /** By name, in their order. */
 export type Signature = Record<string, z.ZodType>;
 

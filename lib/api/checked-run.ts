@@ -1,6 +1,7 @@
 import { UsageError } from '../base/errors.ts';
 import {
   checked,
+  disownIfPromise,
   FUNCTION,
   fields,
   INTERVAL,
@@ -51,7 +52,7 @@ const SIGNATURES: Record<Method, Signature> = {
 const answeringAtOnce = (condition: () => boolean) => (): boolean => {
   const answer: unknown = condition();
   if (!(answer instanceof Promise)) return Boolean(answer);
-  answer.catch(() => undefined);
+  disownIfPromise(answer);
   throw new UsageError('run.until: condition must not return a promise. To wait for what must be asked, use run.poll');
 };
 

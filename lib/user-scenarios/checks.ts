@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { RESOURCE } from '../api/arguments.ts';
+import { disownIfPromise, RESOURCE } from '../api/arguments.ts';
 import { type Workings, workingsOf } from '../api/definition.ts';
 import { messageOf, UsageError } from '../base/errors.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
@@ -77,6 +77,7 @@ export function checkDistinct(what: string, names: string[]): void {
 }
 
 export function checkedStep(given: unknown, what: string): Workings {
+  disownIfPromise(given);
   const workings = workingsOf(given);
   if (!workings) throw new UsageError(`${what} is not a step: make it with arrange, disrupt, observe or restore`);
   parseInput(stepName, workings.name, `the step name ${JSON.stringify(workings.name)}`);
@@ -84,6 +85,7 @@ export function checkedStep(given: unknown, what: string): Workings {
 }
 
 export function checkedSteps(given: unknown): Workings[] {
+  disownIfPromise(given);
   return parseInput(listOf(z.unknown()), given, 'steps').map((step, index) => checkedStep(step, `steps[${index}]`));
 }
 
@@ -94,6 +96,7 @@ function checkedInvariant(invariant: Invariant, file: string): Invariant {
     judge(recording) {
       try {
         const judgement = invariant.judge(recording);
+        disownIfPromise(judgement);
         if (judgementSchema.safeParse(judgement).success) return judgement;
         return unknown(`its judge in ${file} must return held(...), violated(...) or unknown(...), and not a promise`);
       } catch (error) {
@@ -104,5 +107,6 @@ function checkedInvariant(invariant: Invariant, file: string): Invariant {
 }
 
 export function checkedInvariants(given: unknown, file: string): Invariant[] {
+  disownIfPromise(given);
   return parseInput(listOf(invariantSchema), given, 'invariants').map((each) => checkedInvariant(each, file));
 }

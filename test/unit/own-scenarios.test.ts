@@ -1,6 +1,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { setImmediate } from 'node:timers/promises';
+import { describe, expect, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import * as api from '../../lib/api/index.ts';
 import { Trouble } from '../../lib/base/errors.ts';
@@ -154,6 +155,26 @@ describe('loading', () => {
       expect(judge(scenario, [])).toMatchObject({ verdict: 'inconclusive', reason: expect.stringMatching(/mine\.ts/) });
     },
   );
+
+  // An unhandled rejection ends the process, and with it the clean-up.
+  test.for([
+    ["invariants: () => [{ id: 'odd', guarantee: 'g', kind: 'safety', judge: REJECTS }],", 'not a promise'],
+    ['invariants: REJECTS,', 'invariants: must be a list'],
+    ['steps: REJECTS,', 'steps: must be a list'],
+    ['undo: REJECTS,', 'undo is not a step'],
+  ])('%s is refused, and leaves no unhandled rejection', async ([part, message], { onTestFinished }) => {
+    const unhandled = vi.fn();
+    process.on('unhandledRejection', unhandled);
+    onTestFinished(() => void process.off('unhandledRejection', unhandled));
+    const source = sourceWith(part.replace('REJECTS', "async () => { throw new Error('boom'); }"));
+    const complaint = await loadMine({ 'mine.ts': source }).then(
+      ({ scenario }) => judge(scenario, []).reason,
+      (error) => error.message,
+    );
+    await setImmediate();
+    expect(complaint).toContain(message);
+    expect(unhandled).not.toHaveBeenCalled();
+  });
 });
 
 describe('the command line', () => {
