@@ -17,7 +17,14 @@ import { configIfAny } from './options.ts';
 import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const RUNS_SHOWN = 30;
-const MARKS: Record<Status, string> = { passed: '.', flaky: '~', failed: 'F', known: 'k', inconclusive: '?', skipped: '-' };
+const MARKS: Record<Status, string> = {
+  passed: '.',
+  flaky: '~',
+  failed: 'F',
+  known: 'k',
+  inconclusive: '?',
+  skipped: '-',
+};
 const LEGEND = 'Oldest first: . passed  ~ passed on a rerun  F failed  k known issue  ? inconclusive  - skipped';
 
 const EXAMPLES = `

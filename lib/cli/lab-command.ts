@@ -25,7 +25,8 @@ export function labCommand(): Command {
   const lab = withExamples(new Command('lab'), 'lab').description('run a real Kubernetes cluster on this machine');
   const subcommand = (name: keyof typeof EXAMPLES): Command =>
     withExamples(lab.command(name), name).option(
-      '--dir <DIR>', "the lab's folder, for its kubeconfig and logs (default: ~/.local/state/seatrial/lab)",
+      '--dir <DIR>',
+      "the lab's folder, for its kubeconfig and logs (default: ~/.local/state/seatrial/lab)",
     );
 
   subcommand('up')

@@ -83,7 +83,10 @@ function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterCo
   };
 }
 
-export async function configIfAny(options: { config?: string }, catalogue: KnownScenarios): Promise<Config | undefined> {
+export async function configIfAny(
+  options: { config?: string },
+  catalogue: KnownScenarios,
+): Promise<Config | undefined> {
   const file = configFileOf(options.config);
   return file === undefined ? undefined : loadConfig(file, catalogue);
 }

@@ -17,10 +17,7 @@ export const regionSchema = z.string().regex(REGION, 'must be an AWS region, suc
 export const ROLE_ARN = /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/;
 export const roleArnSchema = z
   .string()
-  .regex(
-    ROLE_ARN,
-    'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial',
-  );
+  .regex(ROLE_ARN, 'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial');
 
 /** It does not repeat the value, which may be the secret itself. */
 export const NOT_A_SECRET_ID = 'must be the name or ARN of a secret in Secrets Manager, not the URL or key itself';

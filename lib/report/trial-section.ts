@@ -77,11 +77,9 @@ function timeline(picture: Picture, attempt: Content): Html {
 
 function differenceFold({ changes, unchanged }: NonNullable<Details['difference']>): Html {
   const count = changes.reduce((sum, { names }) => sum + names.length, 0);
-  const rows = changes.slice(0, MOST.differences).map(({ kind, names, what }) => [
-    kind,
-    some(names, 10),
-    list(what.map(withArrow), 'bare mono'),
-  ]);
+  const rows = changes
+    .slice(0, MOST.differences)
+    .map(({ kind, names, what }) => [kind, some(names, 10), list(what.map(withArrow), 'bare mono')]);
   const more = changes.length - rows.length;
   return folded(html`Before and after <span class="muted">${count} changed, ${unchanged} unchanged</span>`, [
     rows.length > 0

@@ -8,7 +8,15 @@ import type { Permission, Scenario, Step } from '../engine/scenario.ts';
 import type { Invariant } from '../invariants/invariant.ts';
 import { restartPodSecurity } from '../steps/kubelet-restart.ts';
 import { parseInput } from '../tasks/task.ts';
-import { checkDistinct, checkedInvariants, checkedStep, checkedSteps, definitionSchema, type Given, type Values } from './checks.ts';
+import {
+  checkDistinct,
+  checkedInvariants,
+  checkedStep,
+  checkedSteps,
+  definitionSchema,
+  type Given,
+  type Values,
+} from './checks.ts';
 import { undoStep } from './undo.ts';
 
 function undoOf({ undo, needs }: Given): ((values: Values) => Workings) | undefined {
