@@ -4,10 +4,8 @@ import { describePod } from '../objects/target.ts';
 import type { Moment } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { type EvictionRecord, evictionRecord, quote } from './eviction-record.ts';
-import type { Wording } from './invariant.ts';
-import { allOf, held, type Invariant, type Judgement, unknown, violated } from './invariant.ts';
-import type { DeedMarks } from './pods.ts';
-import { afterDeed, judgePodsGone, lostReadiness } from './pods.ts';
+import { allOf, held, type Invariant, type Judgement, unknown, violated, type Wording } from './invariant.ts';
+import { afterDeed, type DeedMarks, judgePodsGone, lostReadiness } from './pods.ts';
 
 /** The pods that a step evicted, and the mark under which it did. */
 export type Evictions = DeedMarks;

@@ -9,7 +9,6 @@ import type { Change, Mark, Moment } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
 import { cannotPull } from './hindrances.ts';
-import type { Wording } from './invariant.ts';
 import {
   allOf,
   type Finding,
@@ -20,6 +19,7 @@ import {
   type Recording,
   unknown,
   violated,
+  type Wording,
 } from './invariant.ts';
 import { isLeaving } from './node-record.ts';
 import { isDeparture, judgePodsSurvive, OUR_PODS } from './pods.ts';

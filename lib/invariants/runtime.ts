@@ -5,10 +5,8 @@ import { type Moment, probeOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
 import { allOf, type Held, held, type Invariant, type Judgement, slowest, unknown } from './invariant.ts';
-import type { DeedMarks } from './pods.ts';
-import { afterDeed, slowestByNode } from './pods.ts';
-import type { NoAnswer } from './readings.ts';
-import { whenRead } from './readings.ts';
+import { afterDeed, type DeedMarks, slowestByNode } from './pods.ts';
+import { type NoAnswer, whenRead } from './readings.ts';
 
 /** A kubelet's `/runningpods`, by node: the UIDs of our pods, or why there was no answer. */
 export type RunningPods = { uids: string[] } | NoAnswer;

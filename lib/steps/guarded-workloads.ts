@@ -7,8 +7,14 @@ import type { Scope } from '../cluster/client.ts';
 import type { Run } from '../engine/run.ts';
 import { budgetFinder } from '../invariants/guard-budgets.ts';
 import { NOTHING_HEALTHY } from '../invariants/guard-history.ts';
-import type { GuardedWatch } from '../invariants/guard-record.ts';
-import { guardedWatches, REACH, type Reach, ROSTER, readyCheck } from '../invariants/guard-record.ts';
+import {
+  type GuardedWatch,
+  guardedWatches,
+  REACH,
+  type Reach,
+  ROSTER,
+  readyCheck,
+} from '../invariants/guard-record.ts';
 import { owedBy, type Roster, rosterOf, shrunkenOf, type Tally, talliesOf } from '../invariants/guard-roster.ts';
 import { ALL_NODES } from '../invariants/node-record.ts';
 import { BUDGETS, type KubeObject, NAMESPACES, PODS } from '../objects/kinds.ts';
