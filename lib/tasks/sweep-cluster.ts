@@ -1,7 +1,7 @@
 import { parseDuration, SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import type { ClusterConfig } from '../config/config.ts';
-import { type Checkpoint, findCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
+import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
 import { isUnhealed, undoAll } from '../engine/clean-up.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';
 import { bareResult, notesOf } from '../engine/judge.ts';
@@ -13,6 +13,7 @@ import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { writeDocument } from '../store/documents.ts';
 import { judgementKey, readResult, resultKey } from './results.ts';
+import { recallPlan } from './run-plan.ts';
 import type { Dependencies } from './task.ts';
 import { trialOf } from './trial-of.ts';
 
@@ -46,6 +47,7 @@ export interface ClusterSweep {
 }
 
 const DIED = 'the run died, and was cleaned up by a sweep';
+const mayNotBeUndone = (error: unknown): string => `the disruption may not be undone: ${messageOf(error)}`;
 
 interface Known {
   trial: Trial;
@@ -72,14 +74,24 @@ async function restore({ origin }: Dependencies, { trial, checkpoint }: Known): 
   const latest = (await findCheckpoint(store, id)) ?? checkpoint;
   // Closed, so that the sweep adds nothing to the timeline of the dead run.
   await writeCheckpoint(store, id, { ...latest, closed: true, leftovers: [] });
-  while ((await runStep(trial, undo.name, STEP_RETRIES)) === 'again') if (origin === 'aws') return undefined;
-  return (await findCheckpoint(store, id))?.leftovers;
+  let unrestored: string[] = [];
+  try {
+    while ((await runStep(trial, undo.name, STEP_RETRIES)) === 'again') if (origin === 'aws') return undefined;
+  } catch (error) {
+    unrestored = [mayNotBeUndone(error)];
+  }
+  const after = await readCheckpoint(store, id);
+  // The step's saves are no sign of the run's life. If they were, an undo that fails at every sweep would keep the run
+  // from ever being concluded, and so from being told of.
+  await writeCheckpoint(store, id, { ...after, savedAt: latest.savedAt });
+  return [...after.leftovers, ...unrestored];
 }
 
 /** A verdict that was reached stands. An unclosed timeline is not judged: what it lacks could look like a violation. */
 async function settle({ config }: Dependencies, { trial, checkpoint }: Known, leftovers: string[]): Promise<void> {
   const { store, id, clock } = trial;
-  const { startedAt, savedAt, fingerprint } = checkpoint;
+  const { startedAt, savedAt, fingerprint, executionId } = checkpoint;
+  const plan = await recallPlan(store, id.runId).catch(() => undefined);
   const stored = await readResult(store, resultKey(id));
   const found = stored ??
     (await readResult(store, judgementKey(id))) ?? { ...bareResult(id, DIED, startedAt), fingerprint };
@@ -89,6 +101,7 @@ async function settle({ config }: Dependencies, { trial, checkpoint }: Known, le
     cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
     leftovers,
     notes: notesOf(found, await findCheckpoint(store, id)),
+    executionArn: plan?.origin === 'aws' ? executionId : found.executionArn,
   };
   await writeDocument(store, resultKey(id), result);
 }
@@ -106,11 +119,7 @@ async function sweepTrace(
   // An invocation may still be in flight. It gets the time to notice, so that it disrupts nothing after the undo.
   if (known && trace.alive) await clock.sleep(HALT_CHECK_MS + 2 * SECOND);
 
-  const unrestored = known
-    ? await restore(dependencies, known).catch((error: unknown) => [
-        `the disruption may not be undone: ${messageOf(error)}`,
-      ])
-    : [];
+  const unrestored = known ? await restore(dependencies, known).catch((error: unknown) => [mayNotBeUndone(error)]) : [];
   if (!unrestored) return { state: 'restoring', leftovers: [] };
   const undo = {
     cluster: await dependencies.connect(config),

@@ -1,30 +1,17 @@
 import pLimit from 'p-limit';
 import * as z from 'zod';
-import { announce } from '../alerts/announce.ts';
-import type { Outcome } from '../alerts/compose.ts';
 import { digest } from '../base/digest.ts';
 import { MINUTE } from '../base/duration.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { haltTrial } from '../engine/halts.ts';
-import { bareResult } from '../engine/judge.ts';
-import type { ScenarioResult } from '../engine/result.ts';
-import { type TrialId, trialIdSchema } from '../engine/trial.ts';
-import { historySchema } from '../history/history-format.ts';
-import { indexHistories } from '../history/history-index.ts';
-import { historyKey, recordResult } from '../history/record-result.ts';
-import { readDocument, writeDocument } from '../store/documents.ts';
-import { keySegment } from '../store/keys.ts';
-import type { Store } from '../store/store.ts';
-import { alertsOfRun, deployedChannels } from './conclude-run.ts';
+import { trialIdSchema } from '../engine/trial.ts';
 import { redeliverAlerts } from './conclude-tasks.ts';
-import { runIdOf } from './run-plan.ts';
 import { type ClusterSweep, type SweepOptions, sweepCluster } from './sweep-cluster.ts';
 import { concludeDeadRuns } from './sweep-runs.ts';
+import { reportStrays } from './sweep-strays.ts';
 import { type Dependencies, dispatch, task } from './task.ts';
 
 const CLUSTERS_AT_ONCE = 25;
-/** The name under which leftovers that belong to no run of ours are in the history and in alerts. */
-const SWEEP = 'sweep';
 
 export interface Sweep {
   clusters: ClusterSweep[];
@@ -62,45 +49,6 @@ export async function sweep(
 ): Promise<Sweep> {
   const sweeps = await sweepClusters(dependencies, clusters, options);
   return { clusters: sweeps, concluded: options.dryRun ? [] : await concludeDeadRuns(dependencies, sweeps, options) };
-}
-
-const stuckKey = (cluster: string): string => `${SWEEP}/${keySegment(cluster)}.json`;
-
-/** Whether the trial's own alert about its leftovers is still to come, or is open. A later clean run closes it. */
-async function isTold(store: Store, trial: TrialId | undefined): Promise<boolean> {
-  if (!trial) return false;
-  if (!(await alertsOfRun(store, trial.runId))) return true;
-  const history = await readDocument(store, historyKey(trial.cluster, trial.scenario), historySchema).catch(
-    () => undefined,
-  );
-  return history?.problems.some(({ kind }) => kind === 'leftovers') ?? false;
-}
-
-/** Alerts once when leftovers that no open alert tells of cannot be removed, and once when they have been. */
-async function reportStrays({ store, config, clock }: Dependencies, sweeps: ClusterSweep[]): Promise<void> {
-  const now = clock.now();
-  const runId = runIdOf({ id: `${SWEEP} ${now}`, machine: SWEEP, startTime: new Date(now).toISOString() });
-  const wasStuck = new Set(await store.list(`${SWEEP}/`));
-  for (const { cluster, runs, error } of sweeps) {
-    const untold = runs.map(async ({ trial, leftovers }) =>
-      leftovers.length > 0 && !(await isTold(store, trial)) ? leftovers : [],
-    );
-    const leftovers = (await Promise.all(untold)).flat();
-    const key = stuckKey(cluster);
-    if (error || (leftovers.length === 0 && !wasStuck.has(key))) continue;
-    if (leftovers.length > 0) await writeDocument(store, key, { leftovers });
-    const result: ScenarioResult = {
-      ...bareResult({ runId, cluster, scenario: SWEEP, attempt: 1 }, '', now),
-      // A sweep judges nothing. As a pass, its result can say only that leftovers came or went.
-      ...{ verdict: 'passed', key, leftovers },
-      cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
-    };
-    const outcome: Outcome = { result, ...(await recordResult(store, result)) };
-    const reproduce = (): string[] => ['seatrial', 'sweep', '--cluster', cluster];
-    await announce({ store, clock, runId, reproduce, outcomes: [outcome], channels: deployedChannels(config) });
-    await indexHistories(store, 'aws', [result]);
-    if (leftovers.length === 0) await store.delete(key);
-  }
 }
 
 /** EventBridge gives an execution's input as JSON text. */
