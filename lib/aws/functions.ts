@@ -3,14 +3,16 @@ import { MINUTE } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
 import { callAws, PATIENCE, regionOf } from './calls.ts';
 
-/** A Lambda error is JSON that holds its message; anything else is the message. */
-export function failureMessage(text: string): string {
+/** A Lambda error is JSON that holds its message. Undefined for any other text. */
+export function errorMessageIn(text: string): string | undefined {
   try {
     return z.object({ errorMessage: z.string() }).parse(JSON.parse(text)).errorMessage;
   } catch {
-    return text;
+    return undefined;
   }
 }
+
+export const failureMessage = (text: string): string => errorMessageIn(text) ?? text;
 
 /** Has one of the stack's functions do a task, and waits for it. Tried once, since a task may send something. */
 export async function invokeTask<T>(arn: string, event: { task: string }, answer: z.ZodType<T>): Promise<T> {

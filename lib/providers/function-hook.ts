@@ -1,5 +1,5 @@
-import * as z from 'zod';
 import { PATIENCE, regionOf } from '../aws/calls.ts';
+import { errorMessageIn } from '../aws/functions.ts';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
@@ -11,20 +11,11 @@ const LONGEST_INVOCATION_MS = 16 * MINUTE;
 /** Lambda gives these before it has run anything. */
 const NOT_YET = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
 
-function errorIn(payload: string | undefined): string {
-  try {
-    return `: ${z
-      .object({ errorMessage: z.string() })
-      .parse(JSON.parse(payload ?? ''))
-      .errorMessage.slice(0, 400)}`;
-  } catch {
-    return '';
-  }
-}
-
 function outcomeOfError(name: HookName, arn: string, error: unknown): Outcome {
   const { name: kind = '', $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
-  const neverRan = ($metadata?.httpStatusCode ?? 500) < 500 || NOT_YET.test(kind) || /Credentials/.test(kind);
+  // An answer that is cut off fails with the status that it began with, which can be 200.
+  const status = $metadata?.httpStatusCode ?? 0;
+  const neverRan = (status >= 300 && status < 500) || NOT_YET.test(kind) || /Credentials/.test(kind);
   if (!neverRan) return { state: 'unanswered', why: `the ${name} hook gave no answer: ${messageOf(error)}` };
   return {
     state: 'failed',
@@ -45,7 +36,8 @@ export function functionHook(name: HookName, arn: string, clock: Clock): Hook {
       try {
         const answer = await whileRefused(NOT_YET, clock, () => client.send(new InvokeCommand(request)));
         if (!answer.FunctionError) return SUCCEEDED;
-        const why = `the ${name} hook failed${errorIn(answer.Payload?.transformToString())}`;
+        const said = errorMessageIn(answer.Payload?.transformToString() ?? '');
+        const why = `the ${name} hook failed${said ? `: ${said.slice(0, 400)}` : ''}`;
         return { state: 'failed', why, remedy: `See the logs of ${arn}.` };
       } catch (error) {
         return outcomeOfError(name, arn, error);

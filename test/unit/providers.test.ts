@@ -1,7 +1,9 @@
+import { once } from 'node:events';
 import { mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { providerProblems, undeployableHooks } from '../../lib/config/providers-config.ts';
@@ -182,6 +184,24 @@ describe('a shell hook', () => {
     expect(await deedState(run, { name: 'upgrade' })).toEqual({ state: 'succeeded' });
     expect(await readFile(join(dir, 'log'), 'utf8')).toBe('ran\n');
   });
+});
+
+test('a function hook whose answer is cut off has run, so only its effect can tell how it went', async () => {
+  const lambda = createServer((request, response) => {
+    request.resume().on('end', () => {
+      response.writeHead(200, { 'content-length': 100 }).write('{', () => response.socket.end());
+    });
+  });
+  await once(lambda.listen(0, '127.0.0.1'), 'listening');
+  vi.stubEnv('AWS_ENDPOINT_URL_LAMBDA', `http://127.0.0.1:${lambda.address().port}`);
+  vi.stubEnv('AWS_ACCESS_KEY_ID', 'test');
+  vi.stubEnv('AWS_SECRET_ACCESS_KEY', 'test');
+  onTestFinished(() => {
+    vi.unstubAllEnvs();
+    lambda.close();
+  });
+  const hook = providers({ hooks: { 'remove-node': FUNCTION } }).hook('remove-node');
+  expect(await hook.run({ runId: 'r', cluster: 'prod', say() {} })).toMatchObject({ state: 'unanswered' });
 });
 
 test('a deed whose doer died after storing the intent is never done again', async () => {
