@@ -1,12 +1,11 @@
 import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
 import { digest } from '../../lib/base/digest.ts';
-import { MINUTE } from '../../lib/base/duration.ts';
+import { HOUR } from '../../lib/base/duration.ts';
 import type { Config } from '../../lib/config/config.ts';
 import { longestGapMs, parseSchedule } from '../../lib/config/schedule.ts';
 import { type Blueprint, nameIn, type Resource, type Resources } from './template.ts';
 import { topicArn } from './topic.ts';
 
-const HOUR_MS = 60 * MINUTE;
 /** For a run that takes longer than the one before it, and for the hour that daylight saving adds. */
 const GRACE_HOURS = 4;
 /** CloudWatch looks back no further. */
@@ -20,7 +19,7 @@ export const dimensionsOf = (named: Record<string, unknown>): object[] =>
 /** After how many hours with no finished run one is missing. Undefined where no alarm can tell. */
 export function hoursUntilMissing({ schedule }: Config, now: number): number | undefined {
   const gap = schedule === undefined ? undefined : longestGapMs(parseSchedule(schedule), now);
-  const hours = Math.ceil((gap ?? Number.POSITIVE_INFINITY) / HOUR_MS) + GRACE_HOURS;
+  const hours = Math.ceil((gap ?? Number.POSITIVE_INFINITY) / HOUR) + GRACE_HOURS;
   return hours <= MOST_HOURS ? hours : undefined;
 }
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import * as z from 'zod';
 import type { Clock } from '../base/clock.ts';
+import { DAY, MINUTE, SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import { updateOrSetAside } from '../store/set-aside.ts';
@@ -28,9 +29,9 @@ export interface Delivery {
   errors: string[];
 }
 
-const RETRY_DELAYS_MS = [1_000, 4_000];
-const CLAIM_MS = 300_000;
-const GIVE_UP_MS = 7 * 86_400_000;
+const RETRY_DELAYS_MS = [SECOND, 4 * SECOND];
+const CLAIM_MS = 5 * MINUTE;
+const GIVE_UP_MS = 7 * DAY;
 const DONE_KEPT = 1_000;
 
 async function sendWithRetries(channel: Channel, alert: Alert, clock: Clock): Promise<Error | undefined> {

@@ -1,8 +1,10 @@
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-const PART = /(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*/g;
-
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY };
+const PART = /(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*/g;
 
 /** Milliseconds in text like `90s` or `1m30s`. A bare number is refused: its unit would be a guess. */
 export function parseDuration(text: string): number | undefined {
@@ -16,6 +18,6 @@ export function parseDuration(text: string): number | undefined {
 export function formatDuration(ms: number): string {
   if (ms < 999.5) return `${Math.round(ms)} ms`;
   if (ms < 2 * MINUTE) return `${Number((ms / SECOND).toFixed(1))} s`;
-  if (ms < 120 * MINUTE) return `${Number((ms / MINUTE).toFixed(1))} min`;
-  return `${Number((ms / (60 * MINUTE)).toFixed(1))} h`;
+  if (ms < 2 * HOUR) return `${Number((ms / MINUTE).toFixed(1))} min`;
+  return `${Number((ms / HOUR).toFixed(1))} h`;
 }

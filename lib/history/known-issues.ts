@@ -2,10 +2,10 @@ import coerce from 'semver/functions/coerce.js';
 import satisfies from 'semver/functions/satisfies.js';
 import validRange from 'semver/ranges/valid.js';
 import * as z from 'zod';
+import { DAY } from '../base/duration.ts';
 import type { InvariantResult, ScenarioResult } from '../engine/result.ts';
 
 const RANGE = 'must be a range of Kubernetes versions in quotes, such as "1.33" or ">=1.33 <1.34.2"';
-const DAY_MS = 86_400_000;
 
 // Text only, since YAML reads 1.30 as 1.3.
 const rangeSchema = z.string(RANGE).refine((range) => range.trim() !== '' && validRange(range) !== null, RANGE);
@@ -33,7 +33,7 @@ function isWithin(range: string | undefined, given: string | undefined): boolean
 }
 
 function applies({ versions, expires }: KnownIssue, serverVersion: string | undefined, now: number): boolean {
-  if (expires !== undefined && now >= Date.parse(expires) + DAY_MS) return false;
+  if (expires !== undefined && now >= Date.parse(expires) + DAY) return false;
   return isWithin(versions, serverVersion);
 }
 

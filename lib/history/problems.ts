@@ -1,3 +1,4 @@
+import { DAY } from '../base/duration.ts';
 import type { Change, OpenProblem, ProblemKind } from './history-format.ts';
 
 /** What one run shows of a problem. A run that can show neither presence nor absence has no finding for it. */
@@ -12,13 +13,12 @@ export interface Finding {
   remind?: boolean;
 }
 
-const DAY_MS = 86_400_000;
 const QUIET_DAYS = 3;
 const FORGET_DAYS = 120;
 
 /** Weeks from Monday, UTC. The epoch was a Thursday. */
-const weekOf = (time: string): number => Math.floor((Date.parse(time) / DAY_MS + 3) / 7);
-const daysBetween = (from: string, to: string): number => (Date.parse(to) - Date.parse(from)) / DAY_MS;
+const weekOf = (time: string): number => Math.floor((Date.parse(time) / DAY + 3) / 7);
+const daysBetween = (from: string, to: string): number => (Date.parse(to) - Date.parse(from)) / DAY;
 
 /** Reminders fall on the first run of a week, so that those of all clusters make one digest. */
 function phaseOf(finding: Finding, open: OpenProblem | undefined, at: string): Change['phase'] | undefined {
