@@ -1,6 +1,6 @@
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
 import type { ScenarioResult } from '../engine/result.ts';
-import { violationsOf } from '../history/reruns.ts';
+import { newViolationsOf } from '../history/reruns.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import type { Delivery } from './outbox.ts';
 
@@ -48,7 +48,7 @@ function emit(
 
 function countsOf(results: ScenarioResult[], resting: string[]): Counts {
   return {
-    invariantsViolated: results.flatMap(violationsOf).filter(({ knownIssue }) => !knownIssue).length,
+    invariantsViolated: results.flatMap(newViolationsOf).length,
     runsInconclusive: results.filter((result) => inconclusiveReason(result) !== undefined).length,
     cleanupsIncomplete: results.filter(({ cleanup }) => cleanup === 'incomplete').length,
     runsFinished: results.length + resting.length,

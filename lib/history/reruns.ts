@@ -3,13 +3,17 @@ import type { InvariantResult, ScenarioResult } from '../engine/result.ts';
 export const violationsOf = (result: Pick<ScenarioResult, 'invariants'>): InvariantResult[] =>
   result.invariants.filter(({ verdict }) => verdict === 'violated');
 
+/** Those that no known issue accounts for. */
+export const newViolationsOf = (result: Pick<ScenarioResult, 'invariants'>): InvariantResult[] =>
+  violationsOf(result).filter(({ knownIssue }) => !knownIssue);
+
 export const wasJudged = ({ verdict }: Pick<ScenarioResult, 'verdict'>): boolean =>
   verdict === 'passed' || verdict === 'failed';
 
 /** Whether a second attempt could turn this failure into a flake. The caller adds that the scenario is harmless. */
 export function deservesRerun(result: ScenarioResult): boolean {
   // A known issue beside it must not cost a missed deadline its second chance.
-  const violations = violationsOf(result).filter(({ knownIssue }) => !knownIssue);
+  const violations = newViolationsOf(result);
   return (
     result.attempt === 1 &&
     result.attempts === undefined &&
@@ -23,7 +27,7 @@ export function deservesRerun(result: ScenarioResult): boolean {
 export function isSettled(result: ScenarioResult): boolean {
   if (!wasJudged(result)) return false;
   const isFinished = result.invariants.every(({ verdict }) => verdict !== 'unknown');
-  if (violationsOf(result).some(({ kind, knownIssue }) => kind === 'safety' && !knownIssue)) return true;
+  if (newViolationsOf(result).some(({ kind }) => kind === 'safety')) return true;
   return isFinished && (result.attempts?.every(wasJudged) ?? !deservesRerun(result));
 }
 

@@ -1,11 +1,11 @@
-import type { ScenarioResult } from '../engine/result.ts';
+import { hasNewViolation, type ScenarioResult } from '../engine/result.ts';
 import type { Finding } from './problems.ts';
-import { violationsOf, wasJudged } from './reruns.ts';
+import { wasJudged } from './reruns.ts';
 
 /** Why the run is inconclusive, if it is. A known issue makes the verdict `failed`, and must not hide that. */
 export function inconclusiveReason(result: ScenarioResult): string | undefined {
   if (result.verdict === 'inconclusive') return result.reason;
-  if (result.verdict !== 'failed' || violationsOf(result).some(({ knownIssue }) => !knownIssue)) return undefined;
+  if (result.verdict !== 'failed' || hasNewViolation(result)) return undefined;
   const unknown = result.invariants.find(({ verdict }) => verdict === 'unknown');
   return unknown && `${unknown.id}: ${unknown.message}`;
 }

@@ -1,5 +1,6 @@
 import { hasNewViolation, isQuiet, type ScenarioResult, scenarioResultSchema } from '../engine/result.ts';
 import { runKey, type TrialId, trialKey } from '../engine/trial.ts';
+import { newViolationsOf } from '../history/reruns.ts';
 import { readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 
@@ -27,8 +28,8 @@ function causeOf(results: ScenarioResult[], why: (result: ScenarioResult) => str
   return [...lines, ...(results.length > MOST_CAUSES ? [`and ${results.length - MOST_CAUSES} more`] : [])].join('\n');
 }
 
-function newViolation({ invariants }: ScenarioResult): string {
-  const violation = invariants.find(({ verdict, knownIssue }) => verdict === 'violated' && !knownIssue);
+function newViolation(result: ScenarioResult): string {
+  const [violation] = newViolationsOf(result);
   return `${violation?.id}: ${violation?.message}`;
 }
 
