@@ -1,3 +1,4 @@
+import { shellCommand } from '../lib/alerts/text.ts';
 import { UsageError } from '../lib/base/errors.ts';
 import { unknownChoice } from '../lib/base/wording.ts';
 import type { ClusterConfig, Config } from '../lib/config/config.ts';
@@ -9,14 +10,12 @@ import { patternProblems } from './stack/name-patterns.ts';
 
 /* One file serves the command line and the deployment, and the command line can do more than a function can. */
 
-const quoted = (word: string): string => (/^[\w./:@=+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
-
 const isReachable = ({ eks, kubeconfig }: ClusterConfig): boolean => Boolean(eks ?? kubeconfig?.secret);
 
 function unreachable({ name, kubeconfig = {} }: ClusterConfig): Problem {
   const secret = `seatrial/${name.replace(/[^\w+=.@-]/g, '-')}`;
   const choice = Object.entries({ kubeconfig: kubeconfig.path, context: kubeconfig.context })
-    .flatMap(([option, value]) => (value ? [` --${option} ${quoted(value)}`] : []))
+    .flatMap(([option, value]) => (value ? [` ${shellCommand([`--${option}`, value])}`] : []))
     .join('');
   const message = [
     `a Lambda function cannot read the kubeconfig file of ${name}. For EKS, give eks: { name, region }. Otherwise store it:`,

@@ -1,4 +1,5 @@
 import { Document, isScalar, visit } from 'yaml';
+import { apiVersionsOf } from '../cluster/discovery.ts';
 import { POD_SECURITY_LABEL } from '../engine/run-namespace.ts';
 import { NAMESPACES, type Resource, resource } from '../objects/kinds.ts';
 import { MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
@@ -27,9 +28,9 @@ interface Section {
   object: object;
 }
 
-function objectOf({ group, versions, kind }: Resource, metadata: object, body: object = {}): object {
-  const apiVersion = [group, versions[0]].filter(Boolean).join('/');
-  return { apiVersion, kind, metadata: { name: ACCESS_NAME, labels: MANAGED_BY, ...metadata }, ...body };
+function objectOf(of: Resource, metadata: object, body: object = {}): object {
+  const [apiVersion] = apiVersionsOf(of);
+  return { apiVersion, kind: of.kind, metadata: { name: ACCESS_NAME, labels: MANAGED_BY, ...metadata }, ...body };
 }
 
 function namespacedSections(grants: Grant[], subjects: Subject[]): Section[] {

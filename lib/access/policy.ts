@@ -1,13 +1,13 @@
 import { POD_SECURITY_LABEL } from '../engine/run-namespace.ts';
 import { CORDONED_BY, MANAGED_BY, NAMESPACE_PREFIX, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { RUN_ROLE, type Subject } from '../objects/rbac.ts';
+import { KARPENTER_FINALIZER } from '../providers/karpenter.ts';
 import { GUEST_LABEL } from '../steps/k3k-guest.ts';
 import { type Access, type K3kSite, mayDrain, usesK3k } from '../tasks/doctor-grants.ts';
 import { allOf, anyOf, entryOf, literal, matchesSelector } from './cel.ts';
 
 const KUBELET_PATHS = ['/runningpods/', '/stats/summary'];
 const PLAIN_SECRETS = ['Opaque', 'kubernetes.io/tls', 'kubernetes.io/basic-auth', 'kubernetes.io/ssh-auth'];
-const KARPENTER_FINALIZER = 'karpenter.sh/termination';
 
 interface Rule {
   /** Which requests it judges. */

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Clock, systemClock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
+import { together } from '../base/together.ts';
 import type { Store } from '../store/store.ts';
 import { type Alert, type Channel, wants } from './alert.ts';
 import { type Composition, composeAlerts } from './compose.ts';
@@ -12,18 +13,10 @@ export interface Mailing {
   clock?: Clock | undefined;
 }
 
-async function deliverAll({ store, channels, clock = systemClock }: Mailing, alerts: Alert[]): Promise<Delivery[]> {
-  const deliveries = channels.map((channel) =>
-    deliver(
-      store,
-      channel,
-      alerts.filter((alert) => wants(channel, alert)),
-      clock,
-    ),
-  );
-  // Let every channel finish before one's store error ends the task, or a send could go unrecorded.
-  await Promise.allSettled(deliveries);
-  return Promise.all(deliveries);
+/** Every channel finishes before one's store error ends the task, or a send could go unrecorded. */
+function deliverAll({ store, channels, clock = systemClock }: Mailing, alerts: Alert[]): Promise<Delivery[]> {
+  const wantedBy = (channel: Channel): Alert[] => alerts.filter((alert) => wants(channel, alert));
+  return together(channels.map((channel) => deliver(store, channel, wantedBy(channel), clock)));
 }
 
 /** Tells each channel a run's news, after whatever it still waits for. Safe to repeat. A failing channel is no error. */

@@ -24,10 +24,11 @@ export function restOf({ items }: Alert, shown: number): string[] {
   return items.length > shown ? [`Also: ${nameSome(items.slice(shown).map(headingOf), 200)}`] : [];
 }
 
+export const footerOf = ({ severity, runId }: Alert): string => `Severity: ${severity}. Run: ${runId}.`;
+
 const ITEMS_IN_FULL = 20;
 
 export function alertText(alert: Alert): string {
   const items = alert.items.slice(0, ITEMS_IN_FULL).map(itemText);
-  const footer = `Severity: ${alert.severity}. Run: ${alert.runId}.`;
-  return [alert.title, ...items, ...restOf(alert, ITEMS_IN_FULL), footer].join('\n\n');
+  return [alert.title, ...items, ...restOf(alert, ITEMS_IN_FULL), footerOf(alert)].join('\n\n');
 }

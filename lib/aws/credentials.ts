@@ -71,14 +71,18 @@ export function assumeRole(
   return renewing(() => callAws(call, assume), clock);
 }
 
+/** A function in a VPC may reach only its own region's STS, whose credentials are good in every region. */
+export function stsRegion(origin: 'terminal' | 'aws', otherwise: string | undefined): string | undefined {
+  return (origin === 'aws' && deploymentOf().region) || otherwise;
+}
+
 /** Who a cluster's account sees: on AWS the stack's access role, on a terminal the user; then the cluster's own role. */
 export function clusterCredentials(
   { eks }: Pick<ClusterConfig, 'eks'>,
   { origin, clock = systemClock }: { origin: 'terminal' | 'aws'; clock?: Clock },
 ): Credentials {
-  const { accessRoleArn, region: home } = deploymentOf();
-  // A function in a VPC may reach only its own region's STS, whose credentials are good in every region.
-  const region = (origin === 'aws' && home) || eks?.region;
+  const { accessRoleArn } = deploymentOf();
+  const region = stsRegion(origin, eks?.region);
   const access =
     origin === 'aws' && accessRoleArn
       ? assumeRole({ roleArn: accessRoleArn, region }, { clock })

@@ -15,7 +15,7 @@ const problemSchema = z.object({
 });
 export type ProblemKind = z.infer<typeof problemSchema>['kind'];
 
-export const changeSchema = problemSchema.extend({
+const changeSchema = problemSchema.extend({
   /** `standing` is the weekly reminder of a problem that has not changed. */
   phase: z.enum(['new', 'standing', 'resolved']),
 });

@@ -37,7 +37,7 @@ export const EKS_UPDATE_ACTIONS = ['eks:ListNodegroups', 'eks:ListUpdates', 'eks
 export const HOOK_ACTION = 'lambda:InvokeFunction';
 
 /** The allowance without which a hook is never run, and the function that runs it. */
-export const HOOK_USE: Record<HookName, { allowance: Allowance; runsIn: ProviderFunction }> = {
+const HOOK_USE: Record<HookName, { allowance: Allowance; runsIn: ProviderFunction }> = {
   upgrade: { allowance: 'upgrade', runsIn: 'upgrade' },
   'remove-node': { allowance: 'remove-node', runsIn: 'remove-node' },
   'restore-node': { allowance: 'remove-node', runsIn: 'remove-node' },
@@ -46,7 +46,6 @@ export const HOOK_USE: Record<HookName, { allowance: Allowance; runsIn: Provider
 
 export interface ProvidedCluster extends ProvidersConfig {
   allow: readonly Allowance[];
-  eks?: { name: string; region: string; roleArn?: string | undefined } | undefined;
 }
 
 /** Each may be a placeholder, such as CloudFormation's `${AWS::AccountId}`. */

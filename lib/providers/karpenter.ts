@@ -2,7 +2,7 @@ import { Unfit } from '../base/errors.ts';
 import { NODES, type Node } from '../objects/kinds.ts';
 import { type NodeRemover, SUCCEEDED } from './provider.ts';
 
-const FINALIZER = 'karpenter.sh/termination';
+export const KARPENTER_FINALIZER = 'karpenter.sh/termination';
 const POOL_LABELS = ['karpenter.sh/nodepool', 'karpenter.sh/provisioner-name'];
 
 export function isKarpenters({ metadata }: Node): boolean {
@@ -13,8 +13,8 @@ export function isKarpenters({ metadata }: Node): boolean {
 export const karpenterRemover: NodeRemover = {
   name: 'karpenter',
   async inspect({ metadata }) {
-    if (metadata.finalizers?.includes(FINALIZER)) return {};
-    throw new Unfit(`it lacks the finalizer ${FINALIZER}, so deleting it would leave its machine running`);
+    if (metadata.finalizers?.includes(KARPENTER_FINALIZER)) return {};
+    throw new Unfit(`it lacks the finalizer ${KARPENTER_FINALIZER}, so deleting it would leave its machine running`);
   },
   async remove({ node }, _errand, cluster) {
     await cluster.delete(NODES, node);

@@ -78,9 +78,9 @@ async function whatRunsDo(
     access.grants.some(({ resource, verb }) => resource === plural + below && verb === 'create');
   const metadata = { name: 'dry-run', labels };
   const tries: DryRuns = {};
-  for (const level of access.podSecurity.filter((each) => each === 'baseline')) {
-    const manifest = namespaceManifest({ name: `${namespace}-${level}`, labels }, config.namespaces, level);
-    tries[`a ${level} namespace`] = await creation(cluster, NAMESPACES, undefined, manifest);
+  if (access.podSecurity.includes('baseline')) {
+    const manifest = namespaceManifest({ name: `${namespace}-baseline`, labels }, config.namespaces, 'baseline');
+    tries['a baseline namespace'] = await creation(cluster, NAMESPACES, undefined, manifest);
   }
   for (const place of [namespace, SYSTEM_NAMESPACE]) {
     if (!(await cluster.get(NAMESPACES, { name: place }))) continue;

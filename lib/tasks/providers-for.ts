@@ -1,5 +1,4 @@
-import { assumeRole, type Credentials, clusterCredentials } from '../aws/credentials.ts';
-import { deploymentOf } from '../aws/deployment.ts';
+import { assumeRole, type Credentials, clusterCredentials, stsRegion } from '../aws/credentials.ts';
 import { type Clock, systemClock } from '../base/clock.ts';
 import { UsageError } from '../base/errors.ts';
 import type { ClusterConfig } from '../config/config.ts';
@@ -35,11 +34,9 @@ export function providersFor(
     return commandHook(name, given, cluster.kubeconfig?.secret ? {} : cluster.kubeconfig);
   }
 
-  function credentialsIn(itsRegion: string): Credentials | undefined {
+  function credentialsIn(region: string): Credentials | undefined {
     const { roleArn, externalId } = nodeRemoval;
-    // A function in a VPC may reach only its own region's STS.
-    const region = (origin === 'aws' && deploymentOf().region) || itsRegion;
-    if (roleArn) terminator ??= assumeRole({ roleArn, externalId, region }, { clock });
+    if (roleArn) terminator ??= assumeRole({ roleArn, externalId, region: stsRegion(origin, region) }, { clock });
     return terminator;
   }
 

@@ -1,6 +1,6 @@
 import { clip } from '../../base/one-line.ts';
 import type { Alert, AlertItem } from '../alert.ts';
-import { itemText, restOf } from '../text.ts';
+import { footerOf, itemText, restOf } from '../text.ts';
 
 const ITEMS_IN_FULL = 8;
 const MAX_HEADER_LENGTH = 150;
@@ -37,7 +37,7 @@ export function slackMessage(alert: Alert): object {
       { type: 'header', text: plain(alert.title, MAX_HEADER_LENGTH) },
       ...alert.items.slice(0, ITEMS_IN_FULL).flatMap(itemBlocks),
       ...restOf(alert, ITEMS_IN_FULL).map((rest) => ({ type: 'section', text: plain(rest) })),
-      { type: 'context', elements: [plain(`Severity: ${alert.severity}. Run: ${alert.runId}.`)] },
+      { type: 'context', elements: [plain(footerOf(alert))] },
     ],
   };
 }
