@@ -1,3 +1,4 @@
+import { isBuiltin } from 'node:module';
 import { basename, resolve } from 'node:path';
 import { type BuildOptions, build, type Plugin } from 'esbuild';
 import { zipSync } from 'fflate';
@@ -12,8 +13,7 @@ export interface Bundle {
 }
 
 /** CommonJS dependencies call `require`, which an ES module lacks. */
-const BANNER =
-  "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);";
+const BANNER = "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);";
 
 /** None of our modules is imported for its effect. Told so, esbuild drops the schemas that a function never uses. */
 const ourModulesArePure: Plugin = {
@@ -22,6 +22,19 @@ const ourModulesArePure: Plugin = {
     build.onResolve({ filter: /^\..*\.ts$/ }, ({ path, resolveDir }) => ({
       path: resolve(resolveDir, path),
       sideEffects: false,
+    }));
+  },
+};
+
+/** An ES import of a Node module reads all its lazy exports: node:http alone then loads the whole of undici. */
+const builtInsStayLazy: Plugin = {
+  name: 'lazy-built-ins',
+  setup(build) {
+    build.onResolve({ filter: /^[\w:/]+$/ }, ({ path, kind }) =>
+      kind !== 'require-call' && isBuiltin(path) ? { path, namespace: 'built-in', sideEffects: false } : undefined,
+    );
+    build.onLoad({ filter: /./, namespace: 'built-in' }, ({ path }) => ({
+      contents: `module.exports = require('${path}');`,
     }));
   },
 };
@@ -37,7 +50,7 @@ export const BUNDLING = {
   // ES modules, of which only the parts in use are kept. yaml offers its own to browsers alone.
   mainFields: ['module', 'main'],
   alias: { yaml: './node_modules/yaml/browser/index.js' },
-  plugins: [ourModulesArePure, slimLibraries],
+  plugins: [ourModulesArePure, builtInsStayLazy, slimLibraries],
   // Names stay, and lines are short, so that a stack trace can be read.
   minifyWhitespace: true,
   minifySyntax: true,
@@ -46,9 +59,9 @@ export const BUNDLING = {
 } satisfies BuildOptions;
 
 /** What a handler imports on demand, such as an SDK client, is a file that it loads only then. */
-export async function bundleHandler(file: string): Promise<Bundle> {
+export async function bundleHandler(file: string, settings: BuildOptions = BUNDLING): Promise<Bundle> {
   const { metafile, outputFiles } = await build({
-    ...BUNDLING,
+    ...settings,
     entryPoints: [file],
     outdir: 'bundle',
     metafile: true,

@@ -2,7 +2,7 @@ import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Clock } from '../base/clock.ts';
 import { Trouble } from '../base/errors.ts';
-import { parseKubeconfig } from '../cluster/kubeconfig.ts';
+import { configFor } from '../cluster/server-access.ts';
 import { callAws, PATIENCE } from './calls.ts';
 import type { Credentials } from './credentials.ts';
 import { eksToken } from './eks-token.ts';
@@ -28,11 +28,7 @@ export async function eksKubeconfig(
     });
   }
   const address = { server: cluster.endpoint, 'certificate-authority-data': cluster.certificateAuthority?.data };
-  const file = {
-    clusters: [{ name, cluster: address }],
-    contexts: [{ name, context: { cluster: name } }],
-  };
-  const kubeConfig = parseKubeconfig(JSON.stringify(file), `the EKS cluster ${name}`, name);
+  const kubeConfig = configFor({ context: name, cluster: address }, `the EKS cluster ${name}`);
   kubeConfig.addAuthenticator({
     isAuthProvider: () => true,
     async applyAuthentication(_user, options) {

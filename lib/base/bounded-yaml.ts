@@ -43,7 +43,8 @@ export interface Yaml {
 type Fail = (message: string, offset: number, kind?: Kind) => never;
 
 const TOO_DEEP = `nested more than ${YAML_LIMITS.depth} levels deep`;
-const TOO_MANY = `more than ${YAML_LIMITS.values.toLocaleString('en')} keys and values`;
+/** Not a constant: formatting a number loads ICU, which takes 10 ms. */
+const tooMany = (): string => `more than ${YAML_LIMITS.values.toLocaleString('en')} keys and values`;
 
 /** Stops at a limit before anything recurses or piles up. */
 function tokensOf(text: string, lines: LineCounter, fail: Fail): CST.Token[] {
@@ -99,7 +100,7 @@ function checkExtent(document: Document, uniqueKeys: boolean, fail: Fail): Map<u
       const { values, depth } = measure(part);
       extent.values += values;
       extent.depth = Math.max(extent.depth, depth + 1);
-      if (extent.values > YAML_LIMITS.values) fail(`${TOO_MANY}, with aliases written out`, startOf(part), 'limit');
+      if (extent.values > YAML_LIMITS.values) fail(`${tooMany()}, with aliases written out`, startOf(part), 'limit');
       if (extent.depth > YAML_LIMITS.depth) fail(TOO_DEEP, startOf(part), 'limit');
     }
     if (anchor) anchor.extent = extent;

@@ -8,8 +8,8 @@ import { qualifiedName } from '../objects/target.ts';
 import { Unreachable, wasRefused } from './answers.ts';
 import { type Cluster, connectCluster, type Named } from './client.ts';
 import { type Credentials, credentialsIn } from './k3k-credentials.ts';
-import { parseKubeconfig } from './kubeconfig.ts';
 import { forwardPort, type PortForward } from './port-forward.ts';
+import { configFor } from './server-access.ts';
 
 async function readCredentials(host: Cluster, { namespace, name }: Named): Promise<Credentials> {
   const place = { namespace, name: partName(name, 'kubeconfig') };
@@ -20,13 +20,8 @@ async function readCredentials(host: Cluster, { namespace, name }: Named): Promi
 }
 
 function connectWith({ cluster, user }: Credentials, server: string, tlsName: string, clock: Clock): Cluster {
-  const config = {
-    'current-context': 'virtual',
-    contexts: [{ name: 'virtual', context: { cluster: 'virtual', user: 'virtual' } }],
-    clusters: [{ name: 'virtual', cluster: { ...cluster, server, 'tls-server-name': tlsName } }],
-    users: [{ name: 'virtual', user }],
-  };
-  return connectCluster(parseKubeconfig(JSON.stringify(config), "the virtual cluster's kubeconfig"), clock);
+  const access = { context: 'virtual', cluster: { ...cluster, server, 'tls-server-name': tlsName }, user };
+  return connectCluster(configFor(access, "the virtual cluster's kubeconfig"), clock);
 }
 
 async function chooseServer(host: Cluster, { namespace, name }: Named): Promise<Named> {

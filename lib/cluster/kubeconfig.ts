@@ -6,11 +6,9 @@ import { BadYaml, readYaml } from '../base/bounded-yaml.ts';
 import { UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
 import { some, unknownChoice } from '../base/wording.ts';
-import { AuthenticatingConfig } from './authenticating-config.ts';
+import type { AuthenticatingConfig } from './authenticating-config.ts';
 import { execSchema } from './exec-plugin.ts';
-import { proxyFromEnvironment } from './proxy.ts';
-
-type Fields = Record<string, unknown>;
+import { configFor, type Fields, type User } from './server-access.ts';
 
 const fields = z
   .record(z.string(), z.unknown())
@@ -35,7 +33,6 @@ const fileSchema = z.object({
   contexts: listOf(z.object({ name, context: fields })),
 });
 type KubeconfigFile = z.infer<typeof fileSchema>;
-type User = z.infer<typeof userSchema>;
 type Resolved = { clusterName: string; userName: string; cluster: Fields; user: User | undefined };
 
 function parseFile(text: string, source: string): KubeconfigFile {
@@ -82,18 +79,6 @@ function merged(files: KubeconfigFile[]): { current: string; contexts: Map<strin
   return { current: String(files.map((file) => file['current-context']).find(Boolean) ?? ''), contexts };
 }
 
-function addressesOf(cluster: Fields, source: string): Fields {
-  const server = String(cluster.server).replace(/^(?!\w+:\/\/)/, 'https://');
-  if (!URL.canParse(server)) throw new UsageError(`${source}: the server "${cluster.server}" is not an address`);
-  // The library refuses plain HTTP, as from `kubectl proxy`, unless told that there is no certificate to check.
-  const plain = server.startsWith('http:') && { 'insecure-skip-tls-verify': true };
-  // Set here, the environment's proxy also serves exec and port-forward, which the library does by itself.
-  const given = cluster['proxy-url'] || proxyFromEnvironment(new URL(server));
-  const proxy = given ? String(given).replace(/^(?!\w+:\/\/)/, 'http://') : undefined;
-  if (proxy && !URL.canParse(proxy)) throw new UsageError(`${source}: proxy-url or HTTPS_PROXY is not an address`);
-  return { server, 'proxy-url': proxy, ...plain };
-}
-
 function select(files: KubeconfigFile[], source: string, wanted: string | undefined): AuthenticatingConfig {
   const { contexts, current: usual } = merged(files);
   const names = [...contexts.keys()];
@@ -108,26 +93,7 @@ function select(files: KubeconfigFile[], source: string, wanted: string | undefi
     throw new UsageError(`${source}: context "${current}": ${unknownChoice('user', context.userName, users)}`);
   }
 
-  const cluster = { ...context.cluster, ...addressesOf(context.cluster, source) };
-  // The library would read a file named by `token-file`, a key that kubectl does not have.
-  const { exec, tokenFile, 'as-groups': groups, 'token-file': _, ...user }: User = context.user ?? {};
-  const extensions = [cluster.extensions].flat() as (Fields | undefined)[];
-  const forPlugin = extensions.find((each) => each?.name === 'client.authentication.k8s.io/exec')?.extension;
-  const kubeConfig = new AuthenticatingConfig(
-    { exec: exec ?? undefined, tokenFile: tokenFile ?? undefined, groups },
-    { ...cluster, extensions: undefined, config: forPlugin },
-  );
-  // A token pasted as a block keeps its line break, which no header may hold.
-  const token = tokenFile || !user.token ? undefined : String(user.token).trim();
-  kubeConfig.loadFromString(
-    JSON.stringify({
-      'current-context': current,
-      contexts: [{ name: current, context: { cluster: 'cluster', user: 'user' } }],
-      clusters: [{ name: 'cluster', cluster }],
-      users: [{ name: 'user', user: { ...user, token } }],
-    }),
-  );
-  return kubeConfig;
+  return configFor({ ...context, context: current }, source);
 }
 
 /** From text that came from no file, such as a Secret. `source` names it in errors. */

@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { clusterCredentials } from '../aws/credentials.ts';
-import { secretKubeconfig } from '../aws/secret-kubeconfig.ts';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
 import { type Cluster, connectCluster } from '../cluster/client.ts';
-import { loadKubeconfig } from '../cluster/kubeconfig.ts';
 import type { ClusterConfig } from '../config/config.ts';
 
 export interface Connections {
@@ -21,14 +19,18 @@ const ADDRESS_KEPT_MS = 5 * MINUTE;
 /** A function may have 1,024 files open, and a warm one meets every cluster. This is more than a sweep has at once. */
 const MOST_POOLS_ON_AWS = 32;
 
+/** Each way in is loaded on demand, so that a cold start pays only for the one it takes. */
 async function kubeconfigOf(cluster: ClusterConfig, origin: Origin, clock: Clock): Promise<KubeConfig> {
   const { name, eks, kubeconfig = {} } = cluster;
   if (eks) {
     const { eksKubeconfig } = await import('../aws/eks-access.ts');
     return eksKubeconfig(eks, clusterCredentials(cluster, { origin, clock }), clock);
   }
-  if (kubeconfig.secret) return secretKubeconfig(kubeconfig.secret, kubeconfig.context);
-  if (origin === 'terminal') return loadKubeconfig(kubeconfig);
+  if (kubeconfig.secret) {
+    const { secretKubeconfig } = await import('../aws/secret-kubeconfig.ts');
+    return secretKubeconfig(kubeconfig.secret, kubeconfig.context);
+  }
+  if (origin === 'terminal') return (await import('../cluster/kubeconfig.ts')).loadKubeconfig(kubeconfig);
   throw new Trouble(`cluster ${name} is reached by a kubeconfig file, which a Lambda function does not have`, {
     remedy: 'Give it the key eks, or put its kubeconfig in Secrets Manager and name that in kubeconfig.secret.',
   });

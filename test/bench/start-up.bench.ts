@@ -1,7 +1,7 @@
 // Cold starts of the packaged functions, beside a bundle of only middy and the S3 client: start-up.bench.ts [ROUNDS]
 import { mkdir, readdir, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { bundleHandler } from '../../infra/bundle.ts';
+import { BUNDLING, bundleHandler } from '../../infra/bundle.ts';
 import { DEPLOYED_FUNCTIONS } from '../../infra/stack/function-roles.ts';
 import { BEGIN } from '../../lib/engine/begin.ts';
 import { readCheckpoint, writeCheckpoint } from '../../lib/engine/checkpoint.ts';
@@ -61,18 +61,23 @@ try {
     return { name, properties, folder: stack.codeOf(properties), event: events[name], runs: [] };
   });
 
-  const bare = {
-    properties: { ...handlers[0].properties, Handler: 'bare-handler.handler' },
-    folder: join(handlers[0].folder, '../bare'),
-    event: { Bucket: 'bucket', Key: `seatrial/runs/${runId}/plan.json` },
-    runs: [],
-  };
-  const { files } = await bundleHandler('test/bench/bare-handler.ts');
-  await mkdir(bare.folder);
-  for (const [name, bytes] of Object.entries(files)) await writeFile(join(bare.folder, name), bytes);
+  async function bareHandler(name: string, plugins) {
+    const folder = join(handlers[0].folder, '..', name);
+    const { files } = await bundleHandler('test/bench/bare-handler.ts', { ...BUNDLING, plugins });
+    await mkdir(folder);
+    for (const [file, bytes] of Object.entries(files)) await writeFile(join(folder, file), bytes);
+    const properties = { ...handlers[0].properties, Handler: 'bare-handler.handler' };
+    return { properties, folder, event: { Bucket: 'bucket', Key: `seatrial/runs/${runId}/plan.json` }, runs: [] };
+  }
+  // The baseline imports Node's modules as any ES bundle does. The tuned one has our way of doing that too.
+  const bare = await bareHandler(
+    'bare',
+    BUNDLING.plugins.filter(({ name }) => name !== 'lazy-built-ins'),
+  );
+  const tuned = await bareHandler('tuned', BUNDLING.plugins);
 
   for (let round = 0; round < ROUNDS; round++) {
-    for (const each of [bare, ...handlers]) {
+    for (const each of [bare, tuned, ...handlers]) {
       each.runs.push(await coldStart({ ...each, endpoint: server.endpoint }));
       if (bucket.take().length === 0) throw new Error(`${each.properties.Handler} answered without the store`);
     }
@@ -84,16 +89,20 @@ try {
     const mb = sum(sizes) / 1e6;
     return { wall, cpu, mb, text: `${Math.round(wall)} ms, ${Math.round(cpu)} ms of processor, ${mb.toFixed(2)} MB` };
   }
-  const baseline = await figuresOf(bare);
+  const [baseline, tunedBaseline] = [await figuresOf(bare), await figuresOf(tuned)];
   for (const handler of handlers) {
     const { wall, cpu, mb, text } = await figuresOf(handler);
-    const times = [wall / baseline.wall, cpu / baseline.cpu];
+    const timesOf = (other) => [wall / other.wall, cpu / other.cpu];
+    const ratios = (other) =>
+      `${timesOf(other)
+        .map((each) => each.toFixed(2))
+        .join(' and ')} times`;
     report({
       what: `Start-up of \`${handler.name}\`, and its package unzipped`,
-      measured: `${text} (${times.map((each) => each.toFixed(2)).join(' and ')} times)`,
-      baseline: baseline.text,
+      measured: `${text} (${ratios(baseline)}; ${ratios(tunedBaseline)} the tuned one)`,
+      baseline: `${baseline.text}; tuned, ${tunedBaseline.text}`,
       target: `At most ${MOST_TIMES} times; under ${MOST_MB} MB`,
-      met: Math.max(...times) <= MOST_TIMES && mb < MOST_MB,
+      met: Math.max(...timesOf(baseline)) <= MOST_TIMES && mb < MOST_MB,
     });
   }
 } finally {

@@ -1,0 +1,55 @@
+import { UsageError } from '../base/errors.ts';
+import { AuthenticatingConfig } from './authenticating-config.ts';
+import type { Exec } from './exec-plugin.ts';
+import { proxyFromEnvironment } from './proxy.ts';
+
+export type Fields = Record<string, unknown>;
+
+export interface User extends Fields {
+  exec?: Exec | null | undefined;
+  tokenFile?: string | null | undefined;
+  'as-groups'?: string[] | undefined;
+}
+
+/** One server and one identity, in a kubeconfig's own fields. */
+export interface Access {
+  context: string;
+  cluster: Fields;
+  user?: User | undefined;
+}
+
+function addressesOf(cluster: Fields, source: string): Fields {
+  const server = String(cluster.server).replace(/^(?!\w+:\/\/)/, 'https://');
+  if (!URL.canParse(server)) throw new UsageError(`${source}: the server "${cluster.server}" is not an address`);
+  // The library refuses plain HTTP, as from `kubectl proxy`, unless told that there is no certificate to check.
+  const plain = server.startsWith('http:') && { 'insecure-skip-tls-verify': true };
+  // Set here, the environment's proxy also serves the WebSockets of exec and port-forward.
+  const given = cluster['proxy-url'] || proxyFromEnvironment(new URL(server));
+  const proxy = given ? String(given).replace(/^(?!\w+:\/\/)/, 'http://') : undefined;
+  if (proxy && !URL.canParse(proxy)) throw new UsageError(`${source}: proxy-url or HTTPS_PROXY is not an address`);
+  return { server, 'proxy-url': proxy, ...plain };
+}
+
+/** `source` says in errors where the fields came from. */
+export function configFor(access: Access, source: string): AuthenticatingConfig {
+  const cluster = { ...access.cluster, ...addressesOf(access.cluster, source) };
+  // The library would read a file named by `token-file`, a key that kubectl does not have.
+  const { exec, tokenFile, 'as-groups': groups, 'token-file': _, ...user }: User = access.user ?? {};
+  const extensions = [cluster.extensions].flat() as (Fields | undefined)[];
+  const forPlugin = extensions.find((each) => each?.name === 'client.authentication.k8s.io/exec')?.extension;
+  const kubeConfig = new AuthenticatingConfig(
+    { exec: exec ?? undefined, tokenFile: tokenFile ?? undefined, groups },
+    { ...cluster, extensions: undefined, config: forPlugin },
+  );
+  // A token pasted as a block keeps its line break, which no header may hold.
+  const token = tokenFile || !user.token ? undefined : String(user.token).trim();
+  kubeConfig.loadFromString(
+    JSON.stringify({
+      'current-context': access.context,
+      contexts: [{ name: access.context, context: { cluster: 'cluster', user: 'user' } }],
+      clusters: [{ name: 'cluster', cluster }],
+      users: [{ name: 'user', user: { ...user, token } }],
+    }),
+  );
+  return kubeConfig;
+}
