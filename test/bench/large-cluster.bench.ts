@@ -4,14 +4,14 @@ import { writeFile } from 'node:fs/promises';
 import { get } from 'node:https';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { systemClock } from '../../lib/base/clock.ts';
-import { type Cluster, connectCluster, type Named } from '../../lib/cluster/client.ts';
-import { loadKubeconfig } from '../../lib/cluster/kubeconfig.ts';
+import type { Cluster, Named } from '../../lib/cluster/client.ts';
 import { type Lab, startLab } from '../../lib/lab/lab.ts';
-import { NODES as NODE_KIND, PODS, type Pod } from '../../lib/objects/kinds.ts';
+import { NAMESPACES, NODES as NODE_KIND, PODS, type Pod, REPLICATION_CONTROLLERS } from '../../lib/objects/kinds.ts';
+import { SCENARIO_LABEL } from '../../lib/objects/ownership.ts';
 import { targetOf } from '../../lib/objects/target.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { report } from './figures.ts';
+import { connectTo, poller } from './lab-work.ts';
 import { cpuOf, peakOf, startFunctions } from './measured-functions.ts';
 import { nodeName, nodeOf } from './realistic-objects.ts';
 
@@ -61,35 +61,48 @@ async function workOn(lab: Lab): Promise<[string, object, (stack) => Promise<unk
   ];
 }
 
+/** The garbage collector's one job here. The real one would also take every simulated pod, since none has an owner. */
+async function collectGarbage(cluster: Cluster) {
+  const { items } = await cluster.list(NAMESPACES, { labelSelector: `${SCENARIO_LABEL}=kubelet-pod-cleanup` });
+  for (const namespace of items.map(({ metadata }) => metadata.name)) {
+    const pods = (await cluster.list(PODS, { namespace })).items.filter(({ metadata }) => !metadata.deletionTimestamp);
+    if ((await cluster.list(REPLICATION_CONTROLLERS, { namespace })).items.length > 0) continue;
+    await Promise.all(pods.map((pod) => cluster.delete(PODS, targetOf(pod))));
+  }
+}
+
 async function measureAt(nodes: number) {
   const lab = await startLab({ nodes: 2, lifetime: 'attached' });
   const inLab = (...argv: unknown[]) =>
     lab.exec([process.execPath, join(functions.dir, 'etcd-writer.mjs'), ...argv.map(String)], { timeoutMs: HOUR_MS });
+  const cluster = await connectTo(lab.kubeconfig);
+  const collector = poller(1000, () => collectGarbage(cluster));
   try {
     await lab.restartControllerManager([`--controllers=${CONTROLLERS}`]);
-    await fillCluster(lab, inLab, nodes);
+    await fillCluster(cluster, inLab, nodes);
     inLab('beat', nodes).then(
       ({ stderr }) => console.error(stderr),
       () => undefined,
     );
     const figures = new Map();
-    for (const [name, cluster, work] of await workOn(lab)) {
+    for (const [name, keys, work] of await workOn(lab)) {
       if (!ONLY.test(name)) continue;
       console.error(`${new Date().toISOString()} ${name} on ${nodes} nodes`);
       const reach = { kubeconfig: { path: lab.kubeconfig }, image: lab.image };
-      const { outcome, invoked, payloadBytes } = await functions.measure({ ...reach, ...cluster }, work);
+      const { outcome, invoked, payloadBytes } = await functions.measure({ ...reach, ...keys }, work);
       const faults = faultsIn(outcome);
       figures.set(name, { megabytes: peakOf(invoked), seconds: cpuOf(invoked), payloadBytes, faults });
       console.error(figures.get(name));
     }
     return figures;
   } finally {
+    await collector.stop();
+    cluster.close();
     await lab.stop();
   }
 }
 
-async function fillCluster(lab: Lab, inLab, nodes: number) {
-  const cluster = connectCluster(await loadKubeconfig({ path: lab.kubeconfig }), systemClock);
+async function fillCluster(cluster: Cluster, inLab, nodes: number) {
   async function podsOn(node: string): Promise<Pod[]> {
     const query = { fieldSelector: `spec.nodeName=${node}`, resourceVersion: 0 };
     return (await cluster.json({ method: 'GET', path: '/api/v1/pods', query })).items;
@@ -113,7 +126,6 @@ async function fillCluster(lab: Lab, inLab, nodes: number) {
   for (const pod of pods.filter(({ metadata }) => metadata.namespace !== 'kube-system')) {
     await cluster.delete(PODS, targetOf(pod), { gracePeriodSeconds: 0 });
   }
-  cluster.close();
 }
 
 async function saveProtobuf(cluster: Cluster, pod: Named) {
