@@ -1,8 +1,8 @@
-import { shellCommand } from '../lib/alerts/text.ts';
 import { UsageError } from '../lib/base/errors.ts';
+import { shellCommand } from '../lib/base/shell.ts';
 import { unknownChoice } from '../lib/base/wording.ts';
 import type { ClusterConfig, Config } from '../lib/config/config.ts';
-import { type Problem, pathText } from '../lib/config/problems.ts';
+import { type Problem, pathText } from '../lib/config/plain-words.ts';
 import { undeployableHooks } from '../lib/config/providers-config.ts';
 import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
 import { hoursUntilMissing } from './stack/missing-runs.ts';

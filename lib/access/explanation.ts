@@ -1,6 +1,6 @@
 import type { Allowance } from '../engine/allowances.ts';
 import type { Subject } from '../objects/rbac.ts';
-import { type Access, usesK3k } from '../tasks/doctor-grants.ts';
+import { type Access, usesK3k } from '../tasks/grants.ts';
 import { describeSubject } from './subjects.ts';
 
 const draining = ({ nodes }: Access): string =>

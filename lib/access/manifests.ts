@@ -1,8 +1,7 @@
 import { Document, isScalar, visit } from 'yaml';
 import { apiVersionsOf } from '../cluster/discovery.ts';
-import { POD_SECURITY_LABEL } from '../engine/run-namespace.ts';
 import { NAMESPACES, type Resource, resource } from '../objects/kinds.ts';
-import { MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
+import { MANAGED_BY, POD_SECURITY_LABEL, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import {
   ACCESS_NAME,
   CLUSTER_ROLE_BINDINGS,
@@ -15,7 +14,7 @@ import {
   roleRef,
   type Subject,
 } from '../objects/rbac.ts';
-import { type Access, type Grant, RUN_ROLE_GRANTS } from '../tasks/doctor-grants.ts';
+import { type Access, type Grant, RUN_ROLE_GRANTS } from '../tasks/grants.ts';
 import { explain } from './explanation.ts';
 import { policySpec } from './policy.ts';
 import { rulesOf } from './roles.ts';

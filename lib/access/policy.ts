@@ -1,9 +1,14 @@
-import { POD_SECURITY_LABEL } from '../engine/run-namespace.ts';
-import { CORDONED_BY, MANAGED_BY, NAMESPACE_PREFIX, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
+import {
+  CORDONED_BY,
+  MANAGED_BY,
+  NAMESPACE_PREFIX,
+  POD_SECURITY_LABEL,
+  SYSTEM_NAMESPACE,
+} from '../objects/ownership.ts';
 import { RUN_ROLE, type Subject } from '../objects/rbac.ts';
 import { KARPENTER_FINALIZER } from '../providers/karpenter.ts';
 import { GUEST_LABEL } from '../steps/k3k-guest.ts';
-import { type Access, type K3kSite, mayDrain, usesK3k } from '../tasks/doctor-grants.ts';
+import { type Access, type K3kSite, mayDrain, usesK3k } from '../tasks/grants.ts';
 import { allOf, anyOf, entryOf, literal, matchesSelector } from './cel.ts';
 
 const KUBELET_PATHS = ['/runningpods/', '/stats/summary'];

@@ -1,4 +1,4 @@
-import type { Grant } from '../tasks/doctor-grants.ts';
+import type { Grant } from '../tasks/grants.ts';
 
 export interface PolicyRule {
   apiGroups: string[];

@@ -1,10 +1,9 @@
-import { parseDuration } from '../base/duration.ts';
 import { messageOf, Trouble } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import { some } from '../base/wording.ts';
 import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
-import type { ClusterConfig } from '../config/config.ts';
+import { type ClusterConfig, cleanupTimeoutOf } from '../config/config.ts';
 import { findTraces } from '../engine/survey.ts';
 import { removeNamespace } from '../engine/undo.ts';
 import { checkIdentity } from '../guards/identity.ts';
@@ -148,7 +147,7 @@ export async function uninstall(
     outcome.leftovers.push(...leftovers);
   };
   const removeNamespaces = async (): Promise<unknown> => {
-    const timeoutMs = parseDuration(dependencies.config.cleanupTimeout) ?? 0;
+    const timeoutMs = cleanupTimeoutOf(dependencies.config);
     const told = (name: string): boolean => Boolean(options.dryRun) && traces.some((each) => each.namespace === name);
     const left = (await ourNamespaces(cluster)).filter((name) => !told(name));
     const label = (name: string): string =>

@@ -1,5 +1,7 @@
 import { digest } from '../base/digest.ts';
+import { groupBy } from '../base/group-by.ts';
 import { shortLine } from '../base/one-line.ts';
+import { shellCommand } from '../base/shell.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { runReportKey } from '../engine/trial.ts';
 import type { Recorded } from '../history/advance.ts';
@@ -9,7 +11,7 @@ import type { Store } from '../store/store.ts';
 import type { Alert, AlertItem } from './alert.ts';
 import type { Severity } from './alerts-config.ts';
 import { consoleLinks } from './links.ts';
-import { nameSome, shellCommand } from './text.ts';
+import { nameSome } from './text.ts';
 
 /** `{ result, ...(await recordResult(store, result)) }` */
 export interface Outcome extends Recorded {
@@ -130,24 +132,15 @@ function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition
   };
 }
 
-function groupBy<T>(values: T[], keyOf: (value: T) => string): [T, ...T[]][] {
-  const groups = new Map<string, [T, ...T[]]>();
-  for (const value of values) {
-    const key = keyOf(value);
-    if (!groups.get(key)?.push(value)) groups.set(key, [value]);
-  }
-  return [...groups.values()];
-}
-
 /** The messages for one run, the most severe first. Pure, and the same for any order of outcomes. */
 export function composeAlerts(composition: Composition): Alert[] {
   const parts = composition.outcomes.flatMap((outcome) =>
-    groupBy(outcome.changes, ({ kind, phase }) => `${kind} ${phase}`).map(
+    [...groupBy(outcome.changes, ({ kind, phase }) => `${kind} ${phase}`).values()].map(
       (changes): Part => ({ outcome, kind: changes[0].kind, phase: changes[0].phase, changes }),
     ),
   );
   const rank = ({ kind, phase, outcome: { result } }: Part): string =>
     `${Number(phase !== 'new')} ${Object.keys(KINDS).indexOf(kind)} ${result.cluster} ${result.scenario}`;
   parts.sort((a, b) => rank(a).localeCompare(rank(b), 'en'));
-  return groupBy(parts, likenessOf).map((alike) => alertOf(alike, composition));
+  return [...groupBy(parts, likenessOf).values()].map((alike) => alertOf(alike, composition));
 }

@@ -1,6 +1,5 @@
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
-import type { ScenarioResult } from '../engine/result.ts';
-import { newViolationsOf } from '../history/reruns.ts';
+import { newViolationsOf, type ScenarioResult } from '../engine/result.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import type { Delivery } from './outbox.ts';
 

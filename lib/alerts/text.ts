@@ -1,10 +1,6 @@
 import { some } from '../base/wording.ts';
 import type { Alert, AlertItem } from './alert.ts';
 
-export function shellCommand(words: string[]): string {
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
-}
-
 export const nameSome = (names: string[], most: number): string => some([...new Set(names)], most);
 
 export const headingOf = ({ scenario, cluster }: AlertItem): string => `${scenario} on ${cluster}`;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { UsageError } from '../base/errors.ts';
-import { pathText } from '../config/problems.ts';
+import { pathText } from '../config/plain-words.ts';
 import type { Resource } from '../objects/kinds.ts';
 
 /* A user's types are dropped unchecked. A missing minimum would pass anything, and a missing deadline never come. */

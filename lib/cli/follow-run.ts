@@ -4,9 +4,9 @@ import type { Clock } from '../base/clock.ts';
 import { MINUTE, SECOND } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
-import { type Progress, runKey, type TrialId, trialKey } from '../engine/trial.ts';
+import { type Progress, resultKey, runKey, type TrialId, trialKey } from '../engine/trial.ts';
 import type { Store } from '../store/store.ts';
-import { readResult, resultKey } from '../tasks/results.ts';
+import { readResult } from '../tasks/results.ts';
 import { type RunPlan, readPlan, runIdOf } from '../tasks/run-plan.ts';
 
 const POLL_MS = 2 * SECOND;

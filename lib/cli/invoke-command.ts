@@ -1,11 +1,11 @@
 import { Command } from 'commander';
 import { consoleLinks } from '../alerts/links.ts';
-import { shellCommand } from '../alerts/text.ts';
 import { type Ending, startExecution } from '../aws/executions.ts';
 import { failureMessage } from '../aws/functions.ts';
 import { type Clock, systemClock } from '../base/clock.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
 import { oneLine } from '../base/one-line.ts';
+import { shellCommand } from '../base/shell.ts';
 import { unknownScenario } from '../config/problems.ts';
 import { hasNewViolation, type RunResult, runResultSchema } from '../engine/result.ts';
 import { type Catalogue, kindOf } from '../engine/scenario.ts';

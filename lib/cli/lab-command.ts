@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Command } from 'commander';
-import { shellCommand } from '../alerts/text.ts';
 import { UsageError } from '../base/errors.ts';
+import { shellCommand } from '../base/shell.ts';
 import { isLabRunning, openLab, startLab } from '../lab/lab.ts';
 import { MAX_NODES } from '../lab/protocol.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';

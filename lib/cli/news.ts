@@ -1,6 +1,6 @@
 import type { Alert } from '../alerts/alert.ts';
-import { shellCommand } from '../alerts/text.ts';
 import { oneLine } from '../base/one-line.ts';
+import { shellCommand } from '../base/shell.ts';
 import type { TrialId } from '../engine/trial.ts';
 import type { Store } from '../store/store.ts';
 import { alertsOfRun } from '../tasks/conclude-run.ts';

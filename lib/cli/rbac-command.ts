@@ -3,7 +3,7 @@ import { manifestsOf } from '../access/manifests.ts';
 import { type SubjectOptions, subjectsOf } from '../access/subjects.ts';
 import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import type { Catalogue } from '../engine/scenario.ts';
-import { accessFor } from '../tasks/doctor-grants.ts';
+import { accessFor } from '../tasks/grants.ts';
 import { type AccessOptions, accessConfig, hasConfigFile, onlyCluster, withAccessOptions } from './access-options.ts';
 import { repeatable } from './options.ts';
 

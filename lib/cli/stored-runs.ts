@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { DAY } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Config } from '../config/config.ts';
@@ -12,7 +13,6 @@ import { runResultKey } from '../tasks/results.ts';
 import { chosenStore, DEFAULT_STORE } from './chosen-store.ts';
 import { configIfAny } from './options.ts';
 
-const DAY_MS = 86_400_000;
 const RECENT_DAYS = 8;
 
 export interface StoreOptions {
@@ -39,7 +39,7 @@ export async function openStored(
 /** Asks day by day first: listing all the runs of a fleet takes long. */
 export async function latestRunId(store: Store, now: number): Promise<string> {
   const days = Array.from({ length: RECENT_DAYS }, (_, ago) =>
-    new Date(now - ago * DAY_MS).toISOString().slice(0, 10).replaceAll('-', ''),
+    new Date(now - ago * DAY).toISOString().slice(0, 10).replaceAll('-', ''),
   );
   for (const start of [...days, '']) {
     const keys = await store.list(runKey(start));

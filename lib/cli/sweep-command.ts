@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { shellCommand } from '../alerts/text.ts';
 import { oneLine } from '../base/one-line.ts';
+import { shellCommand } from '../base/shell.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import type { Swept } from '../tasks/sweep-cluster.ts';
 import { type Sweep, sweep } from '../tasks/sweep-tasks.ts';

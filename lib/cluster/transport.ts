@@ -18,8 +18,6 @@ export interface Request {
 /** One keep-alive pool to one API server. The library's own requests open a connection each and never time out. */
 export interface Transport {
   readonly server: string;
-  /** For exec and port-forward, which the library does over WebSockets. */
-  readonly kubeConfig: KubeConfig;
   /** Credentials, trust and the way through any proxy, for a WebSocket to the same server. */
   connection(): Promise<RequestOptions>;
   open(request: Request, signal: AbortSignal): Promise<IncomingMessage>;
@@ -112,5 +110,5 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
     return response;
   }
 
-  return { server: server.origin, kubeConfig, connection, open, close: () => pool?.destroy() };
+  return { server: server.origin, connection, open, close: () => pool?.destroy() };
 }

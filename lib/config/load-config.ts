@@ -6,7 +6,8 @@ import { BadYaml, readYaml, type Yaml } from '../base/bounded-yaml.ts';
 import { UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
 import { type Config, configSchema } from './config.ts';
-import { fileProblems, inPlainWords, type KnownScenarios, type Problem, pathText, shapeProblems } from './problems.ts';
+import { inPlainWords, type Problem, pathText, shapeProblems } from './plain-words.ts';
+import { fileProblems, type KnownScenarios } from './problems.ts';
 
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
 

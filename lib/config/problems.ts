@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { MINUTE, parseDuration } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
@@ -7,66 +6,11 @@ import { parseParam } from '../engine/params.ts';
 import { type Catalogue, defaultParams } from '../engine/scenario.ts';
 import { type Cadence, daysOf } from './cadence.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
+import type { Problem } from './plain-words.ts';
 import { providerProblems } from './providers-config.ts';
-
-export interface Problem {
-  path: PropertyKey[];
-  message: string;
-}
 
 /** Undefined for a command that must work whatever the configuration says of scenarios. That is then not checked. */
 export type KnownScenarios = Catalogue | undefined;
-
-const NOUNS: Record<string, string> = {
-  array: 'a list',
-  object: 'a mapping',
-  record: 'a mapping',
-  string: 'text',
-  int: 'a whole number',
-  boolean: 'true or false',
-};
-
-/** For a single value where something else belongs. */
-const HINTS: Record<string, string> = {
-  array: ', as in [a, b]',
-  string: ': put it in quotes',
-  number: ', with no quotes or unit',
-};
-
-/** Words zod's findings for a person, with the nearest valid choice. Pass it to `parse` as `error`. */
-export const inPlainWords: z.core.$ZodErrorMap = (issue) => {
-  if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject) {
-    return unknownChoice('key', issue.keys[0] ?? '', Object.keys(issue.inst.shape));
-  }
-  if (issue.code === 'invalid_value') return unknownChoice('value', String(issue.input), issue.values.map(String));
-  if (issue.code === 'invalid_key') return issue.issues[0]?.message.replace('unknown value', 'unknown key');
-  if (issue.code === 'too_small' && issue.origin === 'number') return `must be at least ${issue.minimum}`;
-  if (issue.code === 'too_small' && issue.minimum === 1) return 'must not be empty';
-  if (issue.code === 'too_big')
-    return `must be at most ${issue.maximum}${issue.origin === 'string' ? ' characters' : ''}`;
-  if (issue.code === 'invalid_union') return 'must be a single value, not a list or a mapping';
-  if (issue.code !== 'invalid_type') return undefined;
-  if (issue.input === undefined) return 'is missing';
-  const isBare = issue.input !== null && typeof issue.input !== 'object';
-  return `must be ${NOUNS[issue.expected] ?? `a ${issue.expected}`}${(isBare && HINTS[issue.expected]) || ''}`;
-};
-
-export function shapeProblems(error: z.ZodError): Problem[] {
-  // A misspelt key also makes the right one go missing; the misspelling is the cause.
-  const issues = error.issues.toSorted(
-    (a, b) => Number(b.code === 'unrecognized_keys') - Number(a.code === 'unrecognized_keys'),
-  );
-  return issues.map((issue) => ({
-    path: issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0] ?? ''] : issue.path,
-    message: issue.message,
-  }));
-}
-
-export function pathText(path: readonly PropertyKey[]): string {
-  return path
-    .map((part, index) => (typeof part === 'number' ? `[${part}]` : `${index ? '.' : ''}${String(part)}`))
-    .join('');
-}
 
 export function unknownScenario(catalogue: KnownScenarios, name: string): string | undefined {
   if (!catalogue) return undefined;

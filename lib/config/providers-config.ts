@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { HOOKS } from '../providers/provider.ts';
-import type { Problem } from './problems.ts';
+import type { Problem } from './plain-words.ts';
 import { ROLE_ARN, text } from './values.ts';
 
 const FUNCTION_ARN = /^arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w-]+(:[\w$-]+)?$/;

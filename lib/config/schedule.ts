@@ -1,11 +1,9 @@
 import { Cron } from 'croner';
-import { MINUTE } from '../base/duration.ts';
+import { DAY, HOUR, MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 
 /* EventBridge Scheduler's expressions: cron(MINUTES HOURS DAY-OF-MONTH MONTH DAY-OF-WEEK YEAR) and rate(N UNIT). */
 
-const HOUR = 60 * MINUTE;
-const DAY = 24 * HOUR;
 const RATE_UNITS: Record<string, number> = { minute: MINUTE, hour: HOUR, day: DAY };
 const EXAMPLE = 'cron(0 4 * * ? *)';
 

@@ -24,7 +24,7 @@ const checkpointSchema = z.object({
   executionId: z.string(),
   startedAt: z.number(),
   savedAt: z.number(),
-  /** Set while an invocation works. Found set, it means that one died. */
+  /** Set by each save of an invocation but its last. Found set, it means that one died. */
   busy: z.boolean(),
   /** Set before the first write to the cluster. */
   touched: z.boolean(),

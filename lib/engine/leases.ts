@@ -2,7 +2,7 @@ import { MINUTE } from '../base/duration.ts';
 import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { LEASES, type Lease, NAMESPACES } from '../objects/kinds.ts';
-import { MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
+import { MANAGED_BY, POD_SECURITY_LABEL, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 
 /** In each run's namespace. While it is renewed, the run is alive. */
 export const HEARTBEAT = 'seatrial-run';
@@ -38,7 +38,7 @@ async function swapTerm(cluster: Cluster, seen: Lease, spec: object): Promise<bo
 
 export async function ensureSystemNamespace(cluster: Cluster): Promise<void> {
   if (await cluster.get(NAMESPACES, { name: SYSTEM_NAMESPACE })) return;
-  const labels = { ...MANAGED_BY, 'pod-security.kubernetes.io/enforce': 'restricted' };
+  const labels = { ...MANAGED_BY, [POD_SECURITY_LABEL]: 'restricted' };
   await cluster.create(NAMESPACES, { metadata: { name: SYSTEM_NAMESPACE, labels } });
 }
 

@@ -5,7 +5,7 @@ import { createDocument, readDocument, writeDocument } from '../store/documents.
 import type { Store } from '../store/store.ts';
 import { findCheckpoint } from './checkpoint.ts';
 import type { Run } from './run.ts';
-import { clusterKey, type TrialId, trialKey } from './trial.ts';
+import { clusterKey, resultKey, type TrialId } from './trial.ts';
 
 // A lookout and the disruptions that it watches are separate executions, which speak through the store. Disruptions run
 // one at a time, so there is at most one open question. Neither side waits for one that has ended.
@@ -66,7 +66,7 @@ export function giveAnswer({ store, id }: Run, answer: Answer): Promise<void> {
 }
 
 async function endingOf({ store, id }: Run, scenario: string): Promise<string | undefined> {
-  const key = `${trialKey({ ...id, scenario })}/result.json`;
+  const key = resultKey({ ...id, scenario });
   const result = await readDocument(store, key, z.object({ verdict: z.string(), reason: z.string() }));
   return result && (result.reason || `it has ${result.verdict}`);
 }

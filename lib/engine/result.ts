@@ -77,10 +77,14 @@ export function foldVerdicts(verdicts: readonly Verdict[]): Verdict {
   return VERDICTS.find((verdict) => verdicts.includes(verdict)) ?? 'skipped';
 }
 
-/** A violation that no known issue accounts for. */
-export function hasNewViolation({ invariants }: ScenarioResult): boolean {
-  return invariants.some(({ verdict, knownIssue }) => verdict === 'violated' && !knownIssue);
-}
+export const violationsOf = (result: Pick<ScenarioResult, 'invariants'>): InvariantResult[] =>
+  result.invariants.filter(({ verdict }) => verdict === 'violated');
+
+/** Those that no known issue accounts for. */
+export const newViolationsOf = (result: Pick<ScenarioResult, 'invariants'>): InvariantResult[] =>
+  violationsOf(result).filter(({ knownIssue }) => !knownIssue);
+
+export const hasNewViolation = (result: ScenarioResult): boolean => newViolationsOf(result).length > 0;
 
 /** Nothing was due to be judged. One scenario that was skipped for another reason spoils that. */
 export function isQuiet(results: readonly ScenarioResult[]): boolean {

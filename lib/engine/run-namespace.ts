@@ -2,12 +2,10 @@ import { Trouble } from '../base/errors.ts';
 import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { type Manifest, type Namespace, SECRETS } from '../objects/kinds.ts';
-import { SYSTEM_NAMESPACE } from '../objects/ownership.ts';
+import { POD_SECURITY_LABEL, SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { ACCESS_NAME, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, RUN_ROLE, roleRef } from '../objects/rbac.ts';
 import type { PodSecurity } from './scenario.ts';
 import type { Settings } from './trial.ts';
-
-export const POD_SECURITY_LABEL = 'pod-security.kubernetes.io/enforce';
 
 /** A namespace of ours, and the labels of everything in it. */
 export interface Home {

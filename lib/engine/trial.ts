@@ -88,3 +88,5 @@ export function namespaceOf({ runId, cluster, scenario, attempt }: TrialId): str
 export function labelsOf({ runId, scenario }: TrialId): Record<string, string> {
   return { ...MANAGED_BY, [RUN_LABEL]: runId, [SCENARIO_LABEL]: scenario };
 }
+
+export const resultKey = (id: TrialId): string => `${trialKey(id)}/result.json`;

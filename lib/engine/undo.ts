@@ -6,10 +6,11 @@ import { some } from '../base/wording.ts';
 import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { uncordon } from '../cluster/cordons.ts';
+import { describeState } from '../invariants/pods.ts';
 import { NAMESPACES, type Namespace, NODES, PODS, type Pod } from '../objects/kinds.ts';
 import { CORDONED_BY, DISRUPTIVE_LABEL, MANAGED_BY, REMOVAL_ORDER } from '../objects/ownership.ts';
-import { isTerminating, podState } from '../objects/pod-state.ts';
-import { describePod, targetOf } from '../objects/target.ts';
+import { isTerminating } from '../objects/pod-state.ts';
+import { targetOf } from '../objects/target.ts';
 import { watchOf } from '../timeline/entries.ts';
 import { startRecorder } from '../timeline/recorder.ts';
 
@@ -33,8 +34,7 @@ const ITS_PODS = watchOf('pods', PODS);
 
 const orderOf = (pod: Pod): number => Number(pod.metadata.annotations?.[REMOVAL_ORDER] ?? Number.NaN);
 
-const describeStuck = (pods: Pod[]): string =>
-  some(pods.map((pod) => `${describePod(targetOf(pod))} is ${podState(pod)}`));
+const describeStuck = (pods: Pod[]): string => some(pods.map(describeState));
 
 function whyStuck({ status }: Namespace, pods: Pod[]): string {
   if (pods.length > 0) return describeStuck(pods);

@@ -1,5 +1,5 @@
 import { some } from '../base/wording.ts';
-import type { ScenarioResult } from '../engine/result.ts';
+import { newViolationsOf, type ScenarioResult } from '../engine/result.ts';
 import { runKey } from '../engine/trial.ts';
 import { writeDocument } from '../store/documents.ts';
 import { keySegment } from '../store/keys.ts';
@@ -12,9 +12,8 @@ export async function noteFailures(
   store: Store,
   { runId, cluster, scenario, invariants }: ScenarioResult,
 ): Promise<void> {
-  const fresh = invariants.filter(({ verdict, knownIssue }) => verdict === 'violated' && !knownIssue);
   await Promise.all(
-    fresh.map(({ id }) =>
+    newViolationsOf({ invariants }).map(({ id }) =>
       writeDocument(store, `${failuresKey(runId)}${scenario}/${keySegment(id)}/${keySegment(cluster)}`, {}),
     ),
   );

@@ -1,3 +1,4 @@
+import { HOUR } from '../base/duration.ts';
 import { DAYS, type Window } from '../config/guards-config.ts';
 
 const DAY_MINUTES = 24 * 60;
@@ -22,5 +23,5 @@ export function isOpen({ from, to, days }: Window, now: number, timeZone: string
 
 /** The date of the evening on which the night began. A night runs from noon to noon. */
 export function nightOf(now: number, timeZone: string): string {
-  return new Date(wallClock(now, timeZone).getTime() - 12 * 3_600_000).toISOString().slice(0, 10);
+  return new Date(wallClock(now, timeZone).getTime() - 12 * HOUR).toISOString().slice(0, 10);
 }

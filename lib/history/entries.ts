@@ -1,6 +1,5 @@
-import { type ScenarioResult, VERDICTS } from '../engine/result.ts';
+import { type ScenarioResult, VERDICTS, violationsOf } from '../engine/result.ts';
 import type { Entry } from './history-format.ts';
-import { violationsOf } from './reruns.ts';
 import { MAX_TIMINGS } from './slowdowns.ts';
 
 const ALL_KEPT = 120;

@@ -1,11 +1,4 @@
-import type { InvariantResult, ScenarioResult } from '../engine/result.ts';
-
-export const violationsOf = (result: Pick<ScenarioResult, 'invariants'>): InvariantResult[] =>
-  result.invariants.filter(({ verdict }) => verdict === 'violated');
-
-/** Those that no known issue accounts for. */
-export const newViolationsOf = (result: Pick<ScenarioResult, 'invariants'>): InvariantResult[] =>
-  violationsOf(result).filter(({ knownIssue }) => !knownIssue);
+import { type InvariantResult, newViolationsOf, type ScenarioResult, violationsOf } from '../engine/result.ts';
 
 export const wasJudged = ({ verdict }: Pick<ScenarioResult, 'verdict'>): boolean =>
   verdict === 'passed' || verdict === 'failed';

@@ -1,11 +1,11 @@
+import { groupBy } from '../base/group-by.ts';
 import { plural } from '../base/wording.ts';
 import { DAEMON_SETS, type DaemonSet, type Node, type Pod } from '../objects/kinds.ts';
 import { exoticKind, isNodeReady } from '../objects/node-state.ts';
-import { isReady, podCondition, podState } from '../objects/pod-state.ts';
+import { cannotPull, isReady, podCondition, podState } from '../objects/pod-state.ts';
 import { isLive } from '../objects/workload-state.ts';
 import { watchOf } from '../timeline/entries.ts';
 import type { World } from '../timeline/timeline.ts';
-import { cannotPull } from './hindrances.ts';
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
 
@@ -45,11 +45,7 @@ function statusFault(daemonSet: DaemonSet | undefined, eligible: number, excused
 /** `due` holds the UIDs of the nodes that must be covered by now. Those that joined since, or are leaving, need not. */
 export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
   const pods = world.objects(OUR_PODS).filter(isLive);
-  const byNode = new Map<string | undefined, Pod[]>();
-  for (const pod of pods) {
-    const node = pod.spec?.nodeName;
-    if (node) byNode.set(node, [...(byNode.get(node) ?? []), pod]);
-  }
+  const byNode = groupBy(pods, ({ spec }) => spec?.nodeName);
   const podsOn = (node: Node): Pod[] => byNode.get(node.metadata.name) ?? [];
 
   const nodes = world.objects(ALL_NODES);

@@ -2,14 +2,13 @@ import { formatDuration, SECOND } from '../base/duration.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Node, Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
-import { isHealthy, podCondition } from '../objects/pod-state.ts';
+import { cannotPull, isHealthy, podCondition } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
 import { isLive } from '../objects/workload-state.ts';
 import { type Change, type Mark, type Moment, markOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { becomesWhole, coverageOf, hasNoRoom, isEligible, OUR_DAEMON_SETS } from './daemon-coverage.ts';
 import { judgeDeadline } from './deadline.ts';
-import { cannotPull } from './hindrances.ts';
 import {
   allOf,
   evidenceOf,

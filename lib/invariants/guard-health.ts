@@ -1,9 +1,9 @@
 import { plural } from '../base/wording.ts';
 import type { KubeObject, Pod } from '../objects/kinds.ts';
-import { isTerminating } from '../objects/pod-state.ts';
+import { containersOf, isTerminating } from '../objects/pod-state.ts';
 import { describeObject } from '../objects/revisions.ts';
 import { describePod, targetOf } from '../objects/target.ts';
-import { containersOf, isBackingOff, isPod, workloadOf } from '../objects/workload-state.ts';
+import { isBackingOff, isPod, workloadOf } from '../objects/workload-state.ts';
 import { guardedCount, guardInvariant } from './guard-history.ts';
 import { type Finding, held, type Invariant } from './invariant.ts';
 import { ALL_NODES } from './node-record.ts';

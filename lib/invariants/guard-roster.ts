@@ -1,9 +1,8 @@
 import { MINUTE } from '../base/duration.ts';
 import type { KubeObject, Pod } from '../objects/kinds.ts';
-import { isReady } from '../objects/pod-state.ts';
+import { containersOf, isReady } from '../objects/pod-state.ts';
 import { CONTROLLER_KINDS, describeObject } from '../objects/revisions.ts';
 import {
-  containersOf,
   isBackingOff,
   isLive,
   isPod,

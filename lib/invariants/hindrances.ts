@@ -1,5 +1,5 @@
 import type { Pod } from '../objects/kinds.ts';
-import { podCondition, waitingReason } from '../objects/pod-state.ts';
+import { cannotPull, podCondition, waitingReason } from '../objects/pod-state.ts';
 import { probeOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { type Judgement, unknown } from './invariant.ts';
@@ -28,8 +28,6 @@ export const refusal = (why: string | undefined): Excuse => ({
   cause: `a pod of ours was refused (${why})`,
   remedy: "Make room in the quota, or let the policy admit the run's pods.",
 });
-
-export const cannotPull = (pod: Pod): boolean => /Image/.test(waitingReason(pod)?.reason ?? '');
 
 const imagesOf = ({ spec }: Pod): (string | undefined)[] => spec?.containers.map(({ image }) => image) ?? [];
 

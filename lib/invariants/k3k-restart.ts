@@ -1,12 +1,11 @@
 import { formatDuration } from '../base/duration.ts';
 import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
-import { podState } from '../objects/pod-state.ts';
+import { cannotPull, podState } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Moment, Watch } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
-import { cannotPull } from './hindrances.ts';
 import { allOf, held, type Invariant, type Judgement, NOT_REACHED, slowest, unknown } from './invariant.ts';
 import {
   type Agents,

@@ -3,12 +3,11 @@ import { plural } from '../base/wording.ts';
 import type { Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { ROLE_LABEL } from '../objects/ownership.ts';
-import { isHealthy, isReady, podState, readySince } from '../objects/pod-state.ts';
+import { cannotPull, isHealthy, isReady, podState, readySince } from '../objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Change, Mark, Moment } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
-import { cannotPull } from './hindrances.ts';
 import {
   allOf,
   type Finding,

@@ -1,4 +1,5 @@
 import { formatDuration } from '../base/duration.ts';
+import { groupBy } from '../base/group-by.ts';
 import { plural } from '../base/wording.ts';
 import type { Lease } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
@@ -21,15 +22,8 @@ import {
 import { ALL_NODES, isLeaving } from './node-record.ts';
 import { MACHINE, REMOVAL } from './removal-record.ts';
 
-function changesByName(timeline: Timeline): Map<string, Change<Lease>[]> {
-  const byName = new Map<string, Change<Lease>[]>();
-  for (const change of timeline.changes(NODE_LEASES)) {
-    const changes = byName.get(change.object.metadata.name) ?? [];
-    changes.push(change);
-    byName.set(change.object.metadata.name, changes);
-  }
-  return byName;
-}
+const changesByName = (timeline: Timeline): Map<string, Change<Lease>[]> =>
+  groupBy(timeline.changes(NODE_LEASES), ({ object }) => object.metadata.name);
 
 function faultOf(last: Change<Lease> | undefined, holder: Holder): string {
   if (!last || last.change === 'deleted') return 'had no Lease';

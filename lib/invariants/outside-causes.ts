@@ -1,9 +1,8 @@
 import type { Node } from '../objects/kinds.ts';
 import { isNodeReady, readyCondition } from '../objects/node-state.ts';
 import { MAIN_CONTAINER } from '../objects/ownership.ts';
-import { isReady, isTerminating, podCondition } from '../objects/pod-state.ts';
+import { containersOf, isReady, isTerminating, podCondition } from '../objects/pod-state.ts';
 import { describePod, type Target } from '../objects/target.ts';
-import { containersOf } from '../objects/workload-state.ts';
 import { EVICTION_ANSWERS } from './eviction-record.ts';
 import type { Finding, Recording } from './invariant.ts';
 import { isLeaving, isTakenByAutoscaler } from './node-record.ts';

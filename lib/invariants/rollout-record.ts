@@ -1,6 +1,6 @@
 import type { KubeObject, Node, Pod } from '../objects/kinds.ts';
 import { isFinished, isTerminating, wasDisrupted } from '../objects/pod-state.ts';
-import { CONTROLLER_KINDS, type Controller, controllerOf, describeObject } from '../objects/revisions.ts';
+import { CONTROLLER_KINDS, type Controller, describeController, describeObject } from '../objects/revisions.ts';
 
 /** One state of a controller, a pod or a node. */
 export interface Seen<T extends KubeObject = KubeObject> {
@@ -48,7 +48,7 @@ export function controllerLives(sightings: Iterable<Seen>): ControllerLife[] {
   }
 
   function seePod({ object: pod, at, gone = false }: Seen<Pod>): void {
-    const controller = controllerOf(pod);
+    const controller = describeController(pod);
     if (!controller) return;
     let life = pods.get(pod.metadata.uid);
     if (!life) {

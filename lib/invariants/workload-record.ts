@@ -1,6 +1,6 @@
 import { DEPLOYMENTS, JOBS, type KubeObject, type Pod, STATEFUL_SETS } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
-import { type Controller, controllerOf, describeObject } from '../objects/revisions.ts';
+import { type Controller, describeController, describeObject } from '../objects/revisions.ts';
 import { markOf, watchOf } from '../timeline/entries.ts';
 import type { World } from '../timeline/timeline.ts';
 import { OUR_PODS } from './pods.ts';
@@ -35,7 +35,7 @@ export const READER_STARTED = markOf<string>('reader-started');
 export const READINESS_DUE = markOf('readiness-due');
 
 export function podsOf(objects: readonly KubeObject[], controller: string): Pod[] {
-  return objects.filter((object) => object.kind === 'Pod' && controllerOf(object) === controller);
+  return objects.filter((object) => object.kind === 'Pod' && describeController(object) === controller);
 }
 
 export const controllersIn = (world: World): Controller[] => [

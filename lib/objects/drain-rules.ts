@@ -1,4 +1,5 @@
 import { type Budget, type KubeObject, type Node, type Pod, resource } from './kinds.ts';
+import { controllerOf } from './ownership.ts';
 import { isFinished, isTerminating } from './pod-state.ts';
 import { qualifiedName } from './target.ts';
 
@@ -28,10 +29,6 @@ const PROTECTS_NODE = [
 /** Karpenter also takes a duration for a value, so anything but "false" counts. */
 const firstSet = ({ metadata }: KubeObject, keys: string[]): string | undefined =>
   keys.find((key) => (metadata.annotations?.[key] ?? 'false') !== 'false');
-
-export function controllerOf({ metadata }: KubeObject): { kind: string; name: string; uid: string } | undefined {
-  return metadata.ownerReferences?.find(({ controller }) => controller);
-}
 
 /** DaemonSet pods and static pods belong to their node, and a finished pod has nothing to lose. */
 export function movesInDrain(pod: Pod): boolean {

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type KubeObject, type Manifest, type Pod, resource } from './kinds.ts';
+import { controllerOf } from './ownership.ts';
 
 type NodeSelector = Record<string, string>;
 
@@ -42,12 +43,6 @@ export function partName(cluster: string, part: 'kubelet' | 'server' | 'service'
 export function hostNameOf(cluster: string, pod: { namespace?: string | undefined; name: string }): string {
   const parts = [pod.name, pod.namespace ?? '', cluster];
   return joinName(...parts, Buffer.from(parts.join('+')).toString('hex'));
-}
-
-type Owner = NonNullable<KubeObject['metadata']['ownerReferences']>[number];
-
-export function controllerOf({ metadata }: KubeObject): Owner | undefined {
-  return metadata.ownerReferences?.find(({ controller }) => controller);
 }
 
 /** By owner: a virtual pod's labels are copied to the host, so any workload can carry a server's or an agent's. */

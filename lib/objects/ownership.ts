@@ -1,8 +1,11 @@
+import type { KubeObject } from './kinds.ts';
+
 export const NAMESPACE_PREFIX = 'seatrial-';
 /** Holds the disruption lock and the pause flag. Made on first need and kept. */
 export const SYSTEM_NAMESPACE = 'seatrial-system';
 
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'seatrial' } as const;
+export const POD_SECURITY_LABEL = 'pod-security.kubernetes.io/enforce';
 export const RUN_LABEL = 'seatrial.dev/run';
 export const SCENARIO_LABEL = 'seatrial.dev/scenario';
 /** On the namespace of a run that holds the disruption lock. */
@@ -28,3 +31,9 @@ export function selectorOf(labels: Record<string, string>): string {
 
 /** The name of the one container in each of our pods. Any other was injected. */
 export const MAIN_CONTAINER = 'main';
+
+type Owner = NonNullable<KubeObject['metadata']['ownerReferences']>[number];
+
+export function controllerOf({ metadata }: KubeObject): Owner | undefined {
+  return metadata.ownerReferences?.find(({ controller }) => controller);
+}

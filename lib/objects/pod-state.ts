@@ -1,6 +1,7 @@
 import type { KubeObject, Pod } from './kinds.ts';
 import { MAIN_CONTAINER } from './ownership.ts';
 
+export type ContainerStatus = NonNullable<NonNullable<Pod['status']>['containerStatuses']>[number];
 type Condition = NonNullable<NonNullable<Pod['status']>['conditions']>[number];
 
 export function podCondition(pod: Pod, type: string): Condition | undefined {
@@ -33,12 +34,17 @@ export function containerIdentity(pod: Pod): string {
     .join();
 }
 
+export function containersOf({ status }: Pod): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
 /** Why a container has not started, when the kubelet says. */
 export function waitingReason(pod: Pod): { reason: string; message: string } | undefined {
-  const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
-  const waiting = statuses.find((status) => status.state?.waiting?.reason)?.state?.waiting;
+  const waiting = containersOf(pod).find((status) => status.state?.waiting?.reason)?.state?.waiting;
   return waiting && { reason: waiting.reason ?? '', message: waiting.message ?? '' };
 }
+
+export const cannotPull = (pod: Pod): boolean => /Image/.test(waitingReason(pod)?.reason ?? '');
 
 /** A few words on where a pod is in its life, with the cluster's own reason when it is stuck. */
 export function podState(pod: Pod): string {

@@ -1,4 +1,5 @@
 import type { KubeObject, Pod } from './kinds.ts';
+import { controllerOf } from './ownership.ts';
 
 /** What is recorded of a Deployment, a StatefulSet or a DaemonSet. */
 export interface Controller extends KubeObject {
@@ -32,8 +33,9 @@ export function revisionOf({ metadata }: Pod): string | undefined {
 }
 
 /** A pod's controller, in the words of `describeObject`. A Deployment names each ReplicaSet after itself and the hash. */
-export function controllerOf({ metadata }: Pod): string | undefined {
-  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+export function describeController(pod: Pod): string | undefined {
+  const { metadata } = pod;
+  const owner = controllerOf(pod);
   if (!owner) return undefined;
   const suffix = `-${metadata.labels?.['pod-template-hash']}`;
   return owner.kind === 'ReplicaSet' && owner.name.endsWith(suffix)

@@ -1,14 +1,13 @@
 import type { KubeObject, Pod } from './kinds.ts';
-import { isFinished, isTerminating } from './pod-state.ts';
-import { type Controller, controllerOf } from './revisions.ts';
+import { type ContainerStatus, containersOf, isFinished, isTerminating } from './pod-state.ts';
+import { type Controller, describeController } from './revisions.ts';
 import { qualifiedName } from './target.ts';
 
 export type Scaled = Controller & { status?: { replicas?: number; readyReplicas?: number; numberReady?: number } };
-type ContainerStatus = NonNullable<NonNullable<Pod['status']>['containerStatuses']>[number];
 
 /** A pod with no controller is a workload of its own. A Job's pod is of none: it is meant to end, and may retry. */
 export function workloadOf(pod: Pod): string | undefined {
-  const name = controllerOf(pod) ?? `pod ${qualifiedName(pod.metadata)}`;
+  const name = describeController(pod) ?? `pod ${qualifiedName(pod.metadata)}`;
   return name.startsWith('Job ') ? undefined : name;
 }
 
@@ -35,10 +34,6 @@ export function isRolledOut(controller: Scaled): boolean {
     readyOf(controller) >= wanted &&
     (controller.kind === 'DaemonSet' || replicas <= wanted)
   );
-}
-
-export function containersOf({ status }: Pod): ContainerStatus[] {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }
 
 export function isBackingOff({ state }: ContainerStatus): boolean {

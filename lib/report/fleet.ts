@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { DAY } from '../base/duration.ts';
 import { dayOf } from '../history/entries.ts';
 import { type Entry, type History, historySchema, type OpenProblem } from '../history/history-format.ts';
 import { wasJudged } from '../history/reruns.ts';
@@ -12,7 +13,6 @@ export const NIGHTS = 90;
 /** A larger fleet gets fewer nights, so that its report fits a function's memory. */
 const MOST_CELLS = 300_000;
 const MOST_SERIES = 3;
-const DAY_MS = 86_400_000;
 
 export interface Problem extends OpenProblem {
   cluster: string;
@@ -33,8 +33,8 @@ export interface Fleet {
   damaged: string[];
 }
 
-export const nightOf = (time: string): number => Math.floor(Date.parse(time) / DAY_MS);
-export const dateOf = (night: number): string => dayOf(new Date(night * DAY_MS).toISOString());
+export const nightOf = (time: string): number => Math.floor(Date.parse(time) / DAY);
+export const dateOf = (night: number): string => dayOf(new Date(night * DAY).toISOString());
 
 const rankOf = (entry: Entry): number => STATUS_ORDER.indexOf(statusOfEntry(entry));
 

@@ -1,4 +1,4 @@
-import type { RunResult, ScenarioResult } from '../engine/result.ts';
+import { newViolationsOf, type RunResult, type ScenarioResult, violationsOf } from '../engine/result.ts';
 
 /** XML 1.0 cannot hold most control characters or a lone surrogate, even as references. */
 function escapeXml(text: string): string {
@@ -16,8 +16,8 @@ type Outcome = { tag: 'failure' | 'error' | 'skipped'; message: string } | undef
 
 /** Agrees with the exit status: doubt and leftovers are errors, and a known issue fails nothing. */
 function outcomeOf({ verdict, reason, invariants, cleanup, leftovers }: ScenarioResult): Outcome {
-  const violations = invariants.filter((each) => each.verdict === 'violated');
-  const fresh = violations.find(({ knownIssue }) => !knownIssue);
+  const violations = violationsOf({ invariants });
+  const [fresh] = newViolationsOf({ invariants });
   const unknown = invariants.find((each) => each.verdict === 'unknown');
   if (fresh) return { tag: 'failure', message: `${fresh.id}: ${fresh.message}` };
   if (verdict === 'inconclusive') return { tag: 'error', message: reason };

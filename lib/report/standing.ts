@@ -1,5 +1,5 @@
 import { digest } from '../base/digest.ts';
-import { hasNewViolation, isQuiet, type ScenarioResult } from '../engine/result.ts';
+import { hasNewViolation, isQuiet, newViolationsOf, type ScenarioResult, violationsOf } from '../engine/result.ts';
 import type { Entry } from '../history/history-format.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import { STATUS_ORDER, STATUSES, type Status } from './statuses.ts';
@@ -21,8 +21,8 @@ export const needsAttention = (result: ScenarioResult): boolean =>
 
 /** Why a result is not a plain pass, in one line. */
 export function headlineOf(result: ScenarioResult): string {
-  const violations = result.invariants.filter(({ verdict }) => verdict === 'violated');
-  const fresh = violations.find(({ knownIssue }) => !knownIssue);
+  const violations = violationsOf(result);
+  const [fresh] = newViolationsOf(result);
   if (fresh) return `${fresh.id}: ${fresh.message}`;
   const doubt = inconclusiveReason(result);
   if (doubt !== undefined) return doubt;

@@ -1,5 +1,5 @@
-import { shellCommand } from '../alerts/text.ts';
 import { formatDuration } from '../base/duration.ts';
+import { shellCommand } from '../base/shell.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Fingerprint } from '../cluster/fingerprint-format.ts';
 import type { InvariantResult, ScenarioResult } from '../engine/result.ts';

@@ -5,17 +5,10 @@ import type { Cluster, Named } from '../cluster/client.ts';
 import type { Run } from '../engine/run.ts';
 import { K3K_PODS, SERVERS, VIRTUAL } from '../invariants/k3k-record.ts';
 import { describeState } from '../invariants/pods.ts';
-import {
-  clusterManifest,
-  controllerOf,
-  isAgent,
-  isServer,
-  K3K_CLUSTERS,
-  type K3kCluster,
-  partName,
-} from '../objects/k3k.ts';
+import { clusterManifest, isAgent, isServer, K3K_CLUSTERS, type K3kCluster, partName } from '../objects/k3k.ts';
 import { DAEMON_SETS, NODES, type Pod } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
+import { controllerOf } from '../objects/ownership.ts';
 import { isHealthy, isTerminating } from '../objects/pod-state.ts';
 import { qualifiedName, targetOf } from '../objects/target.ts';
 import { watchOf } from '../timeline/entries.ts';

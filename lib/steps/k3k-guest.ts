@@ -7,7 +7,7 @@ import type { Run } from '../engine/run.ts';
 import { removeNamespace } from '../engine/undo.ts';
 import { HOST_PODS, VIRTUAL, VIRTUAL_PODS } from '../invariants/k3k-record.ts';
 import { NAMESPACES, PODS, SECRETS } from '../objects/kinds.ts';
-import { MANAGED_BY, NAMESPACE_PREFIX, selectorOf } from '../objects/ownership.ts';
+import { MANAGED_BY, NAMESPACE_PREFIX, POD_SECURITY_LABEL, selectorOf } from '../objects/ownership.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import { describePod, qualifiedName, type Target, targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
@@ -105,7 +105,7 @@ async function removeDeadGuests(run: Run, site: Site, within: number): Promise<v
 export async function enterCluster(run: Run, site: Site, cleanup: number): Promise<void> {
   if (site.cluster) await run.perform(SWEPT, () => removeDeadGuests(run, site, cleanup));
   await run.remember(ENTERED, () => true);
-  const labels = { ...guestLabels(run), 'pod-security.kubernetes.io/enforce': 'restricted' };
+  const labels = { ...guestLabels(run), [POD_SECURITY_LABEL]: 'restricted' };
   await (await run.server(VIRTUAL)).create(NAMESPACES, { metadata: { name: run.namespace, labels } });
   await together([
     ...(asGuest(run, site).pods?.pullSecrets ?? []).map((name) => copyPullSecret(run, name)),

@@ -4,11 +4,11 @@ import { together } from '../base/together.ts';
 import { plural } from '../base/wording.ts';
 import { duration } from '../engine/params.ts';
 import type { Patience, Run } from '../engine/run.ts';
-import { isRunningUnready, OUR_PODS } from '../invariants/pods.ts';
+import { describeState, isRunningUnready, OUR_PODS } from '../invariants/pods.ts';
 import { EVENTS, PODS, type Pod } from '../objects/kinds.ts';
 import { ROLE_LABEL } from '../objects/ownership.ts';
-import { isHealthy, podState, waitingReason } from '../objects/pod-state.ts';
-import { describePod, type Target, targetOf } from '../objects/target.ts';
+import { cannotPull, isHealthy } from '../objects/pod-state.ts';
+import { type Target, targetOf } from '../objects/target.ts';
 import type { Mark, Watch } from '../timeline/entries.ts';
 import { CHOSEN_NODES, nodesFor } from './placement.ts';
 import { podManifest, type Workload } from './workload.ts';
@@ -30,9 +30,6 @@ export async function createPods(run: Run, count: number, workload: Workload): P
 
 /** A kubelet retries a pull after 10 s and then 20 s; a registry that fails for longer is not worth the wait. */
 const PULL_PATIENCE_MS = 35_000;
-const CANNOT_PULL = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$/;
-
-const cannotPull = (pod: Pod): boolean => CANNOT_PULL.test(waitingReason(pod)?.reason ?? '');
 
 /** A controller that may not create its pods, for a quota or a policy, says so only in an event. */
 export async function creationFailure(run: Run): Promise<string | undefined> {
@@ -69,7 +66,7 @@ export async function awaitPods(run: Run, awaited: Awaited): Promise<Target[]> {
   const waited = formatDuration(run.clock.now() - since.at);
   const tally = `${started().length} of ${plural(count, 'pod')} were ${state.name} after ${waited}`;
   const stuck = pods().find(cannotPull) ?? pods().find((pod) => !state.holds(pod));
-  const why = stuck ? `${describePod(targetOf(stuck))} is ${podState(stuck)}` : await creationFailure(run);
+  const why = stuck ? describeState(stuck) : await creationFailure(run);
   throw new Trouble(why ? `${tally}: ${why}` : tally, {
     remedy:
       stuck && cannotPull(stuck)

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { MINUTE, SECOND } from '../base/duration.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import type { Run } from '../engine/run.ts';
-import { clusterKey, type TrialId, trialIdSchema, trialKey } from '../engine/trial.ts';
+import { clusterKey, resultKey, type TrialId, trialIdSchema, trialKey } from '../engine/trial.ts';
 import { createDocument, readDocument } from '../store/documents.ts';
 
 /** Longer than clean-up, which saves no checkpoint, can take. */
@@ -21,7 +21,7 @@ async function queue({ store, id }: Run): Promise<TrialId[]> {
 }
 
 async function isOver({ store, clock }: Run, id: TrialId): Promise<boolean> {
-  if (await store.get(`${trialKey(id)}/result.json`)) return true;
+  if (await store.get(resultKey(id))) return true;
   return clock.now() - ((await findCheckpoint(store, id))?.savedAt ?? 0) > SILENT_MS;
 }
 

@@ -2,6 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { mkdir, open, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { systemClock } from '../base/clock.ts';
+import { HOUR } from '../base/duration.ts';
 
 /*
  * A lock on one key that is safe to take away at any moment, because Node has no lock that dies with its process.
@@ -13,7 +14,7 @@ import { systemClock } from '../base/clock.ts';
  */
 
 const PATIENCE_MS = 2_000;
-const ABANDONED_MS = 3_600_000;
+const ABANDONED_MS = HOUR;
 const STAGING = 'staging-';
 
 export const codeOf = (error: unknown): string => String((error as NodeJS.ErrnoException | undefined)?.code);

@@ -12,8 +12,8 @@ import { CORDONED_BY, MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.
 import { POLICIES } from '../objects/rbac.ts';
 import { podTemplate, roleSelector, type Workload } from '../steps/workload.ts';
 import { type Outcome, ok, problem, remedyOf, warning } from './doctor-findings.ts';
-import { type Access, mayDrain } from './doctor-grants.ts';
 import { isAllowed } from './doctor-permissions.ts';
+import { type Access, mayDrain } from './grants.ts';
 
 export interface Patient {
   cluster: Cluster;

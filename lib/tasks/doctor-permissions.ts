@@ -4,7 +4,7 @@ import { some } from '../base/wording.ts';
 import { APPLY_RBAC } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { type Outcome, ok, problem, unchecked } from './doctor-findings.ts';
-import type { Grant } from './doctor-grants.ts';
+import type { Grant } from './grants.ts';
 
 const REVIEWS_AT_ONCE = 8;
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });

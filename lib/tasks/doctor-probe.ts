@@ -4,13 +4,12 @@ import { bindRunRole, type Home, namespaceManifest } from '../engine/run-namespa
 import type { PodSecurity } from '../engine/scenario.ts';
 import { NAMESPACES, PODS, type Pod } from '../objects/kinds.ts';
 import { MAIN_CONTAINER, MANAGED_BY } from '../objects/ownership.ts';
-import { podState, waitingReason } from '../objects/pod-state.ts';
+import { cannotPull, podState, waitingReason } from '../objects/pod-state.ts';
 import { podManifest } from '../steps/workload.ts';
 import { type Patient, PROBE } from './doctor-admission.ts';
 import { type Outcome, ok, problem, unchecked, warning } from './doctor-findings.ts';
 
 const START_PATIENCE_MS = 2 * MINUTE;
-const CANNOT_PULL = /Image/;
 const CANNOT_START = /^(Create|Run)Container|^CrashLoop/;
 
 const OTHER_IMAGE =
@@ -38,7 +37,7 @@ export function judgeProbe(pod: Pod, image: string): Outcome | undefined {
   const where = `on ${pod.spec?.nodeName}`;
   const ended = pod.status?.containerStatuses?.find(({ name }) => name === MAIN_CONTAINER)?.state?.terminated;
   const waiting = waitingReason(pod)?.reason ?? '';
-  if (CANNOT_PULL.test(waiting)) return problem(`${image} cannot be pulled ${where}: ${podState(pod)}`, OTHER_IMAGE);
+  if (cannotPull(pod)) return problem(`${image} cannot be pulled ${where}: ${podState(pod)}`, OTHER_IMAGE);
   if (CANNOT_START.test(waiting)) return problem(`${image} does not start ${where}: ${podState(pod)}`, OTHER_IMAGE);
   if (!ended && pod.status?.phase === 'Failed') {
     return problem(`our pod failed ${where}: ${podState(pod)}`, "See that node's events and its kubelet's log.");

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
 import * as z from 'zod';
-import { MINUTE, parseDuration } from '../base/duration.ts';
+import { MINUTE } from '../base/duration.ts';
 import { together } from '../base/together.ts';
 import { APPLY_RBAC, wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
-import type { ClusterConfig } from '../config/config.ts';
+import { type ClusterConfig, cleanupTimeoutOf } from '../config/config.ts';
 import { NODE_ALLOWANCES } from '../engine/allowances.ts';
 import { copyPullSecret, type Home } from '../engine/run-namespace.ts';
 import type { PodSecurity } from '../engine/scenario.ts';
@@ -25,10 +25,10 @@ import {
   ok,
   unchecked,
 } from './doctor-findings.ts';
-import { type Access, accessFor } from './doctor-grants.ts';
 import { checkPermissions } from './doctor-permissions.ts';
 import { checkImage, checkKubelet, createProbe, makeHome } from './doctor-probe.ts';
 import { checkStore } from './doctor-store.ts';
+import { type Access, accessFor } from './grants.ts';
 import { type Dependencies, findCluster, task } from './task.ts';
 
 const CLUSTERS_AT_ONCE = 25;
@@ -119,7 +119,7 @@ async function examineInside(dependencies: Dependencies, patient: Patient, chart
   }
   await chart.check('permissions', ASK_AGAIN, () => checkPermissions(cluster, access.grants, home?.namespace));
 
-  const timeoutMs = Math.min(parseDuration(dependencies.config.cleanupTimeout) ?? 0, LONGEST_CLEAN_UP_MS);
+  const timeoutMs = Math.min(cleanupTimeoutOf(dependencies.config), LONGEST_CLEAN_UP_MS);
   await chart.check('clean-up', 'Run seatrial sweep, once what holds it is mended.', async () => {
     await together([...made].map((namespace) => removeNamespace({ cluster, clock, namespace, timeoutMs })));
     return ok(made.size > 0 ? `nothing is left of namespace ${[...made].join(' and ')}` : 'nothing was created');

@@ -4,12 +4,12 @@ import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { cleanupOf, retains } from '../engine/retained.ts';
-import { namespaceOf, type TrialId } from '../engine/trial.ts';
+import { namespaceOf, resultKey, type TrialId } from '../engine/trial.ts';
 import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { foldAttempts } from '../history/reruns.ts';
 import { DamagedDocument } from '../store/documents.ts';
-import { judgementKey, readResult, resultKey } from './results.ts';
+import { judgementKey, readResult } from './results.ts';
 import type { RunPlan } from './run-plan.ts';
 import type { Dependencies } from './task.ts';
 

@@ -1,11 +1,15 @@
-import { hasNewViolation, isQuiet, type ScenarioResult, scenarioResultSchema } from '../engine/result.ts';
+import {
+  hasNewViolation,
+  isQuiet,
+  newViolationsOf,
+  type ScenarioResult,
+  scenarioResultSchema,
+} from '../engine/result.ts';
 import { runKey, type TrialId, trialKey } from '../engine/trial.ts';
-import { newViolationsOf } from '../history/reruns.ts';
 import { readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 
 export const runResultKey = (runId: string): string => `${runKey(runId)}/result.json`;
-export const resultKey = (id: TrialId): string => `${trialKey(id)}/result.json`;
 /** The verdict before clean-up. It is kept apart so that a result always says how clean-up went. */
 export const judgementKey = (id: TrialId): string => `${trialKey(id)}/judgement.json`;
 

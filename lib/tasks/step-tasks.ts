@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { parseDuration } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
+import { cleanupTimeoutOf } from '../config/config.ts';
 import { cleanUp } from '../engine/clean-up.ts';
 import { closeTimeline } from '../engine/close.ts';
 import { collectEvidence } from '../engine/evidence.ts';
@@ -36,7 +36,7 @@ const evidenceTask = task(trialEvent, async ({ trial }, dependencies) => {
 });
 
 const cleanUpTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
-  const timeoutMs = parseDuration(dependencies.config.cleanupTimeout) ?? 0;
+  const timeoutMs = cleanupTimeoutOf(dependencies.config);
   return { leftovers: await cleanUp(trialOf(trial, dependencies), timeoutMs, retries) };
 });
 

@@ -1,18 +1,18 @@
-import { parseDuration, SECOND } from '../base/duration.ts';
+import { SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
-import type { ClusterConfig } from '../config/config.ts';
+import { type ClusterConfig, cleanupTimeoutOf } from '../config/config.ts';
 import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
 import { isUnhealed, undoAll } from '../engine/clean-up.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';
 import { bareResult, notesOf } from '../engine/judge.ts';
 import { runStep, STEP_RETRIES } from '../engine/run-step.ts';
 import { findTraces, type Trace } from '../engine/survey.ts';
-import type { Trial, TrialId } from '../engine/trial.ts';
+import { resultKey, type Trial, type TrialId } from '../engine/trial.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { writeDocument } from '../store/documents.ts';
-import { judgementKey, readResult, resultKey } from './results.ts';
+import { judgementKey, readResult } from './results.ts';
 import { recallPlan } from './run-plan.ts';
 import type { Dependencies } from './task.ts';
 import { trialOf } from './trial-of.ts';
@@ -125,7 +125,7 @@ async function sweepTrace(
     cluster: await dependencies.connect(config),
     clock,
     namespace,
-    timeoutMs: parseDuration(dependencies.config.cleanupTimeout) ?? 0,
+    timeoutMs: cleanupTimeoutOf(dependencies.config),
   };
   const undoing = {
     cordons: cordons.length > 0 || trace.alive,

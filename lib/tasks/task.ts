@@ -5,7 +5,7 @@ import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Cluster } from '../cluster/client.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
-import { inPlainWords, pathText, shapeProblems } from '../config/problems.ts';
+import { inPlainWords, pathText, shapeProblems } from '../config/plain-words.ts';
 import type { Catalogue, Scenario } from '../engine/scenario.ts';
 import type { Progress } from '../engine/trial.ts';
 import type { Providers } from '../providers/provider.ts';

@@ -1,16 +1,17 @@
 import * as z from 'zod';
+import { errorMessageIn } from '../aws/functions.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult, judgeTrial, notesOf } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { cleanupOf } from '../engine/retained.ts';
 import { kindOf } from '../engine/scenario.ts';
-import { trialIdSchema } from '../engine/trial.ts';
+import { resultKey, trialIdSchema } from '../engine/trial.ts';
 import { noteFailures } from '../guards/fleet.ts';
 import { knownIssuesOf } from '../history/built-in-issues.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { deservesRerun } from '../history/reruns.ts';
 import { writeDocument } from '../store/documents.ts';
-import { judgementKey, readResult, resultKey, standingOf } from './results.ts';
+import { judgementKey, readResult, standingOf } from './results.ts';
 import { findScenario, task } from './task.ts';
 
 const caughtSchema = z.object({ Error: z.string().optional(), Cause: z.string().optional() });
@@ -23,11 +24,7 @@ export type Stage = keyof z.infer<typeof errorsSchema>;
 function explain(caught: z.infer<typeof caughtSchema> | undefined): string | undefined {
   if (!caught) return undefined;
   const { Error: name = 'Error', Cause: cause = '' } = caught;
-  try {
-    return z.object({ errorMessage: z.string() }).parse(JSON.parse(cause)).errorMessage;
-  } catch {
-    return cause ? `${name}: ${cause.slice(0, 500)}` : name;
-  }
+  return errorMessageIn(cause) ?? (cause ? `${name}: ${cause.slice(0, 500)}` : name);
 }
 
 const stateSchema = z.object({

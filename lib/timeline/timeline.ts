@@ -1,3 +1,4 @@
+import { groupBy } from '../base/group-by.ts';
 import { onFirstUse } from '../base/on-first-use.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import type { Change, Entry, Gap, Mark, Marked, Moment, Probe, Reading, Watch } from './entries.ts';
@@ -33,16 +34,6 @@ export interface Timeline {
   whenGone(watch: Watch, uid: string): Sighting;
   /** When a condition on some watches first held, at or after `since`. */
   when(watches: Watch[], holds: (world: World) => boolean, since: number): Sighting;
-}
-
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
 }
 
 function emptyWorld(): World & { apply(change: Change): void } {

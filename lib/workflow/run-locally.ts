@@ -1,3 +1,4 @@
+import { failureMessage } from '../aws/functions.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
 import { type RunResult, runResultSchema } from '../engine/result.ts';
 import { readDocument } from '../store/documents.ts';
@@ -34,7 +35,7 @@ export interface LocalOptions {
 }
 
 function failureOf({ error, cause }: { error: string; cause: string }): Error {
-  const message = cause.startsWith('{') ? String(JSON.parse(cause).errorMessage ?? cause) : cause;
+  const message = failureMessage(cause);
   return error === 'UsageError' ? new UsageError(message) : new Trouble(message);
 }
 

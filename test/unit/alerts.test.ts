@@ -5,7 +5,8 @@ import { alertSecrets, alertsConfigSchema } from '../../lib/alerts/alerts-config
 import { announce, redeliver, sendTestAlert } from '../../lib/alerts/announce.ts';
 import { emitDeliveryMetrics, emitResultMetrics, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
 import { invokeCommandFor } from '../../lib/alerts/reproduce.ts';
-import { alertText, shellCommand } from '../../lib/alerts/text.ts';
+import { alertText } from '../../lib/alerts/text.ts';
+import { shellCommand } from '../../lib/base/shell.ts';
 import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { recordResult } from '../../lib/history/record-result.ts';
 import { memoryStore } from '../support/memory-store.ts';

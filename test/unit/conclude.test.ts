@@ -1,12 +1,13 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { newsOf } from '../../lib/cli/news.ts';
 import { createCheckpoint, readCheckpoint, writeCheckpoint } from '../../lib/engine/checkpoint.ts';
+import { resultKey } from '../../lib/engine/trial.ts';
 import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { deservesRerun, foldAttempts } from '../../lib/history/reruns.ts';
 import { writeDocument } from '../../lib/store/documents.ts';
 import { alertsOfRun, concludeRun } from '../../lib/tasks/conclude-run.ts';
 import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
-import { judgementKey, resultKey, runResultKey } from '../../lib/tasks/results.ts';
+import { judgementKey, runResultKey } from '../../lib/tasks/results.ts';
 import { claimPlan } from '../../lib/tasks/run-plan.ts';
 import { failed, fingerprintOf, passed, timeOf, unjudged } from '../support/nights.ts';
 import { deployed } from '../support/scripted.ts';

@@ -22,7 +22,7 @@ const SHARED_ROW = LAYERS.findIndex((folders) => folders.includes('lib/engine'))
 
 /** What a judge may load. None of it does I/O or reads a clock. */
 const PURE =
-  /^(lib\/(invariants|objects)\/|lib\/timeline\/(entries|timeline)\.ts|lib\/base\/(duration|wording|digest)\.ts)/;
+  /^(lib\/(invariants|objects)\/|lib\/timeline\/(entries|timeline)\.ts|lib\/base\/(duration|wording|digest|group-by)\.ts)/;
 
 const folderOf = (file) =>
   file

@@ -8,8 +8,8 @@ import { providerRights } from '../../lib/providers/aws-rights.ts';
 import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { needsWayToRestart } from '../../lib/steps/kubelet-restart.ts';
 import { kubeletIn } from '../../lib/steps/kubelet-signal.ts';
-import { accessFor } from '../../lib/tasks/doctor-grants.ts';
 import { functionFor } from '../../lib/tasks/function-names.ts';
+import { accessFor } from '../../lib/tasks/grants.ts';
 import { standingOf } from '../../lib/tasks/results.ts';
 import { added, deleted, gap, judge, listed, mark, modified, pod, synced, target } from '../support/timelines.ts';
 

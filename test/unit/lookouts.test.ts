@@ -9,8 +9,8 @@ import {
   lastQuestion,
   postLookouts,
 } from '../../lib/engine/lookouts.ts';
+import { resultKey } from '../../lib/engine/trial.ts';
 import { writeDocument } from '../../lib/store/documents.ts';
-import { resultKey } from '../../lib/tasks/results.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { memoryStore } from '../support/memory-store.ts';
 import { deployed, scripted } from '../support/scripted.ts';

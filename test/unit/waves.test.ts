@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { bareResult } from '../../lib/engine/judge.ts';
+import { resultKey } from '../../lib/engine/trial.ts';
 import { writeDocument } from '../../lib/store/documents.ts';
 import { controlTasks } from '../../lib/tasks/control-tasks.ts';
-import { resultKey } from '../../lib/tasks/results.ts';
 import { scenarioOf } from '../support/scenario-of.ts';
 import { dependenciesFor } from '../support/trials.ts';
 
