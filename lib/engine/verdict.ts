@@ -15,8 +15,10 @@ export const NOTHING_TO_JUDGE = markOf<string>('nothing-to-judge');
 
 const MOST_EVIDENCE = 20;
 
-function judgeFairly(invariant: Invariant, recording: Recording, finished: boolean): Judgement {
+/** Undefined for an invariant that does not apply. */
+function judgeFairly(invariant: Invariant, recording: Recording, finished: boolean): Judgement | undefined {
   try {
+    if (!(invariant.applies?.(recording) ?? true)) return undefined;
     const judgement = invariant.judge(recording);
     if (judgement.verdict === 'held' && invariant.kind === 'safety' && !finished) {
       return unknown('it held as far as the run got');
@@ -50,9 +52,10 @@ function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): Inv
 export function verdictOn(invariants: readonly Invariant[], recording: Recording, stop: Stop | undefined): Outcome {
   const idle = stop ? undefined : recording.timeline.marked(NOTHING_TO_JUDGE);
   if (idle) return { verdict: 'skipped', reason: idle.value, quiet: true, invariants: [], timings: {} };
-  const judged = invariants
-    .filter(({ applies }) => applies?.(recording) ?? true)
-    .map((invariant) => ({ invariant, judgement: judgeFairly(invariant, recording, !stop) }));
+  const judged = invariants.flatMap((invariant) => {
+    const judgement = judgeFairly(invariant, recording, !stop);
+    return judgement ? [{ invariant, judgement }] : [];
+  });
   const results = judged.map(({ invariant, judgement }) => resultOf(invariant, judgement));
   const timings = Object.fromEntries(
     judged.flatMap(({ invariant, judgement }) =>

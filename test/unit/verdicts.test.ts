@@ -111,3 +111,10 @@ test.for([
 ])('the standing of %s', ([, results, named, standing]) => {
   expect(standingOfRun(results, { named }).standing).toBe(standing);
 });
+
+test('an invariant that cannot say whether it applies is unknown, and the others are still judged', () => {
+  const [unsure, idle, broken] = invariantsOf(['held', 'held', 'violated']);
+  const all = [{ ...unsure, applies: JUDGES.throws }, { ...idle, applies: () => false }, broken];
+  const { verdict, invariants } = verdictOn(all, nothing, undefined);
+  expect([verdict, ...invariants.map((each) => each.verdict)]).toEqual(['failed', 'unknown', 'violated']);
+});
