@@ -10,6 +10,7 @@ import { isRetained } from '../engine/retained.ts';
 import { type Catalogue, type Kind, kindOf } from '../engine/scenario.ts';
 import { resultKey, runIdSchema, type Settings, type TrialId, trialIdSchema } from '../engine/trial.ts';
 import { deservesRerun } from '../history/reruns.ts';
+import { unlessDamaged } from '../store/documents.ts';
 import { readResult } from './results.ts';
 import { claimPlan, type Execution, executionSchema, plannedOn, type RunPlan, recallPlan } from './run-plan.ts';
 import { requestSchema, select } from './select.ts';
@@ -80,7 +81,8 @@ export function wavesOf(catalogue: Catalogue, names: string[]): (string[] | type
 async function rerunsOf({ store, catalogue }: Dependencies, plan: RunPlan, cluster: string): Promise<TrialId[]> {
   const reruns = ofKind(catalogue, plannedOn(plan, cluster), 'harmless').map(async (scenario) => {
     const id = { runId: plan.runId, cluster, scenario, attempt: 1 };
-    const first = await readResult(store, resultKey(id));
+    // The conclusion reports a damaged result. It must not keep the later waves from running.
+    const first = await readResult(store, resultKey(id)).catch(unlessDamaged);
     return first && deservesRerun(first) ? [{ ...id, attempt: 2 }] : [];
   });
   return (await Promise.all(reruns)).flat();

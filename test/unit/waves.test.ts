@@ -17,23 +17,28 @@ test.for([
     ['late', 'break-1'],
     [['quick', 'late'], ['break-1'], ['break-2'], ['late again'], ['watch']],
   ],
-])('when %j miss a deadline, only harmless ones are rerun, and before any upgrade', async ([failing, expected]) => {
-  const { dependencies } = dependenciesFor(catalogue, { on: { image: 'busybox', kubeconfig: 'unused' } });
-  const execution = { id: 'id', machine: 'fleet', startTime: '2027-01-01T00:00:00Z' };
-  const { runId } = await controlTasks(
-    { task: 'plan-fleet', execution, input: { scenarios: Object.keys(kinds) } },
-    dependencies,
-  );
-  for (const scenario of failing) {
-    const id = { runId, cluster: 'lab', scenario, attempt: 1 };
-    const result = { ...bareResult(id, '', 0), verdict: 'failed', cleanup: 'complete', invariants: [missed] };
-    await writeDocument(dependencies.store, resultKey(id), result);
-  }
+])(
+  'when %j miss a deadline, only harmless ones are rerun, before any upgrade and despite a damaged result',
+  async ([failing, expected]) => {
+    const { dependencies } = dependenciesFor(catalogue, { on: { image: 'busybox', kubeconfig: 'unused' } });
+    const execution = { id: 'id', machine: 'fleet', startTime: '2027-01-01T00:00:00Z' };
+    const { runId } = await controlTasks(
+      { task: 'plan-fleet', execution, input: { scenarios: Object.keys(kinds) } },
+      dependencies,
+    );
+    for (const scenario of failing) {
+      const id = { runId, cluster: 'lab', scenario, attempt: 1 };
+      const result = { ...bareResult(id, '', 0), verdict: 'failed', cleanup: 'complete', invariants: [missed] };
+      await writeDocument(dependencies.store, resultKey(id), result);
+    }
 
-  const waves = [];
-  const plan = (wave) => controlTasks({ task: 'plan-wave', runId, cluster: 'lab', wave, machines: {} }, dependencies);
-  for (let state = await plan(0); !state.done; state = await plan(state.wave)) {
-    waves.push(state.trials.map(({ trial }) => `${trial.scenario}${trial.attempt > 1 ? ' again' : ''}`));
-  }
-  expect(waves).toEqual(expected);
-});
+    await dependencies.store.put(resultKey({ runId, cluster: 'lab', scenario: 'quick', attempt: 1 }), '{"cut');
+
+    const waves = [];
+    const plan = (wave) => controlTasks({ task: 'plan-wave', runId, cluster: 'lab', wave, machines: {} }, dependencies);
+    for (let state = await plan(0); !state.done; state = await plan(state.wave)) {
+      waves.push(state.trials.map(({ trial }) => `${trial.scenario}${trial.attempt > 1 ? ' again' : ''}`));
+    }
+    expect(waves).toEqual(expected);
+  },
+);
