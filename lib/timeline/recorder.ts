@@ -91,6 +91,8 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
       if (followed) return followed.recordRenewalsOf(renewalsOf);
       const heardAt = clock.now();
       const { items, resourceVersion } = await (await source(server)).list(resource, scope);
+      // Of two calls at once, the second would start a follower that nothing stops.
+      if (followers.has(id)) return;
       const at = clock.now();
       for (const object of items)
         write({ type: 'change', watch: id, server, change: 'listed', object, notBefore: 0, at });

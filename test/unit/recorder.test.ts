@@ -142,3 +142,13 @@ test('a server that does not answer at the close leaves a gap, and nothing is ta
   const timeline = timelineOf(recorder.take().entries);
   expect([timeline.gaps(WATCH, opened).length, timeline.syncedAt(WATCH)]).toEqual([1, undefined]);
 });
+
+test('a watch that is asked for twice at once records each change once', async () => {
+  const { write, start } = changeLog();
+  const recorder = start();
+  await Promise.all([recorder.watch(WATCH, {}), recorder.watch(WATCH, {})]);
+  write('a');
+  await recorder.close();
+  await turn();
+  expect(recorder.take().entries.filter(({ type }) => type === 'change')).toHaveLength(1);
+});
