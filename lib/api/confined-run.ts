@@ -98,6 +98,8 @@ export function confine(run: EngineRun, terms: Terms): Run {
     ...(shared as Pick<Run, (typeof SHARED_WITH_STEPS)[number]>),
     once: (intent) => run.once(`user-${keySegment(intent)}`),
     watch: async (watch, scope = {}) => run.watch(watch, await toRead(['list', 'watch'], watch.resource, scope)),
+    // Recorded objects share their parts, so a change to one would reach the others and the timeline.
+    objects: (watch) => structuredClone(run.objects(watch)),
     get: async (resource, object) => cluster.get(resource, await toRead(['get'], resource, object)),
     async list<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}) {
       const all: T[] = [];

@@ -52,3 +52,10 @@ test('no public function takes nothing for its arguments', () => {
   expect(functions.length).toBeGreaterThan(50);
   for (const [name, each] of functions) expect(() => each()).toThrow(new RegExp(`^(run\\.)?${name}[: (]`));
 });
+
+test('a step that changes a watched object does not change the recording', () => {
+  const recorded = [{ metadata: { name: 'web', labels: { app: 'web' } } }];
+  const { objects } = confine({ objects: () => recorded }, { allow: [], permissions: [] });
+  objects(s.OUR_PODS)[0].metadata.labels.app = 'changed';
+  expect(recorded[0].metadata.labels).toEqual({ app: 'web' });
+});
