@@ -151,13 +151,14 @@ export async function restoreServer(run: Run): Promise<void> {
   }
   await run.sync();
   if (podNow(run, rig.client) || !podNow(run, rig.inspector)) return;
-  let isLeft = false;
+  let isLeft: boolean | undefined;
   const isRemoved = async (): Promise<boolean> => {
     const traces = await lookAtHost(run, rig);
     if ('mount' in traces) isLeft = traces.mount;
-    return !isLeft;
+    return isLeft === false;
   };
   if (await run.poll(isRemoved, { within: MINUTE, every: LOOK_EVERY_MS })) return;
+  if (!isLeft) return run.note(`${rig.node} could not be checked for an NFS mount that outlived its pod`);
   throw new Trouble(`an NFS mount may remain on ${rig.node}, though its pod is gone`, {
     remedy: `On that node, run umount -f -l on the mount under pods/${rig.client.uid} in the kubelet's folder.`,
   });

@@ -1,11 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { parseDuration } from '../../lib/base/duration.ts';
+import { Trouble } from '../../lib/base/errors.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { resolveParams } from '../../lib/engine/params.ts';
-import { HOST_TRACES, SERVER_STATE } from '../../lib/invariants/nfs-record.ts';
+import { HOST_TRACES, RIG, SERVER_STATE } from '../../lib/invariants/nfs-record.ts';
 import { NODE_KIND_LABEL } from '../../lib/lab/protocol.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from '../../lib/scenarios/nfs-cleanup.ts';
 import { BORROWED_KERNEL, kernelLack, tracesIn } from '../../lib/steps/nfs-host.ts';
+import { restoreServer } from '../../lib/steps/nfs-outage.ts';
 import { serverStateIn } from '../../lib/steps/nfs-server.ts';
 import { scenarioMachine } from '../../lib/workflow/scenario-machine.ts';
 import { added, deleted, judge, mark, modified, pod, reading, synced, target } from '../support/timelines.ts';
@@ -248,4 +250,18 @@ describe('the definition', () => {
   test("knows the lab's label for nodes that borrow a kernel", () => {
     expect(BORROWED_KERNEL.label).toBe(NODE_KIND_LABEL);
   });
+});
+
+test('the undo does not take a host that gives no answer for a clean one', async () => {
+  const notes = [];
+  const run = {
+    marked: (wanted) => ({ value: wanted === RIG ? rig : undefined }),
+    objects: () => [pod('inspector')],
+    sync: async () => {},
+    cluster: { pathOf: () => Promise.reject(new Trouble('no answer')) },
+    poll: (check) => check(),
+    note: (message) => notes.push(message),
+  };
+  await restoreServer(run);
+  expect(notes).toEqual(['node-1 could not be checked for an NFS mount that outlived its pod']);
 });
