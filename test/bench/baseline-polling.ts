@@ -8,23 +8,28 @@ import { targetOf } from '../../lib/objects/target.ts';
 import { objectsOf } from './baseline-objects.ts';
 import type { Bench } from './lab-work.ts';
 
-/** Go's `wait.PollImmediate`. */
-async function pollImmediate(seconds: number, check: () => Promise<boolean>): Promise<void> {
-  const started = Date.now();
-  for (let due = started + seconds * SECOND; !(await check()); due += seconds * SECOND) {
-    if (due > started + 5 * MINUTE) throw new Error(`this never came true: ${check}`);
-    await systemClock.sleep(due - Date.now());
+/** With `everyMs`, that replaces each interval. */
+function pollers(everyMs?: number) {
+  /** Go's `wait.PollImmediate`. */
+  async function pollImmediate(seconds: number, check: () => Promise<boolean>): Promise<void> {
+    const [started, interval] = [Date.now(), everyMs ?? seconds * SECOND];
+    for (let due = started + interval; !(await check()); due += interval) {
+      if (due > started + 5 * MINUTE) throw new Error(`this never came true: ${check}`);
+      await systemClock.sleep(due - Date.now());
+    }
   }
-}
 
-/** Go's `wait.Poll`, which waits before its first look. */
-async function poll(seconds: number, check: () => Promise<boolean>): Promise<void> {
-  await systemClock.sleep(seconds * SECOND);
-  await pollImmediate(seconds, check);
+  /** Go's `wait.Poll`, which waits before its first look. */
+  async function poll(seconds: number, check: () => Promise<boolean>): Promise<void> {
+    await systemClock.sleep(everyMs ?? seconds * SECOND);
+    await pollImmediate(seconds, check);
+  }
+  return { poll, pollImmediate };
 }
 
 /** How long the steps take at the source tests' intervals: in this process, with our client and no rate limit. */
-export async function timePolling(scenario: string, bench: Bench): Promise<number> {
+export async function timePolling(scenario: string, bench: Bench, everyMs?: number): Promise<number> {
+  const { poll, pollImmediate } = pollers(everyMs);
   const { cluster, nodes } = bench;
   const { namespace, home, workload, budget } = objectsOf(scenario, bench);
   const createAll = (resource) => Promise.all(workload.map((each) => cluster.create(resource, each)));

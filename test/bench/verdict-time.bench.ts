@@ -1,7 +1,6 @@
 // How long verdicts take, beside the same steps done in other ways: verdict-time.bench.ts [SECONDS]
-import { execFile } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { systemClock } from '../../lib/base/clock.ts';
 import { SECOND } from '../../lib/base/duration.ts';
 import { kindOf } from '../../lib/engine/scenario.ts';
@@ -15,7 +14,9 @@ import { type Bench, onBench } from './lab-work.ts';
 import { type Times, timeRun } from './timed-run.ts';
 
 /** After the first round, no comparison starts that would end later than this. */
-const BUDGET_MS = Number(process.argv[2] ?? 290) * SECOND;
+const BUDGET_MS = Number(process.argv[2] ?? 600) * SECOND;
+/** Polled this often, the steps take about what the cluster itself needs. */
+const FLOOR_POLL_MS = 100;
 const FROM_SOURCE = ['concurrent-evictions', 'terminal-pod-eviction', 'kubelet-pod-cleanup'];
 const HARMLESS = builtInScenarios.filter((each) => kindOf(each) === 'harmless').map(({ name }) => name);
 
@@ -23,15 +24,16 @@ const listsFor = <T>(names: string[]) => Object.fromEntries(names.map((name) => 
 const alone = listsFor<Times>(HARMLESS);
 const kubectl = listsFor<number>(FROM_SOURCE);
 const polling = listsFor<number>(FROM_SOURCE);
+const floor = listsFor<number>(FROM_SOURCE);
 const together: Times[] = [];
 const startUp: number[] = [];
 
-async function timeStartUp(): Promise<number> {
+async function timeStartUp({ lab, dir }: Bench): Promise<number> {
+  const cli = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
   const started = performance.now();
-  await promisify(execFile)(process.execPath, [
-    fileURLToPath(new URL('../../dist/cli.js', import.meta.url)),
-    '--version',
-  ]);
+  const argv = [cli, 'run', 'node-drain', '--kubeconfig', lab.kubeconfig];
+  const { stdout, stderr } = spawnSync(process.execPath, argv, { cwd: dir, encoding: 'utf8' });
+  if (!stdout.includes('SKIPPED')) throw new Error(`node-drain ran without its allowance: ${stdout}${stderr}`);
   return performance.now() - started;
 }
 
@@ -55,13 +57,14 @@ async function measure(bench: Bench): Promise<void> {
       () => ours(name),
       () => sample(`${name} by kubectl`, kubectl[name], timeKubectl(name, bench)),
       () => sample(`${name} by polling`, polling[name], timePolling(name, bench)),
+      () => sample(`${name} at the floor`, floor[name], timePolling(name, bench, FLOOR_POLL_MS)),
     ];
     for (const turn of turns.keys()) await turns[(turn + round) % turns.length]();
   };
   const comparisons = [
     ...FROM_SOURCE.map(contest),
     () => sample('together', together, timeRun(HARMLESS, bench, { cleanUp: true })),
-    () => sample('start-up', startUp, timeStartUp()),
+    () => sample('start-up', startUp, timeStartUp(bench)),
   ];
 
   // These have no source test. Going first, they also warm the nodes and this process.
@@ -98,6 +101,7 @@ for (const name of FROM_SOURCE) {
   ];
   reportRatio(what, ms, { name: 'kubectl script', ms: median(kubectl[name]) }, 1);
   reportRatio(what, ms, { name: "The source's poll intervals", ms: median(polling[name]) }, 0.6);
+  reportRatio(what, ms, { name: `Polled every ${FLOOR_POLL_MS} ms`, ms: median(floor[name]) });
 }
 const wholeOf = (name: string) => medianOf(alone[name], 'runMs') + alone[name][0].cleanUpMs;
 for (const name of FROM_SOURCE) {
@@ -120,4 +124,7 @@ reportRatio(
   medianOf(together, 'verdictMs'),
   slowest((name) => medianOf(alone[name], 'verdictMs')),
 );
-report({ what: 'Starting the command line, which the times above leave out', measured: seconds(median(startUp)) });
+report({
+  what: 'A run from the command line that skips its scenario: what the times above leave out',
+  measured: seconds(median(startUp)),
+});
