@@ -1,18 +1,8 @@
-import * as z from 'zod';
+import type * as z from 'zod';
 import { MINUTE } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
 import { callAws, PATIENCE, regionOf } from './calls.ts';
-
-/** A Lambda error is JSON that holds its message. Undefined for any other text. */
-export function errorMessageIn(text: string): string | undefined {
-  try {
-    return z.object({ errorMessage: z.string() }).parse(JSON.parse(text)).errorMessage;
-  } catch {
-    return undefined;
-  }
-}
-
-export const failureMessage = (text: string): string => errorMessageIn(text) ?? text;
+import { failureMessage } from './function-errors.ts';
 
 /** Has one of the stack's functions do a task, and waits for it. Tried once, since a task may send something. */
 export async function invokeTask<T>(arn: string, event: { task: string }, answer: z.ZodType<T>): Promise<T> {

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { consoleLinks } from '../alerts/links.ts';
 import { type Ending, startExecution } from '../aws/executions.ts';
-import { failureMessage } from '../aws/functions.ts';
+import { failureMessage } from '../aws/function-errors.ts';
 import { type Clock, systemClock } from '../base/clock.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
 import { oneLine } from '../base/one-line.ts';

@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { alertsConfigSchema } from '../alerts/alerts-config.ts';
-import { parseDuration } from '../base/duration.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import { podSettingsShape } from '../engine/pod-settings.ts';
 import { knownIssueSchema } from '../history/known-issues.ts';
@@ -67,5 +66,3 @@ export const configSchema = z.strictObject({
   clusters: z.array(clusterSchema).min(1, 'must list at least one cluster').describe('The clusters to try.'),
 });
 export type Config = z.infer<typeof configSchema>;
-
-export const cleanupTimeoutOf = ({ cleanupTimeout }: Config): number => parseDuration(cleanupTimeout) ?? 0;

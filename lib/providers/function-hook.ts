@@ -1,5 +1,5 @@
 import { PATIENCE, regionOf } from '../aws/calls.ts';
-import { errorMessageIn } from '../aws/functions.ts';
+import { errorMessageIn } from '../aws/function-errors.ts';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';

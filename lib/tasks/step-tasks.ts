@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { UsageError } from '../base/errors.ts';
-import { cleanupTimeoutOf } from '../config/config.ts';
+import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
 import { cleanUp } from '../engine/clean-up.ts';
 import { closeTimeline } from '../engine/close.ts';
 import { collectEvidence } from '../engine/evidence.ts';

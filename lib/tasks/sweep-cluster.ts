@@ -1,6 +1,7 @@
 import { SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
-import { type ClusterConfig, cleanupTimeoutOf } from '../config/config.ts';
+import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
+import type { ClusterConfig } from '../config/config.ts';
 import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
 import { isUnhealed, undoAll } from '../engine/clean-up.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { errorMessageIn } from '../aws/functions.ts';
+import { errorMessageIn } from '../aws/function-errors.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult, judgeTrial, notesOf } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';

@@ -1,4 +1,4 @@
-import { failureMessage } from '../aws/functions.ts';
+import { failureMessage } from '../aws/function-errors.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
 import { type RunResult, runResultSchema } from '../engine/result.ts';
 import { readDocument } from '../store/documents.ts';

@@ -9,6 +9,8 @@ test.each(DEPLOYED_FUNCTIONS)(
     const { files, sources } = await bundleHandler(`functions/${name}.ts`);
     expect(Object.values(files).reduce((sum, { length }) => sum + length, 0)).toBeLessThan(2.5e6);
     expect(sources).toContain('lib/tasks/task.ts');
+    // Packaging has checked the configuration. Building its schema would slow every cold start.
+    expect(sources).not.toContain('lib/config/config.ts');
     const unwanted =
       /^(lib\/(lab|cli|workflow\/(local|run-locally))|infra|test)\b|aws-local-stepfunctions|commander|node_modules\/esbuild\//;
     expect(sources.filter((source) => unwanted.test(source))).toEqual([]);
