@@ -13,13 +13,13 @@ export function memoryOf({ stack, clusters }: Config): Record<DeployedFunction, 
   // Both may conclude a run, which reads every history twice on one thread, and holds every result.
   const concluding = sized(clusters.length > SMALL_FLEET ? 2048 : 1024);
   return {
-    // Judging workload-guard takes up to 400 MB.
+    // Judging workload-guard on 5,000 pods took 334 MB.
     control: sized(1024),
-    // A step takes up to 200 MB. The rest buys speed: a change is timed when it arrives.
+    // A step took up to 204 MB. The rest buys speed: a change is timed when it arrives.
     step: sized(1024),
     'remove-node': sized(1024),
-    // It waits for hours, so it gets the least that leaves room beside workload-guard's 400 MB.
-    upgrade: sized(768),
+    // It waits for hours, so it gets only twice what a step took, rounded up.
+    upgrade: sized(512),
     conclude: concluding,
     sweep: concluding,
   };

@@ -122,7 +122,7 @@ const stackSchema = z.strictObject({
     .min(256, 'must be at least 256')
     .max(10_240, 'must be at most 10240')
     .optional()
-    .describe('The memory of every function. By default, each has its own size, from 768 to 2048.'),
+    .describe('The memory of every function. By default, each has its own size, from 512 to 2048.'),
 });
 
 /** The top-level keys that only a deployment reads. */

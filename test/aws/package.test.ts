@@ -91,7 +91,7 @@ describe('npm run package', () => {
 
   test('gives each function its own memory, unless one size is configured', () => {
     const sizes = (stack) => stack.ofType('AWS::Lambda::Function').map(({ Properties }) => Properties.MemorySize);
-    expect(sizes(example)).toEqual([1024, 1024, 1024, 768, 1024, 1024]);
+    expect(sizes(example)).toEqual([1024, 1024, 1024, 512, 1024, 1024]);
     expect(new Set(sizes(full))).toEqual(new Set([512]));
   });
 
