@@ -5,7 +5,7 @@ import { machinesOf } from '../../lib/workflow/machines.ts';
 import { functionPlaceholder, machinePlaceholder } from '../../lib/workflow/states.ts';
 import { TASKS } from './all-tasks.ts';
 
-export const noUsage = () => ({
+const noUsage = () => ({
   transitions: 0,
   largestPayload: 0,
   functions: {} as Record<string, { invocations: number; ms: number; longestMs: number }>,

@@ -2,7 +2,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
 
 /** What is assumed for each of their answers. */
-export const SERVICE_LATENCY_MS = 50;
+const SERVICE_LATENCY_MS = 50;
 
 const CREDENTIALS = `<AccessKeyId>bench</AccessKeyId><SecretAccessKey>bench</SecretAccessKey><SessionToken>bench</SessionToken>`;
 

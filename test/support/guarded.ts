@@ -11,7 +11,7 @@ const watchFor = (kind) => WATCHES.find(({ resource }) => resource.kind === kind
 /** Makes a builder of `timelines.ts` write to the guard's watch of that object's kind. */
 export const guarded = (builder) => (time, object) => builder(time, object, watchFor(object.kind));
 export const gapIn = (kind, time) => gap(time, watchFor(kind));
-export const allSynced = (at) => synced(at, [...WATCHES, ALL_NODES]);
+const allSynced = (at) => synced(at, [...WATCHES, ALL_NODES]);
 
 export function started(objects, selector = '') {
   return [

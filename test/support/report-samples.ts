@@ -48,7 +48,7 @@ export async function storeRecording(store: Store, id: ScenarioResult, entries: 
   await writeCheckpoint(store, id, { ...(await readCheckpoint(store, id)), chunks, closed: true, ...more });
 }
 
-export const BLIP = { at: timeOf(0) + 4_500_000, ms: 15 };
+const BLIP = { at: timeOf(0) + 4_500_000, ms: 15 };
 
 /** Two hours with this many pods, of which the last is not Ready for 15 ms. */
 export async function storeLongRun(store: Store, pods: number): Promise<RunResult> {
