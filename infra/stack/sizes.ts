@@ -13,9 +13,9 @@ export function memoryOf({ stack, clusters }: Config): Record<DeployedFunction, 
   // Both may conclude a run, which reads every history twice on one thread, and holds every result.
   const concluding = sized(clusters.length > SMALL_FLEET ? 2048 : 1024);
   return {
-    // Judging workload-guard on 5,000 pods took 334 MB.
+    // Judging workload-guard on 5,000 pods took 368 MB.
     control: sized(1024),
-    // A step took up to 204 MB. The rest buys speed: a change is timed when it arrives.
+    // A step took up to 222 MB. The rest buys speed: a change is timed when it arrives.
     step: sized(1024),
     'remove-node': sized(1024),
     // It waits for hours, so it gets only twice what a step took, rounded up.
