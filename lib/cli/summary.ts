@@ -1,6 +1,13 @@
 import { formatDuration } from '../base/duration.ts';
 import { oneLine } from '../base/one-line.ts';
-import { type InvariantResult, type RunResult, type ScenarioResult, VERDICTS, type Verdict } from '../engine/result.ts';
+import {
+  type InvariantResult,
+  type RunResult,
+  type ScenarioResult,
+  VERDICTS,
+  type Verdict,
+  violationsOf,
+} from '../engine/result.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import type { Colours } from './terminal.ts';
 
@@ -16,7 +23,7 @@ function violationLines({ id, guarantee, message, evidence, knownIssue }: Invari
 
 function detailLines(result: ScenarioResult, locate: (key: string) => string): string[] {
   const { verdict, invariants, reason, remedy, changedSinceLastPass = [] } = result;
-  const violations = invariants.filter((each) => each.verdict === 'violated');
+  const violations = violationsOf(result);
   const doubt = verdict === 'failed' ? inconclusiveReason(result) : undefined;
   return [
     ...violations.flatMap(violationLines),
