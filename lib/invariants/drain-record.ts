@@ -1,5 +1,5 @@
 import type { Node } from '../objects/kinds.ts';
-import { isNodeReady, readyCondition, type Toleration } from '../objects/node-state.ts';
+import { CORDON_TAINT, isNodeReady, readyCondition, type Toleration } from '../objects/node-state.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import type { Target } from '../objects/target.ts';
 import { type Change, markOf, type Watch } from '../timeline/entries.ts';
@@ -22,9 +22,6 @@ export const CORDONED = markOf('cordon');
 /** False when the drain was given up, since a pod of ours was not replaced. */
 export const DRAINED = markOf<boolean>('drained');
 export const UNCORDONED = markOf('uncordon');
-
-/** The node lifecycle controller keeps it on a node for as long as that is cordoned. */
-const CORDON_TAINT = 'node.kubernetes.io/unschedulable';
 
 export function isOpen({ spec }: Node): boolean {
   return !spec?.unschedulable && !spec?.taints?.some(({ key }) => key === CORDON_TAINT);

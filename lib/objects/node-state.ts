@@ -39,13 +39,25 @@ function tolerates({ key, operator, value = '', effect }: Toleration, taint: Tai
   return (key ? key === taint.key : operator === 'Exists') && matchesValue && (!effect || effect === taint.effect);
 }
 
+/** The node lifecycle controller keeps it on a node for as long as that is cordoned. */
+export const CORDON_TAINT = 'node.kubernetes.io/unschedulable';
+const UNREADY_TAINTS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
+
+/**
+ * The taints that keep pods off a node. A node that has just joined, recovered or been uncordoned still has the taint
+ * of its former state, which does not count: a controller is about to lift it, and a pod waits for that by itself.
+ */
+export function barringTaints(node: Node): Taint[] {
+  const isOutdated = ({ key }: Taint): boolean =>
+    key === CORDON_TAINT ? !node.spec?.unschedulable : UNREADY_TAINTS.includes(key) && isNodeReady(node);
+  return (node.spec?.taints ?? []).filter((taint) => taint.effect !== 'PreferNoSchedule' && !isOutdated(taint));
+}
+
 /** Why our pods cannot be placed on a node. */
 export function whyUnschedulable(node: Node, tolerations: readonly Toleration[] = []): string | undefined {
   if (!isNodeReady(node)) return exoticKind(node) ?? 'not Ready';
   if (node.spec?.unschedulable) return 'cordoned';
-  const taint = node.spec?.taints?.find(
-    (each) => each.effect !== 'PreferNoSchedule' && !tolerations.some((toleration) => tolerates(toleration, each)),
-  );
+  const taint = barringTaints(node).find((each) => !tolerations.some((toleration) => tolerates(toleration, each)));
   return exoticKind(node) ?? (taint && `tainted ${taint.key}`);
 }
 

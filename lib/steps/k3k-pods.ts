@@ -18,7 +18,7 @@ import {
 } from '../invariants/k3k-record.ts';
 import { hostNameOf } from '../objects/k3k.ts';
 import { DEPLOYMENTS, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
-import { whyUnschedulable } from '../objects/node-state.ts';
+import { barringTaints, whyUnschedulable } from '../objects/node-state.ts';
 import { selectorOf } from '../objects/ownership.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { describePod, targetOf } from '../objects/target.ts';
@@ -31,27 +31,36 @@ import { POD_SIZE, podManifest, podTemplate, roleSelector } from './workload.ts'
 /** One that lives through the restart, and one made after it. */
 const PODS_EACH = 2;
 
-const tooFewNodes = (count: number): Unfit =>
-  new Unfit(`it needs two nodes on which k3k can run pods, and the cluster has ${count}`);
+function tooFewNodes(count: number, leftOut: string[]): Unfit {
+  const named = leftOut.length > 0 ? `; left out: ${some(leftOut)}` : '';
+  return new Unfit(`it needs two nodes on which k3k can run pods, and the cluster has ${count}${named}`);
+}
 
 export async function checkTwoNodes(run: Run, nodeSelector: Record<string, string>): Promise<void> {
   let count = 0;
+  const leftOut: string[] = [];
   for await (const { items } of run.cluster.pages(NODES, { labelSelector: selectorOf(nodeSelector) })) {
-    count += items.filter((node) => !whyUnschedulable(node)).length;
+    for (const node of items) {
+      const unfit = whyUnschedulable(node);
+      if (unfit) leftOut.push(`${node.metadata.name} (${unfit})`);
+      else count += 1;
+    }
     if (count >= 2) return;
   }
-  throw tooFewNodes(count);
+  throw tooFewNodes(count, leftOut);
 }
 
-function whyClosed({ spec }: Node): string | undefined {
-  const taint = spec?.taints?.find(({ effect }) => effect !== 'PreferNoSchedule');
-  return spec?.unschedulable
+function whyClosed(node: Node): string | undefined {
+  const [taint] = barringTaints(node);
+  return node.spec?.unschedulable
     ? 'cordoned in the virtual cluster'
     : taint && `tainted ${taint.key} in the virtual cluster`;
 }
 
 /** A virtual node has its host node's name. A pod needs both to take it. */
 async function search(run: Run, least: number, most: number): Promise<string[]> {
+  // A watch that this invocation has only just resumed may not have caught up.
+  await run.sync();
   const withAgent = new Set(agentsNow(run)?.pods.map((pod) => pod.spec?.nodeName));
   const candidates = run.objects(VIRTUAL_NODES).filter(({ metadata }) => withAgent.has(metadata.name));
   const [chosen, leftOut, full]: [string[], string[], string[]] = [[], [], []];
@@ -66,7 +75,7 @@ async function search(run: Run, least: number, most: number): Promise<string[]> 
     else chosen.push(name);
   }
   const named = some([...full, ...leftOut], 20);
-  if (least > 1 && chosen.length + full.length < least) throw tooFewNodes(chosen.length + full.length);
+  if (least > 1 && chosen.length + full.length < least) throw tooFewNodes(chosen.length + full.length, leftOut);
   if (chosen.length < least) {
     throw new Trouble(`fewer than ${plural(least, 'node')} can take our pods${named && `; left out: ${named}`}`, {
       remedy: `Keep Ready, untainted Linux nodes with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,

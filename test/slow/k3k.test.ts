@@ -13,7 +13,7 @@ import { faultProxy } from '../support/fault-proxy.ts';
 import { DANGLING_AFTER_MS } from '../support/k3k/controller.ts';
 import { identityWith } from '../support/k3k/identity.ts';
 import { agentLabels, FINALIZER, shellPod } from '../support/k3k/objects.ts';
-import { type StandIn, startStandIn } from '../support/k3k/stand-in.ts';
+import { type StandIn, startStandIn, VIRTUAL_CONTROLLER_FLAGS } from '../support/k3k/stand-in.ts';
 import { certificateFor, freeNodePort, openDoor } from '../support/k3k/wiring.ts';
 import { kubectl, needsLab } from '../support/lab.ts';
 import { memoryStore } from '../support/memory-store.ts';
@@ -86,7 +86,7 @@ describe('in a cluster that the run creates', () => {
     onTestFinished(async () => void (await kubectl(k3k.hostLab, 'uncordon', 'node-2')));
     expect(await readOnlyTrial(k3kRestartAcrossNodes)).toMatchObject({
       verdict: 'skipped',
-      reason: 'it needs two nodes on which k3k can run pods, and the cluster has 1',
+      reason: 'it needs two nodes on which k3k can run pods, and the cluster has 1; left out: node-2 (cordoned)',
     });
   });
 
@@ -176,6 +176,29 @@ describe('in a cluster that the run creates', () => {
     const deletion = timeline.changes(HOST_PODS).find(({ object }) => object.metadata.deletionTimestamp);
     expect((deletion?.at ?? 0) - restartedAt).toBeGreaterThan(DANGLING_AFTER_MS);
     expect(k3k.seen.at(-1)?.spec?.expose).toEqual({ nodePort: { serverPort: port, etcdPort: 0 } });
+  });
+
+  test('virtual nodes that are Ready, but still have the taint of a new node, are used once it is lifted', async () => {
+    const { virtual, virtualLab } = k3k;
+    const liftTaints = () => virtualLab.restartControllerManager(VIRTUAL_CONTROLLER_FLAGS);
+    await virtualLab.restartControllerManager(['--controllers=*,-nodelifecycle']);
+    let taintsWhenChosen: unknown;
+    onTestFinished(() => (taintsWhenChosen ? undefined : liftTaints()));
+    async function around(event, invoke) {
+      if (event.step !== 'Run one pod on each node' || taintsWhenChosen) return invoke();
+      let hasEnded = false;
+      const invocation = invoke().finally(() => {
+        hasEnded = true;
+      });
+      await vi.waitUntil(async () => hasEnded || (await names(virtual, PODS)).length === 2, PATIENT);
+      taintsWhenChosen = (await virtual.list(NODES)).items.map(({ spec }) => spec?.taints?.map(({ key }) => key));
+      await liftTaints();
+      return invocation;
+    }
+    const { result } = await trial(k3kRestartAcrossNodes, {}, { around });
+
+    expect(taintsWhenChosen).toEqual([['node.kubernetes.io/not-ready'], ['node.kubernetes.io/not-ready']]);
+    expect(result).toMatchObject({ verdict: 'passed', reason: '', notes: [], cleanup: 'complete' });
   });
 
   test("a run that is refused the port-forward says so, and k3k's finalizer is reported and left on", async () => {

@@ -13,6 +13,8 @@ import { CRD } from './objects.ts';
 import { bridge, certificateFor } from './wiring.ts';
 
 const ROUND_EVERY_MS = 200;
+/** The stand-in's agents send no heartbeats. */
+export const VIRTUAL_CONTROLLER_FLAGS = ['--node-monitor-grace-period=1h'];
 
 const connect = async (lab: Lab) => connectCluster(await loadKubeconfig({ path: lab.kubeconfig }), systemClock);
 
@@ -33,8 +35,7 @@ export async function startStandIn(clusterNames: string[]) {
       lifetime: 'attached',
       nodes: 0,
       apiServerFlags: [`--tls-sni-cert-key=${cert},${key}`],
-      // The stand-in's agents send no heartbeats.
-      controllerManagerFlags: ['--node-monitor-grace-period=1h'],
+      controllerManagerFlags: VIRTUAL_CONTROLLER_FLAGS,
     }),
   ]);
   const [host, virtual] = await Promise.all([connect(hostLab), connect(virtualLab)]);
