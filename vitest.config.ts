@@ -20,6 +20,7 @@ const project = (name: string, timeout: number) => ({
     name,
     include: [`test/${name}/**/*.test.ts`],
     env: offline,
+    setupFiles: ['test/support/explain-failures.ts'],
     testTimeout: timeout,
     hookTimeout: Math.max(timeout, minutes(10)),
   },

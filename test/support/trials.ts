@@ -10,6 +10,7 @@ import { providersFor } from '../../lib/tasks/providers-for.ts';
 import type { Dependencies } from '../../lib/tasks/task.ts';
 import { type LocalOptions, runLocally } from '../../lib/workflow/run-locally.ts';
 import { memoryStore } from './memory-store.ts';
+import { trialsSeen } from './trials-seen.ts';
 
 export interface TrialOptions extends Pick<LocalOptions, 'around'> {
   /** A lab, or `{ ...lab, kubeconfig: proxy.kubeconfig }`. */
@@ -50,6 +51,7 @@ export async function runTrial(scenario: Scenario, options: TrialOptions) {
     const input = { cluster: 'lab', params: { [scenario.name]: options.params ?? {} } };
     const run = await runLocally(dependencies, input, { machine: scenario.name, around: options.around });
     const result = run.result.results[0] as ScenarioResult;
+    trialsSeen.getStore()?.push(result);
     const recording = await readRecording(store, result, await readCheckpoint(store, result));
     return { result, standing: run.standing, namespace: namespaceOf(result), store, events, ...recording };
   } finally {
