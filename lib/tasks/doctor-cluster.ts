@@ -9,7 +9,7 @@ import type { ClusterConfig } from '../config/config.ts';
 import { checkAllPaused, checkClusterPaused } from '../engine/pause.ts';
 import { findTraces } from '../engine/survey.ts';
 import { POD_SIZE } from '../steps/workload.ts';
-import { type Outcome, ok, problem, warning } from './doctor-findings.ts';
+import { type Outcome, ok, problem, unchecked, warning } from './doctor-findings.ts';
 import type { Dependencies } from './task.ts';
 
 const reviewSchema = z.object({
@@ -83,12 +83,14 @@ export function judgeNodes(all: Survey, selected?: Survey & { selector: string }
 }
 
 export async function checkRuns({ store, clock }: Dependencies, cluster: Cluster): Promise<Outcome> {
-  const pauses = await Promise.allSettled([checkClusterPaused(cluster), checkAllPaused(store, clock.now())]);
-  const paused = pauses.find((each) => each.status === 'rejected' && each.reason instanceof Unfit);
+  const looks = await Promise.allSettled([checkClusterPaused(cluster), checkAllPaused(store, clock.now())]);
+  const errors = looks.flatMap((look): unknown[] => (look.status === 'rejected' ? [look.reason] : []));
+  const paused = errors.find((error) => error instanceof Unfit);
   const traces = await findTraces(cluster);
   const dead = traces.filter(({ alive }) => !alive).map(({ namespace }) => namespace);
   if (dead.length > 0) return warning(`dead runs left things behind: ${some(dead)}`, 'Run seatrial sweep.');
-  if (paused?.status === 'rejected') return warning(messageOf(paused.reason), 'Run seatrial resume.');
+  if (paused) return warning(messageOf(paused), 'Run seatrial resume.');
+  if (errors.length > 0) return unchecked(`cannot tell whether runs are paused: ${messageOf(errors[0])}`);
   return ok(
     `not paused; ${plural(traces.filter(({ keptBy }) => !keptBy).length, 'run')} under way, and nothing left by a dead one`,
   );

@@ -1,8 +1,9 @@
 import pc from 'picocolors';
 import { expect, test } from 'vitest';
+import { systemClock } from '../../lib/base/clock.ts';
 import { describeDiagnosis, doctorCommand } from '../../lib/cli/doctor-command.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
-import { judgeNodes } from '../../lib/tasks/doctor-cluster.ts';
+import { checkRuns, judgeNodes } from '../../lib/tasks/doctor-cluster.ts';
 import { judgeProbe } from '../../lib/tasks/doctor-probe.ts';
 import { diagnose } from '../../lib/tasks/doctor-tasks.ts';
 import { output } from '../support/confined.ts';
@@ -35,6 +36,15 @@ test.for([
     remedy: expect.any(String),
   });
   expect(await real.list('')).toEqual([]);
+});
+
+test.for([
+  ['readable', {}, 'ok', 'not paused'],
+  ['unreadable', { get: () => Promise.reject(new Error('denied')) }, 'unchecked', 'whether runs are paused: denied'],
+])('what is said of a pause when the store is %s', async ([, fault, status, message]) => {
+  const empty = { get: async () => undefined, list: async () => ({ items: [] }), pages: () => [] };
+  const outcome = await checkRuns({ store: { ...memoryStore(), ...fault }, clock: systemClock }, empty);
+  expect(outcome).toEqual({ status, message: expect.stringContaining(message) });
 });
 
 test('in the stack, which may not delete, any number of checks share one object', async () => {
