@@ -14,7 +14,7 @@ import { FORMAT_VERSION } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { chosenStore, DEFAULT_STORE } from './chosen-store.ts';
 import { configIfAny } from './options.ts';
-import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
+import { chosenStack, namesStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const RUNS_SHOWN = 30;
 const MARKS: Record<Status, string> = {
@@ -75,7 +75,7 @@ function narrowed(histories: Shown[], field: 'cluster' | 'scenario', wanted: str
 type HistoryOptions = StackOptions & { store?: string; deployed?: true; cluster?: string; json?: true };
 
 async function storeToRead(options: HistoryOptions, catalogue: Catalogue): Promise<Store> {
-  const isDeployed = options.deployed || (options.stack ?? options.region) !== undefined;
+  const isDeployed = options.deployed || namesStack(options);
   if (isDeployed && options.store !== undefined) throw new UsageError('give --store or the deployed stack, not both');
   if (isDeployed) return stackStore(await chosenStack(options, catalogue));
   return chosenStore(options.store, options.store === undefined ? await configIfAny(options, catalogue) : undefined);

@@ -11,12 +11,12 @@ import type { Store } from '../store/store.ts';
 import { chosenStore } from './chosen-store.ts';
 import { onDemand } from './on-demand.ts';
 import { type ClusterOptions, configIfAny, effectiveConfig, withClusterOptions } from './options.ts';
-import { chosenStack, type StackOptions, stackStore } from './stack-options.ts';
+import { chosenStack, namesStack, type StackOptions, stackStore } from './stack-options.ts';
 
 const HELP = `
 With --cluster, --kubeconfig or --context, the flag is kept in that cluster and binds everyone who runs there.
 With none of them it is kept in the store and needs no cluster access: in the terminal's store, and in the
-deployed stack's too if the configuration has a schedule or --stack is given.
+deployed stack's too if the configuration has a schedule or --stack or --region is given.
 
 Examples:
   seatrial pause --reason "year-end freeze" --until 2027-01-04
@@ -62,8 +62,8 @@ async function changeStores(options: PauseOptions, change: Change): Promise<void
   const config = await configIfAny(options, undefined);
   const changeIn = async (store: Store): Promise<void> => console.log(oneLine(await change.inStore(store)));
   await changeIn(await chosenStore(options.store, config));
-  const isDeployed = options.stack !== undefined || (options.store === undefined && config?.schedule !== undefined);
-  if (isDeployed) await changeIn(await stackStore(await chosenStack(options, undefined)));
+  const isScheduled = options.store === undefined && config?.schedule !== undefined;
+  if (isScheduled || namesStack(options)) await changeIn(await stackStore(await chosenStack(options, undefined)));
 }
 
 function command(name: string, changeFor: (options: PauseOptions) => Change): Command {

@@ -22,6 +22,8 @@ export function withStackOptions(command: Command): Command {
     .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)");
 }
 
+export const namesStack = ({ stack, region }: StackOptions): boolean => (stack ?? region) !== undefined;
+
 /** With both --stack and --region no configuration is read, so the command in an alert works from any folder. */
 export async function chosenStack(options: StackOptions, catalogue: KnownScenarios): Promise<Stack> {
   if (options.region !== undefined) parseInput(regionSchema, options.region, '--region');
