@@ -6,6 +6,7 @@ import { ALLOWANCES } from '../engine/allowances.ts';
 import type { Param, ParamValue } from '../engine/params.ts';
 import { type Invariant, unknown } from '../invariants/invariant.ts';
 import { parseInput } from '../tasks/task.ts';
+import { timelineOf } from '../timeline/timeline.ts';
 
 /* No compiler has checked a user's definition, so all of it is checked here. */
 
@@ -95,7 +96,9 @@ function checkedInvariant(invariant: Invariant, file: string): Invariant {
     ...invariant,
     judge(recording) {
       try {
-        const judgement = invariant.judge(recording);
+        // A judge that sorts or edits what it is given must not change what the next one sees.
+        const timeline = timelineOf(structuredClone(recording.timeline.entries));
+        const judgement = invariant.judge({ ...recording, timeline });
         disownIfPromise(judgement);
         if (judgementSchema.safeParse(judgement).success) return judgement;
         return unknown(`its judge in ${file} must return held(...), violated(...) or unknown(...), and not a promise`);

@@ -10,7 +10,7 @@ import { defaultParams } from '../../lib/engine/scenario.ts';
 import { evaluate } from '../../lib/user-scenarios/evaluate.ts';
 import { cli, scratchFolder } from '../support/cli.ts';
 import { example, exampleFiles, loadMine, sourceWith, writeFiles } from '../support/own-scenarios.ts';
-import { judge } from '../support/timelines.ts';
+import { added, judge, modified, pod } from '../support/timelines.ts';
 
 const inProject = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');
 
@@ -155,6 +155,24 @@ describe('loading', () => {
       expect(judge(scenario, [])).toMatchObject({ verdict: 'inconclusive', reason: expect.stringMatching(/mine\.ts/) });
     },
   );
+
+  test.for([
+    'timeline.changes(s.OUR_PODS).reverse()',
+    'timeline.changes(s.OUR_PODS).pop()',
+    "timeline.changes(s.OUR_PODS)[1].object.status.conditions[0].status = 'True'",
+  ])('a judge that does %s hides no violation from the next', async (meddling) => {
+    const meddler = `({ timeline }) => { ${meddling}; return s.held('fine'); }`;
+    const last = 'timeline.changes(s.OUR_PODS).at(-1).object';
+    const honest = `({ timeline }) => (s.isHealthy(${last}) ? s.held('fine') : s.violated('it ended unready'))`;
+    const invariants = [meddler, honest].map(
+      (source, index) => `{ id: 'check-${index}', guarantee: 'g', kind: 'safety', judge: ${source} }`,
+    );
+    const { scenario } = await loadMine({ 'mine.ts': sourceWith(`invariants: () => [${invariants}],`) });
+    expect(judge(scenario, [added(1, pod('a')), modified(2, pod('a', { ready: false }))])).toMatchObject({
+      verdict: 'failed',
+      reason: 'check-1: it ended unready',
+    });
+  });
 
   // An unhandled rejection ends the process, and with it the clean-up.
   test.for([
