@@ -43,14 +43,17 @@ function tolerates({ key, operator, value = '', effect }: Toleration, taint: Tai
 export const CORDON_TAINT = 'node.kubernetes.io/unschedulable';
 const UNREADY_TAINTS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
 
-/**
- * The taints that keep pods off a node. A node that has just joined, recovered or been uncordoned still has the taint
- * of its former state, which does not count: a controller is about to lift it, and a pod waits for that by itself.
- */
+/** A node that has just joined, recovered or been uncordoned keeps the taint of its former state for a moment. */
+function isOutdated(node: Node, { key }: Taint): boolean {
+  return key === CORDON_TAINT ? !node.spec?.unschedulable : UNREADY_TAINTS.includes(key) && isNodeReady(node);
+}
+
+export const hasOutdatedTaint = (node: Node): boolean =>
+  (node.spec?.taints ?? []).some((taint) => isOutdated(node, taint));
+
+/** The taints that keep pods off a node. An outdated one only delays them, until a controller lifts it. */
 export function barringTaints(node: Node): Taint[] {
-  const isOutdated = ({ key }: Taint): boolean =>
-    key === CORDON_TAINT ? !node.spec?.unschedulable : UNREADY_TAINTS.includes(key) && isNodeReady(node);
-  return (node.spec?.taints ?? []).filter((taint) => taint.effect !== 'PreferNoSchedule' && !isOutdated(taint));
+  return (node.spec?.taints ?? []).filter((taint) => taint.effect !== 'PreferNoSchedule' && !isOutdated(node, taint));
 }
 
 /** Why our pods cannot be placed on a node. */

@@ -2,11 +2,11 @@ import { Trouble, Unfit } from '../base/errors.ts';
 import { plural, some } from '../base/wording.ts';
 import { roomOn, surveyNodes } from '../cluster/room.ts';
 import type { Run } from '../engine/run.ts';
-import { DRAIN_SITE, type DrainSite } from '../invariants/drain-record.ts';
+import { DRAIN_SITE, type DrainSite, nodeIn } from '../invariants/drain-record.ts';
 import { ALL_NODES, isLeaving } from '../invariants/node-record.ts';
 import { OUR_DEPLOYMENTS } from '../invariants/workload-record.ts';
 import { DEPLOYMENTS, type Node } from '../objects/kinds.ts';
-import { type Toleration, whyUnschedulable } from '../objects/node-state.ts';
+import { hasOutdatedTaint, type Toleration, whyUnschedulable } from '../objects/node-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { whyNotDrain } from './drain.ts';
 import { firstSpareNode } from './node-choice.ts';
@@ -79,6 +79,12 @@ export async function settleResidents(run: Run, replicas: number, within: number
   const { node, havens, tolerations } = run.recall(DRAIN_SITE).value;
   await run.watch(ALL_NODES, {});
   await run.watch(OUR_DEPLOYMENTS);
+  // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
+  const takesPods = (): boolean => {
+    const now = nodeIn(run, node);
+    return !now || !hasOutdatedTaint(now);
+  };
+  await run.until(takesPods, { within });
   const selector = { matchLabels: roleSelector(RESIDENT) };
   const template = podTemplate(run, {
     role: RESIDENT,

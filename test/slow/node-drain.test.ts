@@ -1,6 +1,8 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { CORDON_TAINT } from '../../lib/objects/node-state.ts';
 import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
 import { cli, scratchFolder } from '../support/cli.ts';
 import { faultProxy } from '../support/fault-proxy.ts';
@@ -57,6 +59,21 @@ test('it fails when evictions ignore the budget', async () => {
   expect(result).toMatchObject({ verdict: 'failed', cleanup: 'complete' });
   expect(result.reason).toMatch(/^minimum-available: healthy pods fell to 0, under the budget's minimum of 1/);
   expect(verdicts(result)).toMatchObject({ 'pods-return': 'held', 'node-uncordoned': 'held' });
+});
+
+test('a node that was uncordoned just now gets our pods once its taint is lifted', async () => {
+  await lab().restartControllerManager(['--controllers=*,-nodelifecycle']);
+  onTestFinished(() => lab().restartControllerManager([]));
+  const taint = (change) => kubectl(lab(), 'taint', 'node', 'node-2', `${CORDON_TAINT}${change}`, '--overwrite');
+  await taint(':NoSchedule');
+  let lifting: Promise<string> | undefined;
+  const around = (event, invoke) => {
+    if (event.step === 'Run a Deployment on the node') lifting ??= setTimeout(5000).then(() => taint('-'));
+    return invoke();
+  };
+  const { result } = await trial({ around });
+  await lifting;
+  expect(result).toMatchObject({ verdict: 'passed', reason: '', cleanup: 'complete' });
 });
 
 describe("under someone's spent budget", () => {
