@@ -10,7 +10,7 @@ import { installBusybox, writeImages } from '../../lib/lab/fetch/images.ts';
 import { openLab, startLab } from '../../lib/lab/lab.ts';
 import { labFolder, readPlan } from '../../lib/lab/lab-folder.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
-import { get, patiently, pod, processesOf, readOr, runPods, webPod } from '../support/lab-probes.ts';
+import { get, parentOf, patiently, pod, processesOf, readOr, runPods, webPod } from '../support/lab-probes.ts';
 
 /** The settings that can be written, less those that move by themselves. */
 function sysctls() {
@@ -31,8 +31,15 @@ beforeAll(() => {
 });
 const lab = useLab({ nodes: 2 });
 
-const pidsOf = async (name) =>
-  (await processesOf(lab().dir)).filter((pid) => basename(readOr(`/proc/${pid}/cmdline`).split('\0')[0]) === name);
+/** Less their forks: httpd makes one for each probe, and a kubelet's child has its name until it runs a program. */
+async function pidsOf(name) {
+  const hasName = (pid) => basename(readOr(`/proc/${pid}/cmdline`).split('\0')[0]) === name;
+  return (await processesOf(lab().dir)).filter((pid) => {
+    const parent = parentOf(pid);
+    return parent !== undefined && hasName(pid) && !hasName(parent);
+  });
+}
+
 const podState = async (name) => (await get(lab(), 'pod', name)).status;
 const nodeNames = async () => (await get(lab(), 'nodes')).items.map(({ metadata }) => metadata.name);
 const fetchInLab = (address) =>

@@ -96,7 +96,7 @@ describe.concurrent("a cluster's own rules", () => {
 
   test.for([
     ['our own pods', concurrentEvictions, { pods: 2 }],
-    ["a controller's pods", kubeletPodCleanup, { pods: 2, nodes: 1, startup: '15s' }],
+    ["a controller's pods", kubeletPodCleanup, { pods: 2, nodes: 1 }],
   ])('a full quota that stops %s is inconclusive, and named', async ([, scenario, params], context) => {
     const result = await through(withQuota({ pods: '0' }), scenario, context, { params });
     expect(result).toMatchObject({ verdict: 'inconclusive', reason: expect.stringContaining('exceeded quota') });
@@ -137,7 +137,7 @@ describe.concurrent("a cluster's own rules", () => {
   });
 
   test('an image that cannot be pulled is inconclusive, with the remedy', async (context) => {
-    const options = { cluster: { image: 'lab.invalid/absent:1' }, params: { pods: 2, startup: '20s' } };
+    const options = { cluster: { image: 'lab.invalid/absent:1' }, params: { pods: 2 } };
     expect(await through(healthy, concurrentEvictions, context, options)).toMatchObject({
       verdict: 'inconclusive',
       reason: expect.stringMatching(/ErrImagePull|ImagePullBackOff/),

@@ -39,6 +39,12 @@ const lab = useLab({
 const TARGET = 'kubernetes.io/hostname=node-2';
 const audited = () => readFileSync(AUDIT_LOG, 'utf8').split('\n').slice(0, -1);
 
+/** Tried again until the authorizer has seen the namespace's binding. Refused for good, it spoils the verdict. */
+const awaitsBinding = ({ verb, objectRef }) =>
+  verb === 'create' &&
+  ['configmaps', 'secrets'].includes(objectRef?.resource) &&
+  objectRef.namespace !== 'seatrial-system';
+
 /** Some refusals are swallowed, and cost only a fingerprint or a piece of evidence. The server's log has them all. */
 async function withNoRefusal(work) {
   const earlier = audited().length;
@@ -48,7 +54,7 @@ async function withNoRefusal(work) {
     .map((line) => JSON.parse(line));
   expect(events.length).toBeGreaterThan(0);
   const refusals = events
-    .filter(({ responseStatus }) => responseStatus?.code === 403)
+    .filter((event) => event.responseStatus?.code === 403 && !awaitsBinding(event))
     .map(({ responseStatus }) => responseStatus.message);
   // A new namespace lacks its account for a moment, and a closing one takes no new objects.
   expect(refusals.filter((message) => !/error looking up service account|being terminated/.test(message))).toEqual([]);

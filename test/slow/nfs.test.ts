@@ -157,7 +157,7 @@ describe('the NFS scenarios', LONGER_THAN_ANY_TRIAL, () => {
 
   test('are inconclusive when the timer ends the outage, which it does with no help', async () => {
     const { result, timeline } = await trial(nfsCleanupActive, {
-      params: { outage: '20s' },
+      params: { outage: '45s' },
       before: {
         'Record what lingers on the host': () => expect.poll(nfsOnVm, EVENTUALLY).toEqual({ mounts: 0, threads: 1 }),
       },

@@ -17,9 +17,11 @@ export function readOr(file: string, otherwise = ''): string {
   }
 }
 
+export const parentOf = (pid: number | string) => /^PPid:\s*(\d+)/m.exec(readOr(`/proc/${pid}/status`))?.[1];
+
 /** Every process of a lab, as the machine around it numbers them. */
 export async function processesOf(dir: string): Promise<number[]> {
-  const parents = readdirSync('/proc').map((pid) => [pid, /^PPid:\s*(\d+)/m.exec(readOr(`/proc/${pid}/status`))?.[1]]);
+  const parents = readdirSync('/proc').map((pid) => [pid, parentOf(pid)]);
   const family = [(await describeLab(labFolder(dir))).keeperPid];
   for (const member of family) {
     family.push(...parents.filter(([, parent]) => parent === String(member)).map(([pid]) => Number(pid)));
