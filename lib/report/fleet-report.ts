@@ -4,6 +4,7 @@ import { dayOf } from '../history/entries.ts';
 import { dateOf, type Fleet, NIGHTS, nightOf, type Problem } from './fleet.ts';
 import { type Cell, type Grid, linkTo, type Row } from './fleet-format.ts';
 import { type Content, dataIsland, folded, type Html, html, list } from './html.ts';
+import { compare } from './natural-order.ts';
 import { badge, page, utc } from './page.ts';
 import { anchorOf, tallyOf } from './standing.ts';
 import { STATUS_ORDER, STATUSES, type Status } from './statuses.ts';
@@ -24,7 +25,6 @@ const PROBLEMS = {
 
 const kindOf = ({ kind, knownIssue }: Problem): keyof typeof PROBLEMS => (knownIssue === undefined ? kind : 'known');
 const rankOf = (problem: Problem): number => Object.keys(PROBLEMS).indexOf(kindOf(problem));
-const { compare } = new Intl.Collator('en', { numeric: true });
 
 function problemItem(problem: Problem, runs: Grid['runs']): Html {
   const { cluster, scenario, subject, detail, since, lastSeen, knownIssue, drift } = problem;

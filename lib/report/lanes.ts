@@ -1,6 +1,7 @@
 import { clip } from '../base/one-line.ts';
 import type { Lease, Pod } from '../objects/kinds.ts';
 import { type Change, type Entry, HOST } from '../timeline/entries.ts';
+import { compare } from './natural-order.ts';
 import { stateOf, stateOfReading } from './object-states.ts';
 import type { Lane, State, Tick } from './picture-format.ts';
 
@@ -86,8 +87,6 @@ export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Track
 }
 
 const nodeKey = ({ server = '', name }: Pick<Lane, 'server' | 'name'>): string => `${server} ${name}`;
-
-const { compare } = new Intl.Collator('en', { numeric: true });
 
 /** By API server: other kinds, then each node with its pods under it. */
 export function inReadingOrder(a: Lane, b: Lane): number {

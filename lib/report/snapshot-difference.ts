@@ -3,6 +3,7 @@ import { clip } from '../base/one-line.ts';
 import { fingerprintChanges } from '../history/drift.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import type { Snapshot } from '../timeline/snapshot.ts';
+import { compare } from './natural-order.ts';
 
 /** Objects of one kind to which the same happened. */
 export interface Difference {
@@ -59,6 +60,7 @@ export function snapshotDifference(before: Snapshot, after: Snapshot): { changes
       group.names.push(metadata.name);
     }
   }
+  for (const { names } of groups.values()) names.sort(compare);
   const drift =
     before.fingerprint && after.fingerprint ? fingerprintChanges(before.fingerprint, after.fingerprint) : [];
   const versions = drift.length > 0 ? [{ kind: 'Cluster', names: ['versions'], what: drift }] : [];

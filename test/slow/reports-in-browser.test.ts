@@ -91,6 +91,7 @@ describe('real runs, stored in a private bucket', () => {
     const page = await open(join(dir, 'site/index.html'));
     expect(await page.textContent('h1')).toContain('1 open regression');
     await page.getByRole('link', { name: /evictions-failed on lab, .*: Failed/ }).click();
+    await page.waitForURL(/report\.html/);
     const violation = page.locator('.trial:target .violated').first();
     expect(await violation.innerText()).toMatch(/no-conflicts.*pod-2 on node-1 was answered 409/s);
     await violation.getByRole('button', { name: 'Show on the timeline' }).click();
@@ -233,6 +234,7 @@ test('hostile names, messages and log lines show as text in both reports', async
   expect(await page.textContent('.grid .cluster')).toBe('"><img src=x onerror=alert(1)> ☃/#?%');
   expect([await page.locator('img').count(), await accessibilityFaults(page)]).toEqual([0, []]);
   await page.click('#problems a');
+  await page.waitForURL(/report\.html/);
   await page.getByRole('button', { name: 'Show on the timeline' }).click();
   expect(page.url()).toContain(run);
   await unfoldAll(page);

@@ -127,6 +127,12 @@ test('the axis tells milliseconds apart at any distance, and a frame stays insid
   expect(framed({ from: -100, to: 900 }, 0, 5000)).toEqual({ from: -100, to: 900 });
 });
 
+test('objects that changed alike are named in natural order, whichever came first', () => {
+  const before = { objects: { pods: ['pod-10', 'pod-3', 'pod-1'].map((name) => pod(name)) }, nodes: {} };
+  const { changes } = snapshotDifference(before, { objects: { pods: [] }, nodes: {} });
+  expect(changes).toEqual([{ kind: 'Pod', names: ['pod-1', 'pod-3', 'pod-10'], what: ['gone'] }]);
+});
+
 test('snapshots differ by field, like changes are told once, and what only one side saw is no change', () => {
   const renewed = { ...pod('same'), metadata: { ...pod('same').metadata, resourceVersion: '2' } };
   const before = {
