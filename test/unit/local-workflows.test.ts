@@ -112,13 +112,13 @@ describe('limits', () => {
     await expect(outputOf(pass(), 'x'.repeat(270_000))).rejects.toThrow(/limit is 262144/);
   });
 
-  it('reports history events: nine for a round of Task, Choice and Wait', async () => {
+  it('reports history events: nine for a round of Task, Choice and Pass', async () => {
     const rounds = (last) =>
       setUp(
         {
           Call: invoke({ OutputPath: '$.Payload', End: undefined, Next: 'Done?' }),
           'Done?': { Type: 'Choice', Choices: [{ Variable: '$', NumericEquals: last, Next: 'End' }], Default: 'Rest' },
-          Rest: { Type: 'Wait', Seconds: 1, Next: 'Call' },
+          Rest: { Type: 'Pass', Next: 'Call' },
           End: { Type: 'Succeed' },
         },
         { fn: async (count) => count + 1 },
@@ -164,7 +164,7 @@ describe('the context object', () => {
   });
 });
 
-describe('Retry, Catch and Wait', () => {
+describe('Retry and Catch', () => {
   it('backs off on the clock, then catches into the input', async () => {
     const fn = throwing(named('Busy'));
     const Retry = [{ ErrorEquals: ['Busy'], IntervalSeconds: 2, BackoffRate: 3, MaxDelaySeconds: 10 }];
@@ -193,16 +193,6 @@ describe('Retry, Catch and Wait', () => {
       error: 'States.Runtime',
       cause: expect.stringContaining("'$.absent'"),
     });
-  });
-
-  it('waits on the clock for seconds or until a time', async () => {
-    const { run, clock } = setUp({
-      First: { Type: 'Wait', SecondsPath: '$.seconds', Next: 'Second' },
-      Second: { Type: 'Wait', Timestamp: '2026-03-01T05:00:00Z', End: true },
-    });
-    await run({ seconds: 600 });
-    expect(clock.slept).toEqual([600_000, 3_000_000]);
-    expect((await run({ seconds: 0.5 })).error).toBe('States.Runtime');
   });
 
   it("runs no Catch when the execution's time is up", async () => {
@@ -419,6 +409,7 @@ describe('before the start', () => {
     ],
     ['JSONata', { Step: pass({ QueryLanguage: 'JSONata' }) }, /not JSONata/],
     ['variables', { Step: pass({ Assign: { a: 1 } }) }, /Assign/],
+    ['a Wait', { Rest: { Type: 'Wait', Seconds: 1, End: true } }, /"Rest".*Type/],
     ['a dangling Next', { Step: { Type: 'Pass', Next: 'Nowhere' } }, /"Nowhere"/],
     ['a state with no way out', { Step: { Type: 'Pass' } }, /Next or End/],
   ])('%s is refused', (_, states, message) => {

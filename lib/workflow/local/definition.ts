@@ -2,7 +2,7 @@ import * as z from 'zod';
 
 /*
  * The part of the Amazon States Language that runs locally as it does on AWS. Every object is strict, so anything else
- * (JSONata, variables, task tokens, distributed maps, other services) is refused and not silently ignored.
+ * (JSONata, variables, Wait, task tokens, distributed maps, other services) is refused and not silently ignored.
  */
 
 export const INVOKE = 'arn:aws:states:::lambda:invoke';
@@ -54,7 +54,6 @@ const stateSchema = z.discriminatedUnion('Type', [
     Resource: z.enum([INVOKE, START_EXECUTION], `a Task must be ${INVOKE} or ${START_EXECUTION}`),
     Parameters: template,
     TimeoutSeconds: z.int().positive().optional(),
-    TimeoutSecondsPath: path.optional(),
   }),
   z.strictObject({ Type: z.literal('Parallel'), ...work, Branches: z.array(branch).min(1) }),
   z.strictObject({
@@ -73,14 +72,6 @@ const stateSchema = z.discriminatedUnion('Type', [
     Parameters: template.optional(),
     Result: z.unknown().optional(),
     ResultPath: path.nullish(),
-  }),
-  z.strictObject({
-    Type: z.literal('Wait'),
-    ...flow,
-    Seconds: z.int().nonnegative().optional(),
-    SecondsPath: path.optional(),
-    Timestamp: z.string().optional(),
-    TimestampPath: path.optional(),
   }),
   z.strictObject({
     Type: z.literal('Choice'),

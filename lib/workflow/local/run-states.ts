@@ -58,7 +58,7 @@ async function text(expression: string | undefined, scope: Scope): Promise<strin
 
 async function task(state: StateOf<'Task'>, scope: Scope, { execution, name, signal }: Visit): Promise<unknown> {
   const parameters = overTheWire(await render(state.Parameters, scope), `The parameters of "${name}"`);
-  const seconds = state.TimeoutSeconds ?? (await wholeNumber(state.TimeoutSecondsPath, scope));
+  const seconds = state.TimeoutSeconds;
   const error = new StatesError('States.Timeout', `"${name}" took longer than ${seconds} s`);
   execution.count(state.Resource === INVOKE ? 3 : 4);
   return scoped(signal, seconds === undefined ? undefined : { ms: seconds * 1000, error }, (own) =>
@@ -96,14 +96,6 @@ async function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: V
   );
 }
 
-async function wait(state: StateOf<'Wait'>, scope: Scope, { execution, signal }: Visit): Promise<void> {
-  const seconds = state.Seconds ?? (await wholeNumber(state.SecondsPath, scope));
-  const until = state.Timestamp ?? (await text(state.TimestampPath, scope));
-  const ms = seconds === undefined ? Date.parse(until ?? '') - execution.now() : seconds * 1000;
-  if (Number.isNaN(ms)) throw runtimeError(`Cannot wait until ${JSON.stringify(until)}`);
-  await execution.sleep(Math.max(0, ms), signal);
-}
-
 async function choose(state: StateOf<'Choice'>, scope: Scope): Promise<string> {
   for (const rule of state.Choices) if (await holds(rule, scope)) return rule.Next;
   if (state.Default === undefined) throw new StatesError('States.NoChoiceMatched', 'No rule matched');
@@ -123,7 +115,6 @@ async function attempt(state: State, input: unknown, context: object, visit: Vis
   });
   if (state.Type === 'Succeed') return exit(scope.data, undefined);
   if (state.Type === 'Choice') return exit(scope.data, await choose(state, scope));
-  if (state.Type === 'Wait') return wait(state, scope, visit).then(() => exit(scope.data, state.Next));
   if (state.Type === 'Pass') {
     const passed = state.Parameters ? await render(state.Parameters, scope) : scope.data;
     return exit(place(state.ResultPath, input, state.Result === undefined ? passed : state.Result), state.Next);
