@@ -9,7 +9,7 @@ import { markOf } from '../timeline/entries.ts';
 
 export const EXEC_PERMISSION: Permission = { resource: PODS, subresource: 'exec', verbs: ['get', 'create'] };
 
-/** A command's failure as a value, to be recorded or tried again. Denied access will not pass, so it is thrown. */
+/** A failure to get an answer as a value, to be recorded or tried again. Denied access will not pass, so it is thrown. */
 export async function attempt<T extends object>(ask: () => Promise<T>): Promise<T | NoAnswer> {
   try {
     return await ask();

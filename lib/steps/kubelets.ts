@@ -1,13 +1,12 @@
 import { SECOND } from '../base/duration.ts';
-import { messageOf, Trouble } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import { some } from '../base/wording.ts';
-import { wasRefused } from '../cluster/answers.ts';
 import { runningPods, systemUsage, type Usage } from '../cluster/kubelet.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import { type Expectation, nodesOf, outliers, RUNNING_PODS, type RunningPods } from '../invariants/runtime.ts';
 import type { Target } from '../objects/target.ts';
 import { probeOf } from '../timeline/entries.ts';
+import { attempt } from './commands.ts';
 
 const POLL_MS = 500;
 /** After the deadline, a kubelet that gave no answer is asked this many times more, since only an answer decides. */
@@ -18,12 +17,8 @@ const SAMPLE_EVERY_MS = 5 * SECOND;
 export const SYSTEM_USAGE = probeOf<Usage[]>('system-usage');
 
 async function askRunningPods(run: Run, node: string): Promise<RunningPods> {
-  try {
-    return { uids: await runningPods(run.cluster, node, run.namespace) };
-  } catch (error) {
-    if (!(error instanceof Trouble) || wasRefused(error, 403)) throw error;
-    return { error: messageOf(error), remedy: 'Check that the API server can reach that kubelet.' };
-  }
+  const answer = await attempt(async () => ({ uids: await runningPods(run.cluster, node, run.namespace) }));
+  return 'error' in answer ? { ...answer, remedy: 'Check that the API server can reach that kubelet.' } : answer;
 }
 
 /** Asks each kubelet until it lists all of the pods, or none, or the time is up. */
