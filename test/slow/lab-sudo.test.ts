@@ -13,8 +13,12 @@ needsLab();
 
 const NOBODY = 65534;
 
-/** The real sudo and a rule for `nobody` are laid over /usr and /etc in a mount namespace that only this test sees. */
+/**
+ * The real sudo and a rule for `nobody` are laid over /usr and /etc in a mount namespace that only this test sees. Some
+ * builds of Node load libraries from ../lib, so that folder is mounted beside the copy.
+ */
 const AS_NOBODY = `
+  if [ -d "$NODE_LIB" ]; then mount -o bind,ro "$NODE_LIB" "$(dirname "$1")/../lib" || exit; fi
   for dir in usr etc; do mount -t overlay -o "ro,lowerdir=$0/$dir:/$dir" overlay /$dir || exit; done
   exec setpriv --reuid=${NOBODY} --regid=${NOBODY} --clear-groups "$@"`;
 
@@ -37,7 +41,7 @@ test('without root, a lab fills an empty cache, says why it uses sudo, and still
     'Defaults !fqdn, !syslog, !pam_session, use_pty\nnobody ALL=(root) NOPASSWD: ALL\n',
   );
 
-  // Root's checkout, Node and micromamba may all be where nobody else can read them.
+  // Root's checkout, Node, its OpenSSL settings and micromamba may all be where nobody else can read them.
   await build({
     entryPoints: { owner: 'test/support/lab-owner.ts', hub: 'lib/lab/hub-main.ts' },
     outdir: work,
@@ -46,13 +50,20 @@ test('without root, a lab fills an empty cache, says why it uses sudo, and still
     format: 'esm',
   });
   await writeFile(join(work, 'package.json'), JSON.stringify({ type: 'module', imports: { '#lab-hub': './hub.js' } }));
-  await copyFile(process.execPath, join(work, 'node'));
+  const bin = join(work, 'bin');
+  await mkdir(bin);
+  await mkdir(join(work, 'lib'));
+  await copyFile(process.execPath, join(bin, 'node'));
   const micromamba = findProgram('micromamba');
-  if (micromamba) await copyFile(micromamba, join(work, 'micromamba'));
+  if (micromamba) await copyFile(micromamba, join(bin, 'micromamba'));
 
-  const command = ['unshare', '--mount', 'sh', '-c', AS_NOBODY, layer, join(work, 'node'), join(work, 'owner.js')];
-  const PATH = `${work}:/usr/bin:/bin`;
-  const env = { ...process.env, PATH, HOME: home, TMPDIR: home, XDG_CACHE_HOME: home, SEATRIAL_CACHE: '' };
+  const command = ['unshare', '--mount', 'sh', '-c', AS_NOBODY, layer, join(bin, 'node'), join(work, 'owner.js')];
+  const node = {
+    PATH: `${bin}:/usr/bin:/bin`,
+    NODE_LIB: join(process.execPath, '../../lib'),
+    OPENSSL_CONF: '/dev/null',
+  };
+  const env = { ...process.env, ...node, HOME: home, TMPDIR: home, XDG_CACHE_HOME: home, SEATRIAL_CACHE: '' };
   const owner = await startOwner(command, env);
   expect(owner.said()).toMatch(/Fetching .* with apt.*needs root .* so it uses sudo.*Starting Kubernetes/s);
   expect((await stat(join(owner.dir, 'kubeconfig'))).uid).toBe(NOBODY);
