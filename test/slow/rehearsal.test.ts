@@ -215,12 +215,15 @@ test("moto's interpreter, with the step function under aws-lambda-ric on Node 24
   onTestFinished(() => runtime.stop());
   expect(await runtime.invoke({ task: 'stpe' })).toMatchObject({ failed: true, payload: { errorType: 'UsageError' } });
 
+  const calls = [];
   // moto sends its Lambda calls to the port in MOTO_PORT.
   const lambda = createServer(async (request, response) => {
     const called = decodeURIComponent(request.url.split('/')[3]);
     const event = await json(request);
+    calls.push(`asked ${event.step ?? event.task}`);
     const target = stack.ofType('AWS::Lambda::Function').find(({ arn }) => arn === called);
     const { failed, payload } = await (called === step.arn ? runtime.invoke(event) : stage.invoke(target, event));
+    calls.push(`answered ${JSON.stringify(payload).slice(0, 200)}`);
     response.writeHead(200, failed ? { 'X-Amz-Function-Error': 'Unhandled' } : {}).end(JSON.stringify(payload));
   });
   await once(lambda.listen(0, '127.0.0.1'), 'listening');
@@ -245,10 +248,14 @@ test("moto's interpreter, with the step function under aws-lambda-ric on Node 24
   const { executionArn } = await sfn.send(
     new StartExecutionCommand({ stateMachineArn, name: 'on-moto', input: '{"cluster": "on-prem"}' }),
   );
-  const ended = await vi.waitUntil(async () => {
+  const hasEnded = async () => {
     const execution = await sfn.send(new DescribeExecutionCommand({ executionArn }));
     return execution.status !== 'RUNNING' && execution;
-  }, PATIENTLY);
+  };
+  const ended = await vi.waitUntil(hasEnded, PATIENTLY).catch((cause) => {
+    const logs = `${calls.join('\n')}\n${runtime.log().slice(-2000)}\n${moto.log()}`;
+    throw new Error(`The execution did not end. Its calls, and the logs of the function and moto:\n${logs}`, { cause });
+  });
 
   expect(ended).toMatchObject({ status: 'SUCCEEDED' });
   const { results } = await stored(`runs/${JSON.parse(ended.output).runId}/result.json`);

@@ -4,6 +4,8 @@ import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 
 export interface LocalServer {
+  /** The end of what it has printed. */
+  log(): string;
   /** Such as http://127.0.0.1:40123 */
   endpoint: string;
   stop(): Promise<void>;
@@ -49,7 +51,7 @@ export async function startLocalServer(launch: (port: number) => Launch, readyPa
     while (child.exitCode === null && child.signalCode === null) {
       const answer = await fetch(endpoint + readyPath).catch(() => undefined);
       await answer?.arrayBuffer();
-      if (answer?.ok) return { endpoint, stop };
+      if (answer?.ok) return { endpoint, stop, log: () => log };
       await setTimeout(100);
     }
   }

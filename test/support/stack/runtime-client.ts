@@ -50,6 +50,8 @@ export async function startRuntime(client: string, arn: string, env: Record<stri
     response.writeHead(202).end('{}');
     answered.resolve({ failed: request.url?.endsWith('/error'), payload });
   });
+  // The connection is idle while the function works. An answer sent just as it is closed is lost, and not sent again.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const child = spawn(await node24(), [client], {
     cwd: env.LAMBDA_TASK_ROOT,
