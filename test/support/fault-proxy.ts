@@ -108,6 +108,8 @@ export async function startFaultProxy(kubeconfigPath: string, fault: Fault) {
     tunnels.add(socket);
     pipeline(socket, upstream, socket).catch(() => socket.destroy());
   });
+  // Closing an idle connection can cut a request that is just being sent, a fault that no test asked for.
+  server.keepAliveTimeout = 0;
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
 
   const dir = await mkdtemp(join(tmpdir(), 'seatrial-proxy-'));

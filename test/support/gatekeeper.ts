@@ -27,6 +27,8 @@ export async function startGatekeeper() {
     const { 'impersonate-user': as, 'impersonate-group': groups } = request.headersDistinct;
     response.writeHead(refused.has(token) ? 401 : 200).end(JSON.stringify({ token, name, as, groups }));
   }).listen(0, '127.0.0.1');
+  // Closing an idle connection can cut a request that is just being sent, a fault that no test asked for.
+  server.keepAliveTimeout = 0;
   await once(server, 'listening');
   onTestFinished(() => void server.close().closeAllConnections());
   const address = {
