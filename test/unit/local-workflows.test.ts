@@ -214,6 +214,12 @@ describe('Map and Parallel', () => {
     ...more,
   });
 
+  it('takes only a whole number from MaxConcurrencyPath', async () => {
+    const state = each({ ItemsPath: '$.items', MaxConcurrencyPath: '$.most' });
+    expect(await outputOf(state, { items: [7], most: 1 })).toEqual([7]);
+    expect(await outputOf(state, { items: [7], most: 0.5 })).toBe('States.Runtime');
+  });
+
   it('starts no further item after one fails', async () => {
     const fn = vi.fn(async (item) => (item === 2 ? Promise.reject(named('Broken')) : item));
     const { run, idle } = setUp({ Each: each({ MaxConcurrency: 1 }) }, { fn });
