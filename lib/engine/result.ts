@@ -5,6 +5,45 @@ import { fingerprintSchema } from '../cluster/fingerprint-format.ts';
 export const VERDICTS = ['failed', 'inconclusive', 'passed', 'skipped'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
+const knownIssueSchema = z.object({ reason: z.string(), expires: z.string().optional() });
+
+/** One of the many things that an invariant judges, such as a workload. A bare pod's kind is `Pod`. */
+const subject = { kind: z.string(), namespace: z.string().optional(), name: z.string() };
+
+/** A subject at fault. Its message does not repeat its name. */
+const findingSchema = z.object({
+  ...subject,
+  nodes: z.array(z.string()).optional(),
+  message: z.string(),
+  remedy: z.string().optional(),
+  /** Where the restart of one kubelet is all that is to blame, its version. */
+  kubeletVersion: z.string().optional(),
+  knownIssue: knownIssueSchema.optional(),
+});
+export type FindingResult = z.infer<typeof findingSchema>;
+
+/** A subject in scope that is neither at fault nor proved sound. Only an `unknown` one keeps the run from passing. */
+const unjudgedSchema = z.object({
+  ...subject,
+  verdict: z.enum(['unknown', 'not-judged']),
+  message: z.string(),
+  remedy: z.string().optional(),
+});
+
+/** What one workload went through, over all the invariants. */
+const workloadResultSchema = z.object({
+  ...subject,
+  verdict: z.enum(['violated', 'unknown', 'not-judged', 'held']),
+  /** What it had to keep, as in "2 ready pods, by PodDisruptionBudget web". Absent when it was not judged. */
+  requirement: z.string().optional(),
+  /** How long it had no ready pod, in all, accepted and deliberate downtime included. */
+  downMs: z.number(),
+  /** What happened, after which event, and the cause that the cluster gave; or why it was not judged. */
+  message: z.string(),
+  remedy: z.string().optional(),
+});
+export type WorkloadResult = z.infer<typeof workloadResultSchema>;
+
 const invariantResultSchema = z.object({
   id: z.string(),
   /** The guarantee, as a sentence. */
@@ -20,7 +59,11 @@ const invariantResultSchema = z.object({
   measured: z.record(z.string(), z.number()).optional(),
   /** Where one kubelet is to blame for a violation, its version. */
   kubeletVersion: z.string().optional(),
-  knownIssue: z.object({ reason: z.string(), expires: z.string().optional() }).optional(),
+  /** With findings, only when every one of them is a known issue. */
+  knownIssue: knownIssueSchema.optional(),
+  /** Of an invariant that judges many subjects: each one at fault, once, in the order of `message` and `evidence`. */
+  findings: z.array(findingSchema).optional(),
+  unjudged: z.array(unjudgedSchema).optional(),
 });
 export type InvariantResult = z.infer<typeof invariantResultSchema>;
 
@@ -44,6 +87,10 @@ const attemptSchema = z.object({
   /** What clean-up could not undo. */
   leftovers: z.array(z.string()),
   invariants: z.array(invariantResultSchema),
+  /** A guard's account, in the order of the verdicts above. Of the held, those with downtime come first. */
+  workloads: z.array(workloadResultSchema).optional(),
+  /** How many more workloads held with nothing to tell, and are not listed. */
+  moreWorkloads: z.int().optional(),
   /** How long the cluster took over what the scenario asked of it, in milliseconds, under names that are stable. */
   timings: z.record(z.string(), z.number()),
   /** What a reader should know about the run's reach, such as nodes left out. */
