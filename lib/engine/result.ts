@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { fingerprintSchema } from '../cluster/fingerprint-format.ts';
+import { describeSubject, type Subject } from '../objects/subject.ts';
 
 /** In order of precedence: a whole takes the first that one of its parts has. */
 export const VERDICTS = ['failed', 'inconclusive', 'passed', 'skipped'] as const;
@@ -132,6 +133,30 @@ export const newViolationsOf = (result: Pick<ScenarioResult, 'invariants'>): Inv
   violationsOf(result).filter(({ knownIssue }) => !knownIssue);
 
 export const hasNewViolation = (result: ScenarioResult): boolean => newViolationsOf(result).length > 0;
+
+/** As in an invariant's message and evidence. */
+export const findingLine = (finding: Subject & { message: string }): string =>
+  `${describeSubject(finding)}: ${finding.message}`;
+
+/** The first thing that could not be proved. A violated invariant can have an unknown subject beside its findings. */
+export function firstUnknown({
+  invariants,
+}: Pick<ScenarioResult, 'invariants'>): { reason: string; remedy: string | undefined } | undefined {
+  for (const { id, verdict, message, unjudged } of invariants) {
+    const subject = unjudged?.find((each) => each.verdict === 'unknown');
+    if (verdict === 'unknown') return { reason: `${id}: ${message}`, remedy: subject?.remedy };
+    if (subject) return { reason: `${id}: ${findingLine(subject)}`, remedy: subject.remedy };
+  }
+  return undefined;
+}
+
+/** Why a result with no new violation still fails the exit status. `named`: its scenario was asked for by name. */
+export function doubtAbout(result: ScenarioResult, named: boolean): string | undefined {
+  if (result.verdict === 'inconclusive') return result.reason;
+  if (result.cleanup === 'incomplete') return `clean-up is incomplete: ${result.leftovers.join('; ')}`;
+  if (result.verdict === 'skipped' && named && !result.quiet) return `skipped: ${result.reason}`;
+  return firstUnknown(result)?.reason;
+}
 
 /** Nothing was due to be judged. One scenario that was skipped for another reason spoils that. */
 export function isQuiet(results: readonly ScenarioResult[]): boolean {

@@ -1,12 +1,12 @@
 import type { ScenarioResult } from '../engine/result.ts';
 import { fingerprintChanges } from './drift.ts';
 import { dayOf, entryFor, withEntry } from './entries.ts';
-import { FLAKE_WINDOW, flakeFindings } from './flakes.ts';
+import { FLAKE_WINDOW, flakeObservations } from './flakes.ts';
 import type { Change, Entry, History } from './history-format.ts';
 import { reconcile } from './problems.ts';
 import { wasJudged } from './reruns.ts';
 import { PACE_WINDOW, trackPaces } from './slowdowns.ts';
-import { verdictFindings } from './verdict-findings.ts';
+import { verdictObservations } from './verdict-findings.ts';
 
 export interface Recorded {
   /** Empty on a night with no news. */
@@ -55,13 +55,13 @@ export function advance(before: History, result: ScenarioResult, damage?: string
     before.entries.filter((other) => other !== repeated),
     entry,
   );
-  const findings = [
-    ...verdictFindings(result, before.hasRun),
-    ...flakeFindings(entries, entry, before.problems),
-    ...timed.findings,
+  const observations = [
+    ...verdictObservations(result, before.hasRun),
+    ...flakeObservations(entries, entry, before.problems),
+    ...timed.observations,
   ];
-  for (const finding of findings) finding.detail = finding.detail.slice(0, MAX_DETAIL_LENGTH);
-  const { problems, changes } = reconcile(before.problems, findings, startedAt);
+  for (const observation of observations) observation.detail = observation.detail.slice(0, MAX_DETAIL_LENGTH);
+  const { problems, changes } = reconcile(before.problems, observations, startedAt);
   if (damage) changes.push({ kind: 'history', phase: 'new', subject: '', since: startedAt, detail: damage });
 
   const answer = {

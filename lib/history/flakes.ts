@@ -1,5 +1,5 @@
 import type { Entry, OpenProblem } from './history-format.ts';
-import type { Finding } from './problems.ts';
+import type { Observation } from './problems.ts';
 import { wasJudged } from './reruns.ts';
 import { fisherExact, type Tally } from './statistics.ts';
 
@@ -7,7 +7,7 @@ export const FLAKE_WINDOW = 14;
 const MIN_FLAKES = 3;
 const SIGNIFICANCE = 0.01;
 
-function judge(invariant: string, entries: Entry[], isOpen: boolean): Finding[] {
+function judge(invariant: string, entries: Entry[], isOpen: boolean): Observation[] {
   const runs = entries.filter((entry) => wasJudged(entry) && !entry.violated?.includes(invariant));
   const tally = (some: Entry[]): Tally => ({
     hits: some.filter(({ flaked }) => flaked?.includes(invariant)).length,
@@ -24,7 +24,7 @@ function judge(invariant: string, entries: Entry[], isOpen: boolean): Finding[] 
 }
 
 /** `entries` includes `latest`. */
-export function flakeFindings(entries: Entry[], latest: Entry, problems: OpenProblem[]): Finding[] {
+export function flakeObservations(entries: Entry[], latest: Entry, problems: OpenProblem[]): Observation[] {
   const open = problems.filter(({ kind }) => kind === 'flaky').map(({ subject }) => subject);
   return [...new Set([...open, ...(latest.flaked ?? [])])].flatMap((id) => judge(id, entries, open.includes(id)));
 }

@@ -3,7 +3,17 @@ import satisfies from 'semver/functions/satisfies.js';
 import validRange from 'semver/ranges/valid.js';
 import * as z from 'zod';
 import { DAY } from '../base/duration.ts';
-import type { InvariantResult, ScenarioResult } from '../engine/result.ts';
+import { groupBy } from '../base/group-by.ts';
+import {
+  type FindingResult,
+  findingLine,
+  firstUnknown,
+  type InvariantResult,
+  newViolationsOf,
+  type ScenarioResult,
+  violationsOf,
+} from '../engine/result.ts';
+import { describeSubject } from '../objects/subject.ts';
 
 const RANGE = 'must be a range of Kubernetes versions in quotes, such as "1.33" or ">=1.33 <1.34.2"';
 
@@ -13,11 +23,19 @@ const rangeSchema = z.string(RANGE).refine((range) => range.trim() !== '' && val
 export const knownIssueSchema = z.strictObject({
   scenario: z.string().min(1).describe('The scenario in which it shows.'),
   invariant: z.string().min(1).describe('The invariant that it violates.'),
+  workload: z
+    .strictObject({
+      kind: z.string().min(1).describe('Such as `Deployment`, or `Pod` for a pod with no controller.'),
+      namespace: z.string().min(1).optional().describe('Its namespace. Leave it out only for a cluster-scoped kind.'),
+      name: z.string().min(1).describe('Its name.'),
+    })
+    .optional()
+    .describe("Only this workload's finding. Without it, every finding of the invariant is excused."),
   reason: z.string().trim().min(1).describe('Why it is put up with, such as a link to the bug.'),
   versions: rangeSchema.optional().describe('Only on these versions of the API server, such as ">=1.33 <1.34.2".'),
   kubeletVersions: rangeSchema
     .optional()
-    .describe('Only on these versions of the kubelet that the violation blames, as in `kubelet-restart`.'),
+    .describe('Only on these versions of the kubelet that the violation or finding blames, as in `kubelet-restart`.'),
   expires: z.iso
     .date('must be a date such as 2027-01-31')
     .optional()
@@ -25,7 +43,7 @@ export const knownIssueSchema = z.strictObject({
 });
 export type KnownIssue = z.infer<typeof knownIssueSchema>;
 
-function isWithin(range: string | undefined, given: string | undefined): boolean {
+export function isWithin(range: string | undefined, given: string | undefined): boolean {
   if (range === undefined) return true;
   // A vendor's suffix (v1.33.4-eks-1a2b3c) would count as a pre-release, and an unknown version excuses nothing.
   const version = coerce(given);
@@ -37,7 +55,56 @@ function applies({ versions, expires }: KnownIssue, serverVersion: string | unde
   return isWithin(versions, serverVersion);
 }
 
-/** Marks the violations that are expected, and no others. Verdicts stay as they are. `now` is in ms. */
+type Marked = Pick<FindingResult, 'kubeletVersion' | 'knownIssue'>;
+
+function marked<T extends Marked>(violation: T, issues: readonly KnownIssue[]): T {
+  const { knownIssue: _earlier, ...rest } = violation;
+  const issue = issues.find(({ kubeletVersions }) => isWithin(kubeletVersions, violation.kubeletVersion));
+  const knownIssue = issue && { reason: issue.reason, ...(issue.expires && { expires: issue.expires }) };
+  return { ...rest, ...(knownIssue && { knownIssue }) } as T;
+}
+
+/** Whoever reads only the message, or the first lines of evidence, must meet the findings that are not known. */
+function withNewFirst(invariant: InvariantResult, before: FindingResult[]): InvariantResult {
+  const order = before
+    .map((finding, index) => ({ finding, seen: invariant.seen?.[index] ?? {} }))
+    .sort((a, b) => Number(Boolean(a.finding.knownIssue)) - Number(Boolean(b.finding.knownIssue)));
+  const [message = '', ...evidence] = [invariant.message, ...invariant.evidence].map((line, index) => {
+    const [was, is] = [before[index], order[index]?.finding];
+    // The last line may count the findings that have none.
+    return was && is && line === findingLine(was) ? findingLine(is) : line;
+  });
+  const seen = invariant.seen && order.slice(0, invariant.seen.length).map((each) => each.seen);
+  return { ...invariant, message, evidence, ...(seen && { seen }), findings: order.map(({ finding }) => finding) };
+}
+
+function markInvariant(invariant: InvariantResult, current: readonly KnownIssue[]): InvariantResult {
+  const own = current.filter((issue) => issue.invariant === invariant.id && invariant.verdict === 'violated');
+  const byWorkload = groupBy(own, ({ workload }) => workload && describeSubject(workload));
+  const general = byWorkload.get(undefined) ?? [];
+  if (!invariant.findings?.length) return marked(invariant, general);
+  const findings = invariant.findings.map((finding) =>
+    marked(finding, [...(byWorkload.get(describeSubject(finding)) ?? []), ...general]),
+  );
+  const ordered = withNewFirst(marked(invariant, []), findings);
+  const knownIssue = ordered.findings?.[0]?.knownIssue;
+  return { ...ordered, ...(knownIssue && { knownIssue }) };
+}
+
+type Attempt = Pick<ScenarioResult, 'invariants' | 'reason' | 'remedy'>;
+
+/** The reason and remedy were those of the first finding, which may now be a known one. */
+function markAttempt<T extends Attempt>(attempt: T, current: readonly KnownIssue[]): T {
+  const result = { ...attempt, invariants: attempt.invariants.map((each) => markInvariant(each, current)) };
+  const [first] = violationsOf(result);
+  const [fresh] = newViolationsOf(result);
+  const leading = fresh ?? first;
+  if (!leading || !(first?.findings || leading.findings)) return result;
+  const { remedy } = (fresh ? undefined : firstUnknown(result)) ?? leading.findings?.[0] ?? {};
+  return { ...result, reason: `${leading.id}: ${leading.message}`, remedy };
+}
+
+/** Marks the violations and findings that are expected, and no others. Verdicts stay as they are. `now` is in ms. */
 export function markKnownIssues(
   result: ScenarioResult,
   knownIssues: readonly KnownIssue[],
@@ -46,13 +113,6 @@ export function markKnownIssues(
   const current = knownIssues.filter(
     (issue) => issue.scenario === result.scenario && applies(issue, result.fingerprint?.server.version, now),
   );
-  const mark = ({ knownIssue: _earlier, ...invariant }: InvariantResult): InvariantResult => {
-    const issue = current.find(
-      (each) => each.invariant === invariant.id && isWithin(each.kubeletVersions, invariant.kubeletVersion),
-    );
-    if (!issue || invariant.verdict !== 'violated') return invariant;
-    return { ...invariant, knownIssue: { reason: issue.reason, ...(issue.expires && { expires: issue.expires }) } };
-  };
-  const attempts = result.attempts?.map((attempt) => ({ ...attempt, invariants: attempt.invariants.map(mark) }));
-  return { ...result, invariants: result.invariants.map(mark), ...(attempts && { attempts }) };
+  const attempts = result.attempts?.map((attempt) => markAttempt(attempt, current));
+  return { ...markAttempt(result, current), ...(attempts && { attempts }) };
 }

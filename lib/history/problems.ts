@@ -1,8 +1,8 @@
 import { DAY } from '../base/duration.ts';
 import type { Change, OpenProblem, ProblemKind } from './history-format.ts';
 
-/** What one run shows of a problem. A run that can show neither presence nor absence has no finding for it. */
-export interface Finding {
+/** What one run shows of a problem. A run that can show neither presence nor absence has no observation of it. */
+export interface Observation {
   kind: ProblemKind;
   subject: string;
   /** `worse` is told even if the problem is open already. */
@@ -21,35 +21,35 @@ const weekOf = (time: string): number => Math.floor((Date.parse(time) / DAY + 3)
 const daysBetween = (from: string, to: string): number => (Date.parse(to) - Date.parse(from)) / DAY;
 
 /** Reminders fall on the first run of a week, so that those of all clusters make one digest. */
-function phaseOf(finding: Finding, open: OpenProblem | undefined, at: string): Change['phase'] | undefined {
-  if (finding.knownIssue !== undefined) return undefined;
-  if (open?.toldAt === undefined || open.knownIssue !== undefined || finding.state === 'worse') return 'new';
+function phaseOf(observation: Observation, open: OpenProblem | undefined, at: string): Change['phase'] | undefined {
+  if (observation.knownIssue !== undefined) return undefined;
+  if (open?.toldAt === undefined || open.knownIssue !== undefined || observation.state === 'worse') return 'new';
   const isDue =
     weekOf(at) > Math.max(weekOf(open.toldAt), weekOf(open.lastSeen)) && daysBetween(open.toldAt, at) >= QUIET_DAYS;
-  return finding.remind && isDue ? 'standing' : undefined;
+  return observation.remind && isDue ? 'standing' : undefined;
 }
 
-/** Opens and closes problems by a run's findings, and says what is news. */
+/** Opens and closes problems by a run's observations, and says what is news. */
 export function reconcile(
   before: OpenProblem[],
-  findings: Finding[],
+  observations: Observation[],
   at: string,
 ): { problems: OpenProblem[]; changes: Change[] } {
   const changes: Change[] = [];
   const problems = new Set(before);
-  for (const finding of findings) {
-    const { kind, subject, detail, knownIssue } = finding;
+  for (const observation of observations) {
+    const { kind, subject, detail, knownIssue } = observation;
     const open = before.find((problem) => problem.kind === kind && problem.subject === subject);
-    if (!open && finding.state === 'absent') continue;
+    if (!open && observation.state === 'absent') continue;
     // Runs can overlap and finish out of order. The one that started later knows better.
     if (open && daysBetween(open.lastSeen, at) < 0) continue;
     if (open) problems.delete(open);
     const problem = { kind, subject, detail, since: open?.since ?? at };
-    if (finding.state === 'absent') {
+    if (observation.state === 'absent') {
       if (open?.toldAt) changes.push({ ...problem, phase: 'resolved' });
       continue;
     }
-    const phase = phaseOf(finding, open, at);
+    const phase = phaseOf(observation, open, at);
     if (phase) changes.push({ ...problem, phase });
     problems.add({ ...problem, lastSeen: at, toldAt: phase ? at : open?.toldAt, knownIssue });
   }

@@ -1,4 +1,10 @@
-import { type InvariantResult, newViolationsOf, type ScenarioResult, violationsOf } from '../engine/result.ts';
+import {
+  firstUnknown,
+  type InvariantResult,
+  newViolationsOf,
+  type ScenarioResult,
+  violationsOf,
+} from '../engine/result.ts';
 
 export const wasJudged = ({ verdict }: Pick<ScenarioResult, 'verdict'>): boolean =>
   verdict === 'passed' || verdict === 'failed';
@@ -19,7 +25,7 @@ export function deservesRerun(result: ScenarioResult): boolean {
 /** Whether the verdict would be the same had the run not been stopped. */
 export function isSettled(result: ScenarioResult): boolean {
   if (!wasJudged(result)) return false;
-  const isFinished = result.invariants.every(({ verdict }) => verdict !== 'unknown');
+  const isFinished = firstUnknown(result) === undefined;
   if (newViolationsOf(result).some(({ kind }) => kind === 'safety')) return true;
   return isFinished && (result.attempts?.every(wasJudged) ?? !deservesRerun(result));
 }

@@ -1,6 +1,6 @@
 import { formatDuration } from '../base/duration.ts';
 import type { Pace } from './history-format.ts';
-import type { Finding } from './problems.ts';
+import type { Observation } from './problems.ts';
 import { median, robustDeviation } from './statistics.ts';
 
 export const MAX_TIMINGS = 32;
@@ -34,14 +34,14 @@ function learn(before: Pace, ms: number): Pace {
   return withBaseline(pace, [...baseline, judged]);
 }
 
-function judge(pace: Pace): { pace: Pace; finding?: Finding } {
+function judge(pace: Pace): { pace: Pace; observation?: Observation } {
   const { usual, slowMs } = pace;
   if (!usual) return { pace };
   const now = median(pace.recent.slice(-PACE_WINDOW));
   const exceeds = (ms: number, factor: number): boolean => now > ms * factor && now - ms >= MIN_DIFFERENCE_MS;
-  const found = (state: Finding['state'], level: number | undefined): { pace: Pace; finding: Finding } => ({
+  const found = (state: Observation['state'], level: number | undefined): { pace: Pace; observation: Observation } => ({
     pace: { ...pace, slowMs: level },
-    finding: {
+    observation: {
       kind: 'slower',
       subject: pace.name,
       state,
@@ -55,13 +55,16 @@ function judge(pace: Pace): { pace: Pace; finding?: Finding } {
 }
 
 /** Adds one run's timings to what is known of each, and finds those that became slow, or fast again. */
-export function trackPaces(before: Pace[], timings: Record<string, number>): { paces: Pace[]; findings: Finding[] } {
+export function trackPaces(
+  before: Pace[],
+  timings: Record<string, number>,
+): { paces: Pace[]; observations: Observation[] } {
   const judged = Object.entries(timings).map(([name, ms]) =>
     judge(learn(before.find((pace) => pace.name === name) ?? { name, baseline: [], recent: [] }, ms)),
   );
   const unseen = before.filter(({ name }) => !Object.hasOwn(timings, name));
   return {
     paces: [...judged.map(({ pace }) => pace), ...unseen].slice(0, MAX_TIMINGS),
-    findings: judged.flatMap(({ finding }) => finding ?? []),
+    observations: judged.flatMap(({ observation }) => observation ?? []),
   };
 }

@@ -1,19 +1,18 @@
-import { hasNewViolation, type ScenarioResult } from '../engine/result.ts';
-import type { Finding } from './problems.ts';
+import { firstUnknown, hasNewViolation, type ScenarioResult } from '../engine/result.ts';
+import type { Observation } from './problems.ts';
 import { wasJudged } from './reruns.ts';
 
 /** Why the run is inconclusive, if it is. A known issue makes the verdict `failed`, and must not hide that. */
 export function inconclusiveReason(result: ScenarioResult): string | undefined {
   if (result.verdict === 'inconclusive') return result.reason;
   if (result.verdict !== 'failed' || hasNewViolation(result)) return undefined;
-  const unknown = result.invariants.find(({ verdict }) => verdict === 'unknown');
-  return unknown && `${unknown.id}: ${unknown.message}`;
+  return firstUnknown(result)?.reason;
 }
 
-function violations(result: ScenarioResult): Finding[] {
+function violations(result: ScenarioResult): Observation[] {
   // The canary judges each upgrade once, so each of its violations is news.
   const state = result.cleanup === 'retained' ? 'worse' : 'present';
-  return result.invariants.flatMap(({ id, verdict, message, knownIssue }): Finding[] => {
+  return result.invariants.flatMap(({ id, verdict, message, knownIssue }): Observation[] => {
     const about = { kind: 'violation', subject: id, detail: message } as const;
     if (verdict === 'violated') return [{ state, knownIssue: knownIssue?.reason, remind: true, ...about }];
     // In a run that did not finish, an invariant may have held only because nothing put it to the test.
@@ -21,7 +20,7 @@ function violations(result: ScenarioResult): Finding[] {
   });
 }
 
-function unjudged(result: ScenarioResult, hasRun: boolean): Finding[] {
+function unjudged(result: ScenarioResult, hasRun: boolean): Observation[] {
   const about = { kind: 'unjudged', subject: '' } as const;
   const reason = inconclusiveReason(result);
   if (reason !== undefined) return [{ state: 'present', detail: `inconclusive: ${reason}`, remind: true, ...about }];
@@ -30,7 +29,7 @@ function unjudged(result: ScenarioResult, hasRun: boolean): Finding[] {
   return hasRun && !result.paused ? [{ state: 'present', detail: `skipped: ${result.reason}`, ...about }] : [];
 }
 
-function leftovers(result: ScenarioResult): Finding[] {
+function leftovers(result: ScenarioResult): Observation[] {
   const about = { kind: 'leftovers', subject: '' } as const;
   if (result.cleanup === 'incomplete') {
     return [
@@ -49,6 +48,6 @@ function leftovers(result: ScenarioResult): Finding[] {
 }
 
 /** What a result shows on its own, with no statistics. */
-export function verdictFindings(result: ScenarioResult, hasRun: boolean): Finding[] {
+export function verdictObservations(result: ScenarioResult, hasRun: boolean): Observation[] {
   return [...violations(result), ...unjudged(result, hasRun), ...leftovers(result)];
 }

@@ -1,4 +1,5 @@
 import {
+  doubtAbout,
   hasNewViolation,
   isQuiet,
   newViolationsOf,
@@ -35,14 +36,6 @@ function causeOf(results: ScenarioResult[], why: (result: ScenarioResult) => str
 function newViolation(result: ScenarioResult): string {
   const [violation] = newViolationsOf(result);
   return `${violation?.id}: ${violation?.message}`;
-}
-
-function doubtAbout(result: ScenarioResult, named: boolean): string | undefined {
-  const unknown = result.invariants.find(({ verdict }) => verdict === 'unknown');
-  if (result.verdict === 'inconclusive') return result.reason;
-  if (result.cleanup === 'incomplete') return `clean-up is incomplete: ${result.leftovers.join('; ')}`;
-  if (result.verdict === 'skipped' && named && !result.quiet) return `skipped: ${result.reason}`;
-  return unknown && `${unknown.id}: ${unknown.message}`;
 }
 
 export function standingOf(results: ScenarioResult[], { named }: { named: boolean }): Standing {
