@@ -8,6 +8,20 @@ const itemSchema = z.object({
   /** One for each problem, the same from the alert that opens it to the one that resolves it. */
   keys: z.array(z.string()),
   lines: z.array(z.string()),
+  /** The problems that are one workload's, with their keys. */
+  findings: z
+    .array(
+      z.object({
+        key: z.string(),
+        invariant: z.string(),
+        kind: z.string(),
+        namespace: z.string().optional(),
+        name: z.string(),
+        message: z.string(),
+        remedy: z.string().optional(),
+      }),
+    )
+    .optional(),
   links: z.array(z.object({ text: z.string(), href: z.string() })),
   storedAt: z.string().optional(),
   reproduce: z.string().optional(),

@@ -5,11 +5,13 @@ import { shellCommand } from '../base/shell.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { runReportKey } from '../engine/trial.ts';
 import type { Recorded } from '../history/advance.ts';
-import { dayOf } from '../history/entries.ts';
 import type { Change, ProblemKind } from '../history/history-format.ts';
+import { identityOf } from '../history/problems.ts';
+import { describeSubject } from '../objects/subject.ts';
 import type { Store } from '../store/store.ts';
 import type { Alert, AlertItem } from './alert.ts';
 import type { Severity } from './alerts-config.ts';
+import { atMost, changeLines } from './change-lines.ts';
 import { consoleLinks } from './links.ts';
 import { nameSome } from './text.ts';
 
@@ -31,7 +33,7 @@ interface Part {
   outcome: Outcome;
   kind: ProblemKind;
   phase: Change['phase'];
-  changes: Change[];
+  changes: [Change, ...Change[]];
 }
 
 const KINDS: Record<ProblemKind, { severity: Severity; new: string; resolved: string }> = {
@@ -43,26 +45,9 @@ const KINDS: Record<ProblemKind, { severity: Severity; new: string; resolved: st
   history: { severity: 'notice', new: 'HISTORY DAMAGED', resolved: 'HISTORY REPAIRED' },
 };
 const STATUSES = { new: 'firing', resolved: 'resolved', standing: 'digest' } as const;
-const MAX_EVIDENCE = 8;
 const MAX_DRIFT = 12;
 
 const digestOf = (parts: unknown[]): string => digest(parts, 32);
-
-const atMost = (lines: string[], most: number): string[] =>
-  lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more lines`] : lines;
-
-function changeLines({ kind, phase, subject, detail, since }: Change, result: ScenarioResult): string[] {
-  const said = subject ? `${subject}: ${detail}` : detail;
-  if (phase === 'standing') return [`since ${dayOf(since)}: ${said}`];
-  if (phase === 'resolved') return [kind === 'violation' ? `${subject} holds again` : said, `began on ${dayOf(since)}`];
-  if (kind === 'leftovers')
-    return [said, 'remedy: Run seatrial sweep on this cluster, then check that these are gone.'];
-  if (kind === 'unjudged') return [said, ...(result.remedy ? [`remedy: ${result.remedy}`] : [])];
-  const invariant = kind === 'violation' && result.invariants.find(({ id }) => id === subject);
-  return invariant
-    ? [`${subject}: ${invariant.guarantee}`, detail, ...atMost(invariant.evidence, MAX_EVIDENCE)]
-    : [said];
-}
 
 function driftLines({ outcome, kind, phase }: Part): string[] {
   if (phase === 'resolved' || kind === 'history') return [];
@@ -74,28 +59,45 @@ function driftLines({ outcome, kind, phase }: Part): string[] {
   ];
 }
 
+function findingOf({ subject, workload, detail }: Change, key: string, result: ScenarioResult): AlertItem['findings'] {
+  if (!workload) return undefined;
+  const { kind, namespace, name } = workload;
+  const remedy = result.invariants
+    .find(({ id }) => id === subject)
+    ?.findings?.find((finding) => describeSubject(finding) === describeSubject(workload))?.remedy;
+  const texts = { invariant: shortLine(subject), kind: shortLine(kind), name: shortLine(name) };
+  const message = shortLine(detail, 1000);
+  return [
+    { key, ...texts, namespace: namespace && shortLine(namespace), message, remedy: remedy && shortLine(remedy) },
+  ];
+}
+
 function itemOf(part: Part, { store, reproduce }: Composition): AlertItem {
   const { result } = part.outcome;
   const { cluster, scenario } = result;
   const storedAt = store.locate(result.key);
   const isOpen = part.phase !== 'resolved' && part.kind !== 'history';
+  // With the store's address, since two stacks may each have a cluster of this name.
+  const keyOf = (change: Change): string =>
+    `seatrial-${digestOf([store.locate(''), cluster, scenario, ...identityOf(change)])}`;
+  const findings = part.changes.flatMap((change) => findingOf(change, keyOf(change), result) ?? []);
   return {
     cluster: shortLine(cluster),
     scenario: shortLine(scenario),
-    // With the store's address, since two stacks may each have a cluster of this name.
-    keys: part.changes.map(
-      ({ kind, subject }) => `seatrial-${digestOf([store.locate(''), cluster, scenario, kind, subject])}`,
-    ),
-    lines: [...part.changes.flatMap((change) => changeLines(change, result)), ...driftLines(part)].map((line) =>
-      shortLine(line),
-    ),
+    keys: part.changes.map(keyOf),
+    lines: [...changeLines(part.changes, result), ...driftLines(part).map((line) => shortLine(line))],
+    ...(findings.length > 0 && { findings }),
     links: consoleLinks(result.executionArn, storedAt, store.locate(runReportKey(result.runId))),
     storedAt: shortLine(storedAt, 2000),
     reproduce: isOpen && reproduce ? shellCommand(reproduce(result).map((word) => shortLine(word, 2000))) : undefined,
   };
 }
 
-function labelOf({ kind, phase, outcome }: Part): string {
+/** A problem that is given up has not recovered. */
+const isGivenUp = ({ phase, unjudged }: Change): boolean => phase === 'resolved' && unjudged !== undefined;
+
+function labelOf({ kind, phase, outcome, changes }: Part): string {
+  if (isGivenUp(changes[0])) return 'NO LONGER JUDGED';
   if (phase === 'standing') return 'STILL OPEN';
   return phase === 'new' && kind === 'unjudged' && outcome.result.verdict === 'skipped'
     ? 'SKIPPED'
@@ -104,7 +106,8 @@ function labelOf({ kind, phase, outcome }: Part): string {
 
 /** Parts are alike if the same invariants or timings of one scenario are concerned. Trouble with whole runs is all alike. */
 function likenessOf(part: Part): string {
-  const subjects = part.phase === 'standing' ? [] : part.changes.flatMap(({ subject }) => subject || []).sort();
+  const subjects =
+    part.phase === 'standing' ? [] : [...new Set(part.changes.flatMap(({ subject }) => subject || []))].sort();
   return JSON.stringify([labelOf(part), subjects.length > 0 && part.outcome.result.scenario, subjects]);
 }
 
@@ -122,12 +125,19 @@ function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition
         first.changes.flatMap(({ subject }) => subject || []),
         3,
       );
+  const workloads = isDigest
+    ? ''
+    : nameSome(
+        items.flatMap(({ findings = [] }) => findings.map(describeSubject)),
+        2,
+      );
+  const about = `${subjects && `: ${subjects}`}${workloads && ` (${workloads})`}`;
   return {
     id: digestOf([composition.runId, likenessOf(first), items.flatMap(({ keys }) => keys).sort()]),
     runId: shortLine(composition.runId),
     status: STATUSES[first.phase],
     severity: isDigest ? 'notice' : KINDS[first.kind].severity,
-    title: shortLine(`${labelOf(first)} ${names('scenario')} on ${names('cluster')}${subjects && `: ${subjects}`}`),
+    title: shortLine(`${labelOf(first)} ${names('scenario')} on ${names('cluster')}${about}`),
     items,
   };
 }
@@ -135,7 +145,7 @@ function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition
 /** The messages for one run, the most severe first. Pure, and the same for any order of outcomes. */
 export function composeAlerts(composition: Composition): Alert[] {
   const parts = composition.outcomes.flatMap((outcome) =>
-    [...groupBy(outcome.changes, ({ kind, phase }) => `${kind} ${phase}`).values()].map(
+    [...groupBy(outcome.changes, (change) => `${change.kind} ${change.phase} ${isGivenUp(change)}`).values()].map(
       (changes): Part => ({ outcome, kind: changes[0].kind, phase: changes[0].phase, changes }),
     ),
   );

@@ -22,9 +22,18 @@ export function restOf({ items }: Alert, shown: number): string[] {
 
 export const footerOf = ({ severity, runId }: Alert): string => `Severity: ${severity}. Run: ${runId}.`;
 
-const ITEMS_IN_FULL = 20;
+/** The first items: at most `most`, and past the very first only as many as fit in `room` characters. */
+export function itemsInFull({ items }: Alert, most: number, room: number): AlertItem[] {
+  let left = room;
+  return items.slice(0, most).filter((item, index) => {
+    left -= itemText(item).length;
+    return index === 0 || left >= 0;
+  });
+}
+
+const IN_FULL = { items: 20, characters: 60_000 };
 
 export function alertText(alert: Alert): string {
-  const items = alert.items.slice(0, ITEMS_IN_FULL).map(itemText);
-  return [alert.title, ...items, ...restOf(alert, ITEMS_IN_FULL), footerOf(alert)].join('\n\n');
+  const items = itemsInFull(alert, IN_FULL.items, IN_FULL.characters).map(itemText);
+  return [alert.title, ...items, ...restOf(alert, items.length), footerOf(alert)].join('\n\n');
 }

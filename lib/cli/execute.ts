@@ -17,7 +17,7 @@ import { onDemand } from './on-demand.ts';
 import { repeatable } from './options.ts';
 import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
-import { prepareFiles, withFileOptions } from './result-files.ts';
+import { withFileOptions } from './result-files.ts';
 
 export interface OutputOptions extends PrintOptions {
   store?: string;
@@ -79,7 +79,6 @@ export function execute(job: Job, options: OutputOptions): Promise<number> {
   const { catalogue, config, remarks, again } = job;
   return atTerminal({ catalogue, config, store: options.store }, async (dependencies) => {
     await checkReach(dependencies);
-    await prepareFiles(options);
     const { result, unreported, standing } = await runInView(job, dependencies);
     await printRun(dependencies.store, result, options, again);
     for (const problem of unreported) console.error(`seatrial: ${oneLine(problem)}`);

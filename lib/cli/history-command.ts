@@ -5,6 +5,7 @@ import { unknownChoice } from '../base/wording.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { dayOf } from '../history/entries.ts';
 import type { History, OpenProblem } from '../history/history-format.ts';
+import { problemText } from '../history/problem-text.ts';
 import { readHistories } from '../history/read-histories.ts';
 import type { Origin } from '../history/record-result.ts';
 import { wasJudged } from '../history/reruns.ts';
@@ -34,7 +35,9 @@ Examples:
   seatrial history kubelet-restart --cluster staging
   seatrial history --store s3://my-bucket/seatrial --json`;
 
-function problemLine({ kind, subject, since, detail, knownIssue }: OpenProblem): string {
+function problemLine(problem: OpenProblem): string {
+  const { kind, subject, since, knownIssue } = problem;
+  const detail = problemText(problem);
   const what = kind === 'violation' ? 'violated' : kind;
   const known = knownIssue === undefined ? '' : ` (known issue: ${knownIssue})`;
   return subject ? `${subject} ${what} since ${dayOf(since)}${known}: ${detail}` : `since ${dayOf(since)}, ${detail}`;

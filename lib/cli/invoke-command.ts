@@ -19,7 +19,7 @@ import { followRun } from './follow-run.ts';
 import { parseSettings, repeatable } from './options.ts';
 import { type PrintOptions, printRun } from './print-run.ts';
 import { progressView } from './progress.ts';
-import { prepareFiles, withFileOptions } from './result-files.ts';
+import { withFileOptions } from './result-files.ts';
 import { chosenStack, type StackOptions, stackStore, withStackOptions } from './stack-options.ts';
 
 const HELP = `
@@ -58,7 +58,6 @@ function exitStatusOf({ status }: Ending, { results }: RunResult): number {
 
 async function invoke(catalogue: Catalogue, clock: Clock, names: string[], options: InvokeOptions): Promise<number> {
   const request = requestOf(catalogue, names, options);
-  await prepareFiles(options);
   const stack = await chosenStack(options, catalogue);
   const store = await stackStore(stack);
   // A run whose result could not be read is not started.
@@ -77,8 +76,8 @@ async function invoke(catalogue: Catalogue, clock: Clock, names: string[], optio
   if (!plan && ending.error === 'UsageError') throw new UsageError(failureMessage(ending.cause));
   const result = plan && (await readDocument(store, runResultKey(plan.runId), runResultSchema));
   if (!result) throw new Trouble(endingText(ending), { remedy: 'The stack cleans up after it by itself.' });
-  await printRun(store, result, options);
   const isVerdict = ending.status === 'SUCCEEDED' || Object.values<unknown>(VERDICT_ERRORS).includes(ending.error);
+  await printRun(store, result, { ...options, trouble: isVerdict ? undefined : endingText(ending) });
   if (!isVerdict) view.say(`seatrial: ${oneLine(endingText(ending))}`);
   return exitStatusOf(ending, result);
 }

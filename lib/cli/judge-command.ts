@@ -2,14 +2,15 @@ import { Command } from 'commander';
 import pLimit from 'p-limit';
 import { systemClock } from '../base/clock.ts';
 import { oneLine } from '../base/one-line.ts';
+import { some } from '../base/wording.ts';
 import { foldVerdicts, type ScenarioResult } from '../engine/result.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { knownIssuesOf } from '../history/built-in-issues.ts';
+import { describeSubject } from '../objects/subject.ts';
 import { rejudge } from '../report/rejudge.ts';
 import { standingOfRun } from '../tasks/results.ts';
-import { readPlan } from '../tasks/run-plan.ts';
 import { EXIT } from './exit-status.ts';
-import { type FileOptions, prepareFiles, withFileOptions, writeFiles } from './result-files.ts';
+import { circumstancesOf, type FileOptions, withFileOptions, writeFiles } from './result-files.ts';
 import { latestRunId, narrowed, openStored, readRun, type StoreOptions, withStoreOptions } from './stored-runs.ts';
 import { summaryOf } from './summary.ts';
 import { coloursFor } from './terminal.ts';
@@ -23,13 +24,28 @@ It needs no cluster and changes nothing in the store. Exit status: as for seatri
 
 type JudgeOptions = StoreOptions & FileOptions & { scenario?: string; json?: true };
 
+/** A run that was stored with no findings has none to compare. */
+function changedFindings(then: ScenarioResult, now: ScenarioResult): string[] {
+  return now.invariants.flatMap(({ id, findings = [] }) => {
+    const before = then.invariants.find((each) => each.id === id)?.findings?.map(describeSubject) ?? [];
+    const after = findings.map(describeSubject);
+    if (before.length === 0 || after.length === 0) return [];
+    const line = (what: string, names: string[], others: Set<string>): string[] => {
+      const moved = names.filter((name) => !others.has(name));
+      return moved.length > 0 ? [`  ${id}: ${what} at fault: ${some(moved)}`] : [];
+    };
+    return [...line('now', after, new Set(before)), ...line('no longer', before, new Set(after))];
+  });
+}
+
 function differences(then: ScenarioResult, now: ScenarioResult): string[] {
   const verdictOf = ({ invariants }: ScenarioResult, id: string): string =>
     invariants.find((each) => each.id === id)?.verdict ?? 'not judged';
   const ids = new Set([...then.invariants, ...now.invariants].map(({ id }) => id));
   const moved = [...ids]
     .filter((id) => verdictOf(then, id) !== verdictOf(now, id))
-    .map((id) => `  ${id}: ${verdictOf(then, id)} -> ${verdictOf(now, id)}`);
+    .map((id) => `  ${id}: ${verdictOf(then, id)} -> ${verdictOf(now, id)}`)
+    .concat(changedFindings(then, now));
   if (then.verdict === now.verdict && moved.length === 0) return [];
   const change = then.verdict === now.verdict ? `still ${now.verdict}` : `${then.verdict} -> ${now.verdict}`;
   return [`${now.scenario} on ${now.cluster}: ${change}`, ...moved].map(oneLine);
@@ -46,7 +62,6 @@ async function judge(
   const now = systemClock.now();
   const whole = await readRun(store, given ?? (await latestRunId(store, now)));
   const stored = narrowed(narrowed(whole, 'cluster', options.cluster), 'scenario', options.scenario);
-  await prepareFiles(options);
 
   const judging = { store, catalogue, knownIssues: config && knownIssuesOf(config), now };
   const pairs = await pLimit(4).map(
@@ -55,7 +70,8 @@ async function judge(
   );
   const results = pairs.map(([, result]) => result);
   const run = { ...stored, results, verdict: foldVerdicts(results.map(({ verdict }) => verdict)) };
-  await writeFiles(options, run);
+  const circumstances = await circumstancesOf(store, run.runId);
+  writeFiles(options, run, circumstances);
 
   const changed = pairs.flatMap((pair) => differences(...pair));
   const comparison =
@@ -65,9 +81,7 @@ async function judge(
   const summary = summaryOf(run, store.locate, coloursFor(options.json ? process.stderr : process.stdout));
   (options.json ? writeErr : writeOut)?.(`${[summary, ...comparison].join('\n')}\n`);
   if (options.json) writeOut?.(`${JSON.stringify(run, undefined, 2)}\n`);
-  // Without its plan, a skipped scenario may have been asked for by name.
-  const plan = await readPlan(store, run.runId).catch(() => ({ named: true }));
-  process.exitCode = EXIT[standingOfRun(results, plan).standing];
+  process.exitCode = EXIT[standingOfRun(results, circumstances).standing];
 }
 
 export function judgeCommand(catalogue: Catalogue): Command {

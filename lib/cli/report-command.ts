@@ -17,6 +17,7 @@ import { runReport } from '../report/run-report.ts';
 import { DamagedDocument } from '../store/documents.ts';
 import { keySegment } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
+import { circumstancesOf } from './result-files.ts';
 import {
   findRun,
   latestRunId,
@@ -73,12 +74,16 @@ async function pageOfRun({ store, options: { cluster }, warn }: Site, runId: str
     if (!(error instanceof DamagedDocument)) throw error;
     warn(error.message);
   });
-  return run ? runReport(store, narrowed(run, 'cluster', cluster)) : undefined;
+  return run ? runReport(store, narrowed(run, 'cluster', cluster), await circumstancesOf(store, runId)) : undefined;
 }
 
 async function oneRun(site: Site, given: string): Promise<string> {
   const run = narrowed(await readRun(site.store, given), 'cluster', site.options.cluster);
-  return save(site, runReportKey(run.runId), await runReport(site.store, run));
+  return save(
+    site,
+    runReportKey(run.runId),
+    await runReport(site.store, run, await circumstancesOf(site.store, run.runId)),
+  );
 }
 
 async function everything(site: Site): Promise<string[]> {

@@ -1,5 +1,7 @@
 import { formatDuration } from '../base/duration.ts';
 import { oneLine } from '../base/one-line.ts';
+import { accountOf, besideAccount, isInAccount } from '../engine/account.ts';
+import { accountLines } from '../engine/account-text.ts';
 import {
   type InvariantResult,
   type RunResult,
@@ -13,24 +15,36 @@ import type { Colours } from './terminal.ts';
 
 const COLOUR = { passed: 'green', failed: 'red', inconclusive: 'yellow', skipped: 'dim' } as const;
 const MOST_EVIDENCE = 4;
+const MOST_WORKLOADS = 20;
 
-function violationLines({ id, guarantee, message, evidence, knownIssue }: InvariantResult): string[] {
+function violationLines(invariant: InvariantResult): string[] {
+  const { id, guarantee, message, evidence, knownIssue } = invariant;
+  if (isInAccount(invariant)) return [`${id}: ${guarantee}`];
   const more =
     evidence.length > MOST_EVIDENCE ? [`and ${evidence.length - MOST_EVIDENCE} more, in the stored result`] : [];
   const known = knownIssue ? [`known issue: ${knownIssue.reason}`] : [];
   return [`${id}: ${guarantee}`, message, ...evidence.slice(0, MOST_EVIDENCE), ...more, ...known];
 }
 
+/** A known issue makes the verdict `failed`, so the heading does not show this. */
+function doubtLines(result: ScenarioResult): string[] {
+  if (result.verdict !== 'failed' || inconclusiveReason(result) === undefined) return [];
+  const whole = result.invariants.find((each) => each.verdict === 'unknown' && !isInAccount(each));
+  return [`also inconclusive: ${whole ? `${whole.id}: ${whole.message}` : 'see the unknown workloads'}`];
+}
+
 function detailLines(result: ScenarioResult, locate: (key: string) => string): string[] {
-  const { verdict, invariants, reason, remedy, changedSinceLastPass = [] } = result;
+  const { verdict, invariants, changedSinceLastPass = [] } = result;
   const violations = violationsOf(result);
-  const doubt = verdict === 'failed' ? inconclusiveReason(result) : undefined;
+  const account = accountOf(result);
+  const { reason, remedy } = besideAccount(result, account);
   return [
     ...violations.flatMap(violationLines),
-    ...(doubt ? [`also inconclusive: ${doubt}`] : []),
+    ...doubtLines(result),
     ...(violations.length === 0 && reason ? [reason] : []),
     ...(remedy ? [`what to do: ${remedy}`] : []),
     ...(verdict === 'passed' ? invariants.map(({ id, message }) => `${id}: ${message}`) : []),
+    ...accountLines(account, MOST_WORKLOADS),
     ...(result.flaky ? [`flaky: the first attempt failed with ${result.attempts?.[0]?.reason}`] : []),
     ...(verdict === 'failed' && changedSinceLastPass.length > 0
       ? [`since the last pass: ${changedSinceLastPass.join('; ')}`]

@@ -56,11 +56,14 @@ export function advance(before: History, result: ScenarioResult, damage?: string
     entry,
   );
   const observations = [
-    ...verdictObservations(result, before.hasRun),
+    ...verdictObservations(result, before),
     ...flakeObservations(entries, entry, before.problems),
     ...timed.observations,
   ];
-  for (const observation of observations) observation.detail = observation.detail.slice(0, MAX_DETAIL_LENGTH);
+  for (const observation of observations) {
+    observation.detail = observation.detail.slice(0, MAX_DETAIL_LENGTH);
+    observation.unjudged &&= observation.unjudged.slice(0, MAX_DETAIL_LENGTH);
+  }
   const { problems, changes } = reconcile(before.problems, observations, startedAt);
   if (damage) changes.push({ kind: 'history', phase: 'new', subject: '', since: startedAt, detail: damage });
 

@@ -1,6 +1,7 @@
 import { type ScenarioResult, VERDICTS, violationsOf } from '../engine/result.ts';
 import type { Entry } from './history-format.ts';
 import { MAX_TIMINGS } from './slowdowns.ts';
+import { inconclusiveReason } from './verdict-findings.ts';
 
 const ALL_KEPT = 120;
 const DAYS_KEPT = 120;
@@ -24,6 +25,7 @@ export function entryFor(result: ScenarioResult): Entry {
     serverVersion: result.fingerprint?.server.version,
     violated: idsOf(violated),
     known: idsOf(violated.filter(({ knownIssue }) => knownIssue)),
+    unproved: (verdict === 'failed' && inconclusiveReason(result) !== undefined) || undefined,
     flaked: idsOf(missed.filter(({ id }) => !violated.some((one) => one.id === id))),
   };
 }

@@ -4,11 +4,28 @@ import { VERDICTS } from '../engine/result.ts';
 
 const time = z.iso.datetime();
 
+const workloadSchema = z.object({ kind: z.string(), namespace: z.string().optional(), name: z.string() });
+
+/** The guard's selector in the run that found a workload at fault. A run with another may not have looked at it. */
+const selector = z.string().optional();
+
+/** Workloads that share one problem, since too many failed at once. */
+const groupSchema = z.object({
+  members: z.array(workloadSchema.extend({ selector, knownIssue: z.string().optional() })),
+  /** How many more there are. */
+  unnamed: z.int(),
+});
+export type Group = z.infer<typeof groupSchema>;
+
 const problemSchema = z.object({
   /** `unjudged` is inconclusive, or skipped where it used to run. `history` is a damaged history document. */
   kind: z.enum(['violation', 'unjudged', 'leftovers', 'flaky', 'slower', 'history']),
   /** The invariant or timing. Empty when the problem is the whole run's. */
   subject: z.string(),
+  /** For a violation that is one workload's finding. */
+  workload: workloadSchema.optional(),
+  /** Why it has not been judged since. */
+  unjudged: z.string().optional(),
   since: time,
   /** What was last seen of it, in one line. */
   detail: z.string(),
@@ -18,6 +35,8 @@ export type ProblemKind = z.infer<typeof problemSchema>['kind'];
 const changeSchema = problemSchema.extend({
   /** `standing` is the weekly reminder of a problem that has not changed. */
   phase: z.enum(['new', 'standing', 'resolved']),
+  /** The first few of the workloads that are new in a group. */
+  joined: z.array(workloadSchema).optional(),
 });
 export type Change = z.infer<typeof changeSchema>;
 
@@ -27,6 +46,8 @@ const openProblemSchema = problemSchema.extend({
   toldAt: time.optional(),
   /** The reason, while it is a known issue. */
   knownIssue: z.string().optional(),
+  selector,
+  group: groupSchema.optional(),
 });
 export type OpenProblem = z.infer<typeof openProblemSchema>;
 
@@ -41,6 +62,8 @@ const entrySchema = z.object({
   violated: z.array(z.string()).optional(),
   /** Those of `violated` that were known issues. */
   known: z.array(z.string()).optional(),
+  /** Beside its known issues, something could not be proved. */
+  unproved: z.literal(true).optional(),
   /** Invariants that missed their deadline and met it on the rerun. */
   flaked: z.array(z.string()).optional(),
   /** What recording this run answered, for a task that asks again. Only recent entries keep it. */

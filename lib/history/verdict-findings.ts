@@ -1,6 +1,9 @@
-import { firstUnknown, hasNewViolation, type ScenarioResult } from '../engine/result.ts';
+import { groupBy } from '../base/group-by.ts';
+import { firstUnknown, hasNewViolation, type InvariantResult, type ScenarioResult } from '../engine/result.ts';
+import type { History, OpenProblem } from './history-format.ts';
 import type { Observation } from './problems.ts';
 import { wasJudged } from './reruns.ts';
+import { workloadObservations } from './workload-problems.ts';
 
 /** Why the run is inconclusive, if it is. A known issue makes the verdict `failed`, and must not hide that. */
 export function inconclusiveReason(result: ScenarioResult): string | undefined {
@@ -9,14 +12,29 @@ export function inconclusiveReason(result: ScenarioResult): string | undefined {
   return firstUnknown(result)?.reason;
 }
 
-function violations(result: ScenarioResult): Observation[] {
+function wholeInvariant(result: ScenarioResult, { id, verdict, message, knownIssue }: InvariantResult): Observation[] {
   // The canary judges each upgrade once, so each of its violations is news.
   const state = result.cleanup === 'retained' ? 'worse' : 'present';
-  return result.invariants.flatMap(({ id, verdict, message, knownIssue }): Observation[] => {
-    const about = { kind: 'violation', subject: id, detail: message } as const;
-    if (verdict === 'violated') return [{ state, knownIssue: knownIssue?.reason, remind: true, ...about }];
-    // In a run that did not finish, an invariant may have held only because nothing put it to the test.
-    return verdict === 'held' && wasJudged(result) ? [{ state: 'absent', ...about }] : [];
+  const about = { kind: 'violation', subject: id, detail: message } as const;
+  if (verdict === 'violated') return [{ state, knownIssue: knownIssue?.reason, remind: true, ...about }];
+  // In a run that did not finish, an invariant may have held only because nothing put it to the test.
+  return verdict === 'held' && wasJudged(result) ? [{ state: 'absent', ...about }] : [];
+}
+
+function violations(result: ScenarioResult, problems: OpenProblem[]): Observation[] {
+  const open = groupBy(
+    problems.filter(({ kind }) => kind === 'violation'),
+    ({ subject }) => subject,
+  );
+  const invariants = new Map(result.invariants.map((invariant) => [invariant.id, invariant]));
+  return [...new Set([...invariants.keys(), ...open.keys()])].flatMap((id) => {
+    const [invariant, own = []] = [invariants.get(id), open.get(id)];
+    const isByWorkload =
+      invariant?.verdict === 'violated'
+        ? invariant.findings?.length
+        : (result.workloads ?? invariant?.unjudged ?? own.some(({ workload, group }) => workload ?? group));
+    if (isByWorkload) return workloadObservations(result, id, own);
+    return invariant ? wholeInvariant(result, invariant) : [];
   });
 }
 
@@ -48,6 +66,6 @@ function leftovers(result: ScenarioResult): Observation[] {
 }
 
 /** What a result shows on its own, with no statistics. */
-export function verdictObservations(result: ScenarioResult, hasRun: boolean): Observation[] {
-  return [...violations(result), ...unjudged(result, hasRun), ...leftovers(result)];
+export function verdictObservations(result: ScenarioResult, { hasRun, problems }: History): Observation[] {
+  return [...violations(result, problems), ...unjudged(result, hasRun), ...leftovers(result)];
 }

@@ -1,6 +1,7 @@
 import { shortLine } from '../base/one-line.ts';
 import { plural, some } from '../base/wording.ts';
 import { dayOf } from '../history/entries.ts';
+import { problemText } from '../history/problem-text.ts';
 import { dateOf, type Fleet, NIGHTS, nightOf, type Problem } from './fleet.ts';
 import { type Cell, type Grid, linkTo, type Row } from './fleet-format.ts';
 import { type Content, dataIsland, folded, type Html, html, list } from './html.ts';
@@ -27,14 +28,14 @@ const kindOf = ({ kind, knownIssue }: Problem): keyof typeof PROBLEMS => (knownI
 const rankOf = (problem: Problem): number => Object.keys(PROBLEMS).indexOf(kindOf(problem));
 
 function problemItem(problem: Problem, runs: Grid['runs']): Html {
-  const { cluster, scenario, subject, detail, since, lastSeen, knownIssue, drift } = problem;
+  const { cluster, scenario, subject, since, lastSeen, knownIssue, drift } = problem;
   const [status, word] = PROBLEMS[kindOf(problem)];
   const href = runs[problem.run ?? -1]?.href;
   const name = `${scenario} on ${cluster}`;
   const seen = dayOf(lastSeen) === dayOf(since) ? '' : `, last seen ${dayOf(lastSeen)}`;
   return html`<li>${badge(status, word)}<div>
     <p><b>${href ? html`<a href="${linkTo(href, anchorOf(problem))}">${name}</a>` : name}</b> <span class="muted">since ${dayOf(since)}${seen}</span></p>
-    <p>${subject && html`<code>${subject}</code> `}${shortLine(detail, 300)}${knownIssue !== undefined && ` (${knownIssue})`}</p>
+    <p>${subject && html`<code>${subject}</code> `}${shortLine(problemText(problem), 300)}${knownIssue !== undefined && ` (${knownIssue})`}</p>
     ${drift.length > 0 && html`<p class="muted">Since the last pass: ${some(drift, 4).replaceAll(' -> ', ' → ')}</p>`}
   </div></li>`;
 }

@@ -109,7 +109,7 @@ export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
     // The last run need not be the worst of its night, and is wanted all the same.
     runIndex(last.runId);
     if (last.startedAt > (fleet.lastRunAt ?? '')) fleet.lastRunAt = last.startedAt;
-    for (const problem of history.problems) {
+    for (const { group: _group, ...problem } of history.problems) {
       const entry = entries.findLast(({ startedAt }) => startedAt === problem.lastSeen);
       const drift = entry?.answer?.changedSinceLastPass ?? [];
       fleet.problems.push({ ...problem, cluster, scenario, run: entry && runIndex(entry.runId), drift });

@@ -1,4 +1,11 @@
-import { newViolationsOf, type RunResult, type ScenarioResult, violationsOf } from '../engine/result.ts';
+import { groupBy } from '../base/group-by.ts';
+import { type Account, accountOf, besideAccount, isInAccount, type Row } from '../engine/account.ts';
+import { accountLines, factLine, rowLines, tallyOfAccount } from '../engine/account-text.ts';
+import { doubtAbout, newViolationsOf, type RunResult, type ScenarioResult, violationsOf } from '../engine/result.ts';
+import { type Circumstances, missedIn } from './standing.ts';
+
+/** Of each standing but those at fault, which all have a case. Parsers refuse a text of over 10 MB. */
+const MOST_WORKLOADS = 2000;
 
 /** XML 1.0 cannot hold most control characters or a lone surrogate, even as references. */
 function escapeXml(text: string): string {
@@ -14,50 +21,105 @@ function element(name: string, attributes: Record<string, string | number>, cont
 
 type Outcome = { tag: 'failure' | 'error' | 'skipped'; message: string } | undefined;
 
-/** Agrees with the exit status: doubt and leftovers are errors, and a known issue fails nothing. */
-function outcomeOf({ verdict, reason, invariants, cleanup, leftovers }: ScenarioResult): Outcome {
-  const violations = violationsOf({ invariants });
-  const [fresh] = newViolationsOf({ invariants });
-  const unknown = invariants.find((each) => each.verdict === 'unknown');
-  if (fresh) return { tag: 'failure', message: `${fresh.id}: ${fresh.message}` };
-  if (verdict === 'inconclusive') return { tag: 'error', message: reason };
-  if (unknown) return { tag: 'error', message: `${unknown.id}: ${unknown.message}` };
-  if (cleanup === 'incomplete') return { tag: 'error', message: `clean-up is incomplete: ${leftovers.join('; ')}` };
-  if (verdict === 'failed') return { tag: 'skipped', message: `known issue: ${violations[0]?.knownIssue?.reason}` };
-  return verdict === 'skipped' ? { tag: 'skipped', message: reason } : undefined;
+interface Case {
+  suite: string;
+  name: string;
+  ms: number;
+  outcome: Outcome;
+  lines: string[];
 }
+
+/** Agrees with the exit status: doubt, leftovers and a skip that was not to be are errors; a known issue fails nothing. */
+function outcomeOf(result: ScenarioResult, account: Account, isMissed: boolean): Outcome {
+  const [fresh] = newViolationsOf(result);
+  if (fresh) {
+    const what = isInAccount(fresh) ? `workloads: ${tallyOfAccount(account)}` : fresh.message;
+    return { tag: 'failure', message: `${fresh.id}: ${what}` };
+  }
+  const doubt = doubtAbout(result, isMissed);
+  if (doubt !== undefined) return { tag: 'error', message: doubt };
+  if (result.verdict === 'skipped') return { tag: 'skipped', message: result.reason };
+  const [known] = violationsOf(result);
+  return known && { tag: 'skipped', message: `known issue: ${known.knownIssue?.reason}` };
+}
+
+const isAtFault = ({ facts }: Row): boolean =>
+  facts.some(({ verdict }) => verdict === 'violated' || verdict === 'known');
+
+function workloadOutcome(row: Row): Outcome {
+  const [fact] = row.facts;
+  if (fact?.knownIssue) return { tag: 'skipped', message: `known issue: ${fact.knownIssue.reason}` };
+  return fact && { tag: fact.verdict === 'violated' ? 'failure' : 'error', message: factLine(fact, row) };
+}
+
+function casesOf(result: ScenarioResult, isMissed: boolean): Case[] {
+  const { cluster: suite, scenario, durationMs, invariants, notes } = result;
+  const account = accountOf(result);
+  const { remedy } = besideAccount(result, account);
+  const others = { ...account, rows: account.rows.filter((row) => !isAtFault(row)) };
+  const lines = [
+    ...invariants.flatMap((each) =>
+      isInAccount(each)
+        ? `${each.id} ${each.verdict}: ${each.guarantee}`
+        : [`${each.id} ${each.verdict}: ${each.message}`, ...each.evidence],
+    ),
+    ...(remedy ? [`what to do: ${remedy}`] : []),
+    ...accountLines(others, MOST_WORKLOADS, others.rows.length < account.rows.length ? 'other workloads' : undefined),
+    ...notes,
+  ];
+  return [
+    { suite, name: scenario, ms: durationMs, outcome: outcomeOf(result, account, isMissed), lines },
+    ...account.rows.filter(isAtFault).map((row) => ({
+      suite,
+      name: `${scenario}: ${row.name}`,
+      ms: 0,
+      outcome: workloadOutcome(row),
+      lines: rowLines(row),
+    })),
+  ];
+}
+
+const brokenRun = (message: string): Case => ({
+  suite: 'seatrial',
+  name: 'run',
+  ms: 0,
+  outcome: { tag: 'error', message },
+  lines: [],
+});
 
 const seconds = (ms: number): string => (ms / 1000).toFixed(3);
 
-function testCase(result: ScenarioResult): string {
-  const outcome = outcomeOf(result);
-  const details = result.invariants.flatMap(({ id, verdict, message, evidence }) => [
-    `${id} ${verdict}: ${message}`,
-    ...evidence,
-  ]);
-  const text = escapeXml([...details, ...result.notes].join('\n'));
+function testCase({ suite, name, ms, outcome, lines }: Case): string {
+  const text = escapeXml(lines.join('\n'));
   const content = outcome ? element(outcome.tag, { message: outcome.message }, text) : element('system-out', {}, text);
-  return element(
-    'testcase',
-    { name: result.scenario, classname: result.cluster, time: seconds(result.durationMs) },
-    content,
+  return element('testcase', { name, classname: suite, time: seconds(ms) }, content);
+}
+
+function totals(cases: Case[]): Record<string, string | number> {
+  const count = (tag: string): number => cases.filter(({ outcome }) => outcome?.tag === tag).length;
+  const time = seconds(cases.reduce((sum, { ms }) => sum + ms, 0));
+  return { tests: cases.length, failures: count('failure'), errors: count('error'), skipped: count('skipped'), time };
+}
+
+function documentOf(title: string, cases: Case[]): string {
+  const suites = [...groupBy(cases, ({ suite }) => suite)].map(([name, own]) =>
+    element('testsuite', { name, ...totals(own) }, `\n${own.map(testCase).join('\n')}\n`),
   );
-}
-
-function totals(results: ScenarioResult[]): Record<string, string | number> {
-  const count = (tag: string): number => results.filter((result) => outcomeOf(result)?.tag === tag).length;
-  const time = seconds(results.reduce((sum, { durationMs }) => sum + durationMs, 0));
-  return { tests: results.length, failures: count('failure'), errors: count('error'), skipped: count('skipped'), time };
-}
-
-/** One suite for each cluster, one case for each scenario. */
-export function junitOf({ runId, results }: RunResult): string {
-  const suites = [...new Set(results.map(({ cluster }) => cluster))].map((name) => {
-    const own = results.filter(({ cluster }) => cluster === name);
-    return element('testsuite', { name, ...totals(own) }, `\n${own.map(testCase).join('\n')}\n`);
-  });
   // The schema of Jenkins's xUnit plugin refuses `skipped` on the root.
-  const { skipped: _skipped, ...sums } = totals(results);
-  const root = element('testsuites', { name: `seatrial ${runId}`, ...sums }, `\n${suites.join('\n')}\n`);
+  const { skipped: _skipped, ...sums } = totals(cases);
+  const root = element('testsuites', { name: title, ...sums }, `\n${suites.join('\n')}\n`);
   return `<?xml version="1.0" encoding="UTF-8"?>\n${root}\n`;
 }
+
+/** One suite for each cluster; one case for each scenario, and for each workload at fault. */
+export function junitOf({ runId, results }: RunResult, circumstances: Circumstances = {}): string {
+  const isMissed = missedIn(results, circumstances);
+  const trouble = circumstances.trouble ?? (results.length === 0 ? 'nothing ran' : undefined);
+  return documentOf(`seatrial ${runId}`, [
+    ...results.flatMap((result) => casesOf(result, isMissed(result))),
+    ...(trouble ? [brokenRun(trouble)] : []),
+  ]);
+}
+
+/** For a run that has no result. */
+export const junitOfUnfinished = (why: string): string => documentOf('seatrial', [brokenRun(why)]);

@@ -11,11 +11,12 @@ import type { Store } from '../store/store.ts';
 import { readFleet } from './fleet.ts';
 import { fleetPage } from './fleet-report.ts';
 import { runPage, runReport } from './run-report.ts';
+import type { Circumstances } from './standing.ts';
 
 /** At the top of the store, so that a run's key is also the way from the page to that run. */
 const FLEET_REPORT_KEYS = { aws: 'fleet.html', terminal: 'terminal-fleet.html' } as const;
 
-export interface Publishing {
+export interface Publishing extends Circumstances {
   store: Store;
   /** Whose history the run went into. */
   origin: Origin;
@@ -53,13 +54,13 @@ export async function wholeRunReport(store: Store, runId: string): Promise<strin
   return page !== undefined && SEAL.test(page) ? page : undefined;
 }
 
-async function writeRunReport(store: Store, run: RunResult): Promise<void> {
-  const verdicts = runPage(run);
+async function writeRunReport(store: Store, circumstances: Circumstances, run: RunResult): Promise<void> {
+  const verdicts = runPage(run, circumstances);
   const seal = `<!-- whole ${digest([verdicts], 16)} -->\n`;
   if ((await wholeRunReport(store, run.runId))?.endsWith(seal)) return;
   // An alert already links here, so the verdicts go first, whatever becomes of reading the recordings.
   await store.put(runReportKey(run.runId), verdicts);
-  await store.put(runReportKey(run.runId), (await runReport(store, run)) + seal);
+  await store.put(runReportKey(run.runId), (await runReport(store, run, circumstances)) + seal);
 }
 
 async function writeFleetReport(store: Store, { origin, region }: Publishing, { results }: RunResult): Promise<void> {
@@ -83,7 +84,7 @@ export async function publishReports(publishing: Publishing, run: RunResult): Pr
       (error: unknown) => [`The ${what} report was not finished: ${messageOf(error)}`],
     );
   return [
-    ...(await attempt('run', (limited) => writeRunReport(limited, run))),
+    ...(await attempt('run', (limited) => writeRunReport(limited, publishing, run))),
     ...(await attempt('fleet', (limited) => writeFleetReport(limited, publishing, run))),
   ];
 }

@@ -33,32 +33,43 @@ async function judgeAgain({ store, catalogue }: Judging, stored: ScenarioResult)
     const checkpoint = await findCheckpoint(store, id);
     if (stored.verdict === 'skipped' || (!checkpoint && !wasJudged(stored))) return stored;
     if (!scenario) throw new Error(`this Seatrial has no scenario ${name}`);
-    const { verdict, reason, remedy, invariants, timings } = await judgeTrial({
+    const { verdict, reason, remedy, invariants, timings, workloads, moreWorkloads } = await judgeTrial({
       store,
       id,
       scenario: withNewParams(scenario),
     });
     // The error that ended an unfinished run is in its result, not in its recording.
     const isSameTrouble = verdict === 'inconclusive' && stored.reason.startsWith(`${reason}: `);
-    return { ...stored, verdict, reason: isSameTrouble ? stored.reason : reason, remedy, invariants, timings };
+    const found = { verdict, remedy, invariants, timings, workloads, moreWorkloads };
+    return { ...stored, ...found, reason: isSameTrouble ? stored.reason : reason };
   } catch (error) {
     const reason = `it cannot be judged again: ${messageOf(error)}`;
-    return { ...stored, verdict: 'inconclusive', reason, remedy: undefined, invariants: [], timings: {} };
+    const { remedy: _remedy, workloads: _workloads, moreWorkloads: _more, ...rest } = stored;
+    return { ...rest, verdict: 'inconclusive', reason, invariants: [], timings: {} };
   }
+}
+
+/** Known issues that excuse what was marked in a result, and no other workload. */
+function issuesMarkedIn({ scenario, invariants }: ScenarioResult): KnownIssue[] {
+  return invariants.flatMap(({ id: invariant, knownIssue, findings = [] }): KnownIssue[] => {
+    if (findings.length === 0) return knownIssue ? [{ scenario, invariant, ...knownIssue }] : [];
+    return findings.flatMap(({ kind, namespace, name, kubeletVersion, knownIssue: issue }) => {
+      // What was put down to a kubelet's restart does not excuse an outage that is found to have another cause.
+      const kubeletVersions = kubeletVersion && '*';
+      return issue ? { scenario, invariant, workload: { kind, namespace, name }, kubeletVersions, ...issue } : [];
+    });
+  });
 }
 
 /** A stored result as today's invariants judge its recording. How long it took and its clean-up stay as they were. */
 export async function rejudge(judging: Judging, stored: ScenarioResult): Promise<ScenarioResult> {
   const attempts: ScenarioResult[] = [];
   for (const attempt of stored.attempts ?? [stored]) {
-    const knownThen = attempt.invariants.flatMap(({ id, knownIssue }) =>
-      knownIssue ? [{ scenario: attempt.scenario, invariant: id, ...knownIssue }] : [],
-    );
     const judged = await judgeAgain(judging, attempt);
     attempts.push(
       judging.knownIssues
         ? markKnownIssues(judged, judging.knownIssues, judging.now)
-        : markKnownIssues(judged, knownThen, Date.parse(attempt.startedAt)),
+        : markKnownIssues(judged, issuesMarkedIn(attempt), Date.parse(attempt.startedAt)),
     );
   }
   // Folding forgives a first attempt that has no violation, which one that could not be read must not be.

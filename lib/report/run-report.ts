@@ -6,7 +6,16 @@ import type { RunResult, ScenarioResult } from '../engine/result.ts';
 import type { Store } from '../store/store.ts';
 import { type Content, folded, type Html, html } from './html.ts';
 import { badge, page, utc } from './page.ts';
-import { anchorOf, headlineOf, needsAttention, overall, statusOf, tallyOf, worstFirst } from './standing.ts';
+import {
+  anchorOf,
+  type Circumstances,
+  headlineOf,
+  needsAttention,
+  overall,
+  statusOf,
+  tallyOf,
+  worstFirst,
+} from './standing.ts';
 import { STATUSES } from './statuses.ts';
 import { type Details, readDetails } from './trial-details.ts';
 import { howToSeeMore, trialSection } from './trial-section.ts';
@@ -27,8 +36,8 @@ function inOrderOfInterest(results: readonly ScenarioResult[]): ScenarioResult[]
   return ranked.sort((a, b) => a.turn - b.turn).map(({ result }) => result);
 }
 
-function verdictBlock(results: ScenarioResult[]): Html {
-  const { status, title } = overall(results);
+function verdictBlock(results: ScenarioResult[], circumstances: Circumstances): Html {
+  const { status, title } = overall(results, circumstances);
   const problems = results.filter(needsAttention);
   const lines = problems
     .slice(0, MOST.headlines)
@@ -61,25 +70,29 @@ function facts({ runId, results }: RunResult): Html {
 }
 
 /** The page, with the details of those results that have any. */
-export function runPage(run: RunResult, details: ReadonlyMap<ScenarioResult, Details> = new Map()): string {
+export function runPage(
+  run: RunResult,
+  circumstances: Circumstances = {},
+  details: ReadonlyMap<ScenarioResult, Details> = new Map(),
+): string {
   const ordered = inOrderOfInterest(run.results);
   const inFull = worstFirst(ordered.slice(0, MOST.sections));
   const sections = inFull.map((result, index) =>
     trialSection(result, details.get(result), inFull.length === 1 || (index < MOST.open && needsAttention(result))),
   );
-  const title = `${overall(ordered).title}: Seatrial run ${run.runId}`;
+  const title = `${overall(ordered, circumstances).title}: Seatrial run ${run.runId}`;
   return page('run', title, facts(run), [
-    verdictBlock(ordered),
+    verdictBlock(ordered, circumstances),
     sections,
     rest(run.runId, ordered.slice(MOST.sections)),
   ]);
 }
 
 /** Reads the recordings of the most interesting results only, and few at a time. */
-export async function runReport(store: Store, run: RunResult): Promise<string> {
+export async function runReport(store: Store, run: RunResult, circumstances: Circumstances = {}): Promise<string> {
   const chosen = inOrderOfInterest(run.results)
     .filter(({ verdict }) => verdict !== 'skipped')
     .slice(0, MOST.timelines);
   const details = await pLimit(2).map(chosen, async (result) => [result, await readDetails(store, result)] as const);
-  return runPage(run, new Map(details));
+  return runPage(run, circumstances, new Map(details));
 }

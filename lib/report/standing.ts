@@ -11,8 +11,9 @@ export function statusOf(result: ScenarioResult): Status {
 }
 
 /** The same for a run in a history. */
-export function statusOfEntry({ verdict, flaked, violated, known }: Entry): Status {
+export function statusOfEntry({ verdict, flaked, violated, known, unproved }: Entry): Status {
   if (verdict === 'passed' && flaked) return 'flaky';
+  if (unproved) return 'inconclusive';
   return verdict === 'failed' && known && known.length === violated?.length ? 'known' : verdict;
 }
 
@@ -46,14 +47,38 @@ export function tallyOf(statuses: readonly Status[]): { status: Status; text: st
   });
 }
 
+/** What the exit status depends on beside the results. */
+export interface Circumstances {
+  /** The scenarios were asked for by name, so none may be skipped. */
+  named?: boolean;
+  /** Why the run broke off, though it left results. */
+  trouble?: string | undefined;
+}
+
+/** Whether a skip fails the exit status: when its scenario was asked for, or when nothing ran. */
+export function missedIn(
+  results: readonly ScenarioResult[],
+  { named }: Circumstances,
+): (result: ScenarioResult) => boolean {
+  const isDue = named || results.every(({ verdict }) => verdict === 'skipped');
+  return (result) => result.verdict === 'skipped' && !result.quiet && isDue;
+}
+
 /** The run in a few words. It agrees with the exit status on whether all is well. */
-export function overall(results: readonly ScenarioResult[]): { status: Status; title: string } {
+export function overall(
+  results: readonly ScenarioResult[],
+  circumstances: Circumstances = {},
+): { status: Status; title: string } {
   const [worst] = worstFirst(results);
   const status = worst ? statusOf(worst) : 'skipped';
+  if (status !== 'failed' && circumstances.trouble) return { status: 'inconclusive', title: 'The run did not finish' };
   const isUntidy = worst?.cleanup === 'incomplete' && status !== 'failed' && status !== 'inconclusive';
   if (isUntidy) return { status: 'inconclusive', title: 'Clean-up is incomplete' };
   if (status === 'skipped' && isQuiet(results)) return { status, title: 'Nothing to judge' };
   if (status === 'skipped') return { status: 'inconclusive', title: 'Nothing ran' };
+  if (status !== 'failed' && status !== 'inconclusive' && results.some(missedIn(results, circumstances))) {
+    return { status: 'inconclusive', title: 'A scenario that was asked for did not run' };
+  }
   if (status === 'known') return { status, title: 'Failed only on known issues' };
   return status === 'flaky' ? { status: 'passed', title: 'Passed' } : { status, title: STATUSES[status].word };
 }

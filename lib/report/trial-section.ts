@@ -2,7 +2,10 @@ import { formatDuration } from '../base/duration.ts';
 import { shellCommand } from '../base/shell.ts';
 import { plural, some } from '../base/wording.ts';
 import type { Fingerprint } from '../cluster/fingerprint-format.ts';
+import { type Account, accountOf, besideAccount, isEmpty, isInAccount } from '../engine/account.ts';
+import { tallyOfAccount } from '../engine/account-text.ts';
 import type { InvariantResult, ScenarioResult } from '../engine/result.ts';
+import { accountSection, knownIssueNote, timelineButton } from './account-section.ts';
 import { type Content, dataIsland, folded, type Html, html, list, table } from './html.ts';
 import { badge, utc } from './page.ts';
 import type { Picture } from './picture-format.ts';
@@ -10,19 +13,20 @@ import { anchorOf, headlineOf, statusOf } from './standing.ts';
 import { attemptShown, type Details } from './trial-details.ts';
 
 const VERDICT_ORDER = ['violated', 'unknown', 'held'];
-const MOST = { evidence: 3, differences: 50, measured: 8 };
+const MOST = { evidence: 3, differences: 50, measured: 8, workloads: 200, workloadsInBrief: 5 };
 
 function invariantBadge({ verdict, knownIssue }: InvariantResult): Html {
   if (verdict === 'violated') return knownIssue ? badge('known') : badge('failed', 'Violated');
   return verdict === 'held' ? badge('passed', 'Held') : badge('inconclusive', 'Unknown');
 }
 
-function invariantItem(invariant: InvariantResult, picture: Picture | undefined): Html {
+function invariantItem(invariant: InvariantResult, picture: Picture | undefined, hasAccount: boolean): Html {
   const { id, guarantee, verdict, message, evidence, measured = {}, knownIssue } = invariant;
-  const [first, ...rest] = [message, ...evidence].map((text, line) => {
-    const index = picture?.violations.findIndex((each) => each.invariant === id && each.line === line) ?? -1;
-    return html`${text}${index >= 0 && html` <button type="button" class="link" data-violation="${index}">Show on the timeline</button>`}`;
-  });
+  const heading = html`<p class="guarantee"><code>${id}</code> ${guarantee}</p>`;
+  if (hasAccount && isInAccount(invariant)) return html`<li>${invariantBadge(invariant)}<div>${heading}</div></li>`;
+  const [first, ...rest] = [message, ...evidence].map(
+    (text, line) => html`${text}${timelineButton(picture, id, line)}`,
+  );
   const slowest = Object.entries(measured).sort(([, a], [, b]) => b - a);
   const times = some(
     slowest.map(([name, ms]) => `${name} ${formatDuration(ms)}`),
@@ -30,16 +34,19 @@ function invariantItem(invariant: InvariantResult, picture: Picture | undefined)
   );
   const isBrief = verdict === 'violated' && rest.length <= MOST.evidence;
   return html`<li class="${verdict}">${invariantBadge(invariant)}<div>
-    <p class="guarantee"><code>${id}</code> ${guarantee}</p>
+    ${heading}
     <p class="finding">${first}${slowest.length > 1 && html` <span class="muted">(${times})</span>`}</p>
     ${isBrief ? list(rest) : rest.length > 0 && folded(`${plural(rest.length, 'more line')} of evidence`, list(rest))}
-    ${knownIssue && html`<p>Known issue: ${knownIssue.reason}${knownIssue.expires && ` (until ${knownIssue.expires})`}</p>`}
+    ${knownIssueNote(knownIssue)}
   </div></li>`;
 }
 
-function invariantList(invariants: InvariantResult[], picture?: Picture): Content {
+function invariantList(invariants: InvariantResult[], picture: Picture | undefined, hasAccount = false): Content {
   const ordered = invariants.toSorted((a, b) => VERDICT_ORDER.indexOf(a.verdict) - VERDICT_ORDER.indexOf(b.verdict));
-  return ordered.length > 0 && html`<ul class="invariants">${ordered.map((each) => invariantItem(each, picture))}</ul>`;
+  return (
+    ordered.length > 0 &&
+    html`<ul class="invariants">${ordered.map((each) => invariantItem(each, picture, hasAccount))}</ul>`
+  );
 }
 
 const callout = (tone: string, title: string, content: Content): Html =>
@@ -54,10 +61,11 @@ function drift({ changedSinceLastPass: lines, verdict }: ScenarioResult): Conten
   return verdict === 'failed' && callout('', title, nothing);
 }
 
-function callouts(result: ScenarioResult): Content {
-  const { verdict, reason, remedy, cleanup, leftovers } = result;
+function callouts(result: ScenarioResult, account: Account): Content {
+  const { verdict, cleanup, leftovers } = result;
+  const { reason, remedy } = besideAccount(result, account);
   return [
-    verdict === 'inconclusive' && callout('inconclusive', 'Why', reason),
+    verdict === 'inconclusive' && reason && callout('inconclusive', 'Why', reason),
     verdict === 'skipped' && callout('', 'Why', reason),
     remedy && callout('inconclusive', 'What to do', remedy),
     cleanup === 'incomplete' &&
@@ -158,13 +166,17 @@ export function trialSection(result: ScenarioResult, details: Details | undefine
   const { scenario, cluster, verdict, invariants, fingerprint, notes } = result;
   const { picture, difference, evidence, unread = [] } = details ?? {};
   const held = invariants.filter((each) => each.verdict === 'held').length;
+  const account = accountOf(result);
+  const own = result.flaky ? undefined : picture;
+  const tally = isEmpty(account) ? '' : `; workloads: ${tallyOfAccount(account)}`;
   const untidy = result.cleanup === 'incomplete' && badge('failed', 'Left behind');
   return html`<details class="trial ${statusOf(result)}" id="${anchorOf(result)}"${isOpen && html` open`}>
     <summary>${badge(statusOf(result))}<h2>${scenario} <span class="muted">on</span> ${cluster}</h2>${untidy}
       <span class="muted took">${verdict !== 'skipped' && formatDuration(result.durationMs)}</span>
-      <span class="gist">${headlineOf(result) || `${plural(held, 'invariant')} held`}</span></summary>
+      <span class="gist">${headlineOf(result) || `${plural(held, 'invariant')} held${tally}`}</span></summary>
     <div class="body">
-      ${callouts(result)}${invariantList(invariants, result.flaky ? undefined : picture)}${drift(result)}
+      ${callouts(result, account)}${invariantList(invariants, own, true)}
+      ${accountSection(account, details ? MOST.workloads : MOST.workloadsInBrief, own)}${drift(result)}
       ${list([...notes, ...unread], 'notes')}
       ${picture && timeline(picture, result.attempts && ` of attempt ${attemptShown(result).attempt}`)}
       ${!details && verdict !== 'skipped' && html`<p class="muted">For its timeline, events and logs: ${howToSeeMore(result)}</p>`}

@@ -109,7 +109,7 @@ export async function concludeRun(concluding: Concluding, runId: string): Promis
   const verdict = foldVerdicts(results.map((result) => result.verdict));
   // On demand, since few sweeps conclude a run.
   const { publishReports } = await import('../report/publish.ts');
-  const publishing = { store, origin: plan.origin ?? 'terminal', region: deploymentOf().region };
+  const publishing = { store, origin: plan.origin ?? 'terminal', region: deploymentOf().region, named: plan.named };
   return {
     runId,
     verdict,

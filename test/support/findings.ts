@@ -1,4 +1,5 @@
 import { findingLine } from '../../lib/engine/result.ts';
+import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { invariant, passed } from './nights.ts';
 
 /* Results of a guard, with findings and an account. A workload is "web", in the namespace shop, or "payments/ledger". */
@@ -84,3 +85,31 @@ export const issueFor = (name?: string, more = {}) => ({
   ...(name && { workload: workload(name) }),
   ...more,
 });
+
+/** A workload of every standing. */
+export function mixedNight() {
+  const cause = 'pod web-5d9-q7z is Unschedulable (0/3 nodes are available: 3 Insufficient memory)';
+  const ledger = down('payments/ledger', {
+    message: 'had 1 of 3 pods ready for 8 s, after pod ledger-1 on node-2 was deleted',
+    remedy: 'Evict its pods in place of deleting them.',
+  });
+  const unjudged = [unseen('search'), sick('legacy')];
+  const result = guarded(0, {
+    invariants: [
+      judged('availability-within-budget', [ledger], [sick('legacy')]),
+      judged(
+        'stays-available',
+        [down('cache'), down('web', { message: `${down('web').message}; ${cause}` })],
+        unjudged,
+      ),
+      judged('no-crash-loops', [], [sick('legacy')]),
+    ],
+    held: ['reports', ...names(30)],
+  });
+  const changes = {
+    ledger: { requirement: '2 ready pods, by PodDisruptionBudget ledger', downMs: 0 },
+    reports: { downMs: 12_000, message: 'had no ready pod twice, which its annotation accepts' },
+  };
+  const workloads = result.workloads.map((row) => ({ ...row, ...changes[row.name] }));
+  return markKnownIssues({ ...result, workloads }, [issueFor('cache')], 0);
+}

@@ -1,6 +1,7 @@
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { parse } from 'junit2json';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { judgeCommand } from '../../lib/cli/judge-command.ts';
 import { reportCommand } from '../../lib/cli/report-command.ts';
@@ -71,6 +72,14 @@ describe('seatrial judge', () => {
     expect(out).toContain('evictions on staging: passed -> failed\n  safe: held -> violated');
     expect(status).toBe(1);
     expect(await everything()).toEqual(before);
+  });
+
+  test('writes a skipped gate as an error, as its exit status says', async () => {
+    await stored([passed(0, safe), unjudged(0, 'skipped', { scenario: 'workload-guard' })]);
+    const [junit, markdown] = [join(dir, 'junit.xml'), join(dir, 'summary.md')];
+    expect((await judge(today('9s'), '--junit', junit, '--markdown', markdown)).status).toBe(3);
+    expect(await parse(await readFile(junit, 'utf8'))).toMatchObject({ tests: 2, errors: 1 });
+    expect(await readFile(markdown, 'utf8')).toMatch(/^## ⚠️ Seatrial: A scenario that was asked for did not run/);
   });
 
   test('takes a path that holds a run ID, narrows, and writes JSON, JUnit and Markdown', async () => {

@@ -1,4 +1,5 @@
 import { clip } from '../../base/one-line.ts';
+import { findingLine } from '../../engine/result.ts';
 import type { Alert, AlertItem } from '../alert.ts';
 import { headingOf } from '../text.ts';
 
@@ -11,22 +12,25 @@ const MAX_SUMMARY_LENGTH = 1024;
 
 function trigger({ severity, runId, title, items }: Alert, item: AlertItem, key: string): object {
   const { cluster, scenario, lines, links, storedAt, reproduce } = item;
+  const finding = item.findings?.find((each) => each.key === key);
+  const whole = items.length === 1 ? title : `${headingOf(item)} (${title})`;
+  const summary = finding ? `FAILED ${headingOf(item)}: ${finding.invariant}: ${findingLine(finding)}` : whole;
   return {
     event_action: 'trigger',
     dedup_key: key,
     client: 'Seatrial',
     links,
     payload: {
-      summary: clip(items.length === 1 ? title : `${headingOf(item)} (${title})`, MAX_SUMMARY_LENGTH),
+      summary: clip(summary, MAX_SUMMARY_LENGTH),
       source: cluster,
       component: scenario,
       severity: severity === 'notice' ? 'info' : severity,
-      custom_details: { details: lines, storedAt, reproduce, runId },
+      custom_details: { remedy: finding?.remedy, details: lines, storedAt, reproduce, runId },
     },
   };
 }
 
-/** Events API v2. Each problem has its own key and event, since clusters that fail together recover apart. */
+/** Events API v2. Each problem has its own key and event, since clusters and workloads that fail together recover apart. */
 export function pagerDutyEvents(alert: Alert): object[] {
   const opens = alert.status === 'firing' || alert.status === 'test';
   const closes = alert.status === 'resolved' || alert.status === 'test';
