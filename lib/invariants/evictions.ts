@@ -96,6 +96,15 @@ export function evictionsRefused(wording: Wording, evictions: Evictions): Invari
   return ofEveryEviction(wording, evictions, judgeRefused, () => 'refused with 429 by the budget');
 }
 
+/** A timeout or a server error does not say what became of the eviction, so it is no evidence against a 409. */
+function noConflictAmong(records: EvictionRecord[]): Judgement {
+  const requests = records.flatMap(({ answers }) => answers);
+  const unanswered = requests.filter(({ value }) => value.outcome === 'unanswered').length;
+  if (unanswered === requests.length) return unknown('no eviction got an answer from the API server');
+  const rest = unanswered > 0 ? `; ${plural(unanswered, 'more request')} got no answer or a server error` : '';
+  return held(`no 409 in ${plural(requests.length - unanswered, 'answer')}${rest}`);
+}
+
 export function noConflicts(evictions: Evictions): Invariant {
   const judgeAnswers = (record: EvictionRecord): Judgement => {
     const conflict = record.answers.find(({ value }) => value.outcome === 'conflict');
@@ -112,10 +121,10 @@ export function noConflicts(evictions: Evictions): Invariant {
     kind: 'safety',
     judge: ({ timeline }) =>
       judgeEvictions(timeline, evictions, (records, deed) => {
-        const count = records.reduce((sum, { answers }) => sum + answers.length, 0);
         const lost = timeline.lostReadings(deed.notBefore).filter(({ notBefore }) => notBefore <= deed.at);
         const doubts = lost.map(() => unknown('some answers were lost with the invocation that got them'));
-        return allOf([...records.map(judgeAnswers), ...doubts], () => held(`no 409 in ${plural(count, 'answer')}`));
+        const judgement = allOf([...records.map(judgeAnswers), ...doubts], () => held(''));
+        return judgement.verdict === 'held' ? noConflictAmong(records) : judgement;
       }),
   };
 }

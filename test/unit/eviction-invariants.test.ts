@@ -79,6 +79,13 @@ describe('concurrent-evictions', () => {
     expect(judged(answer('b', 'unanswered'), leaves('b'), answer('b', 'gone')).verdict).toBe('passed');
   });
 
+  test('a request that got no answer is not counted as an answer without a 409', () => {
+    const { message } = judged(answer('b', 'unanswered'), answer('b', 'not-now'), evicted('b')).of('no-conflicts');
+    expect(message).toBe('no 409 in 3 answers; 1 more request got no answer or a server error');
+    const unanswered = story(['a'], answer('a', 'unanswered'), leaves('a'));
+    expect(judge(concurrentEvictions, unanswered).of('no-conflicts').verdict).toBe('unknown');
+  });
+
   test('answers lost with an invocation could have held a 409', () => {
     expect(judged(gap([1000, 1090]), evicted('b')).of('no-conflicts').verdict).toBe('unknown');
   });
