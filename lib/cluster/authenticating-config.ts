@@ -1,8 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { messageOf, Trouble } from '../base/errors.ts';
 import { decodeText } from '../base/text-file.ts';
-import { type Exec, execPlugin, type Plugin } from './exec-plugin.ts';
+import { type Exec, execPlugin, type Plugin, SIGN_IN_AGAIN } from './exec-plugin.ts';
+import { pluginOutput } from './plugin-output.ts';
 
 /** The parts of a kubeconfig's user that the client library handles badly or not at all. */
 export interface OwnAuthentication {
@@ -15,6 +17,7 @@ export interface OwnAuthentication {
 export class AuthenticatingConfig extends KubeConfig {
   readonly own: OwnAuthentication;
   readonly #plugin: Plugin | undefined;
+  readonly #showOutput = pluginOutput('auth provider');
 
   constructor(own: OwnAuthentication, cluster: object) {
     super();
@@ -34,7 +37,16 @@ export class AuthenticatingConfig extends KubeConfig {
       ...(groups?.length && { 'Impersonate-Group': groups }),
     };
     Object.assign(options, { headers }, cert && ({ cert, key } satisfies RequestOptions));
-    await super.applyToHTTPSOptions(options);
+    await super.applyToHTTPSOptions(options).catch((error: unknown) => {
+      const provider = this.getCurrentUser()?.authProvider?.name;
+      if (!provider) throw error;
+      // The library runs an auth provider's command itself, and its error quotes the arguments and the output.
+      this.#showOutput(messageOf(error));
+      throw new Trouble(
+        `the kubeconfig's auth provider ${provider} failed; its output is on standard error, and is not stored`,
+        { remedy: SIGN_IN_AGAIN },
+      );
+    });
   }
 
   forgetCredential(): void {

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import * as z from 'zod';
 import { MINUTE } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
+import { pluginOutput } from './plugin-output.ts';
 
 export const execSchema = z.object({
   command: z.string(),
@@ -25,9 +26,9 @@ export type Credential = z.infer<typeof statusSchema>;
 
 /** Long enough to sign in with a browser. */
 const PATIENCE_MS = 2 * MINUTE;
-const REMEDY = 'Sign in again, and check that kubectl works with the same kubeconfig and context.';
+export const SIGN_IN_AGAIN = 'Sign in again, and check that kubectl works with the same kubeconfig and context.';
 
-function run(exec: Exec, cluster: object, patienceMs: number): Promise<Credential> {
+function run(exec: Exec, cluster: object, patienceMs: number, show: (output: string) => void): Promise<Credential> {
   const { command, apiVersion, installHint } = exec;
   const spec = { interactive: false, ...(exec.provideClusterInfo && { cluster }) };
   const env = {
@@ -36,12 +37,13 @@ function run(exec: Exec, cluster: object, patienceMs: number): Promise<Credentia
     KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
   };
   return new Promise((resolve, reject) => {
-    const fail = (why: string, remedy = REMEDY): void =>
+    const fail = (why: string, remedy = SIGN_IN_AGAIN): void =>
       reject(new Trouble(`the kubeconfig's credential plugin ${command} ${why}`, { remedy }));
     const options = { env, timeout: patienceMs, killSignal: 'SIGKILL' } as const;
     // Its arguments and its output may hold secrets, and Node's and the parser's messages would repeat them.
     const child = execFile(command, exec.args ?? [], options, (error, output, complaint) => {
-      const said = complaint.trim() ? `: ${complaint.trim().replace(/\s+/g, ' ').slice(-400)}` : '';
+      if (error) show(complaint);
+      const said = complaint.trim() ? '; its output is on standard error, and is not stored' : '';
       if (error?.code === 'ENOENT')
         return fail('is not installed', installHint?.trim() || 'Install it, or add it to PATH.');
       if (error)
@@ -71,12 +73,13 @@ export interface Plugin {
  * ever, and goes on sending a credential that was refused.
  */
 export function execPlugin(exec: Exec, cluster: object, patienceMs = PATIENCE_MS): Plugin {
+  const show = pluginOutput(`credential plugin ${exec.command}`);
   let kept: Credential | undefined;
   let running: Promise<Credential> | undefined;
   return {
     async credential() {
       if (kept && !(Date.parse(kept.expirationTimestamp ?? '') <= Date.now())) return kept;
-      running ??= run(exec, cluster, patienceMs).finally(() => {
+      running ??= run(exec, cluster, patienceMs, show).finally(() => {
         running = undefined;
       });
       kept = await running;

@@ -29,7 +29,9 @@ export async function checkConnection(cluster: Cluster): Promise<Outcome> {
   const { version } = await serverVersion(cluster);
   // Anybody may ask for the version, but only someone whom the server knows for its API.
   await cluster.json({ method: 'GET', path: '/api' });
-  return ok(`Kubernetes ${version} at ${cluster.kubeConfig.getCurrentCluster()?.server}${await whoAmI(cluster)}`);
+  // Without any user and password that the address holds.
+  const server = cluster.kubeConfig.getCurrentCluster()?.server.replace(/\/\/.*@/s, '//');
+  return ok(`Kubernetes ${version} at ${server}${await whoAmI(cluster)}`);
 }
 
 export function judgeIdentity({ identity }: ClusterConfig, uid: string | undefined): Outcome {

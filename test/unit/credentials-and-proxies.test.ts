@@ -76,7 +76,7 @@ describe('an exec plugin', () => {
   });
 
   it.each([
-    ['echo "session expired" >&2; exit 3', {}, 'failed (3): session expired', 'Sign in again'],
+    ['echo "session expired" >&2; exit 3', {}, 'failed (3); its output is on standard error', 'Sign in again'],
     ['echo hush-hush', {}, 'did not print an ExecCredential', 'Sign in again'],
     ['', { command: 'seatrial-absent-plugin', installHint: 'Get it from the wiki.' }, 'is not installed', 'the wiki'],
   ])(
