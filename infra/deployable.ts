@@ -5,6 +5,8 @@ import type { ClusterConfig, Config } from '../lib/config/config.ts';
 import { type Problem, pathText } from '../lib/config/plain-words.ts';
 import { undeployableHooks } from '../lib/config/providers-config.ts';
 import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
+import type { Scenario } from '../lib/engine/scenario.ts';
+import { builtInScenarios, isInDefaultRun } from '../lib/scenarios/catalogue.ts';
 import { hoursUntilMissing } from './stack/missing-runs.ts';
 import { patternProblems } from './stack/name-patterns.ts';
 
@@ -73,14 +75,28 @@ export function deployable(config: Config, context: { file: string; region: stri
   throw new UsageError(lines.join('\n'));
 }
 
+/** A cadence only holds a scenario back. It does not put one in the run. */
+function neverScheduled({ cadence, clusters }: Config): string[] {
+  const isNeverRun = (scenario: Scenario): boolean => {
+    const meant = clusters.filter((cluster) => ({ ...cadence, ...cluster.cadence })[scenario.name]);
+    const runs = ({ scenarios }: ClusterConfig): boolean =>
+      scenarios?.includes(scenario.name) ?? isInDefaultRun(scenario);
+    return meant.length > 0 && !meant.some(runs);
+  };
+  return builtInScenarios.filter(isNeverRun).map(({ name }) => name);
+}
+
 /** What the stack will not do that its owner may expect. */
 export function cautions(config: Config, now: number): string[] {
   const { stack, schedule, alerts, clusters } = config;
   const leftOut = clusters.filter((cluster) => !isChosen(config, cluster)).map(({ name }) => name);
   const isUnwatched = schedule !== undefined && hoursUntilMissing(config, now) === undefined;
+  const idle = neverScheduled(config);
   return [
     leftOut.length > 0 && `Not in stack.clusters, so not tried by this stack: ${leftOut.join(', ')}.`,
     schedule === undefined && 'There is no schedule: runs start only by hand.',
+    idle.length > 0 &&
+      `These have a cadence, but the schedule never runs them: ${idle.join(', ')}. List them in a cluster's scenarios.`,
     isUnwatched &&
       'There is no alarm for a missing run: CloudWatch looks back 7 days, and this schedule waits that long. Run more often, and give rare scenarios their own cadence.',
     alerts.email.length === 0 &&

@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { messageOf, Trouble, UsageError } from '../lib/base/errors.ts';
 import type { Config } from '../lib/config/config.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, scenarioFilesOf } from '../lib/config/load-config.ts';
+import { refuseRepeatedOptions } from '../lib/config/single-values.ts';
 import { builtInScenarios } from '../lib/scenarios/catalogue.ts';
 import { type Loaded, loadScenarios } from '../lib/user-scenarios/load.ts';
 import { cautions, deployable } from './deployable.ts';
@@ -38,13 +39,12 @@ export async function script(
   work: (options: ScriptOptions) => Promise<void>,
 ): Promise<void> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-  const { config, out } = new Command(`npm run ${name} --`)
+  const command = new Command(`npm run ${name} --`)
     .description(description)
     .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE})`, typed)
     .option('--out <folder>', "where .build and .serverless go (default: the project's root)", typed)
-    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
-    .parse()
-    .opts<Partial<ScriptOptions>>();
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
+  const { config, out } = refuseRepeatedOptions(command).parse().opts<Partial<ScriptOptions>>();
   try {
     await work({ config, out: out ?? ROOT });
   } catch (error) {

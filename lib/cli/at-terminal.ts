@@ -18,7 +18,7 @@ export async function atTerminal<T>(
     clock: systemClock,
     origin: 'terminal',
     connect: connections.connect,
-    providers: (cluster) => providersFor(cluster, 'terminal'),
+    providers: (cluster) => providersFor(cluster, 'terminal', systemClock, connections.connect),
     progress: (event) => void (event.type === 'message' && console.error(oneLine(event.message))),
     sliceMs: SLICE_MS,
   };

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import * as z from 'zod';
+import { type Repeatable, scenariosToRepeat } from '../alerts/reproduce.ts';
 import { configSchema } from '../config/config.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import { BEGIN } from '../engine/begin.ts';
@@ -66,15 +67,16 @@ function vmOnDemand(lab: Lab, catalogue: Catalogue): Job['around'] {
 }
 
 /** On its own a scenario could get another version than it had here, so the command names it. */
-function againOn(catalogue: Catalogue, { boot }: DemoVersions, options: DemoOptions): Again {
+function againOn(run: Repeatable, { boot }: DemoVersions, options: DemoOptions): Again {
   return (trial) => {
-    const scenario = findScenario(catalogue, trial.scenario);
+    const scenarios = scenariosToRepeat(trial, run).map((name) => findScenario(run.catalogue, name));
+    const onBoot = { ...options, kubernetes: boot };
     return [
-      ...againWith('demo', { ...options, kubernetes: boot })(trial),
-      ...(options.upgradeTo && (watchesUpgrade(scenario) || isCanary(scenario))
+      ...againWith('demo', onBoot, run)(trial),
+      ...(options.upgradeTo && scenarios.some((each) => watchesUpgrade(each) || isCanary(each))
         ? ['--upgrade-to', options.upgradeTo]
         : []),
-      ...(needsNfs(scenario) ? ['--vm-node'] : []),
+      ...(options.vmNode && scenarios.some(needsNfs) ? ['--vm-node'] : []),
     ];
   };
 }
@@ -83,7 +85,10 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
   const usual = catalogue.filter((scenario) => !isOptIn(scenario));
   const cluster = { name: 'lab', allow: ALLOW, nodes: NODE_KIND_LABEL, scenarios: usual.map(({ name }) => name) };
-  select({ catalogue, config: configSchema.parse({ clusters: [cluster] }), origin: 'terminal' }, request);
+  const { clusters } = select(
+    { catalogue, config: configSchema.parse({ clusters: [cluster] }), origin: 'terminal' },
+    request,
+  );
   const chosen = request.scenarios?.map((name) => findScenario(catalogue, name)) ?? usual;
   const versions = demoVersions(chosen, options);
   const { upgradeTo } = versions;
@@ -113,7 +118,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
       betweenRuns: chosen.some(isCanary) && upgradeTo ? () => lab.upgrade(upgradeTo) : undefined,
       remarks: findingsOf,
       parting: 'Exiting. The lab ends with this process.',
-      again: againOn(catalogue, versions, options),
+      again: againOn({ catalogue, clusters }, versions, options),
     };
     process.exitCode = await execute(job, options);
     console.error(`On trial: ${whatRanWhere(chosen, versions)}`);

@@ -44,7 +44,7 @@ async function remotely(catalogue: Catalogue, scenarios: string[], options: Doct
 async function locally(catalogue: Catalogue, scenarios: string[], options: DoctorOptions): Promise<Diagnosis> {
   const misplaced = REMOTE_ONLY.find((option) => options[option] !== undefined);
   if (misplaced) throw new UsageError(`--${misplaced} needs --remote`);
-  const config = await accessConfig(options, catalogue);
+  const config = await accessConfig(options, catalogue, scenarios, 'disrupt');
   const { signal: interrupt, release } = catchInterrupts(console.error, sweepAdvice(options));
   return atTerminal({ catalogue, config, store: options.store, interrupt }, (dependencies) =>
     diagnose(dependencies, { scenarios }),

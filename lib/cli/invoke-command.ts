@@ -11,7 +11,7 @@ import { hasNewViolation, type RunResult, runResultSchema } from '../engine/resu
 import { type Catalogue, kindOf } from '../engine/scenario.ts';
 import { readDocument } from '../store/documents.ts';
 import { runResultKey } from '../tasks/results.ts';
-import { checkParams, type Request } from '../tasks/select.ts';
+import { checkParams, checkParamsAreUsed, type Request } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
 import { VERDICT_ERRORS } from '../workflow/states.ts';
 import { EXIT } from './exit-status.ts';
@@ -30,11 +30,11 @@ Examples:
 
 The run is the deployment's own: it has the deployed configuration, and it alerts. Exit status: as for run.`;
 
-type InvokeOptions = StackOptions & PrintOptions & { cluster?: string; set?: string[] };
+type InvokeOptions = StackOptions & PrintOptions & { cluster?: string; set?: string[]; asScheduled?: boolean };
 
 /** What is known to be wrong here costs no red execution. */
 function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions): Request {
-  const { cluster, set, config, stack, region } = options;
+  const { cluster, set, asScheduled, config, stack, region } = options;
   // With no configuration at hand, a name that is no misspelling may be that of a user's scenario. The stack knows.
   const isOursToCheck = (name: string): boolean =>
     !(stack && region) || config !== undefined || /^$|Did you mean/.test(unknownScenario(catalogue, name) ?? '');
@@ -44,7 +44,9 @@ function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions
   const params = parseSettings(set);
   const checked = Object.entries(params).filter(([name]) => isOursToCheck(name));
   checkParams({ catalogue, origin: 'aws' }, Object.fromEntries(checked));
-  return { cluster, scenarios: names.length > 0 ? names : undefined, params: set && params };
+  // With no names, only the stack knows what runs.
+  if (names.length > 0) checkParamsAreUsed(params, names);
+  return { cluster, scenarios: names.length > 0 ? names : undefined, params: set && params, asScheduled };
 }
 
 function endingText({ status, error, cause }: Ending): string {
@@ -88,6 +90,7 @@ export function invokeCommand(catalogue: Catalogue, clock: Clock = systemClock):
     .argument('[scenario...]', 'default: the harmless ones that are configured')
     .option('--cluster <name>', 'only this cluster of the stack')
     .option('--set <scenario.param=value>', 'set a parameter; repeatable', repeatable)
+    .option('--as-scheduled', 'as in a scheduled run, workload-guard does not start the upgrade hook by itself')
     .option('--json', 'print only the result, as JSON; progress goes to standard error')
     .addHelpText('after', HELP)
     .action(async (names: string[], options: InvokeOptions) => {

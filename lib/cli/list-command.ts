@@ -2,20 +2,24 @@ import { Command } from 'commander';
 import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { type Description, describeScenario } from '../engine/describe.ts';
 import type { Catalogue } from '../engine/scenario.ts';
+import { isInDefaultRun } from '../scenarios/catalogue.ts';
 import { findScenario } from '../tasks/task.ts';
 import { coloursFor } from './terminal.ts';
 
-function overview({ name, summary, kind, needs, optional }: Description): string[] {
+type Listed = Description & { inDefaultRun: boolean };
+
+function overview({ name, summary, kind, needs, optional, inDefaultRun }: Listed): string[] {
   const { bold, dim } = coloursFor(process.stdout);
   const terms = [
     kind,
     needs.length > 0 && `needs --allow ${needs.join(',')}`,
     optional.length > 0 && `does more with --allow ${optional.join(',')}`,
+    !inDefaultRun && 'runs only when named',
   ];
   return [`${bold(name)}  ${dim(terms.filter(Boolean).join('; '))}`, `  ${summary}`];
 }
 
-function inFull(description: Description): string[] {
+function inFull(description: Listed): string[] {
   const { params, steps, invariants } = description;
   return [
     ...overview(description),
@@ -37,7 +41,7 @@ export function listCommand(catalogue: Catalogue): Command {
     .addHelpText('after', '\nExamples:\n  seatrial list\n  seatrial list kubelet-pod-cleanup')
     .action((names: string[], options: { json?: boolean }) => {
       const chosen = names.length > 0 ? names.map((name) => findScenario(catalogue, name)) : catalogue;
-      const descriptions = chosen.map(describeScenario);
+      const descriptions = chosen.map((each) => ({ ...describeScenario(each), inDefaultRun: isInDefaultRun(each) }));
       const lines = descriptions.flatMap(names.length > 0 ? inFull : overview);
       console.log(options.json ? JSON.stringify(descriptions, undefined, 2) : lines.join('\n'));
     });

@@ -1,25 +1,40 @@
 import type { Alert } from '../alerts/alert.ts';
+import { type Repeatable, scenariosToRepeat } from '../alerts/reproduce.ts';
 import { oneLine } from '../base/one-line.ts';
 import { shellCommand } from '../base/shell.ts';
 import type { TrialId } from '../engine/trial.ts';
 import type { Store } from '../store/store.ts';
 import { alertsOfRun } from '../tasks/conclude-run.ts';
+import { HOOK_PLACEHOLDER, parseHooks } from './options.ts';
+import { usesHook } from './used-hooks.ts';
 
-/** The words of the command that runs one scenario on one cluster again. */
+/** The words of the command that repeats a scenario's run on one cluster. */
 export type Again = (what: Pick<TrialId, 'scenario' | 'cluster'>) => string[];
 
-/** The options without which the same scenario would run elsewhere, otherwise, or not at all. */
-const REPEATED = ['config', 'kubeconfig', 'context', 'kubernetes', 'allow', 'nodes', 'image', 'hook', 'set', 'store'];
+/** The options without which the same scenarios would run elsewhere, otherwise, or not at all. */
+const REPEATED = ['config', 'kubeconfig', 'context', 'kubernetes', 'allow', 'nodes', 'image', 'store'];
 
-/** From the options as they were typed. */
-export function againWith(command: 'run' | 'demo', options: object): Again {
-  const given = Object.entries(options).filter(([name]) => REPEATED.includes(name));
+/** From the options as they were typed, less those for scenarios that are not repeated, which would be refused. */
+export function againWith(
+  command: 'run' | 'demo',
+  options: { hook?: string[]; set?: string[] },
+  run: Repeatable,
+): Again {
+  const given = Object.entries(options).filter(([name, value]) => REPEATED.includes(name) && value !== undefined);
   const words = given.flatMap(([name, values]) => [values].flat().flatMap((value) => [`--${name}`, String(value)]));
-  return ({ scenario, cluster }) => [
-    ...['seatrial', command, scenario],
-    ...(command === 'run' ? ['--cluster', cluster] : []),
-    ...words,
-  ];
+  return (failure) => {
+    const names = scenariosToRepeat(failure, run);
+    const scenarios = run.catalogue.filter(({ name }) => names.includes(name));
+    const hooks = [...parseHooks(options.hook).keys()].filter((hook) => scenarios.some((each) => usesHook(each, hook)));
+    const settings = (options.set ?? []).filter((setting) => names.some((name) => setting.startsWith(`${name}.`)));
+    return [
+      ...['seatrial', command, ...names],
+      ...(command === 'run' ? ['--cluster', failure.cluster] : []),
+      ...words,
+      ...settings.flatMap((setting) => ['--set', setting]),
+      ...hooks.flatMap((hook) => ['--hook', `${hook}=${HOOK_PLACEHOLDER}`]),
+    ];
+  };
 }
 
 const MOST_ITEMS = 5;

@@ -8,9 +8,10 @@ import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-co
 import { type KnownScenarios, meaningProblems } from '../config/problems.ts';
 import { imageSchema } from '../config/values.ts';
 import { ALLOWANCES, type Allowance } from '../engine/allowances.ts';
-import { HOOKS } from '../providers/provider.ts';
+import { HOOKS, type HookName } from '../providers/provider.ts';
 import { findCluster, parseInput } from '../tasks/task.ts';
 import { onDemand } from './on-demand.ts';
+import { checkSameCluster } from './same-cluster.ts';
 
 /** The options that choose clusters and replace what the configuration says of them. */
 export interface ClusterOptions {
@@ -25,6 +26,9 @@ export interface ClusterOptions {
 }
 
 export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+/** Stands for a hook's command wherever a command line is printed, since that may hold a secret. */
+export const HOOK_PLACEHOLDER = 'COMMAND';
 
 export function withClusterOptions(command: Command): Command {
   return command
@@ -45,13 +49,20 @@ function parseAllowances(lists: string[]): Allowance[] {
   return names.filter(Boolean).map((name) => oneOf('allowance', name, ALLOWANCES));
 }
 
-function parseHooks(given: string[]): ClusterConfig['hooks'] {
-  const hooks = given.map((hook) => {
+export function parseHooks(given: string[] = []): Map<HookName, string> {
+  const hooks = new Map<HookName, string>();
+  for (const hook of given) {
     const [, name, command] = /^([^=]+)=(.*\S.*)$/s.exec(hook) ?? [];
     if (!name || !command) throw new UsageError(`--hook takes NAME=COMMAND, not ${JSON.stringify(hook)}`);
-    return [oneOf('hook', name, HOOKS), command];
-  });
-  return Object.fromEntries(hooks);
+    const known = oneOf('hook', name, HOOKS);
+    if (hooks.has(known)) {
+      throw new UsageError(`--hook ${name} was given more than once, but takes one command. Join them with &&`);
+    }
+    if (command === HOOK_PLACEHOLDER)
+      throw new UsageError(`--hook ${hook}: replace ${command} with your shell command`);
+    hooks.set(known, command);
+  }
+  return hooks;
 }
 
 export function parseSettings(given: string[] = []): ParamsByScenario {
@@ -63,23 +74,30 @@ export function parseSettings(given: string[] = []): ParamsByScenario {
         `--set takes SCENARIO.PARAM=VALUE, such as kubelet-pod-cleanup.deadline=90s, not ${JSON.stringify(setting)}`,
       );
     }
+    if (Object.hasOwn(params.get(scenario) ?? {}, param)) {
+      throw new UsageError(
+        `--set ${scenario}.${param} was given more than once, but takes one value. Give it once; a list is separated by commas`,
+      );
+    }
     params.set(scenario, { ...params.get(scenario), [param]: value });
   }
   return Object.fromEntries(params);
 }
 
 function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterConfig {
-  const { kubeconfig: path, context, allow, nodes, image, hook = [] } = options;
+  const { kubeconfig: path, allow, nodes, image, hook } = options;
   const checked = (schema: z.ZodType<string>, value: string | undefined, option: string): string | undefined =>
     value === undefined ? undefined : parseInput(schema, value, option);
+  // Another file's current context may be any cluster, so the configured context stays.
+  const context = options.context ?? cluster.kubeconfig?.context;
   const reach = path === undefined ? { ...cluster.kubeconfig, context } : { path, context };
   return {
     ...cluster,
-    ...((path ?? context) !== undefined && { eks: undefined, kubeconfig: reach }),
+    ...((path ?? options.context) !== undefined && { eks: undefined, kubeconfig: reach }),
     allow: allow ? parseAllowances(allow) : cluster.allow,
     nodes: checked(labelSelectorSchema, nodes, '--nodes') ?? cluster.nodes,
     image: checked(imageSchema, image, '--image') ?? cluster.image,
-    hooks: { ...cluster.hooks, ...parseHooks(hook) },
+    hooks: { ...cluster.hooks, ...Object.fromEntries(parseHooks(hook)) },
   };
 }
 
@@ -98,8 +116,34 @@ async function impliedConfig({ cluster, kubeconfig: path, context }: ClusterOpti
   return configSchema.parse({ clusters: [{ name }] });
 }
 
+/** What a command does with a cluster's settings. To clean up, it may bring back a machine. */
+export type Purpose = 'disrupt' | 'clean-up' | 'none';
+
+/** The configured settings that could do harm on another cluster, and that no option replaces. */
+function riskySettings(
+  { allow, hooks, nodeRemoval }: ClusterConfig,
+  options: ClusterOptions,
+  purpose: Purpose,
+): string[] {
+  // kubelet-api only reads.
+  const allowed = (options.allow ? parseAllowances(options.allow) : allow).filter((each) => each !== 'kubelet-api');
+  const disrupts = purpose === 'disrupt' && allowed.length > 0;
+  const given = parseHooks(options.hook);
+  const mayRun = (hook: HookName): boolean => disrupts || (purpose === 'clean-up' && hook === 'restore-node');
+  const ownHooks = HOOKS.filter((hook) => hooks[hook] && !given.has(hook) && mayRun(hook));
+  return [
+    ...(disrupts && !options.allow ? [`allow: ${allowed.join(', ')}`] : []),
+    ...(ownHooks.length > 0 ? [`hooks: ${ownHooks.join(', ')}`] : []),
+    ...(disrupts && nodeRemoval ? ['nodeRemoval'] : []),
+  ];
+}
+
 /** The configuration as the options leave it, with only the chosen clusters. */
-export async function effectiveConfig(options: ClusterOptions, catalogue: KnownScenarios): Promise<Config> {
+export async function effectiveConfig(
+  options: ClusterOptions,
+  catalogue: KnownScenarios,
+  purpose: Purpose = 'clean-up',
+): Promise<Config> {
   const base = (await configIfAny(options, catalogue)) ?? (await impliedConfig(options));
   const chosen = options.cluster === undefined ? base.clusters : [findCluster(base, options.cluster)];
   if (chosen.length > 1 && (options.kubeconfig ?? options.context) !== undefined) {
@@ -109,5 +153,9 @@ export async function effectiveConfig(options: ClusterOptions, catalogue: KnownS
   const config = { ...base, clusters: chosen.map((cluster) => withOptions(cluster, options)) };
   const [problem] = meaningProblems(catalogue, config);
   if (problem) throw new UsageError(problem.message);
+  for (const configured of chosen) {
+    const used = findCluster(config, configured.name).kubeconfig;
+    await checkSameCluster({ configured, used, options }, riskySettings(configured, options, purpose));
+  }
   return config;
 }

@@ -48,7 +48,7 @@ async function changeCluster(options: PauseOptions, change: Change): Promise<voi
   const { openConnections } = await onDemand.connections();
   const connections = openConnections(systemClock);
   try {
-    for (const config of (await effectiveConfig(options, undefined)).clusters) {
+    for (const config of (await effectiveConfig(options, undefined, 'none')).clusters) {
       const cluster = await connections.connect(config);
       await checkIdentity(cluster, config);
       console.log(oneLine(await change.inCluster(cluster, config.name)));

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { oneLine } from '../base/one-line.ts';
+import { refuseRepeatedOptions } from '../config/single-values.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { demoCommand } from './demo-command.ts';
 import { doctorCommand } from './doctor-command.ts';
@@ -10,6 +11,7 @@ import { invokeCommand } from './invoke-command.ts';
 import { judgeCommand } from './judge-command.ts';
 import { labCommand } from './lab-command.ts';
 import { listCommand } from './list-command.ts';
+import { repeatable } from './options.ts';
 import { pauseCommand, resumeCommand } from './pause-command.ts';
 import { rbacCommand } from './rbac-command.ts';
 import { reportCommand } from './report-command.ts';
@@ -32,7 +34,7 @@ function strict(command: Command): Command {
     outputError: (text, write) => write(`seatrial: ${oneLine(text.replace(/^error: /, '').trim())}\n`),
   });
   command.commands.forEach(strict);
-  return command;
+  return refuseRepeatedOptions(command, repeatable);
 }
 
 /** Every command, over these scenarios and those in the configuration's `scenarioFiles`. Parse with it once. */

@@ -20,7 +20,7 @@ async function rbac(catalogue: Catalogue, names: string[], options: AccessOption
   const subjects = subjectsOf(options);
   // A cluster with no name would be given that of a kubeconfig's context, and there may be no kubeconfig.
   const named = hasConfigFile(options) ? options : { cluster: 'any', ...options };
-  const cluster = onlyCluster(await accessConfig(named, catalogue), 'rbac');
+  const cluster = onlyCluster(await accessConfig(named, catalogue, names, 'none'), 'rbac');
   return manifestsOf(accessFor(catalogue, cluster, names), subjects);
 }
 

@@ -1,16 +1,26 @@
 import { Command } from 'commander';
-import { DEFAULT_IMAGE } from '../config/config.ts';
+import { type Config, DEFAULT_IMAGE } from '../config/config.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
-import type { Catalogue } from '../engine/scenario.ts';
+import { type Catalogue, kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
 import { HOOKS } from '../providers/provider.ts';
+import { isInDefaultRun } from '../scenarios/catalogue.ts';
 import { select } from '../tasks/select.ts';
 import { findScenario } from '../tasks/task.ts';
 import { atTerminal } from './at-terminal.ts';
 import { describeIntentions, intentionsOf } from './dry-run.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';
 import { againWith } from './news.ts';
-import { type ClusterOptions, effectiveConfig, parseSettings, repeatable, withClusterOptions } from './options.ts';
+import { onDemand } from './on-demand.ts';
+import {
+  type ClusterOptions,
+  effectiveConfig,
+  parseHooks,
+  parseSettings,
+  repeatable,
+  withClusterOptions,
+} from './options.ts';
 import { sweepAdvice } from './sweep-command.ts';
+import { checkHooksAreUsed } from './used-hooks.ts';
 
 const HELP = `
 Examples:
@@ -25,11 +35,30 @@ Exit status: 0 all is well; 1 a guarantee was violated; 2 bad usage or configura
 
 type RunOptions = ClusterOptions & OutputOptions & { dryRun?: boolean };
 
+/** kubectl's current context may be another by the time that someone repeats the run. */
+async function currentContextOf({ clusters: [cluster, other] }: Config): Promise<string | undefined> {
+  const { eks, kubeconfig = {} } = cluster ?? {};
+  if (other || eks || kubeconfig.secret || kubeconfig.context) return undefined;
+  return (await (await onDemand.kubeconfig()).loadKubeconfig(kubeconfig)).getCurrentContext();
+}
+
+/** Whoever gave their allowances may expect these to run. */
+function allowedButUnnamed(catalogue: Catalogue, { clusters }: Config): string[] {
+  const isAllowed = (scenario: Scenario): boolean =>
+    clusters.some(({ scenarios, allow }) => !scenarios && missingAllowances(scenario, allow).length === 0);
+  return catalogue
+    .filter((each) => kindOf(each) === 'disruptive' && !isInDefaultRun(each) && isAllowed(each))
+    .map(({ name }) => name);
+}
+
 async function run(catalogue: Catalogue, names: string[], options: RunOptions): Promise<void> {
   for (const name of names) findScenario(catalogue, name);
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
-  const config = await effectiveConfig(options, catalogue);
+  const config = await effectiveConfig(options, catalogue, 'disrupt');
   const selection = select({ catalogue, config, origin: 'terminal' }, request);
+  checkHooksAreUsed({ catalogue, config }, selection, [...parseHooks(options.hook).keys()]);
+  const unnamed = selection.named ? [] : allowedButUnnamed(catalogue, config);
+  if (unnamed.length > 0) console.error(`These are allowed, but run only when named: ${unnamed.join(', ')}`);
   if (options.dryRun) {
     const intentions = await atTerminal({ catalogue, config, store: options.store }, (dependencies) =>
       intentionsOf(dependencies, selection),
@@ -37,18 +66,20 @@ async function run(catalogue: Catalogue, names: string[], options: RunOptions): 
     console.log(options.json ? JSON.stringify({ dryRun: intentions }, undefined, 2) : describeIntentions(intentions));
     return;
   }
-  const job = { catalogue, config, request, parting: sweepAdvice(options), again: againWith('run', options) };
+  const pinned = { ...options, context: options.context ?? (await currentContextOf(config)) };
+  const again = againWith('run', pinned, { catalogue, clusters: selection.clusters });
+  const job = { catalogue, config, request, parting: sweepAdvice(pinned), again };
   process.exitCode = await execute(job, options);
 }
 
 export function runCommand(catalogue: Catalogue): Command {
   const command = withClusterOptions(new Command('run'))
     .description('run scenarios on your clusters')
-    .argument('[scenario...]', 'default: the configured ones, else all that the allowances permit except observers')
+    .argument('[scenario...]', 'default: the configured ones, else the default run (see seatrial list)')
     .option('--allow <a,b>', `what may be touched beyond our own pods: ${ALLOWANCES.join(', ')}`, repeatable)
     .option('--nodes <selector>', 'the nodes that may be restarted, drained or removed, or run privileged pods')
     .option('--image <ref>', `any stock busybox (default: ${DEFAULT_IMAGE})`)
-    .option('--hook <name=command>', `your shell command does the deed: ${HOOKS.join(', ')}`, repeatable);
+    .option('--hook <name=command>', `shell command to run for this hook: ${HOOKS.join(', ')}`, repeatable);
   return withOutputOptions(command)
     .option('--dry-run', 'ask the cluster what would be created, disrupted and skipped, and change nothing')
     .addHelpText('after', HELP)

@@ -60,6 +60,7 @@ function clustersText({ contexts, chosen, kubeconfigPath }: Starter): string {
   const lines = [
     ...first,
     `  # With no allowances only Seatrial's own pods are touched. There are: ${ALLOWANCES.join(', ')}.`,
+    '  # drain adds node-drain to the run, remove-node adds node-lease-deletion, and restart adds kubelet-restart.',
     '  # allow: [kubelet-api]',
     '  # nodes: pool=canary  # the nodes that may be restarted, drained or removed',
     '  # image: registry.example.com/busybox:1.37  # any stock busybox',

@@ -1,4 +1,4 @@
-import type { Catalogue } from '../engine/scenario.ts';
+import type { Catalogue, Scenario } from '../engine/scenario.ts';
 import { concurrentEvictions } from './concurrent-evictions.ts';
 import { daemonsetUpgrade } from './daemonset-upgrade.ts';
 import { evictionBudget } from './eviction-budget.ts';
@@ -32,3 +32,25 @@ export const builtInScenarios: Catalogue = [
   upgradeCanary,
   workloadGuard,
 ];
+
+/**
+ * The built-in scenarios that run, where their allowances are given, when none is named. Add no disruption: it would
+ * start on every cluster that has its allowance, though nobody chose it.
+ */
+const DEFAULT_RUN: Catalogue = [
+  concurrentEvictions,
+  terminalPodEviction,
+  evictionBudget,
+  unhealthyPodEviction,
+  kubeletPodCleanup,
+  // One for each of the allowances restart, drain and remove-node.
+  kubeletRestart,
+  nodeDrain,
+  nodeLeaseDeletion,
+];
+
+/** The user's own scenarios are in it too, since listing their file chose them. No observer is. */
+export function isInDefaultRun({ name, observer }: Scenario): boolean {
+  const isAmong = (scenarios: Catalogue): boolean => scenarios.some((each) => each.name === name);
+  return !observer && (isAmong(DEFAULT_RUN) || !isAmong(builtInScenarios));
+}

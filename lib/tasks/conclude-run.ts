@@ -17,10 +17,10 @@ import { FORMAT_VERSION, readDocument, unlessDamaged, writeDocument } from '../s
 import type { Store } from '../store/store.ts';
 import { type Gathering, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
 import { runResultKey, type Standing, standingOfRun } from './results.ts';
-import { type RunPlan, readPlan } from './run-plan.ts';
+import { isScheduled, type RunPlan, readPlan } from './run-plan.ts';
 import type { Dependencies } from './task.ts';
 
-export type Concluding = Gathering & Pick<Dependencies, 'origin'>;
+export type Concluding = Gathering & Pick<Dependencies, 'origin' | 'catalogue'>;
 
 export interface Conclusion extends Standing {
   runId: string;
@@ -58,11 +58,13 @@ function storeResults(store: Store, runId: string, results: ScenarioResult[]): P
 }
 
 /** Only a deployment's own runs reach its channels and metrics. */
-async function tell({ store, config, clock }: Concluding, plan: RunPlan, outcomes: Outcome[]): Promise<Alert[]> {
+async function tell(concluding: Concluding, plan: RunPlan, outcomes: Outcome[]): Promise<Alert[]> {
+  const { store, config, clock, catalogue } = concluding;
   const { runId, origin, params, clusters } = plan;
   if (origin !== 'aws') return composeAlerts({ store, runId, outcomes });
   const deployment = deploymentOf();
-  const reproduce = (result: ScenarioResult): string[] => invokeCommandFor(result, params, deployment);
+  const run = { catalogue, clusters, params, isScheduled: isScheduled(plan) };
+  const reproduce = (result: ScenarioResult): string[] => invokeCommandFor(result, run, deployment);
   const channels = deployedChannels(config);
   const { alerts, deliveries } = await announce({ store, channels, clock, runId, outcomes, reproduce });
   const { stack } = deployment;

@@ -27,6 +27,7 @@ import {
 } from '../objects/kinds.ts';
 import { SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { ACCESS_NAME, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, RUN_ROLE } from '../objects/rbac.ts';
+import { usualScenarios } from './select.ts';
 import { findScenario } from './task.ts';
 
 /** One verb that RBAC must allow. `seatrial rbac` prints these, and `seatrial doctor` asks about them. */
@@ -134,7 +135,8 @@ function distinct<T>(values: T[]): T[] {
   return [...new Map(values.map((value) => [JSON.stringify(value), value])).values()];
 }
 
-function chosenScenarios(catalogue: Catalogue, { scenarios, allow }: ClusterConfig, names: string[]): Scenario[] {
+function chosenScenarios(catalogue: Catalogue, cluster: ClusterConfig, names: string[]): Scenario[] {
+  const { allow } = cluster;
   const find = (name: string): Scenario => findScenario(catalogue, name);
   const named = [...new Set(names)].map(find);
   for (const scenario of named) {
@@ -143,11 +145,13 @@ function chosenScenarios(catalogue: Catalogue, { scenarios, allow }: ClusterConf
   }
   if (named.length > 0) return named;
   // Observers too: they are started by name or by an upgrade, as the same identity.
-  const usual = catalogue.filter(({ name, observer }) => observer || (scenarios?.includes(name) ?? true));
-  return usual.filter((scenario) => missingAllowances(scenario, allow).length === 0);
+  const usual = usualScenarios(catalogue, cluster);
+  return catalogue.filter(
+    (each) => (each.observer || usual.includes(each)) && missingAllowances(each, allow).length === 0,
+  );
 }
 
-/** With no names: the configured scenarios, else all that the allowances permit. */
+/** With no names: the configured scenarios, else the default run; and the observers. */
 export function accessFor(catalogue: Catalogue, cluster: ClusterConfig, names: string[] = []): Access {
   const scenarios = chosenScenarios(catalogue, cluster, names);
   const used = scenarios.flatMap(({ needs }) => [...(needs?.allow ?? []), ...(needs?.optional ?? [])]);

@@ -12,7 +12,15 @@ import { resultKey, runIdSchema, type Settings, type TrialId, trialIdSchema } fr
 import { deservesRerun } from '../history/reruns.ts';
 import { unlessDamaged } from '../store/documents.ts';
 import { readResult } from './results.ts';
-import { claimPlan, type Execution, executionSchema, plannedOn, type RunPlan, recallPlan } from './run-plan.ts';
+import {
+  claimPlan,
+  type Execution,
+  executionSchema,
+  isScheduled,
+  plannedOn,
+  type RunPlan,
+  recallPlan,
+} from './run-plan.ts';
 import { requestSchema, select } from './select.ts';
 import { type Dependencies, findCluster, findScenario, parseInput, task } from './task.ts';
 
@@ -144,7 +152,7 @@ function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: Tria
     nodes,
     companions,
     disruptions: ofKind(catalogue, plannedOn(plan, id.cluster), 'disruptive'),
-    isScheduled: plan.scheduledTime !== undefined,
+    isScheduled: isScheduled(plan),
     params: resolveParams(id.scenario, scenario.params, given),
   };
 }

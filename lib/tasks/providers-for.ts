@@ -11,6 +11,7 @@ import { functionHook } from '../providers/function-hook.ts';
 import { hookRemover } from '../providers/hook-remover.ts';
 import { isKarpenters, karpenterRemover } from '../providers/karpenter.ts';
 import type { Hook, HookName, NodeRemover, Providers } from '../providers/provider.ts';
+import { hookKubeconfig } from './hook-kubeconfig.ts';
 import type { Dependencies } from './task.ts';
 
 /** Karpenter's nodes are EC2 instances too, so it is asked first. */
@@ -23,6 +24,8 @@ export function providersFor(
   cluster: ClusterConfig,
   origin: Dependencies['origin'],
   clock: Clock = systemClock,
+  /** With this, a shell hook's kubectl is pointed at the cluster that the run reached. */
+  connect?: Dependencies['connect'],
 ): Providers {
   const { hooks, nodeRemoval = {}, eks } = cluster;
   let terminator: Credentials | undefined;
@@ -31,7 +34,15 @@ export function providersFor(
     const given = hooks[name];
     if (typeof given !== 'string') return given && functionHook(name, given.function, clock);
     if (origin === 'aws') throw new UsageError(shellHookRefusal(name));
-    return commandHook(name, given, cluster.kubeconfig?.secret ? {} : cluster.kubeconfig);
+    const asConfigured = commandHook(name, given, cluster.kubeconfig?.secret ? {} : cluster.kubeconfig);
+    if (!connect) return asConfigured;
+    return {
+      ...asConfigured,
+      async run(input) {
+        const kubeconfig = await hookKubeconfig(cluster, async () => (await connect(cluster)).kubeConfig);
+        return commandHook(name, given, kubeconfig).run(input);
+      },
+    };
   }
 
   function credentialsIn(region: string): Credentials | undefined {

@@ -23,6 +23,7 @@ const planSchema = z.object({
   ),
   params: paramsSchema,
   named: z.boolean(),
+  asScheduled: z.boolean().optional(),
 });
 export type RunPlan = z.infer<typeof planSchema>;
 
@@ -74,6 +75,11 @@ export async function claimPlan(
   const claimed = (await createDocument(store, planKey(runId), plan)) ? plan : await readPlan(store, runId);
   if (claimed.executionId === execution.id) await writeDocument(store, OPEN_RUNS + runId, {});
   return claimed;
+}
+
+/** Started by the schedule, or by someone who repeats such a run. */
+export function isScheduled({ scheduledTime, asScheduled = false }: RunPlan): boolean {
+  return scheduledTime !== undefined || asScheduled;
 }
 
 export function plannedOn(plan: RunPlan, cluster: string): string[] {

@@ -5,7 +5,8 @@ import { dayAt } from '../config/cadence.ts';
 import type { ClusterConfig, ParamsByScenario } from '../config/config.ts';
 import { paramsSchema } from '../config/params-config.ts';
 import { paramProblems } from '../config/problems.ts';
-import { kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
+import { type Catalogue, kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
+import { isInDefaultRun } from '../scenarios/catalogue.ts';
 import { type Dependencies, findCluster, findScenario } from './task.ts';
 
 /** What starts a run. It has no field for an allowance, an address, an image or a credential. */
@@ -15,6 +16,8 @@ export const requestSchema = z.strictObject({
   params: paramsSchema.optional(),
   /** Set by the schedule. A second delivery of the same time starts nothing. */
   scheduledTime: z.iso.datetime({ offset: true }).optional(),
+  /** As in a scheduled run, a guard does not start the upgrade hook by itself. */
+  asScheduled: z.boolean().optional(),
   /** The console puts one in by default. */
   Comment: z.string().optional(),
 });
@@ -33,6 +36,7 @@ export interface Selection {
   params: ParamsByScenario;
   /** Whether the scenarios were asked for by name, so that a skip is not what was wanted. */
   named: boolean;
+  asScheduled?: boolean | undefined;
 }
 
 type Context = Pick<Dependencies, 'catalogue' | 'config' | 'origin'>;
@@ -47,9 +51,20 @@ export function checkParams({ catalogue, origin }: Omit<Context, 'config'>, para
   }
 }
 
-function usualScenarios({ catalogue }: Context, { scenarios, allow }: ClusterConfig): Scenario[] {
+/** A parameter for a scenario that does not run most likely means that its name was forgotten. */
+export function checkParamsAreUsed(params: ParamsByScenario, scenarios: string[]): void {
+  const unused = Object.keys(params).find((name) => !scenarios.includes(name));
+  if (unused === undefined) return;
+  const others = some([...new Set(scenarios)], 30) || 'none';
+  throw new UsageError(
+    `a parameter is set for ${unused}, which is not among the chosen scenarios (${others}). Name ${unused} as a scenario, or leave out its parameters`,
+  );
+}
+
+/** What runs on a cluster when no scenario is named. */
+export function usualScenarios(catalogue: Catalogue, { scenarios, allow }: ClusterConfig): Scenario[] {
   if (scenarios) return scenarios.map((name) => findScenario(catalogue, name));
-  return catalogue.filter((each) => kindOf(each) !== 'observer' && missingAllowances(each, allow).length === 0);
+  return catalogue.filter((each) => isInDefaultRun(each) && missingAllowances(each, allow).length === 0);
 }
 
 /** By the time that the run was due, so that a late delivery after midnight still counts for its own day. */
@@ -64,7 +79,7 @@ function dueOn({ config }: Context, cluster: ClusterConfig, scenarios: string[],
 /** Which scenarios run where. Throws a UsageError that lists the choices. */
 export function select(context: Context, request: Request): Selection {
   const { catalogue, config, origin } = context;
-  const { params = {}, scheduledTime } = request;
+  const { params = {}, scheduledTime, asScheduled } = request;
   checkParams(context, params);
   const clusters = request.cluster === undefined ? config.clusters : [findCluster(config, request.cluster)];
   const named = request.scenarios?.map((name) => findScenario(catalogue, name));
@@ -79,11 +94,16 @@ export function select(context: Context, request: Request): Selection {
     throw new UsageError(`${risky.name} runs only on a cluster that is named: add "cluster", one of: ${choices}`);
   }
   const scenariosOn = (cluster: ClusterConfig): Scenario[] =>
-    named ?? usualScenarios(context, cluster).filter((scenario) => !isByHand || kindOf(scenario) === 'harmless');
+    named ?? usualScenarios(catalogue, cluster).filter((scenario) => !isByHand || kindOf(scenario) === 'harmless');
   const planFor = (cluster: ClusterConfig): Planned => {
     const scenarios = [...new Set(scenariosOn(cluster).map(({ name }) => name))];
     if (named || scheduledTime === undefined) return { name: cluster.name, scenarios };
     return dueOn(context, cluster, scenarios, scheduledTime);
   };
-  return { origin, clusters: clusters.map(planFor), params, named: named !== undefined };
+  const planned = clusters.map(planFor);
+  checkParamsAreUsed(
+    params,
+    planned.flatMap(({ scenarios }) => scenarios),
+  );
+  return { origin, clusters: planned, params, named: named !== undefined, asScheduled };
 }

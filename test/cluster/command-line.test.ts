@@ -16,7 +16,14 @@ const ours = async () =>
     .filter((name) => /seatrial-(?!system)/.test(name));
 const small = ['concurrent-evictions', '--set', 'concurrent-evictions.pods=2'];
 /** Its pods can never start, so it waits until it is stopped. */
-const stuck = () => ['run', ...small, '--kubeconfig', lab().kubeconfig, '--image', 'lab.invalid/absent:1'];
+const stuck = (kubeconfig = lab().kubeconfig) => [
+  'run',
+  ...small,
+  '--kubeconfig',
+  kubeconfig,
+  '--image',
+  'lab.invalid/absent:1',
+];
 
 describe.concurrent('a run', () => {
   test('with --json prints only the result, stores the same, and exits 0', async ({ onTestFinished }) => {
@@ -117,7 +124,7 @@ test('a second Ctrl-C exits and prints the sweep command, which removes what is 
     method === 'DELETE' && holding ? new Promise(() => {}) : undefined,
   );
   let holding = true;
-  const run = startCli([...stuck(), '--kubeconfig', withoutDeletes.kubeconfig], { cwd });
+  const run = startCli(stuck(withoutDeletes.kubeconfig), { cwd });
   await run.said('Start the pods');
   run.ctrlC();
   await run.said('Clean up');

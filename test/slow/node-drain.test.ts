@@ -102,7 +102,8 @@ describe("under someone's spent budget", () => {
     );
     const allow = ['--allow', 'drain,remove-node,privileged,restart', '--nodes', NODES];
     const args = ['run', '--dry-run', '--json', '--kubeconfig', kubeconfig, '--hook', 'remove-node=touch ran'];
-    const { status, stdout } = await cli([...args, ...allow], { cwd });
+    const names = ['node-drain', 'node-lease-deletion', 'nfs-cleanup-active', 'kubelet-restart', 'k3k-restart'];
+    const { status, stdout } = await cli([...args, ...names, ...allow], { cwd });
     const plan = Object.fromEntries(JSON.parse(stdout).dryRun.map((each) => [each.scenario, each]));
     const detail = 'its budget keep-one allows no disruption now';
     const drain = [

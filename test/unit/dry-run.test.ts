@@ -51,7 +51,8 @@ function clusterOf({ nodes = [worker('a', CANARY), worker('b')], pods = [] } = {
 async function dryRun(catalogue, cluster, { keys = {}, names = ['lab'], config = {}, ...more } = {}) {
   const allow = ['drain', 'remove-node', 'privileged'];
   const hooks = { 'remove-node': 'true' };
-  const clusters = names.map((name) => ({ name, allow, nodes: 'pool=canary', hooks, ...keys }));
+  const scenarios = catalogue.map(({ name }) => name);
+  const clusters = names.map((name) => ({ name, allow, nodes: 'pool=canary', hooks, scenarios, ...keys }));
   const dependencies = deployed(
     catalogue,
     { ...config, clusters },

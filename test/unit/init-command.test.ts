@@ -109,6 +109,7 @@ it("the command that reproduces a terminal's failure has the options that the ru
     return command.parse(words, { from: 'user' }).opts();
   };
   const typed = ['--kubeconfig', 'my config', '--allow', 'drain', '--nodes', 'a=b', '--set', 'x.y=1', '--set', 'x.z=2'];
-  const [, , ...again] = againWith('run', optionsOf([...typed, '--json']))({ scenario: 'x', cluster: 'c' });
+  const run = { catalogue: builtInScenarios, clusters: [] };
+  const [, , ...again] = againWith('run', optionsOf([...typed, '--json']), run)({ scenario: 'x', cluster: 'c' });
   expect([again[0], optionsOf(again)]).toEqual(['x', { ...optionsOf(typed), cluster: 'c' }]);
 });

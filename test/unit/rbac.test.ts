@@ -65,7 +65,8 @@ test('only the chosen scenarios add rules, and an allowance that none of them us
 
 test('no allowance and no scenario gives a wildcard, or Secrets, logs or commands across the cluster', async () => {
   const greedy = scenarioOf([], { needs: { permissions: [{ resource: SECRETS, verbs: ['list', 'watch'] }] } });
-  const { everywhere, inRun } = await rbac(EVERYTHING, [...builtInScenarios, greedy]);
+  const catalogue = [...builtInScenarios, greedy];
+  const { everywhere, inRun } = await rbac([...catalogue.map(({ name }) => name), ...EVERYTHING], catalogue);
   const isBroad = /\*|escalate|impersonate|secrets|pods\/(log|exec|portforward)|(patch|update) namespaces/;
   expect(everywhere.filter((rule) => isBroad.test(rule))).toEqual([]);
   expect(inRun).toEqual(expect.arrayContaining(['list secrets', 'get pods/log', 'create pods/exec']));

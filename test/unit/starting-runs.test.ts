@@ -115,6 +115,17 @@ describe('in the console', () => {
     expect((await readCheckpoint(dependencies.store, result.results[0])).settings.params.hold).toBe(90_000);
   });
 
+  it("a scenario's own machine refuses another's parameters", async () => {
+    const input = { cluster: 'staging', params: { gentle: { hold: '1s' } } };
+    await expect(runLocally(fleet(), input, { machine: 'removal' })).rejects.toThrow('a parameter is set for gentle');
+  });
+
+  it.each([undefined, true])('asScheduled: %s reaches the scenario', async (asScheduled) => {
+    const dependencies = fleet();
+    const { result } = await runLocally(dependencies, { cluster: 'prod', asScheduled });
+    expect((await readCheckpoint(dependencies.store, result.results[0])).settings.isScheduled).toBe(!!asScheduled);
+  });
+
   it('naming a scenario does not allow it', async () => {
     const connect = vi.fn();
     const run = await runLocally({ ...fleet(), connect }, { cluster: 'prod', scenarios: ['removal'] });
@@ -136,6 +147,7 @@ describe('in the console', () => {
     [{ params: { gentle: { hodl: '1s' } } }, 'Choices: hold, server'],
     [{ params: { gentle: { hold: 5 } } }, 'must be a duration with its unit'],
     [{ params: { gentle: { server: 'elsewhere' } } }, 'gentle.server can be set only in the configuration'],
+    [{ params: { removal: { hold: '1s' } } }, 'set for removal, which is not among the chosen scenarios (gentle)'],
     [[], 'must be a mapping'],
     ...['allow', 'nodes', 'image', 'kubeconfig', 'eks', 'hooks'].map((key) => [{ [key]: 'x' }, `unknown key "${key}"`]),
   ])('%j fails at once: %s', async (input, message) => {
