@@ -36,7 +36,7 @@ export const knownIssueNote = (issue: FindingResult['knownIssue']): Content =>
 function factItem(fact: Fact, row: Row, picture: Picture | undefined): Html {
   const source = sourceOf(fact, row);
   const button = timelineButton(picture, fact.invariants[0], fact.line);
-  return html`<p class="fact ${fact.verdict === 'violated' ? 'fault' : ''}">${source && html`<code>${source}</code> `}${fact.message}${button}</p>${knownIssueNote(fact.knownIssue)}`;
+  return html`<p class="fact ${fact.verdict === 'violated' ? 'fault' : ''}">${source && html`<code>${source}</code>: `}${fact.message}${button}</p>${knownIssueNote(fact.knownIssue)}`;
 }
 
 function rowItem(row: Row, picture: Picture | undefined): Html {

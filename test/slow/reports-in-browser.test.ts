@@ -13,6 +13,7 @@ import { openStore } from '../../lib/store/open-store.ts';
 import { accessibilityFaults, DESKTOP, PHONE, startBrowser, unfoldAll, visit } from '../support/browser.ts';
 import { faultProxy, status } from '../support/fault-proxy.ts';
 import { conflictOnEviction, isEviction } from '../support/faults.ts';
+import { mixedNight } from '../support/findings.ts';
 import { useLab } from '../support/lab.ts';
 import { startMinio } from '../support/minio.ts';
 import { printedBy } from '../support/report-commands.ts';
@@ -226,6 +227,17 @@ describe('a fleet', () => {
     await page.getByRole('searchbox').fill('cluster-3');
     expect(await accessibilityFaults(page)).toEqual([]);
   });
+});
+
+test.for(LOOKS)("a guard's account shows those at fault unfolded, and is accessible on %s", async ([name, look]) => {
+  const { run } = await published(name, async () => runOf([mixedNight()]));
+  const page = await open(run, look);
+  expect(await page.locator('.account li:visible .badge').allInnerTexts()).toEqual([
+    ...['✕ At fault', '✕ At fault', '? Unknown', 'k Known issue', '– Not judged'],
+    ...Array(5).fill('✓ Held'),
+  ]);
+  await unfoldAll(page);
+  expect(await accessibilityFaults(page)).toEqual([]);
 });
 
 test('hostile names, messages and log lines show as text in both reports', async () => {
