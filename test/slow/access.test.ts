@@ -9,7 +9,7 @@ import { claimLock, lockHolder } from '../../lib/engine/leases.ts';
 import { pauseCluster, resumeCluster } from '../../lib/engine/pause.ts';
 import { isRetained } from '../../lib/engine/retained.ts';
 import { namespaceManifest } from '../../lib/engine/run-namespace.ts';
-import { kindOf } from '../../lib/engine/scenario.ts';
+import { kindOf, missingAllowances } from '../../lib/engine/scenario.ts';
 import { K3K_CLUSTERS } from '../../lib/objects/k3k.ts';
 import { NAMESPACES, NODES, PODS } from '../../lib/objects/kinds.ts';
 import { MANAGED_BY } from '../../lib/objects/ownership.ts';
@@ -158,10 +158,22 @@ test("that identity can pause and resume, and sweep a dead run's pod, cordon and
 
 describe('the doctor', () => {
   const ALLOW = ['kubelet-api', 'privileged', 'restart', 'remove-node'];
+  const scenarios = builtInScenarios
+    .filter((each) => missingAllowances(each, ALLOW).length === 0)
+    .map(({ name }) => name);
   let identity;
   /** The kubeconfig of an identity with those allowances. */
   const confined = () => {
-    identity ??= confinedAccount(lab(), dir, builtInScenarios, '--allow', ALLOW.join(), '--nodes', TARGET);
+    identity ??= confinedAccount(
+      lab(),
+      dir,
+      builtInScenarios,
+      ...scenarios,
+      '--allow',
+      ALLOW.join(),
+      '--nodes',
+      TARGET,
+    );
     return identity;
   };
 
@@ -183,7 +195,7 @@ describe('the doctor', () => {
   });
 
   test.concurrent('finds no problem with the identity that has every allowance', async () => {
-    const found = await findings(await confined(), { allow: ALLOW, nodes: TARGET });
+    const found = await findings(await confined(), { allow: ALLOW, nodes: TARGET, scenarios });
     expect(found).toMatchObject({
       healthy: true,
       problems: [],
