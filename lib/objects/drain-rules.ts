@@ -1,5 +1,6 @@
 import { type Budget, type KubeObject, type Node, type Pod, resource } from './kinds.ts';
-import { controllerOf } from './ownership.ts';
+import { type Toleration, toleratesCordon } from './node-state.ts';
+import { controllerOf, RUN_LABEL } from './ownership.ts';
 import { isFinished, isTerminating } from './pod-state.ts';
 import { qualifiedName } from './target.ts';
 
@@ -18,7 +19,7 @@ export interface PersistentVolume extends KubeObject {
 }
 export const PERSISTENT_VOLUMES = resource<PersistentVolume>('PersistentVolume', 'persistentvolumes');
 
-const SAFE_TO_EVICT = 'cluster-autoscaler.kubernetes.io/safe-to-evict';
+export const SAFE_TO_EVICT = 'cluster-autoscaler.kubernetes.io/safe-to-evict';
 const DO_NOT_DISRUPT = ['karpenter.sh/do-not-disrupt', 'karpenter.sh/do-not-evict'];
 const PROTECTS_NODE = [
   'karpenter.sh/do-not-disrupt',
@@ -60,6 +61,33 @@ function objectionOf(pod: Pod): string | undefined {
 export function whyPodStays(pod: Pod): string | undefined {
   const objection = objectionOf(pod);
   return objection && `pod ${qualifiedName(pod.metadata)} ${objection}`;
+}
+
+function describeToleration({ key, operator, effect }: Toleration): string {
+  const fields = Object.entries({ key, operator, effect }).filter(([, value]) => value);
+  return `{${fields.map(([name, value]) => `${name}: ${value}`).join(', ')}}`;
+}
+
+/** The scheduler's binding is not a managed field, so a `nodeName` that has a manager came with the pod. */
+function namesItsNode({ metadata }: Pod): boolean {
+  return (metadata.managedFields ?? []).some(({ fieldsV1, subresource }) => {
+    const spec = (fieldsV1 as { 'f:spec'?: object } | undefined)?.['f:spec'];
+    return !subresource && spec !== undefined && 'f:nodeName' in spec;
+  });
+}
+
+/** How a pod like this one gets onto a cordoned node, if it does. It takes the whole object. */
+export function cordonBypassOf(pod: Pod): string | undefined {
+  if (namesItsNode(pod)) return 'sets spec.nodeName, which bypasses the cordon';
+  const toleration = pod.spec?.tolerations?.find(toleratesCordon);
+  return toleration && `tolerates the cordon with the toleration ${describeToleration(toleration)}`;
+}
+
+/** Removing a machine kills its pods with no eviction, so no PodDisruptionBudget or grace period protects them. */
+export function mustLeaveBeforeRemoval(pod: Pod): boolean {
+  const { labels, annotations } = pod.metadata;
+  const isExpendable = labels?.[RUN_LABEL] !== undefined || annotations?.[SAFE_TO_EVICT] === 'true';
+  return movesInDrain(pod) && !isTerminating(pod) && !isExpendable;
 }
 
 export function whyNodeStays(node: Node): string | undefined {

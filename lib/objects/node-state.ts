@@ -41,6 +41,9 @@ function tolerates({ key, operator, value = '', effect }: Toleration, taint: Tai
 
 /** The node lifecycle controller keeps it on a node for as long as that is cordoned. */
 export const CORDON_TAINT = 'node.kubernetes.io/unschedulable';
+export const toleratesCordon = (toleration: Toleration): boolean =>
+  tolerates(toleration, { key: CORDON_TAINT, effect: 'NoSchedule' });
+
 const UNREADY_TAINTS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
 
 /** A node that has just joined, recovered or been uncordoned keeps the taint of its former state for a moment. */

@@ -6,7 +6,7 @@ import { DRAIN_SITE, type DrainSite, nodeIn } from '../invariants/drain-record.t
 import { ALL_NODES, isLeaving } from '../invariants/node-record.ts';
 import { OUR_DEPLOYMENTS } from '../invariants/workload-record.ts';
 import { DEPLOYMENTS, type Node } from '../objects/kinds.ts';
-import { hasOutdatedTaint, type Toleration, whyUnschedulable } from '../objects/node-state.ts';
+import { hasOutdatedTaint, type Toleration, toleratesCordon, whyUnschedulable } from '../objects/node-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { whyNotDrain } from './drain.ts';
 import { firstSpareNode } from './node-choice.ts';
@@ -59,6 +59,9 @@ async function havensOf(run: Run, drained: Node, pods: number): Promise<Target[]
 
 /** Chooses, once, a node that may be drained and can hold our pods, and where they can go. Touches nothing. */
 export async function chooseDrainSite(run: Run, pods: number): Promise<DrainSite> {
+  if (run.pods?.tolerations?.some(toleratesCordon)) {
+    throw new Unfit('pods.tolerations tolerates a cordon, so a drain would not move our pods: name the taints by key');
+  }
   const chosen = await run.remember(DRAIN_SITE, () =>
     firstSpareNode(run, 'drained', async (node) => {
       const tolerations = tolerationsFor(node);

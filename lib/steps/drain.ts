@@ -10,6 +10,7 @@ import type { Effect, Permission } from '../engine/scenario.ts';
 import { CORDONED } from '../invariants/drain-record.ts';
 import { EVICTION_ANSWERS } from '../invariants/eviction-record.ts';
 import {
+  cordonBypassOf,
   covers,
   movesInDrain,
   PERSISTENT_VOLUMES,
@@ -19,8 +20,10 @@ import {
 } from '../objects/drain-rules.ts';
 import type { EvictionAnswer } from '../objects/eviction-answer.ts';
 import { BUDGETS, type Budget, NODES, type Node, PODS, type Pod } from '../objects/kinds.ts';
+import { controllerOf } from '../objects/ownership.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import { qualifiedName, type Target, targetOf } from '../objects/target.ts';
+import { markOf } from '../timeline/entries.ts';
 
 /** The pods and budgets are anyone's, in any namespace. */
 export const DRAIN_PERMISSIONS: Permission[] = [
@@ -68,8 +71,15 @@ export async function previewDrain(run: Run, { name }: Target): Promise<Effect[]
   const evictions = pods.map((pod): Effect => {
     const { namespace, name } = pod.metadata;
     const spent = budgets.get(namespace)?.find((each) => covers(each, pod) && !each.status?.disruptionsAllowed);
-    const detail = spent && `its budget ${spent.metadata.name} allows no disruption now`;
-    return { action: 'evict', kind: PODS.kind, namespace, name, detail };
+    const bypass = cordonBypassOf(pod);
+    const details = [spent && `its budget ${spent.metadata.name} allows no disruption now`, bypass && `it ${bypass}`];
+    return {
+      action: 'evict',
+      kind: PODS.kind,
+      namespace,
+      name,
+      detail: details.filter(Boolean).join('; ') || undefined,
+    };
   });
   return [{ action: 'drain', kind: NODES.kind, name }, ...evictions];
 }
@@ -86,10 +96,43 @@ async function blockerOf(run: Run, pod: Pod, answer: EvictionAnswer | undefined)
   return `${name} is held by the disruption budget ${budget.metadata.name} (${currentHealthy} healthy, ${desiredHealthy} needed)`;
 }
 
+/** As in "pod shop/web-0 tolerates the cordon with the toleration {operator: Exists}". */
+export function describeArrival(pod: Pod): string {
+  return `pod ${qualifiedName(pod.metadata)} ${cordonBypassOf(pod) ?? 'arrived after the cordon'}`;
+}
+
+/** A pod without a controller comes back, if it does, under its name. */
+const workloadOf = (pod: Pod): string => controllerOf(pod)?.uid ?? qualifiedName(pod.metadata);
+
 /**
- * Cordons the node and evicts its pods, as far as their budgets allow, until they are gone. Throws a Trouble that names
- * whatever stands in the way. Clean-up lifts the cordon. False when `mayGoOn`, which is asked before each round of
- * evictions, ended it early.
+ * Which of the node's pods are still to be evicted. The choice is stored before the first eviction, and a replacement
+ * that lands on the node is never added to it: it would be evicted over and over.
+ */
+async function dueForEviction(run: Run, node: Target, pods: Pod[]): Promise<Pod[]> {
+  const choose = async (which: string, chosen: Pod[]): Promise<{ due: Pod[]; workloads: string[] }> => {
+    const { value } = await run.remember(
+      markOf<{ uids: string[]; workloads: string[] }>(`${which} ${node.uid}`),
+      () => {
+        const returning = chosen.filter(cordonBypassOf).map(describeArrival);
+        if (returning.length > 0) {
+          run.note(`These pods are evicted only once, since they can return to node ${node.name}: ${some(returning)}`);
+        }
+        return { uids: chosen.map(({ metadata }) => metadata.uid), workloads: chosen.map(workloadOf) };
+      },
+    );
+    return { due: pods.filter(({ metadata }) => value.uids.includes(metadata.uid)), workloads: value.workloads };
+  };
+  const first = await choose('pods-to-evict', pods);
+  if (first.due.length > 0) return first.due;
+  // The scheduler may have been binding a pod as the node was cordoned.
+  const late = pods.filter((pod) => !cordonBypassOf(pod) && !first.workloads.includes(workloadOf(pod)));
+  return (await choose('late-pods-to-evict', late)).due;
+}
+
+/**
+ * Cordons the node and evicts its pods, as far as their budgets allow, until they are gone. As with `kubectl drain`, a
+ * pod that comes back in spite of the cordon stays. Throws a Trouble that names whatever stands in the way. Clean-up
+ * lifts the cordon. False when `mayGoOn`, which is asked before each round of evictions, ended it early.
  */
 export async function drain(
   run: Run,
@@ -127,14 +170,18 @@ export async function drain(
     const node = await run.cluster.get(NODES, target);
     // Names are reused: the pods on a successor are not ours to evict.
     if (node?.metadata.uid !== target.uid) refuse('someone else removed it');
-    // The pods would come back, and be evicted over and over.
+    // The evicted pods could simply come back.
     if (!node?.spec?.unschedulable) refuse('someone else lifted its cordon');
     const pods = await podsOn(run, target.name);
     // A pod can arrive between the check and the cordon.
     refuse(whyPodsStay(run, pods));
-    staying = pods.filter(movesInDrain);
+    const movable = pods.filter(movesInDrain);
+    staying = await dueForEviction(run, target, movable);
     await together(staying.filter((pod) => !isTerminating(pod)).map((pod) => inTurn(() => ask(targetOf(pod)))));
-    return staying.length === 0;
+    if (staying.length > 0) return false;
+    if (movable.length > 0)
+      run.note(`Left on node ${target.name} after its drain: ${some(movable.map(describeArrival))}`);
+    return true;
   }
 
   if (await run.poll(isOver, { ...patience, every: SECOND })) return !isGivenUp;

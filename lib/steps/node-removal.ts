@@ -1,14 +1,16 @@
 import { Trouble, Unfit } from '../base/errors.ts';
+import { some } from '../base/wording.ts';
 import type { Run } from '../engine/run.ts';
 import type { Effect, Permission } from '../engine/scenario.ts';
 import { isLeaving } from '../invariants/node-record.ts';
 import { MACHINE, REMOVAL } from '../invariants/removal-record.ts';
+import { cordonBypassOf, mustLeaveBeforeRemoval, SAFE_TO_EVICT } from '../objects/drain-rules.ts';
 import { NODES, type Node } from '../objects/kinds.ts';
 import { targetOf } from '../objects/target.ts';
 import type { Machine, NodeRemover } from '../providers/provider.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
 import { type Deed, doOnce, errandOf } from './deeds.ts';
-import { DRAIN_PERMISSIONS, previewDrain, whyNotDrain } from './drain.ts';
+import { DRAIN_PERMISSIONS, describeArrival, podsOn, previewDrain, whyNotDrain } from './drain.ts';
 import { firstSpareNode, whyNotSpare } from './node-choice.ts';
 
 /** Deleting a Node is how Karpenter is asked for a removal. */
@@ -21,6 +23,8 @@ export const REMOVE: Deed = { name: 'remove-node' };
 
 const NO_PROVIDER =
   'no provider can remove its machine: give --hook remove-node=COMMAND, and restore-node to bring one back';
+
+const ACCEPT_LOSS = `to accept that, annotate the pod ${SAFE_TO_EVICT}=true`;
 
 function firstFit<T>(run: Run, attempt: (node: Node, remover: NodeRemover) => Promise<T>): Promise<T> {
   return firstSpareNode(run, 'removed', (node) => {
@@ -35,12 +39,19 @@ export function needsRemovableNode(run: Run): Promise<unknown> {
   return firstFit(run, async () => undefined);
 }
 
+/** A drain cannot be relied on to empty such a node, so it is not disturbed in vain. */
+async function whyPodsWouldReturn(run: Run, node: Node): Promise<string | undefined> {
+  const returning = (await podsOn(run, node.metadata.name)).filter(mustLeaveBeforeRemoval).filter(cordonBypassOf);
+  if (returning.length === 0) return undefined;
+  return `${some(returning.map(describeArrival), 3)}, so it could return and be killed with the machine; ${ACCEPT_LOSS}`;
+}
+
 /** Chooses, once, a node that may be drained and whose machine may be removed. Touches nothing. */
 export async function chooseMachine(run: Run): Promise<Machine> {
   const chosen = await run.remember(CHOSEN_MACHINE, () =>
     firstFit(run, async (node, remover) => {
       const { group } = await remover.inspect(node);
-      const reason = await whyNotDrain(run, node);
+      const reason = (await whyNotDrain(run, node)) ?? (await whyPodsWouldReturn(run, node));
       if (reason) throw new Unfit(reason);
       run.say(`chose node ${node.metadata.name} (provider: ${remover.name})`);
       return { node: targetOf(node), provider: remover.name, providerId: node.spec?.providerID, group };
@@ -73,6 +84,15 @@ export async function removeMachine(run: Run, within: number): Promise<void> {
     // A drain can take minutes, in which others may have gone. The cordon is ours.
     const reason = whyNotSpare({ ...node, spec: { ...node.spec, unschedulable: false } }, items);
     if (reason) throw new Trouble(`node ${name} was not removed, since it is now ${reason}`);
+    const arrivals = (await podsOn(run, name)).filter(mustLeaveBeforeRemoval).map(describeArrival);
+    if (arrivals.length > 0) {
+      throw new Trouble(
+        `node ${name} was not removed, since that would kill pods that it got after the cordon: ${some(arrivals, 3)}`,
+        {
+          remedy: `Keep those pods off cordoned nodes; or, ${ACCEPT_LOSS}.`,
+        },
+      );
+    }
     return items.filter((each) => each !== node).map(({ metadata }) => metadata.uid);
   });
   await run.perform(REMOVAL, (since) =>
