@@ -8,6 +8,7 @@ import { NODES } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import {
+  ageContainers,
   awaitKubelet,
   needsWayToRestart,
   prepareSignal,
@@ -46,7 +47,8 @@ function checkRestarted(run: Run, within: number): void {
 
 /**
  * The steps that restart the kubelet of a node of `--nodes` that holds one of the pods, wait for it, and record for
- * `hold` more. They mark `KUBELET_RESTART`, and need the allowance `restart`.
+ * `hold` more. They first let the containers run for 12 s, since a kubelet forgets the readiness of younger ones. They
+ * mark `KUBELET_RESTART`, and need the allowance `restart`.
  */
 export const restartSteps = checked(
   'restartSteps',
@@ -63,6 +65,7 @@ export const restartSteps = checked(
         async act(run) {
           await run.remember(RESTARTED_NODE, () => selectedHolder(run, replicas));
           await prepareSignal(run, within);
+          await ageContainers(run);
         },
       }),
       stepOf({

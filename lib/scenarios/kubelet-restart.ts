@@ -23,6 +23,7 @@ import {
   UNREADY_PODS,
 } from '../invariants/restart-record.ts';
 import {
+  ageContainers,
   awaitKubelet,
   chooseKubelet,
   needsWayToRestart,
@@ -74,6 +75,7 @@ export const kubeletRestart = scenario({
       await run.remember(UNREADY_PODS, () =>
         awaitPods(run, { pods: () => podsIn(run, 'unready'), count: EACH, within: startup, state: RUNNING_UNREADY }),
       );
+      await ageContainers(run);
     }),
     arrange('Without a hook, find its kubelet from a privileged pod', (run) => prepareSignal(run, startup)),
     disrupt('Restart the kubelet', (run) => restartKubelet(run, timeout), { allowance: 'restart' }),

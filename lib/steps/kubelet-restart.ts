@@ -1,7 +1,8 @@
-import { formatDuration } from '../base/duration.ts';
+import { formatDuration, SECOND } from '../base/duration.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
 import type { Run } from '../engine/run.ts';
 import type { Effect, Means, Permission, PodSecurity } from '../engine/scenario.ts';
+import { OUR_PODS } from '../invariants/pods.ts';
 import {
   EARLIER_STARTS,
   KUBELET_BACK,
@@ -25,6 +26,14 @@ const NODE_EVENTS = 'default';
 const HOOK = 'restart-kubelet';
 const RESTART: Deed = { name: HOOK };
 const SIGNAL = markOf<{ signaller: Target; kubelet: Process }>('signal');
+
+/**
+ * A kubelet keeps a container's readiness across a restart (KEP-4781) only if the container started more than 10 s
+ * before the kubelet did: see `kubeletRestartGracePeriod` in Kubernetes' pkg/kubelet/prober.
+ */
+const CONTAINER_AGE_MS = 12 * SECOND;
+/** A container in a crash loop never gets old. */
+const MOST_AGEING_ROUNDS = 3;
 
 export const RESTART_PERMISSIONS: Permission[] = [
   ...PLACEMENT_PERMISSIONS,
@@ -76,6 +85,30 @@ export async function prepareSignal(run: Run, within: number): Promise<void> {
     ];
     return { signaller, kubelet: await findKubelet(run, signaller) };
   });
+}
+
+async function runningContainers(run: Run): Promise<string[]> {
+  const { name } = run.recall(RESTARTED_NODE).value;
+  await run.sync();
+  return run
+    .objects(OUR_PODS)
+    .filter(({ spec }) => spec?.nodeName === name)
+    .flatMap(({ status }) => [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])])
+    .flatMap(({ state, containerID }) => (state?.running && containerID ? [containerID] : []));
+}
+
+/**
+ * Waits until our containers on the chosen node are too old for a new kubelet to take them for new. Their age counts
+ * from when we saw them running, since `startedAt` is by the node's clock.
+ */
+export async function ageContainers(run: Run): Promise<void> {
+  let aged: string[] = [];
+  for (let round = 1; round <= MOST_AGEING_ROUNDS; round++) {
+    const seen = await run.remember(markOf<string[]>(`running-containers-${round}`), () => runningContainers(run));
+    if (seen.value.every((container) => aged.includes(container))) return;
+    await run.hold({ since: seen, within: CONTAINER_AGE_MS });
+    aged = seen.value;
+  }
 }
 
 function restart(run: Run, node: string): Promise<Outcome> {

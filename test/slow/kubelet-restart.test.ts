@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { OUR_PODS } from '../../lib/invariants/pods.ts';
+import { KUBELET_RESTART } from '../../lib/invariants/restart-record.ts';
 import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
@@ -11,6 +13,18 @@ const trial = (more = {}) => runTrial(kubeletRestart, { on: lab(), cluster, para
 
 const starts = async () =>
   JSON.parse(await kubectl(lab(), 'get', 'events', '--field-selector=reason=Starting', '-o', 'json')).items.length;
+
+/** The lab's nodes have our clock. */
+function youngestAtRestart(timeline, roles) {
+  const { notBefore } = timeline.marked(KUBELET_RESTART);
+  const starts = timeline
+    .worldAt(notBefore)
+    .objects(OUR_PODS)
+    .filter(({ metadata }) => roles.includes(metadata.labels['seatrial.dev/role']))
+    .map(({ status }) => Date.parse(status.containerStatuses[0].state.running.startedAt));
+  expect(starts).toHaveLength(5);
+  return notBefore - Math.max(...starts);
+}
 
 /** A pod whose process is named kubelet. With the node's folder behind its --root-dir, it cannot be told from the real one. */
 async function decoy(name, { hasFolder }) {
@@ -25,7 +39,7 @@ async function decoy(name, { hasFolder }) {
 test('a signalled 1.34.3 kubelet forgets readiness (kubernetes#100277); it alone is restarted, and once', async () => {
   await decoy('nested', { hasFolder: false });
   const earlier = await starts();
-  const { result, standing } = await trial({ dependencies: { sliceMs: 3000 } });
+  const { result, standing, timeline } = await trial({ dependencies: { sliceMs: 3000 } });
   expect(verdicts(result), result.reason).toEqual({
     'kubelet-returns': 'held',
     'pods-keep-containers': 'held',
@@ -38,6 +52,7 @@ test('a signalled 1.34.3 kubelet forgets readiness (kubernetes#100277); it alone
   expect(invariant(result, 'pods-stay-ready').knownIssue.reason).toContain('kubernetes#100277');
   expect([result.verdict, standing, result.cleanup]).toEqual(['failed', 'fine', 'complete']);
   expect(await starts()).toBe(earlier + 1);
+  expect(youngestAtRestart(timeline, ['probed', 'unready', 'plain'])).toBeGreaterThan(10_000);
   const nested = JSON.parse(await kubectl(lab(), 'get', 'pod', 'nested', '-o', 'json'));
   expect(nested.status.containerStatuses).toMatchObject([{ restartCount: 0, state: { running: {} } }]);
 });
