@@ -1,4 +1,5 @@
 import { constants } from 'node:os';
+import { commandsLeftRunning } from '../providers/command-hook.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** npm and npx pass on to their child a Ctrl-C that the terminal has already sent it. */
@@ -19,7 +20,7 @@ export function catchInterrupts(say: (line: string) => void, parting: string): I
       say('Stopping and cleaning up. Press Ctrl-C again to exit at once.');
       controller.abort();
     } else if (signal !== 'SIGHUP' && Date.now() - firstAt > ECHO_MS) {
-      say(parting);
+      for (const line of [...commandsLeftRunning(), parting]) say(line);
       process.exit(128 + constants.signals[signal]);
     }
   };

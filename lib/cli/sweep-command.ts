@@ -10,15 +10,19 @@ import { EXIT } from './exit-status.ts';
 import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
 
 const HELP = `
-A run counts as dead 10 minutes after its last sign of life. To bring back a machine that a dead run
-removed, sweep with that run's store and hooks.
+A run that has ended is swept at once. One that was killed counts as dead 10 minutes after its last sign
+of life. To bring back a machine that a dead run removed, sweep with that run's store and hooks.
+
+The disruption lock is kept while a run's hook may be running. Sweep on the machine that started the
+hook, which can see whether it has ended. --force frees the lock unless the hook is seen running.
 
 Examples:
   seatrial sweep
   seatrial sweep --force             also runs that still look alive; any that is alive is stopped
   seatrial sweep --dry-run --cluster staging
 
-Exit status: 0 nothing dead is left; 2 bad usage or configuration; 3 something could not be removed or reached.`;
+Exit status: 0 nothing dead is left; 2 bad usage or configuration; 3 something could not be removed or reached,
+or a hook may still be running.`;
 
 type SweepOptions = ClusterOptions & { store?: string; force?: boolean; dryRun?: boolean; json?: boolean };
 
@@ -37,21 +41,23 @@ const STATES: Record<Swept['state'], string> = {
   retained: 'left alone: it stays between runs (--force removes it anyway)',
   dead: 'would be removed',
   restoring: 'is still being restored',
+  'hook-running': 'keeps the disruption lock',
   removed: 'removed',
   stuck: 'COULD NOT BE REMOVED',
 };
 
-function runLines({ namespace, scenario, cordons, state, leftovers }: Swept): string[] {
+function runLines({ namespace, scenario, cordons, state, leftovers, notes = [] }: Swept): string[] {
   const what = [scenario, ...cordons.map((node) => `cordon on ${node}`)].filter(Boolean).join(', ');
-  return [`  ${namespace}${what && ` (${what})`} ${STATES[state]}`, ...leftovers.map((line) => `    ${line}`)];
+  return [
+    `  ${namespace}${what && ` (${what})`} ${STATES[state]}`,
+    ...[...leftovers, ...notes].map((line) => `    ${line}`),
+  ];
 }
 
 function describe({ clusters, concluded }: Sweep): string {
   const lines = clusters.flatMap(({ cluster, runs, error }) => {
     if (error) return [`${cluster}: not swept: ${error}`];
-    return runs.length === 0
-      ? [`${cluster}: nothing of Seatrial's runs is there`]
-      : [`${cluster}:`, ...runs.flatMap(runLines)];
+    return runs.length === 0 ? [`${cluster}: nothing to clean up`] : [`${cluster}:`, ...runs.flatMap(runLines)];
   });
   return [...lines, ...concluded.map((runId) => `Run ${runId} was dead, and now has its result.`)]
     .map(oneLine)
@@ -64,7 +70,8 @@ async function run(catalogue: Catalogue, options: SweepOptions): Promise<void> {
     sweep(dependencies, options),
   );
   console.log(options.json ? JSON.stringify(swept, undefined, 2) : describe(swept));
-  const isClean = swept.clusters.every(({ error, runs }) => !error && runs.every(({ state }) => state !== 'stuck'));
+  const isLeft = ({ state }: Swept): boolean => state === 'stuck' || state === 'hook-running';
+  const isClean = swept.clusters.every(({ error, runs }) => !error && !runs.some(isLeft));
   process.exitCode = isClean ? EXIT.fine : EXIT.inconclusive;
 }
 

@@ -1,7 +1,8 @@
 import type { Cluster } from '../cluster/client.ts';
+import { explainCordon } from '../engine/survey.ts';
 import { DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NODES } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
-import { CORDONED_BY, DISRUPTIVE_LABEL, MANAGED_BY, selectorOf } from '../objects/ownership.ts';
+import { DISRUPTIVE_LABEL, MANAGED_BY, selectorOf } from '../objects/ownership.ts';
 
 /** On a large cluster some nodes are always joining or leaving, so a tenth of a workload may be missing. */
 const isShort = (available = 0, wanted = 0): boolean => wanted - available > Math.floor(wanted / 10);
@@ -26,11 +27,11 @@ async function sickWorkloads(cluster: Cluster): Promise<string[]> {
 }
 
 async function sickNodes(cluster: Cluster, labelSelector: string): Promise<string[]> {
-  return (await cluster.list(NODES, { labelSelector })).items.flatMap((node) => {
-    const { name, annotations } = node.metadata;
-    if (annotations?.[CORDONED_BY]) return `node ${name} is still cordoned by an earlier run (see seatrial sweep)`;
-    return isNodeReady(node) ? [] : `node ${name} is not Ready`;
+  const problems = (await cluster.list(NODES, { labelSelector })).items.map(async (node) => {
+    const problem = (await explainCordon(cluster, node)) ?? (isNodeReady(node) ? undefined : 'not Ready');
+    return problem ? [`node ${node.metadata.name} is ${problem}`] : [];
   });
+  return (await Promise.all(problems)).flat();
 }
 
 /** The lock is released after its run's namespace has gone, so one that is still there was not cleaned up. */

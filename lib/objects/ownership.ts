@@ -22,6 +22,10 @@ export const EXECUTION_ANNOTATION = 'seatrial.dev/execution';
 export const REMOVAL_ORDER = 'seatrial.dev/removal-order';
 /** On a node: the namespace of the run that cordoned it. */
 export const CORDONED_BY = 'seatrial.dev/cordoned-by';
+/** On the heartbeat of a run that has ended: a machine or a displaced workload has not come back. */
+export const UNRECOVERED_ANNOTATION = 'seatrial.dev/unrecovered';
+/** On the disruption lock: one annotation for each hook that may be running. */
+export const RUNNING_HOOK_PREFIX = 'seatrial.dev/running-hook-';
 
 export function selectorOf(labels: Record<string, string>): string {
   return Object.entries(labels)

@@ -6,10 +6,23 @@ import { delimiter, join, resolve } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
+import { processGroupOf } from './process-group.ts';
 import { type Errand, type Hook, type HookName, type Outcome, SUCCEEDED } from './provider.ts';
 
 const RELAY_EVERY_MS = 100;
 const CHUNK_BYTES = 64 * 1024;
+/** Becomes the command once it reads a line. So its process is on record before it acts, however suddenly we die. */
+const GATE = 'read -r _ && exec /bin/sh -c "$1" </dev/null';
+
+const running = new Map<ChildProcess, HookName>();
+
+/** For a process that is about to exit without clean-up: a line for each command that it leaves running. */
+export function commandsLeftRunning(): string[] {
+  return [...running].map(
+    ([{ pid }, name]) =>
+      `The ${name} hook is still running, as process group ${pid}. It keeps the disruption lock until it ends.`,
+  );
+}
 
 /** Not a pipe: a command that outlives us must not die of a closed one in the middle of an upgrade. */
 async function namelessFile(): Promise<FileHandle> {
@@ -66,33 +79,51 @@ async function outcomeOf(name: HookName, child: ChildProcess): Promise<Outcome> 
   }
 }
 
+/** Records the waiting process, and lets it go on. If that cannot be recorded, it exits with nothing done. */
+async function openGate(
+  name: HookName,
+  { pid, stdin }: ChildProcess,
+  begin: Errand['begin'],
+): ReturnType<typeof begin> {
+  // If someone has killed it meanwhile, its exit says so.
+  stdin?.on('error', () => undefined);
+  try {
+    if (pid === undefined) return { ended: async () => undefined };
+    const begun = await begin({ type: 'command', hook: name, group: await processGroupOf(pid) });
+    stdin?.write('\n');
+    return begun;
+  } finally {
+    stdin?.end();
+  }
+}
+
 /** The user's shell command. Its output is shown as progress and never stored, since it may hold secrets. */
 export function commandHook(name: HookName, command: string, reach: Reach = {}): Hook {
   return {
     mayOnlyStart: false,
-    async run({ runId, cluster, node, say }) {
+    async run({ runId, cluster, node, say, begin }) {
       const output = await namelessFile();
       const kubectl = await aimKubectl(reach);
       try {
-        const child = spawn(command, {
-          shell: true,
+        const child = spawn('/bin/sh', ['-c', GATE, 'sh', command], {
           // In a process group of its own, which the terminal's Ctrl-C does not reach.
           detached: true,
-          stdio: ['ignore', output.fd, output.fd],
+          stdio: ['pipe', output.fd, output.fd],
           // Names come from the cluster, so they are never part of the command's text.
           env: { ...process.env, ...kubectl.env, SEATRIAL_RUN: runId, SEATRIAL_CLUSTER: cluster, SEATRIAL_NODE: node },
         });
         // Stopping half-way can be worse than finishing, so a run that gives up neither kills it nor waits for it.
         child.unref();
-        let hasEnded = false;
-        const outcome = outcomeOf(name, child).finally(() => {
-          hasEnded = true;
-        });
+        running.set(child, name);
+        const outcome = outcomeOf(name, child).finally(() => running.delete(child));
+        const { ended } = await openGate(name, child, begin);
         await relay(
           output,
-          () => hasEnded,
+          () => !running.has(child),
           (line) => say(`${name} hook: ${line}`),
         );
+        // A shell that was killed may have left its children at work.
+        if (child.signalCode === null) await ended();
         return await outcome;
       } finally {
         await Promise.all([output.close(), kubectl.remove()]);

@@ -24,26 +24,34 @@ function outcomeOfError(name: HookName, arn: string, error: unknown): Outcome {
   };
 }
 
-/** The user's Lambda function. The SDK's retries and asynchronous invocation could each run it twice, so neither is used. */
+/** The SDK's retries and asynchronous invocation could each run it twice, so neither is used. */
+async function invokeOnce(name: HookName, arn: string, event: object, clock: Clock): Promise<Outcome> {
+  const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
+  const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: LONGEST_INVOCATION_MS };
+  const client = new LambdaClient({ region: regionOf(arn), requestHandler, maxAttempts: 1 });
+  const request = { FunctionName: arn, Payload: JSON.stringify(event) };
+  try {
+    const answer = await whileRefused(NOT_YET, clock, () => client.send(new InvokeCommand(request)));
+    if (!answer.FunctionError) return SUCCEEDED;
+    const said = errorMessageIn(answer.Payload?.transformToString() ?? '');
+    const why = `the ${name} hook failed${said ? `: ${said.slice(0, 400)}` : ''}`;
+    return { state: 'failed', why, remedy: `See the logs of ${arn}.` };
+  } catch (error) {
+    return outcomeOfError(name, arn, error);
+  } finally {
+    client.destroy();
+  }
+}
+
+/** The user's Lambda function. */
 export function functionHook(name: HookName, arn: string, clock: Clock): Hook {
   return {
     mayOnlyStart: true,
-    async run({ runId, cluster, node }) {
-      const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
-      const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: LONGEST_INVOCATION_MS };
-      const client = new LambdaClient({ region: regionOf(arn), requestHandler, maxAttempts: 1 });
-      const request = { FunctionName: arn, Payload: JSON.stringify({ hook: name, runId, cluster, node }) };
-      try {
-        const answer = await whileRefused(NOT_YET, clock, () => client.send(new InvokeCommand(request)));
-        if (!answer.FunctionError) return SUCCEEDED;
-        const said = errorMessageIn(answer.Payload?.transformToString() ?? '');
-        const why = `the ${name} hook failed${said ? `: ${said.slice(0, 400)}` : ''}`;
-        return { state: 'failed', why, remedy: `See the logs of ${arn}.` };
-      } catch (error) {
-        return outcomeOfError(name, arn, error);
-      } finally {
-        client.destroy();
-      }
+    async run({ runId, cluster, node, begin }) {
+      const { ended } = await begin({ type: 'function', hook: name });
+      const outcome = await invokeOnce(name, arn, { hook: name, runId, cluster, node }, clock);
+      if (outcome.state !== 'unanswered') await ended();
+      return outcome;
     },
   };
 }

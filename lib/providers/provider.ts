@@ -1,9 +1,22 @@
+import * as z from 'zod';
 import type { Cluster } from '../cluster/client.ts';
 import type { Node } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
+import { processGroupSchema } from './process-group.ts';
 
 export const HOOKS = ['upgrade', 'remove-node', 'restore-node', 'restart-kubelet'] as const;
 export type HookName = (typeof HOOKS)[number];
+
+const hook = z.enum(HOOKS);
+
+/** What a hook sets going, which can outlive the run, with all that it takes to tell later whether it has ended. */
+export const hookWorkSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('command'), hook, group: processGroupSchema }),
+  z.object({ type: z.literal('function'), hook }),
+  /** The upgrade itself, where it can go on after the hook has ended. */
+  z.object({ type: z.literal('upgrade'), hook, pastUpdates: z.array(z.string()), mayBeginLater: z.boolean() }),
+]);
+export type HookWork = z.infer<typeof hookWorkSchema>;
 
 /** What a deed is told. */
 export interface Errand {
@@ -11,6 +24,8 @@ export interface Errand {
   cluster: string;
   node?: string | undefined;
   say(line: string): void;
+  /** Keeps other runs out until the work has ended. If it throws, the work must not start. `ended` never throws. */
+  begin(work: HookWork): Promise<{ ended(): Promise<void> }>;
 }
 
 /** `unanswered`: it may have been done, or still be under way. Only its effect can tell. */

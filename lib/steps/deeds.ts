@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { formatDuration } from '../base/duration.ts';
 import { messageOf, Trouble } from '../base/errors.ts';
+import { forgetHooks, recordHook } from '../engine/leases.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import { clusterKey, trialKey } from '../engine/trial.ts';
-import type { Errand, Outcome } from '../providers/provider.ts';
+import type { Errand, HookWork, Outcome } from '../providers/provider.ts';
 import { createDocument, readDocument, writeDocument } from '../store/documents.ts';
 
 /** Something done to a machine or a cluster that must never be done twice. */
@@ -35,8 +36,21 @@ function failure(error: unknown): Outcome {
   return { state: 'failed', why: messageOf(error), remedy: error instanceof Trouble ? error.remedy : undefined };
 }
 
-export function errandOf({ id, say }: Run, node?: string): Errand {
-  return { runId: id.runId, cluster: id.cluster, node, say };
+async function recordOnLock({ cluster, namespace, id }: Run, work: HookWork): ReturnType<Errand['begin']> {
+  const record = { by: namespace, runId: id.runId, startedAt: new Date(cluster.serverNow()).toISOString(), work };
+  if (work.hook === 'restore-node') {
+    // A machine must come back even when the lock is lost, or the API server is away.
+    await recordHook(cluster, record, { asHolder: false }).catch(() => undefined);
+  } else if (!(await recordHook(cluster, record, { asHolder: true }))) {
+    throw new Trouble(`the ${work.hook} hook was not started, since the run no longer holds the disruption lock`);
+  }
+  // If the record stays, clean-up or the next run finds that the hook has ended.
+  return { ended: () => forgetHooks(cluster, [record]).catch(() => undefined) };
+}
+
+export function errandOf(run: Run, node?: string): Errand {
+  const { id, say } = run;
+  return { runId: id.runId, cluster: id.cluster, node, say, begin: (work) => recordOnLock(run, work) };
 }
 
 /** Sets the deed going, unless an earlier try or another scenario has stored the intent to. Does not wait for it. */

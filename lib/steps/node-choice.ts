@@ -1,6 +1,7 @@
 import { Unfit } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import type { Run } from '../engine/run.ts';
+import { explainCordon } from '../engine/survey.ts';
 import { isLeaving } from '../invariants/node-record.ts';
 import { NODES, type Node } from '../objects/kinds.ts';
 import { exoticKind, isControlPlane, isNodeReady, whyUnschedulable } from '../objects/node-state.ts';
@@ -47,5 +48,13 @@ export async function firstSpareNode<T>(
       refusals.push(`${node.metadata.name} (${error.message})`);
     }
   }
-  throw new Unfit(`no node that matches ${run.nodes} can be ${fate}: ${some(refusals, 3)}`);
+  // Any node's cordon can be the cause: the selected one may be the last that can run pods.
+  const cordons = all
+    .filter(({ spec }) => spec?.unschedulable)
+    .map(async (node) => {
+      const explanation = await explainCordon(run.cluster, node);
+      return explanation ? [`Node ${node.metadata.name} is ${explanation}`] : [];
+    });
+  const reason = `no node that matches ${run.nodes} can be ${fate}: ${some(refusals, 3)}`;
+  throw new Unfit([reason, ...(await Promise.all(cordons)).flat()].join('. '));
 }

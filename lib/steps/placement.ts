@@ -3,6 +3,7 @@ import { plural, some } from '../base/wording.ts';
 import { surveyNodes } from '../cluster/room.ts';
 import type { Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
+import { explainCordon } from '../engine/survey.ts';
 import { NODES, PODS } from '../objects/kinds.ts';
 import { exoticKind } from '../objects/node-state.ts';
 import { markOf } from '../timeline/entries.ts';
@@ -47,7 +48,8 @@ async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: W
     const { name } = candidate.node.metadata;
     hasOrdinaryNode ||= !exoticKind(candidate.node);
     isTight ||= 'room' in candidate && candidate.room < CROWD;
-    if ('unfit' in candidate) leftOut.push(`${name} (${candidate.unfit})`);
+    const cordon = candidate.node.spec?.unschedulable && (await explainCordon(run.cluster, candidate.node));
+    if ('unfit' in candidate) leftOut.push(`${name} (${cordon || candidate.unfit})`);
     else if (candidate.room < podsEach) leftOut.push(`${name} (no room for ${plural(podsEach, 'pod')})`);
     else {
       chosen.push(name);

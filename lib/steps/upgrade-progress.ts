@@ -76,6 +76,11 @@ export function advance(progress: UpgradeProgress, look: Look, { before }: Terms
   };
 }
 
+/** For an upgrade that is given up: whether nothing more will come of it, as it has failed or never began. */
+export function hasStopped({ failures, furthest }: UpgradeProgress, look: Look, { before }: Terms): boolean {
+  return !whyBusy(look, before) && (look.hook?.state === 'failed' || failures.length > 0 || furthest.length === 0);
+}
+
 const UNCHANGED = 'no server version, kubelet version or OS image changed';
 
 /** Whether the upgrade is over, given the progress that includes this look. Pure. */

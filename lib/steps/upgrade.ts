@@ -1,6 +1,7 @@
 import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
 import { serverVersion } from '../cluster/fingerprint.ts';
+import { forgetHooks, readLock } from '../engine/leases.ts';
 import { heedLookouts } from '../engine/lookouts.ts';
 import { duration } from '../engine/params.ts';
 import type { Run } from '../engine/run.ts';
@@ -10,12 +11,13 @@ import { ALL_NODES } from '../invariants/node-record.ts';
 import { BEFORE_UPGRADE, UPGRADED } from '../invariants/upgrade-record.ts';
 import { NODES } from '../objects/kinds.ts';
 import { type Versions, versionsOf } from '../objects/versions.ts';
-import type { Hook } from '../providers/provider.ts';
+import type { Hook, Outcome } from '../providers/provider.ts';
 import { readDocument, writeDocument } from '../store/documents.ts';
 import { leads, markDone, meetCompanions } from './companions.ts';
 import { type Deed, deedState, errandOf, startDeed } from './deeds.ts';
 import {
   advance,
+  hasStopped,
   type Look,
   progressSchema,
   standingOf,
@@ -64,10 +66,32 @@ export async function getReady(run: Run, { timeout }: UpgradeLimits): Promise<vo
   if (!allowedUpgradeHook(run)) run.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
 }
 
+async function runHook(run: Run, hook: Hook): Promise<Outcome> {
+  const errand = errandOf(run);
+  if (hook.mayOnlyStart || run.providers.upgrades) {
+    const { pastUpdates } = run.recall(BEFORE_UPGRADE).value;
+    await errand.begin({ type: 'upgrade', hook: 'upgrade', pastUpdates, mayBeginLater: hook.mayOnlyStart });
+  }
+  return hook.run(errand);
+}
+
+/** The upgrade no longer keeps the lock. Nor does a hook that succeeded, which an API outage may have left on record. */
+async function forgetUpgrade(run: Run): Promise<void> {
+  if (!allowedUpgradeHook(run)) return;
+  const hasSucceeded = (await deedState(run, UPGRADE)).state === 'succeeded';
+  const ours = (await readLock(run.cluster)).hooks.filter(
+    ({ runId, work }) => runId === run.id.runId && work.hook === 'upgrade',
+  );
+  await forgetHooks(
+    run.cluster,
+    ours.filter(({ work }) => hasSucceeded || work.type === 'upgrade'),
+  );
+}
+
 async function tendHook(run: Run, hook: Hook): Promise<Look['hook']> {
   if ((await deedState(run, UPGRADE)).state === 'not-started' && (await leads(run))) {
     await run.lock();
-    await startDeed(run, UPGRADE, () => hook.run(errandOf(run)));
+    await startDeed(run, UPGRADE, () => runHook(run, hook));
   }
   return { ...(await deedState(run, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
 }
@@ -107,7 +131,10 @@ async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: Upgrad
     sayWhatMoved(run, progress, next);
     progress = next;
     const standing = standingOf(progress, look, terms);
-    if (fresh && standing.state === 'given-up') throw new Trouble(standing.why, standing);
+    if (fresh && standing.state === 'given-up') {
+      if (hasStopped(progress, look, terms)) await forgetUpgrade(run);
+      throw new Trouble(standing.why, standing);
+    }
     if (standing.state === 'settled') changes = standing.changes;
     return standing.state !== 'waiting';
   }
@@ -120,6 +147,7 @@ async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: Upgrad
 
 export async function liveThrough(run: Run, limits: UpgradeLimits): Promise<void> {
   const { value: changes } = await run.remember(UPGRADED, () => awaitSettled(run, limits));
+  await forgetUpgrade(run);
   await markDone(run, changes);
   run.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
 }

@@ -1,12 +1,14 @@
 import { SECOND } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Cluster } from '../cluster/client.ts';
 import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/checkpoint.ts';
-import { isUnhealed, undoAll } from '../engine/clean-up.ts';
+import { isUnrecovered, undoAll } from '../engine/clean-up.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/halts.ts';
 import { bareResult, notesOf } from '../engine/judge.ts';
 import { runStep, STEP_RETRIES } from '../engine/run-step.ts';
+import { findRunning, forgetEnded, reportOf } from '../engine/running-hooks.ts';
 import { findTraces, type Trace } from '../engine/survey.ts';
 import { resultKey, type Trial, type TrialId } from '../engine/trial.ts';
 import { checkIdentity } from '../guards/identity.ts';
@@ -19,7 +21,7 @@ import type { Dependencies } from './task.ts';
 import { trialOf } from './trial-of.ts';
 
 export interface SweepOptions {
-  /** Takes every run for dead. */
+  /** Takes every run for dead, and every hook for ended that is not seen running. */
   force?: boolean | undefined;
   /** Sweeps only after this execution, which is known to have ended. */
   execution?: string | undefined;
@@ -32,10 +34,12 @@ export interface Swept {
   namespace: string;
   scenario: string | undefined;
   cordons: string[];
-  /** `dead` only in a dry run. `restoring` is left for the next sweep. */
-  state: 'alive' | 'retained' | 'dead' | 'restoring' | 'removed' | 'stuck';
+  /** `dead` only in a dry run. `restoring` and `hook-running` are left for the next sweep. */
+  state: 'alive' | 'retained' | 'dead' | 'restoring' | 'hook-running' | 'removed' | 'stuck';
   /** What could not be undone. */
   leftovers: string[];
+  /** Of its hooks, what nobody need act on. */
+  notes?: string[];
   /** The trial in our store whose result names those leftovers. */
   trial?: TrialId | undefined;
 }
@@ -107,12 +111,21 @@ async function settle({ config }: Dependencies, { trial, checkpoint }: Known, le
   await writeDocument(store, resultKey(id), result);
 }
 
+type Fate = Pick<Swept, 'state' | 'leftovers' | 'notes' | 'trial'>;
+
+/** Without the run's store nothing can be checked, so what the run last found stands. */
+async function staysUnrecovered(trace: Trace, known: Known | undefined): Promise<boolean> {
+  if (!known) return trace.isUnrecovered;
+  const { store, id, scenario } = known.trial;
+  return isUnrecovered(scenario, await readCheckpoint(store, id).catch(() => known.checkpoint));
+}
+
 async function sweepTrace(
   dependencies: Dependencies,
   config: ClusterConfig,
   trace: Trace,
-  { force }: SweepOptions,
-): Promise<Pick<Swept, 'state' | 'leftovers' | 'trial'>> {
+  { force = false }: SweepOptions,
+): Promise<Fate> {
   const { store, clock } = dependencies;
   const { namespace, cordons } = trace;
   const known = await recognise(dependencies, config, trace);
@@ -120,22 +133,37 @@ async function sweepTrace(
   // An invocation may still be in flight. It gets the time to notice, so that it disrupts nothing after the undo.
   if (known && trace.alive) await clock.sleep(HALT_CHECK_MS + 2 * SECOND);
 
+  const cluster = await dependencies.connect(config);
+  const { upgrades } = dependencies.providers(config);
+  const awaited = await forgetEnded(trace.hooks, { cluster, upgrades }, { force });
+  // A restore must not overtake the removal that it undoes, nor an earlier restore.
+  if (awaited.some(({ record: { work } }) => work.hook === 'remove-node' || work.hook === 'restore-node')) {
+    return { state: 'hook-running', ...reportOf(awaited), trial: known?.trial.id };
+  }
+
   const unrestored = known ? await restore(dependencies, known).catch((error: unknown) => [mayNotBeUndone(error)]) : [];
   if (!unrestored) return { state: 'restoring', leftovers: [] };
-  const undo = {
-    cluster: await dependencies.connect(config),
-    clock,
-    namespace,
-    timeoutMs: cleanupTimeoutOf(dependencies.config),
-  };
-  const undoing = {
-    cordons: cordons.length > 0 || trace.alive,
-    lock: true,
-    isUnhealed: !force && known !== undefined && isUnhealed(known.trial.scenario, unrestored),
-  };
-  const leftovers = [...unrestored, ...(await undoAll(undo, undoing))];
+  const undone = await undoAll(
+    { cluster, clock, namespace, timeoutMs: cleanupTimeoutOf(dependencies.config) },
+    {
+      cordons: cordons.length > 0 || trace.alive,
+      lock: true,
+      isUnrecovered: !force && (await staysUnrecovered(trace, known)),
+      upgrades,
+    },
+  );
+  const stuck = [...unrestored, ...undone.leftovers];
+  const hooks = reportOf(undone.running);
+  const leftovers = [...stuck, ...hooks.leftovers];
   if (known) await settle(dependencies, known, leftovers);
-  return { state: leftovers.length === 0 ? 'removed' : 'stuck', leftovers, trial: known?.trial.id };
+  const state = stuck.length > 0 ? 'stuck' : undone.running.length > 0 ? 'hook-running' : 'removed';
+  return { state, leftovers, notes: hooks.notes, trial: known?.trial.id };
+}
+
+/** A run that has its result is over, though its namespace may not show it, as while that is being deleted. */
+async function checkedAgainstStore({ store }: Dependencies, trace: Trace): Promise<Trace> {
+  const result = trace.alive && trace.trial && (await store.get(resultKey(trace.trial)).catch(() => undefined));
+  return result ? { ...trace, alive: false } : trace;
 }
 
 /** Removes what dead runs left in one cluster. Never throws: one cluster's trouble must not stop the others' sweeps. */
@@ -145,8 +173,8 @@ export async function sweepCluster(
   options: SweepOptions,
 ): Promise<ClusterSweep> {
   const { force, execution, evenRetained, dryRun } = options;
-  const sweep = async (trace: Trace): Promise<Swept> => {
-    const { namespace, trial, cordons, alive, keptBy } = trace;
+  const sweep = async (cluster: Cluster, trace: Trace): Promise<Swept> => {
+    const { namespace, trial, cordons, alive, keptBy, hooks } = trace;
     const found = {
       namespace,
       scenario: trial?.scenario ?? keptBy,
@@ -154,8 +182,15 @@ export async function sweepCluster(
       leftovers: [],
     };
     const isSpared = alive && !force && execution === undefined && !(keptBy && evenRetained);
-    if (isSpared) return { ...found, state: keptBy ? 'retained' : 'alive' };
-    if (dryRun) return { ...found, state: 'dead' };
+    if (isSpared || dryRun) {
+      const running = await findRunning(hooks, { cluster, upgrades: dependencies.providers(config).upgrades });
+      const notes = running.map(({ message }) => message);
+      if (isSpared) return { ...found, notes, state: keptBy ? 'retained' : 'alive' };
+      const awaited = running.filter(({ isSeen }) => isSeen || !force);
+      return awaited.length > 0
+        ? { ...found, ...reportOf(awaited), state: 'hook-running' }
+        : { ...found, notes, state: 'dead' };
+    }
     return sweepTrace(dependencies, config, trace, options).then(
       (outcome) => ({ ...found, ...outcome }),
       (error: unknown) => ({
@@ -171,7 +206,8 @@ export async function sweepCluster(
     const traces = (await findTraces(cluster)).filter(
       (trace) => execution === undefined || trace.execution === execution,
     );
-    return { cluster: config.name, runs: await Promise.all(traces.map(sweep)) };
+    const runs = traces.map(async (trace) => sweep(cluster, await checkedAgainstStore(dependencies, trace)));
+    return { cluster: config.name, runs: await Promise.all(runs) };
   } catch (error) {
     return { cluster: config.name, runs: [], error: messageOf(error) };
   }

@@ -52,7 +52,8 @@ export async function concludeDeadRuns(
   const swept = (id: TrialId): string[] | undefined => {
     const sweep = sweeps.find(({ cluster, error }) => cluster === id.cluster && !error);
     const left = sweep?.runs.find(({ namespace }) => namespace === namespaceOf(id));
-    return sweep && (!left || left.state === 'removed' || left.state === 'stuck') ? (left?.leftovers ?? []) : undefined;
+    const isKnown = !left || ['removed', 'stuck'].includes(left.state) || left.leftovers.length > 0;
+    return sweep && isKnown ? (left?.leftovers ?? []) : undefined;
   };
   const conclude = async (runId: string): Promise<boolean> => {
     if (await alertsOfRun(store, runId)) return closeRun(store, runId).then(() => false);

@@ -41,7 +41,7 @@ export async function reportStrays({ store, config, clock }: Dependencies, sweep
     const leftovers = (await Promise.all(untold)).flat();
     const key = stuckKey(cluster);
     // What was stuck can be among these: for some minutes after a try to delete it, a namespace counts as alive.
-    const hasUntried = runs.some(({ state }) => state === 'alive' || state === 'restoring');
+    const hasUntried = runs.some(({ state }) => ['alive', 'restoring', 'hook-running'].includes(state));
     if (error || (leftovers.length === 0 && (hasUntried || !wasStuck.has(key)))) continue;
     if (leftovers.length > 0) await writeDocument(store, key, { leftovers });
     const result: ScenarioResult = {

@@ -2,11 +2,12 @@ import type { Terms } from '../api/confined-run.ts';
 import type { Workings } from '../api/definition.ts';
 import { undoDrainNode } from '../api/drain.ts';
 import { messageOf } from '../base/errors.ts';
-import { OWN_UNDO_FAILED } from '../engine/clean-up.ts';
+import { CLUSTER_RECOVERED } from '../engine/clean-up.ts';
 import type { Run } from '../engine/run.ts';
 import { HandOff } from '../engine/waiting.ts';
 
 export const DRAIN_UNDO = 'Leave the node open and the workloads whole';
+const OWN_UNDO_FAILED = "the scenario's own undo failed";
 
 async function failureOf(own: Workings, run: Run, terms: Terms): Promise<Error | undefined> {
   try {
@@ -23,7 +24,7 @@ async function failureOf(own: Workings, run: Run, terms: Terms): Promise<Error |
   }
 }
 
-/** The user's own undo, and after a drain ours, which runs even when theirs fails. Only ours can bar disruptions. */
+/** The user's own undo, and after a drain ours, which runs even when theirs fails. Only ours can block disruptions. */
 export function undoStep(own: Workings | undefined): Workings {
   return {
     name: own?.name ?? DRAIN_UNDO,
@@ -34,7 +35,9 @@ export function undoStep(own: Workings | undefined): Workings {
         if (failure && !(error instanceof HandOff)) run.note(failure.message);
         throw error;
       });
-      if (failure) throw failure;
+      if (!failure) return;
+      await run.remember(CLUSTER_RECOVERED, () => undefined);
+      throw failure;
     },
   };
 }

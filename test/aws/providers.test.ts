@@ -9,7 +9,7 @@ import { AUTO_SCALING_RIGHTS, EKS_UPDATE_ACTIONS, OPT_IN_TAG } from '../../lib/p
 import { providersFor } from '../../lib/tasks/providers-for.ts';
 import { startMoto } from '../support/moto.ts';
 
-const errand = { runId: 'run', cluster: 'prod', node: 'node-2', say() {} };
+const errand = { runId: 'run', cluster: 'prod', node: 'node-2', say() {}, begin: async () => ({ ended() {} }) };
 
 /** Its sleeps take no time. */
 function hastyClock() {

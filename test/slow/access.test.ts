@@ -5,7 +5,7 @@ import { needsNfs } from '../../lib/cli/demo-plan.ts';
 import { doctorCommand } from '../../lib/cli/doctor-command.ts';
 import { uninstallCommand } from '../../lib/cli/uninstall-command.ts';
 import { cordon } from '../../lib/cluster/cordons.ts';
-import { claimLock, lockHolder } from '../../lib/engine/leases.ts';
+import { claimLock, readLock } from '../../lib/engine/leases.ts';
 import { pauseCluster, resumeCluster } from '../../lib/engine/pause.ts';
 import { isRetained } from '../../lib/engine/retained.ts';
 import { namespaceManifest } from '../../lib/engine/run-namespace.ts';
@@ -152,7 +152,7 @@ test("that identity can pause and resume, and sweep a dead run's pod, cordon and
     const { clusters } = await using(options, (dependencies) => sweep(dependencies, { force: true }));
     expect(clusters[0].runs).toMatchObject([{ namespace, cordons: ['node-2'], state: 'removed' }]);
   });
-  expect(await lockHolder(cluster)).toBeUndefined();
+  expect((await readLock(cluster)).holder).toBeUndefined();
   expect((await cluster.get(NODES, { name: 'node-2' })).spec.unschedulable).toBeUndefined();
 });
 

@@ -128,7 +128,10 @@ describe('on 1.34.3', () => {
     await lab().startNode('node-2');
     expect(result.reason).toMatch(/^workloads-recover: ReplicaSet default\/homeless-\S+ had 0 of 1 pods ready/);
     expect(verdicts(result)).toMatchObject({ 'node-goes': 'held', 'lease-stays-gone': 'held' });
-    const leftovers = [expect.stringContaining('homeless'), expect.stringContaining('bars disruptions')];
+    const leftovers = [
+      expect.stringContaining('homeless'),
+      expect.stringContaining('Disruptive scenarios are blocked'),
+    ];
     expect(result).toMatchObject({ cleanup: 'incomplete', leftovers });
 
     const next = await trial(lab(), labCloud(lab()), { cluster: { ...cluster, healthTimeout: '0s' } });

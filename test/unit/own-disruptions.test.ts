@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { isUnhealed } from '../../lib/engine/clean-up.ts';
+import { isUnrecovered } from '../../lib/engine/clean-up.ts';
 import { kindOf } from '../../lib/engine/scenario.ts';
 import { HandOff } from '../../lib/engine/waiting.ts';
 import { evaluateOrStandIn } from '../../lib/user-scenarios/stand-ins.ts';
@@ -15,7 +15,7 @@ function runWith(values, more = {}) {
   const marks = new Map(Object.entries(values).map(([name, value]) => [name, { value }]));
   const marked = ({ name }) => marks.get(name);
   return {
-    ...{ namespace: 'ours', marked, recall: marked, objects: () => [], note: vi.fn(), hold: vi.fn() },
+    ...{ namespace: 'ours', marks, marked, recall: marked, objects: () => [], note: vi.fn(), hold: vi.fn() },
     remember: async (key, choose) => marked(key) ?? marks.set(key.name, { value: await choose() }).get(key.name),
     read: (_probe, _subject, ask) => ask(),
     until: async (condition) => condition(),
@@ -77,11 +77,17 @@ async function undone(scenario, short, more = {}) {
       () => [],
       ({ message }) => [message],
     );
+  const steps = { [scenario.undo({}).name]: { finished: leftovers.length === 0 } };
   const deleted = cluster.delete.mock.calls.map(([{ kind }, { namespace, name }]) => `${kind} ${namespace}/${name}`);
   return {
     leftovers,
     deleted,
-    bars: isUnhealed(scenario, leftovers),
+    bars: isUnrecovered(scenario, {
+      settings: { params: {} },
+      touched: true,
+      steps,
+      marks: Object.fromEntries(run.marks),
+    }),
     reopened: uncordon.mock.calls.length > 0,
     notes: run.note.mock.calls.flat(),
   };

@@ -27,6 +27,8 @@ async function scratch() {
   return dir;
 }
 
+const begin = async () => ({ ended() {} });
+
 let runs = 0;
 
 /** As much of a run as deeds and companions use. A wait with no patience looks once. */
@@ -137,7 +139,7 @@ describe('a shell hook', () => {
   async function runHook(command, name = 'node-1') {
     const lines = [];
     const hook = providers({ hooks: { 'remove-node': command } }).hook('remove-node');
-    const outcome = await hook.run({ runId: 'r', cluster: 'prod', node: name, say: (line) => lines.push(line) });
+    const outcome = await hook.run({ runId: 'r', cluster: 'prod', node: name, begin, say: (line) => lines.push(line) });
     return { outcome, lines };
   }
 
@@ -148,7 +150,7 @@ describe('a shell hook', () => {
     const keys = { hooks: { upgrade: command }, kubeconfig: { path: '/k', context: 'staging' } };
     await providers(keys)
       .hook('upgrade')
-      .run({ runId: 'r', cluster: 'prod', say: (line) => lines.push(line.split(': ').at(-1).trim()) });
+      .run({ runId: 'r', cluster: 'prod', begin, say: (line) => lines.push(line.split(': ').at(-1).trim()) });
     expect([lines[0], JSON.parse(lines[1])['current-context'], lines[2]]).toEqual(['/k', 'staging', lines[3]]);
   });
 
@@ -177,7 +179,7 @@ describe('a shell hook', () => {
     const act = () =>
       providers({ hooks: { upgrade: command } })
         .hook('upgrade')
-        .run(errandOf(run));
+        .run({ ...errandOf(run), begin });
     await expect(doOnce(run, { name: 'upgrade' }, act, { within: 0 })).rejects.toThrow('was left running');
     await writeFile(join(dir, 'go'), '');
     await doOnce(run, { name: 'upgrade' }, act, { within: 1 });
@@ -201,7 +203,7 @@ test('a function hook whose answer is cut off has run, so only its effect can te
     lambda.close();
   });
   const hook = providers({ hooks: { 'remove-node': FUNCTION } }).hook('remove-node');
-  expect(await hook.run({ runId: 'r', cluster: 'prod', say() {} })).toMatchObject({ state: 'unanswered' });
+  expect(await hook.run({ runId: 'r', cluster: 'prod', begin, say() {} })).toMatchObject({ state: 'unanswered' });
 });
 
 test('a deed whose doer died after storing the intent is never done again', async () => {

@@ -45,7 +45,7 @@ function deployment(undo = async () => {}) {
       const settings = { image: 'busybox', allow: ['remove-node'], params: {}, companions: [] };
       await createCheckpoint(store, trial, { settings, executionId: EXECUTION, now: clock.time });
       await writeCheckpoint(store, trial, { ...(await readCheckpoint(store, trial)), touched: true });
-      findTraces.mockResolvedValue([{ namespace: namespaceOf(trial), trial, alive: false, cordons: [] }]);
+      findTraces.mockResolvedValue([{ namespace: namespaceOf(trial), trial, alive: false, cordons: [], hooks: [] }]);
       return runId;
     },
   };
@@ -75,7 +75,7 @@ test('the alert about a run that a sweep ended links to its execution', async ()
 
 test('a stuck namespace is not called cleaned up while the last try to delete it makes it look alive', async () => {
   const { cluster, sweepAfter } = deployment();
-  const trace = { namespace: 'seatrial-stuck', cordons: [] };
+  const trace = { namespace: 'seatrial-stuck', cordons: [], hooks: [] };
   cluster.get = () => Promise.reject(new Trouble('no answer'));
   findTraces.mockResolvedValue([{ ...trace, alive: false }]);
   await sweepAfter(30);
