@@ -105,7 +105,9 @@ export function standingOf(progress: UpgradeProgress, look: Look, terms: Terms):
   const busy = whyBusy(look, before);
   const after = formatDuration(timeout);
   if (begunAt === undefined || !(hasChanged || busy)) {
-    const remedy = 'Upgrade the cluster while the scenario waits, give --hook upgrade=COMMAND, or raise its timeout.';
+    const remedy = isUpdating
+      ? 'Raise its timeout.'
+      : 'Upgrade the cluster while the scenario waits, give --hook upgrade=COMMAND, or raise its timeout.';
     return giveUp(`no upgrade happened in ${after}: ${busy ?? UNCHANGED}`, remedy);
   }
   return giveUp(`the upgrade had not settled after ${after}: ${busy ?? 'versions were still changing'}`);

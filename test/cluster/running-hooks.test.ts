@@ -96,6 +96,7 @@ test('a command that outlasts the timeout keeps the lock, which is free once it 
   const { result } = await timedOut(command.text);
   const running = `the upgrade hook of run ${result.runId} is still running, as process group ${command.pid()}`;
   expect(result).toMatchObject({ verdict: 'inconclusive', leftovers: [expect.stringContaining(running)] });
+  expect(result.remedy).toBe('Raise its timeout.');
   expect(await nextUpgrade()).toMatchObject({
     ran: false,
     said: expect.stringContaining(running),
@@ -201,6 +202,26 @@ describe('a Lambda function', () => {
       expect.stringMatching(/may still be running in Lambda\. The lock is free again at/),
     );
     expect((await nextUpgrade()).ran).toBe(false);
+  });
+
+  test('whose upgrade is seen to settle keeps nothing', async () => {
+    // No kubelet stands behind this node, so its status stays as it is set.
+    await apply(lab(), { apiVersion: 'v1', kind: 'Node', metadata: { name: 'idle' } });
+    onTestFinished(() => kubectl(lab(), 'delete', 'node', 'idle'));
+    const setVersion = (kubeletVersion) =>
+      kubectl(
+        lab(),
+        'patch',
+        'node',
+        'idle',
+        '--subresource=status',
+        '-p',
+        JSON.stringify({ status: { nodeInfo: { kubeletVersion } } }),
+      );
+    await setVersion('v1.33.0');
+    await standInFor('LAMBDA', () => setVersion('v1.34.0').then(() => ({ body: 'null' })));
+    expect((await upgrade(hook, { timeout: 60_000 })).result).toMatchObject({ verdict: 'passed', cleanup: 'complete' });
+    expect(await lock()).toEqual(FREE);
   });
 
   test('that Lambda refuses keeps nothing', async () => {

@@ -101,7 +101,12 @@ describe("a hook's kubectl", () => {
   /** The context that kubectl would use: the first file that names one decides. */
   async function contextOf(hookOf) {
     const lines = [];
-    await hookOf('upgrade').run({ runId: 'run', cluster: 'staging', say: (line) => lines.push(line) });
+    await hookOf('upgrade').run({
+      begin: async () => ({ ended() {} }),
+      runId: 'run',
+      cluster: 'staging',
+      say: (line) => lines.push(line),
+    });
     return JSON.parse(lines[0].replace('upgrade hook: ', ''))['current-context'];
   }
   const configWith = (keys) =>
