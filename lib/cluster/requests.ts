@@ -15,6 +15,7 @@ export interface Requests {
 }
 
 const TIMEOUT_MS = 20_000;
+const PROMPT_MS = 1000;
 const MAX_TRIES = 8;
 /** No further try starts after this long, so that a silent address does not hold a run for minutes. */
 const PATIENCE_MS = 30_000;
@@ -38,13 +39,16 @@ export function parseBody<T>(request: Request, answer: Answer): T {
 }
 
 export function requestsOver(transport: Transport, clock: Clock): Requests {
-  let skewMs = 0;
+  let skewMs: number | undefined;
 
   async function sendOnce(request: Request, timeoutMs = TIMEOUT_MS): Promise<Answer> {
     const signal = AbortSignal.timeout(timeoutMs);
     try {
+      const askedAt = clock.now();
       const answer = await readAnswer(await transport.open(request, signal));
-      if (answer.serverTime) skewMs = answer.serverTime - clock.now();
+      // The Date of an answer that was held up is stale.
+      const isFresh = skewMs === undefined || clock.now() - askedAt < PROMPT_MS;
+      if (answer.serverTime && isFresh) skewMs = answer.serverTime - clock.now();
       return answer;
     } catch (error) {
       if (error instanceof Trouble) throw error;
@@ -74,6 +78,6 @@ export function requestsOver(transport: Transport, clock: Clock): Requests {
     sendOnce,
     send,
     json: async (request) => parseBody(request, await send(request)),
-    serverNow: () => clock.now() + skewMs,
+    serverNow: () => clock.now() + (skewMs ?? 0),
   };
 }

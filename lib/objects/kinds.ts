@@ -28,6 +28,7 @@ export type Container = Wire<k8s.V1Container>;
 export type Node = Served<k8s.V1Node>;
 export type Namespace = Served<k8s.V1Namespace>;
 export type Event = Served<k8s.CoreV1Event>;
+export type Service = Served<k8s.V1Service>;
 export type Secret = Served<k8s.V1Secret>;
 export type ReplicationController = Served<k8s.V1ReplicationController>;
 export type Budget = Served<k8s.V1PodDisruptionBudget>;
@@ -57,6 +58,7 @@ export const PODS = resource<Pod>('Pod', 'pods');
 export const NODES = resource<Node>('Node', 'nodes');
 export const NAMESPACES = resource<Namespace>('Namespace', 'namespaces');
 export const EVENTS = resource<Event>('Event', 'events');
+export const SERVICES = resource<Service>('Service', 'services');
 export const SECRETS = resource<Secret>('Secret', 'secrets');
 export const REPLICATION_CONTROLLERS = resource<ReplicationController>(
   'ReplicationController',
@@ -67,6 +69,7 @@ export const LEASES = resource<Lease>('Lease', 'leases.coordination.k8s.io');
 export const DAEMON_SETS = resource<DaemonSet>('DaemonSet', 'daemonsets.apps');
 export const DEPLOYMENTS = resource<Deployment>('Deployment', 'deployments.apps');
 export const STATEFUL_SETS = resource<StatefulSet>('StatefulSet', 'statefulsets.apps');
+export const REPLICA_SETS = resource<Served<k8s.V1ReplicaSet>>('ReplicaSet', 'replicasets.apps');
 export const JOBS = resource<Job>('Job', 'jobs.batch');
 export const VALIDATING_WEBHOOKS = resource<WebhookConfiguration>(
   'ValidatingWebhookConfiguration',

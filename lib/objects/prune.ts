@@ -30,7 +30,7 @@ const isOurs = ({ metadata }: KubeObject): boolean => metadata.labels?.[RUN_LABE
 
 /** A termination message is the container's own output, and a runtime that cannot start one may quote its command. */
 function pruneState(state: ContainerState, ours: boolean): ContainerState {
-  if (state?.terminated) return { terminated: pick(state.terminated, 'reason', 'exitCode', 'finishedAt') };
+  if (state?.terminated) return { terminated: pick(state.terminated, 'reason', 'exitCode', 'startedAt', 'finishedAt') };
   const mayQuote = !ours && state?.waiting && !state.waiting.reason?.includes('Image');
   return mayQuote ? { waiting: pick(state.waiting, 'reason') } : state;
 }
@@ -38,12 +38,16 @@ function pruneState(state: ContainerState, ours: boolean): ContainerState {
 function prunePod(pod: Pod): Fields {
   const { spec, status } = pod;
   const pruneStatuses = (statuses: ContainerStatuses): Fields[] | undefined =>
-    statuses?.map(({ state, ...rest }) => ({
+    statuses?.map(({ state, lastState, ...rest }) => ({
       ...pick(rest, 'name', 'ready', 'restartCount', 'containerID'),
       state: pruneState(state, isOurs(pod)),
+      ...(lastState?.terminated && { lastState: pruneState(lastState, isOurs(pod)) }),
     }));
   return {
-    spec: { ...pick(spec, 'nodeName'), containers: spec?.containers.map((each) => pick(each, 'name', 'image')) },
+    spec: {
+      ...pick(spec, 'nodeName', 'restartPolicy'),
+      containers: spec?.containers.map((each) => pick(each, 'name', 'image')),
+    },
     status: {
       ...pick(status, 'phase', 'reason', 'message', 'podIP'),
       conditions: status?.conditions
@@ -69,7 +73,7 @@ function pruneNode({ spec, status }: Node): Fields {
 
 const KEPT_SPEC = [
   ...['replicas', 'selector', 'paused', 'suspend', 'minAvailable', 'maxUnavailable', 'unhealthyPodEvictionPolicy'],
-  ...['updateStrategy', 'holderIdentity', 'leaseDurationSeconds', 'renewTime'],
+  ...['strategy', 'updateStrategy', 'holderIdentity', 'leaseDurationSeconds', 'renewTime'],
 ];
 
 /** A controller repeats why its pods were refused, and a webhook's refusal may quote the pod. */

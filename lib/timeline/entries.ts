@@ -67,6 +67,8 @@ export interface Watch<T extends KubeObject = KubeObject> {
   server: string;
   /** From now on, a Lease's mere renewal is recorded only if it has one of these names. */
   renewalsOf?: string[] | undefined;
+  /** Every change gets bounds that are proved, about a second wide. That costs a request a second for the resource. */
+  isTimed?: boolean | undefined;
 }
 
 export interface Mark<T = unknown> {

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Clock } from '../base/clock.ts';
+import { SECOND } from '../base/duration.ts';
 import { wasRefused } from '../cluster/answers.ts';
 import type { Cluster, Page } from '../cluster/client.ts';
 import { backoff } from '../cluster/requests.ts';
@@ -8,8 +9,10 @@ import { isHeartbeat, isRenewal } from '../objects/heartbeats.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import { prune } from '../objects/prune.ts';
 import { share } from '../objects/sharing.ts';
-import { type Change, type Entry, kubeObjectSchema } from './entries.ts';
+import { writtenAt } from '../objects/write-time.ts';
+import { type Change, type Entry, kubeObjectSchema, type Moment } from './entries.ts';
 import { MOST_PLAIN, pack, packedSchema, unpack } from './packing.ts';
+import { probeRevision, type RevisionProbe, revision } from './revision-probes.ts';
 
 /** All that the next invocation needs to go on where this one stopped. */
 export const cursorSchema = z.object({
@@ -25,13 +28,16 @@ export const cursorSchema = z.object({
   /** The last time we knew the objects to be current. A replayed change happened after it. */
   heardAt: z.number(),
   renewalsOf: z.array(z.string()).optional(),
+  isTimed: z.boolean().optional(),
+  /** Of a timed watch, the latest that no change has overtaken. */
+  probe: z.object({ resourceVersion: z.string(), askedAt: z.number(), answeredAt: z.number() }).optional(),
   /** One or the other. */
   objects: z.array(kubeObjectSchema).optional(),
   packed: packedSchema.optional(),
 });
 export type Cursor = z.infer<typeof cursorSchema>;
 
-export type Source = Pick<Cluster, 'list' | 'watch'>;
+export type Source = Pick<Cluster, 'list' | 'watch' | 'serverNow'>;
 
 export interface FollowerOptions {
   source(): Promise<Source>;
@@ -47,6 +53,10 @@ export interface Follower {
   size(): number;
   cursor(): Cursor;
   recordRenewalsOf(names: string[] | undefined): void;
+  /** Asks for the revision of its resource. */
+  probe(): Promise<RevisionProbe>;
+  /** For a timed watch: a probe by which to bound the changes that are yet to arrive. */
+  note(probe: RevisionProbe): void;
   /** Lists, and waits until the watch has delivered all that the list shows. `then` runs before it delivers more. */
   sync(then?: () => void): Promise<void>;
   /** Nothing is written after this. */
@@ -56,21 +66,24 @@ export interface Follower {
 const DENIAL_PATIENCE_MS = 15_000;
 /** A watch is given up when it has been silent for `giveUpMs`. One that is working off a backlog gets `mostMs`. */
 const DRAIN = { checkMs: 10, reconnectMs: 1000, giveUpMs: 8000, mostMs: 60_000 };
-/** A name that nothing has: the cheapest way to ask for the store's current revision. */
-const NOTHING = 'metadata.name=seatrial-revision-probe';
+/** The API server's timestamps and its Date header are both cut to the second. */
+const SERVER_CLOCK_ERROR_MS = 2 * SECOND;
+const LATE_MS = SERVER_CLOCK_ERROR_MS + SECOND;
 
-/** Versions of one resource order as integers (KEP-5504). */
-const revision = (version: string): bigint => BigInt(version);
 const revisionOf = (object: KubeObject): bigint => revision(object.metadata.resourceVersion);
 
 export function follow(from: Cursor, { source, clock, write, fail }: FollowerOptions): Follower {
-  const { id, server, resource, scope } = from;
+  const { id, server, resource, scope, isTimed } = from;
   let { resourceVersion, heardAt, renewalsOf, packed } = from;
   const objects = new Map((from.objects ?? unpack(packed ?? [])).map((object) => [object.metadata.uid, object]));
   /** Changes up to this revision happened before we heard of them. Undefined while we do not know it yet. */
   let replayedUpTo: bigint | undefined;
   /** So did those that a list has shown, however late they arrive. */
   let listedUpTo = 0n;
+  /** Oldest first. */
+  const probes = from.probe ? [from.probe] : [];
+  /** By the API server's clock. */
+  let lastWrittenAt = 0;
   let connection = new AbortController();
   let stopped = false;
 
@@ -85,10 +98,49 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     write({ type: 'change', watch: id, server, change, object, notBefore, at });
   }
 
-  function receive({ type, object }: WatchEvent): void {
-    const now = clock.now();
-    const isLive = [replayedUpTo, listedUpTo].every((old) => old !== undefined && revisionOf(object) > old);
-    if (isLive) heardAt = now;
+  async function probe(): Promise<RevisionProbe> {
+    const [any] = objects.values();
+    return probeRevision(await source(), resource, scope.namespace ?? any?.metadata.namespace, clock);
+  }
+
+  /** Takes all that has happened by now for replayed. Without an answer, every change keeps those wide bounds. */
+  function findBacklog(): void {
+    const { signal } = connection;
+    replayedUpTo = undefined;
+    probe().then(
+      (found) => {
+        if (!signal.aborted) replayedUpTo = revision(found.resourceVersion);
+      },
+      () => undefined,
+    );
+  }
+
+  function boundsByProbes(object: KubeObject): Moment {
+    while (probes[0] && revision(probes[0].resourceVersion) < revisionOf(object)) {
+      heardAt = Math.max(heardAt, probes[0].askedAt);
+      probes.shift();
+    }
+    return { notBefore: heardAt, at: Math.max(heardAt, probes[0]?.answeredAt ?? clock.now()) };
+  }
+
+  /** A live change is timed when it arrives, unless the API server's own timestamp shows that it was held up. */
+  function boundsByArrival(object: KubeObject, cluster: Source): Moment {
+    const at = clock.now();
+    const written = writtenAt(object);
+    // Not every write leaves a timestamp, and an earlier write's says nothing of this one.
+    if (written > lastWrittenAt && replayedUpTo !== undefined) {
+      const age = cluster.serverNow() - written;
+      const isLate = age > LATE_MS && at - age > from.heardAt - SECOND;
+      if (isLate) heardAt = at - age - SERVER_CLOCK_ERROR_MS;
+      if (isLate && revisionOf(object) > replayedUpTo) findBacklog();
+    }
+    lastWrittenAt = Math.max(lastWrittenAt, written);
+    if ([replayedUpTo, listedUpTo].every((old) => old !== undefined && revisionOf(object) > old)) heardAt = at;
+    return { notBefore: heardAt, at };
+  }
+
+  function receive({ type, object }: WatchEvent, cluster: Source): void {
+    const { notBefore, at } = isTimed ? boundsByProbes(object) : boundsByArrival(object, cluster);
     resourceVersion = object.metadata.resourceVersion;
     if (type === 'BOOKMARK') return;
     const known = objects.get(object.metadata.uid);
@@ -100,7 +152,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
         return;
       }
     }
-    apply(type.toLowerCase() as Change['change'], state, heardAt, now);
+    apply(type.toLowerCase() as Change['change'], state, notBefore, at);
   }
 
   function adopt(list: Page<KubeObject>, askedAt: number, reason: string): void {
@@ -126,20 +178,11 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
 
   async function connect(signal: AbortSignal): Promise<void> {
     const cluster = await source();
-    replayedUpTo = undefined;
-    // Within a namespace a name is looked up; across them, an older server reads every object.
-    const [any] = objects.values();
-    cluster
-      .list(resource, { namespace: scope.namespace ?? any?.metadata.namespace, fieldSelector: NOTHING })
-      .then((list) => {
-        if (!signal.aborted) replayedUpTo = revision(list.resourceVersion);
-      })
-      // Without the revision, every change keeps the wide bounds of a replayed one.
-      .catch(() => undefined);
+    if (!isTimed) findBacklog();
     try {
       for await (const event of cluster.watch(resource, scope, resourceVersion, signal)) {
         if (signal.aborted) return;
-        receive(event);
+        receive(event, cluster);
       }
     } catch (error) {
       if (!(error instanceof CursorExpired)) throw error;
@@ -174,8 +217,11 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     cursor() {
       if (objects.size > MOST_PLAIN) packed ??= pack([...objects.values()]);
       const held = packed ? { packed } : { objects: [...objects.values()] };
-      return { id, server, resource, scope, resourceVersion, heardAt, ...(renewalsOf && { renewalsOf }), ...held };
+      const options = { ...(renewalsOf && { renewalsOf }), ...(isTimed && { isTimed, probe: probes.at(-1) }) };
+      return { id, server, resource, scope, resourceVersion, heardAt, ...options, ...held };
     },
+    probe,
+    note: (found) => void probes.push(found),
     recordRenewalsOf(names) {
       renewalsOf = names;
     },

@@ -7,6 +7,7 @@ import type { Scope } from '../cluster/client.ts';
 import type { KubeObject } from '../objects/kinds.ts';
 import type { Entry, Watch } from './entries.ts';
 import { type Cursor, type Follower, follow, type Source } from './follower.ts';
+import { keepProbing } from './revision-probes.ts';
 
 /** Writes one invocation's part of the timeline. */
 export interface Recorder {
@@ -44,6 +45,9 @@ const FEW_OBJECTS = 500;
 export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOptions): Recorder {
   const followers = new Map<string, Follower>();
   const written = new EventEmitter().setMaxListeners(0);
+  /** By server and resource. One probe serves all the namespaces. */
+  const timed = new Map<string, Follower[]>();
+  const stopped = new AbortController();
   let entries: Entry[] = [];
   let failure: Error | undefined;
   let isBacklogged = false;
@@ -65,8 +69,21 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
     written.emit('entry');
   }
 
+  function time(follower: Follower, key: string): void {
+    const alike = timed.get(key) ?? [];
+    timed.set(key, alike);
+    if (alike.push(follower) > 1) return;
+    const probe = async (): Promise<void> => {
+      const found = await follower.probe();
+      for (const each of alike) each.note(found);
+    };
+    void keepProbing(probe, clock, stopped.signal);
+  }
+
   function resume(cursor: Cursor): void {
-    followers.set(cursor.id, follow(cursor, { source: () => source(cursor.server), clock, write, fail }));
+    const follower = follow(cursor, { source: () => source(cursor.server), clock, write, fail });
+    followers.set(cursor.id, follower);
+    if (cursor.isTimed) time(follower, `${cursor.server} ${cursor.resource.plural}`);
   }
 
   async function syncAll(isLast: boolean, onFailure: (follower: Follower, error: unknown) => void): Promise<void> {
@@ -86,7 +103,7 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
   cursors.forEach(resume);
 
   return {
-    async watch({ id, resource, server, renewalsOf }, scope) {
+    async watch({ id, resource, server, renewalsOf, isTimed }, scope) {
       const followed = followers.get(id);
       if (followed) return followed.recordRenewalsOf(renewalsOf);
       const heardAt = clock.now();
@@ -97,7 +114,7 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
       for (const object of items)
         write({ type: 'change', watch: id, server, change: 'listed', object, notBefore: 0, at });
       write({ type: 'synced', at: heardAt, watches: [id] });
-      resume({ id, server, resource, scope, resourceVersion, heardAt, renewalsOf, objects: items });
+      resume({ id, server, resource, scope, resourceVersion, heardAt, renewalsOf, isTimed, objects: items });
     },
     objects<T extends KubeObject>({ id }: Watch<T>): T[] {
       const follower = followers.get(id);
@@ -131,6 +148,7 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
       return { entries: taken, cursors: [...followers.values()].map((follower) => follower.cursor()) };
     },
     stop() {
+      stopped.abort();
       for (const follower of followers.values()) follower.stop();
     },
   };

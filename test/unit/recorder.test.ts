@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { Unreachable } from '../../lib/cluster/answers.ts';
 import { CursorExpired } from '../../lib/cluster/watch-stream.ts';
 import { LEASES } from '../../lib/objects/kinds.ts';
@@ -19,19 +19,25 @@ function changeLog() {
     return turn();
   };
   const clock = { now: () => ++time, sleep };
+  const pass = (ms) => {
+    time += ms;
+  };
   const state = { log: [], objects: new Map(), compactedAt: 0, connection: 0, stalled: false, down: false };
   const news = new EventEmitter().setMaxListeners(0);
   const write = (name, remove) => {
     const known = state.objects.get(name);
     if (remove && !known) return;
     const version = String(state.log.length + 1);
-    const object = { metadata: { name, uid: known?.metadata.uid ?? `${name}-${version}`, resourceVersion: version } };
+    const managedFields = [{ time: new Date(time - (time % 1000)).toISOString() }];
+    const uid = known?.metadata.uid ?? `${name}-${version}`;
+    const object = { metadata: { name, uid, resourceVersion: version, ...(state.stamps && { managedFields }) } };
     if (remove) state.objects.delete(name);
     else state.objects.set(name, object);
     state.log.push({ type: remove ? 'DELETED' : known ? 'MODIFIED' : 'ADDED', object, time: clock.now() });
     news.emit('news');
   };
   const source = {
+    serverNow: () => time - (time % 1000),
     async list(_, { fieldSelector }) {
       if (state.down) throw new Unreachable('here', 'down');
       return { items: fieldSelector ? [] : [...state.objects.values()], resourceVersion: String(state.log.length) };
@@ -51,7 +57,11 @@ function changeLog() {
     news.emit('news');
   };
   const start = (cursors = []) => startRecorder({ cursors, source: async () => source, clock });
-  return { state, write, cut, start };
+  const release = () => {
+    state.stalled = false;
+    news.emit('news');
+  };
+  return { state, write, cut, start, pass, release };
 }
 
 const name = fc.constantFrom('a', 'b', 'c');
@@ -151,4 +161,50 @@ test('a watch that is asked for twice at once records each change once', async (
   await recorder.close();
   await turn();
   expect(recorder.take().entries.filter(({ type }) => type === 'change')).toHaveLength(1);
+});
+
+describe('changes that a stalled connection holds back are not taken for live', () => {
+  const turns = async (count) => {
+    for (let done = 0; done < count; done++) await turn();
+  };
+
+  /** Two changes 12 s apart arrive together. Returns how far each one's bounds lie before and after it. */
+  async function afterStall(watch, whole) {
+    const { state, write, start, pass, release } = changeLog();
+    state.stamps = !watch.isTimed;
+    write('a');
+    const recorder = start();
+    await recorder.watch(watch, {});
+    await turns(3);
+    Object.assign(state, { stalled: true, down: whole });
+    for (const wait of [5000, 12_000]) {
+      await (watch.isTimed ? turns(wait / 1000) : pass(wait));
+      write('a');
+    }
+    await (watch.isTimed ? turns(4) : pass(4000));
+    state.down = false;
+    release();
+    await turns(3);
+    recorder.stop();
+    const changes = timelineOf(recorder.take().entries).changes(watch).slice(1);
+    return changes.map(({ notBefore, at }, index) => {
+      const { time } = state.log[index + 1];
+      return { before: time - notBefore, after: at - time };
+    });
+  }
+
+  test.for([
+    ["by the API server's timestamps", WATCH],
+    ['by the revision probes', { ...WATCH, isTimed: true }],
+  ])('%s', async ([, watch]) => {
+    const margins = (await afterStall(watch, true)).flatMap(Object.values);
+    expect(margins).toHaveLength(4);
+    expect(Math.min(...margins)).toBeGreaterThanOrEqual(0);
+  });
+
+  test('when only the watch stalls, the probes still time them to a second', async () => {
+    const margins = (await afterStall({ ...WATCH, isTimed: true }, false)).flatMap(Object.values);
+    expect(margins).toHaveLength(4);
+    expect(margins.filter((ms) => ms < 0 || ms > 1100)).toEqual([]);
+  });
 });
