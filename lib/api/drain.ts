@@ -4,13 +4,15 @@ import { together } from '../base/together.ts';
 import { some } from '../base/wording.ts';
 import type { Run as EngineRun } from '../engine/run.ts';
 import type { Effect } from '../engine/scenario.ts';
-import { podsOf, type Replicas } from '../invariants/availability.ts';
+import type { Displaced } from '../invariants/removal-record.ts';
+import { SETTLE_MS } from '../kit/availability/baseline.ts';
+import { podsOf, type Replicas } from '../kit/availability/replicas.ts';
 import { BUDGETS, NODES, type Node } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
-import { DISPLACED_PERMISSIONS, type Tally } from '../steps/displaced.ts';
+import { DISPLACED_PERMISSIONS, displacedFrom } from '../steps/displaced.ts';
 import { DRAIN_PERMISSIONS, drain, whyNotDrain } from '../steps/drain.ts';
-import { healDrain, othersOn } from '../steps/drain-residents.ts';
+import { healDrain } from '../steps/drain-residents.ts';
 import { firstSpareNode, whyNotSpare } from '../steps/node-choice.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
 import { checked, MARK, REPLICAS_WITHIN, RUN } from './arguments.ts';
@@ -23,8 +25,8 @@ export const DRAIN_NODE_PERMISSIONS: Permission[] = [
   { resource: BUDGETS, verbs: ['delete'] },
 ];
 
-const SITE = markOf<{ node: Target; others: Tally[]; deed: string }>('node-to-drain');
-const RECOVERY_MS = 10 * MINUTE;
+const SITE = markOf<{ node: Target; others: Displaced[]; deed: string }>('node-to-drain');
+const RECOVERY = { recovery: 10 * MINUTE, settle: SETTLE_MS };
 
 async function checkDrainable(run: EngineRun, node: Node): Promise<void> {
   const reason = await whyNotDrain(run, node);
@@ -56,7 +58,7 @@ export const drainNode = checked(
         const holdsOne = podsOf(run, wanted).some((pod) => isHealthy(pod) && pod.spec?.nodeName === name);
         if (!holdsOne) throw new Unfit("it holds none of the scenario's pods");
         await checkDrainable(run, node);
-        return { node: targetOf(node), others: await othersOn(run, name), deed: deed.name };
+        return { node: targetOf(node), others: await displacedFrom(run, name), deed: deed.name };
       }),
     );
     if (site.value.deed !== deed.name) throw new Trouble('a scenario drains one node, once');
@@ -81,7 +83,7 @@ export async function previewDrainNode(run: EngineRun): Promise<Effect[]> {
 export async function undoDrainNode(run: EngineRun): Promise<void> {
   const site = run.marked(SITE)?.value;
   if (!site) return;
-  const left = await healDrain(run, site.node, site.others, RECOVERY_MS);
+  const left = await healDrain(run, site.node, site.others, RECOVERY);
   if (left.length === 0) return;
   // The namespace will be kept, and its budgets must not hold up anyone's drain meanwhile.
   const { items: budgets } = await run.cluster.list(BUDGETS, { namespace: run.namespace });

@@ -1,9 +1,9 @@
 /* What `import { ... } from 'seatrial'` gives. Whatever is added here is kept for good. */
 
 export { Trouble, Unfit } from '../base/errors.ts';
-export type { Replicas } from '../invariants/availability.ts';
 export type { Judgement } from '../invariants/invariant.ts';
 export { OUR_PODS } from '../invariants/pods.ts';
+export type { Replicas } from '../kit/availability/replicas.ts';
 export {
   DAEMON_SETS,
   DEPLOYMENTS,

@@ -1,4 +1,3 @@
-import * as availability from '../invariants/availability.ts';
 import * as budgets from '../invariants/budgets.ts';
 import * as evictions from '../invariants/evictions.ts';
 import type { Recording } from '../invariants/invariant.ts';
@@ -6,6 +5,7 @@ import * as restart from '../invariants/kubelet-restart.ts';
 import { afterDeed, judgePodsSurvive } from '../invariants/pods.ts';
 import * as restartRecord from '../invariants/restart-record.ts';
 import * as upgrade from '../invariants/upgrade-record.ts';
+import * as availability from '../kit/availability/replicas.ts';
 import type { Target } from '../objects/target.ts';
 import type { Mark } from '../timeline/entries.ts';
 import { AFTER_WITHIN, checked, EVICTIONS, fields, MARK, MILLISECONDS, REPLICAS, whole } from './arguments.ts';

@@ -1,9 +1,9 @@
 import { Trouble, Unfit } from '../base/errors.ts';
 import type { Run } from '../engine/run.ts';
 import type { Effect } from '../engine/scenario.ts';
-import { podsOf, type Replicas } from '../invariants/availability.ts';
 import { unseenStart } from '../invariants/kubelet-restart.ts';
 import { KUBELET_BACK, RESTART_DOUBT, RESTARTED_NODE } from '../invariants/restart-record.ts';
+import { podsOf, type Replicas } from '../kit/availability/replicas.ts';
 import { NODES } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';

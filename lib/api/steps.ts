@@ -1,5 +1,5 @@
-import { areAllReady, podsOf, type Replicas } from '../invariants/availability.ts';
 import { CREATION_FAILURES } from '../invariants/hindrances.ts';
+import { areAllReady, podsOf, type Replicas } from '../kit/availability/replicas.ts';
 import { PODS } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
 import * as evictions from '../steps/evictions.ts';

@@ -59,9 +59,11 @@ export async function judgeTrial(
   const invariants = scenario
     .invariants(params)
     .filter(({ allowance }) => allowance === undefined || allow.some((each) => each === allowance));
+  const outcome = verdictOn(invariants, recording, whyUnfinished(scenario, checkpoint, failure));
   return {
     ...bareResult(id, '', checkpoint.startedAt),
-    ...verdictOn(invariants, recording, whyUnfinished(scenario, checkpoint, failure)),
+    ...outcome,
+    ...scenario.account?.(params, recording, outcome.invariants),
     notes: checkpoint.notes,
     fingerprint: recording.after?.fingerprint ?? checkpoint.fingerprint,
   };

@@ -92,6 +92,8 @@ const attemptSchema = z.object({
   workloads: z.array(workloadResultSchema).optional(),
   /** How many more workloads held with nothing to tell, and are not listed. */
   moreWorkloads: z.int().optional(),
+  /** Where a guard looked. With no namespaces, in all. */
+  scope: z.object({ namespaces: z.array(z.string()).optional(), selector: z.string().optional() }).optional(),
   /** How long the cluster took over what the scenario asked of it, in milliseconds, under names that are stable. */
   timings: z.record(z.string(), z.number()),
   /** What a reader should know about the run's reach, such as nodes left out. */

@@ -1,9 +1,10 @@
 import type { Cluster } from '../cluster/client.ts';
-import type { Invariant } from '../invariants/invariant.ts';
+import type { Invariant, Recording } from '../invariants/invariant.ts';
 import type { Resource } from '../objects/kinds.ts';
 import type { HookName } from '../providers/provider.ts';
 import type { Allowance } from './allowances.ts';
 import { type Params, type ParamValue, resolveParams, type ValuesOf } from './params.ts';
+import type { InvariantResult, ScenarioResult } from './result.ts';
 import type { Run } from './run.ts';
 
 export interface Step {
@@ -94,6 +95,12 @@ export interface Definition<P extends Params> {
    */
   undo?(params: ValuesOf<P>): Step;
   invariants(params: ValuesOf<P>): Invariant[];
+  /** For a guard: what each workload went through, given what the invariants found. Pure. */
+  account?(
+    params: ValuesOf<P>,
+    recording: Recording,
+    invariants: InvariantResult[],
+  ): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope'> | undefined;
 }
 
 export type Scenario = Definition<Params>;

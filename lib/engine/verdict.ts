@@ -1,5 +1,5 @@
 import { messageOf } from '../base/errors.ts';
-import { type Invariant, type Judgement, type Recording, unknown } from '../invariants/invariant.ts';
+import { describeFinding, type Invariant, type Judgement, type Recording, unknown } from '../invariants/invariant.ts';
 import { outsideCause } from '../invariants/outside-causes.ts';
 import { markOf } from '../timeline/entries.ts';
 import type { Stop } from './checkpoint.ts';
@@ -21,7 +21,7 @@ function judgeFairly(invariant: Invariant, recording: Recording, finished: boole
     if (!(invariant.applies?.(recording) ?? true)) return undefined;
     const judgement = invariant.judge(recording);
     if (judgement.verdict === 'held' && invariant.kind === 'safety' && !finished) {
-      return unknown('it held as far as the run got');
+      return { ...unknown('it held as far as the run got'), unjudged: judgement.unjudged };
     }
     if (judgement.verdict !== 'violated') return judgement;
     const findings = judgement.findings.filter((finding) => !outsideCause(recording, finding));
@@ -34,18 +34,25 @@ function judgeFairly(invariant: Invariant, recording: Recording, finished: boole
 }
 
 function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): InvariantResult {
-  const base = { id, guarantee, kind, verdict: judgement.verdict };
+  const { verdict, unjudged = [] } = judgement;
+  const base = { id, guarantee, kind, verdict, ...(unjudged.length > 0 && { unjudged }) };
   if (judgement.verdict === 'unknown') return { ...base, message: judgement.message, evidence: [] };
   if (judgement.verdict === 'held') {
     const { message, evidence = [], measured } = judgement;
     return { ...base, message, evidence: evidence.slice(0, MOST_EVIDENCE), measured };
   }
-  const [message = '', ...rest] = judgement.findings.map((finding) => finding.message);
+  const [message = '', ...rest] = judgement.findings.map(describeFinding);
   const more = rest.length > MOST_EVIDENCE ? [`and ${rest.length - MOST_EVIDENCE} more`] : [];
-  const seen = judgement.findings.slice(0, 1 + MOST_EVIDENCE).map(({ at, pod }) => ({ at, uid: pod?.uid }));
+  const seen = judgement.findings
+    .slice(0, 1 + MOST_EVIDENCE)
+    .map(({ at, pod, podUid }) => ({ at, uid: podUid ?? pod?.uid }));
+  const findings = judgement.findings.flatMap(({ subject, nodes, message, remedy, kubeletVersion }) =>
+    subject ? [{ ...subject, nodes, message, remedy, kubeletVersion }] : [],
+  );
   const { kubeletVersion } = judgement.findings[0] ?? {};
   const evidence = [...rest.slice(0, MOST_EVIDENCE), ...more];
-  return { ...base, message, evidence, seen, ...(kubeletVersion && { kubeletVersion }) };
+  const blame = findings.length > 0 ? { findings } : kubeletVersion && { kubeletVersion };
+  return { ...base, message, evidence, seen, ...blame };
 }
 
 /** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */
@@ -65,7 +72,10 @@ export function verdictOn(invariants: readonly Invariant[], recording: Recording
   const found = { invariants: results, timings };
 
   const violation = results.find(({ verdict }) => verdict === 'violated');
-  if (violation) return { verdict: 'failed', reason: `${violation.id}: ${violation.message}`, ...found };
+  if (violation) {
+    const [first] = judged.flatMap(({ judgement }) => (judgement.verdict === 'violated' ? judgement.findings : []));
+    return { verdict: 'failed', reason: `${violation.id}: ${violation.message}`, remedy: first?.remedy, ...found };
+  }
   if (stop) return stop.verdict === 'skipped' ? { ...stop, invariants: [], timings: {} } : { ...stop, ...found };
   for (const { invariant, judgement } of judged) {
     if (judgement.verdict !== 'unknown') continue;

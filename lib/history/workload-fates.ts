@@ -9,11 +9,6 @@ export type Fate =
   | { is: 'sound'; why: string }
   | { is: 'unseen' };
 
-/** What a guard looked at. Without `namespaces`, all of them. */
-export type Scoped = ScenarioResult & {
-  scope?: { namespaces?: string[] | undefined; selector?: string | undefined } | undefined;
-};
-
 export interface Fates {
   /** `selector` is that of the run which found it at fault. */
   fateOf(subject: Subject, selector: string | undefined): Fate;
@@ -33,7 +28,7 @@ function isFinished(result: ScenarioResult): boolean {
 }
 
 /** `invariant` is undefined when the run left it out, as having nothing to judge. */
-export function fatesUnder(result: Scoped, invariant: InvariantResult | undefined): Fates {
+export function fatesUnder(result: ScenarioResult, invariant: InvariantResult | undefined): Fates {
   const { workloads, scope } = result;
   const findings = bySubject(invariant?.findings ?? []);
   const rows = bySubject(workloads ?? []);

@@ -1,10 +1,10 @@
 import { plural, some } from '../base/wording.ts';
-import type { FindingResult } from '../engine/result.ts';
+import type { FindingResult, ScenarioResult } from '../engine/result.ts';
 import { describeSubject, type Subject } from '../objects/subject.ts';
 import { qualifiedName } from '../objects/target.ts';
 import type { Group, OpenProblem } from './history-format.ts';
 import type { Observation } from './problems.ts';
-import { type Fate, type Fates, fatesUnder, type Scoped } from './workload-fates.ts';
+import { type Fate, type Fates, fatesUnder } from './workload-fates.ts';
 
 /*
  * The problems of an invariant that has findings. A workload has a problem of its own, unless too many fail at once:
@@ -81,13 +81,13 @@ function groupObservation(
 }
 
 /** For a problem with no findings, by the first object that its message names. */
-function isOfAnotherNamespace({ group, detail }: OpenProblem, { scope }: Scoped): boolean {
+function isOfAnotherNamespace({ group, detail }: OpenProblem, { scope }: ScenarioResult): boolean {
   const namespace = /([a-z0-9-]+)\/[a-z0-9]/.exec(detail)?.[1];
   return !group && namespace !== undefined && scope?.namespaces?.includes(namespace) === false;
 }
 
 /** What a result shows of the problems of one invariant, which it may have left out. `open` are that invariant's. */
-export function workloadObservations(result: Scoped, id: string, open: OpenProblem[]): Observation[] {
+export function workloadObservations(result: ScenarioResult, id: string, open: OpenProblem[]): Observation[] {
   const invariant = result.invariants.find((each) => each.id === id);
   const fates = fatesUnder(result, invariant);
   const selector = result.scope?.selector;

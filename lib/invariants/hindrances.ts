@@ -2,7 +2,7 @@ import type { Pod } from '../objects/kinds.ts';
 import { cannotPull, podCondition, waitingReason } from '../objects/pod-state.ts';
 import { probeOf } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { type Judgement, unknown } from './invariant.ts';
+import { describeFinding, type Judgement, unknown } from './invariant.ts';
 import { OUR_PODS } from './pods.ts';
 
 /* Room, quotas and images are ours to see to, so a pod of ours that they hold up says nothing about the cluster. */
@@ -21,7 +21,7 @@ export function unless(excuseOf: () => Excuse | string | undefined, judgement: J
   const found = excuseOf();
   if (!found) return judgement;
   const { cause, remedy }: Excuse = typeof found === 'string' ? { cause: found } : found;
-  return unknown(`${cause}, which explains that ${judgement.findings[0]?.message}`, remedy);
+  return unknown(`${cause}, which explains that ${judgement.findings.map(describeFinding)[0]}`, remedy);
 }
 
 export const refusal = (why: string | undefined): Excuse => ({
@@ -44,11 +44,24 @@ function mayBePulling(timeline: Timeline, pod: Pod, deadline: number): boolean {
     );
 }
 
-/** What held up this pod, given as it stood when its deadline ran out. */
-export function hindranceOf(timeline: Timeline, pod: Pod, deadline: number): Excuse | undefined {
+/** The scheduler's words for a node that a pod's own spec rules out, and for one that would do if it had room. */
+const OWN_CONSTRAINTS = /affinity|topology spread|free ports|volume|PersistentVolumeClaim/i;
+const NO_ROOM = /Insufficient |Too many pods/;
+
+/**
+ * What held up this pod, given as it stood when its deadline ran out. When it `isUsers`, from their manifest, a
+ * constraint of its own that no node meets is what they want to hear of.
+ */
+export function hindranceOf(
+  timeline: Timeline,
+  pod: Pod,
+  deadline: number,
+  { isUsers = false } = {},
+): Excuse | undefined {
   // Even a hindrance that passed has used up the pod's time.
   for (const { object } of timeline.life(OUR_PODS, pod.metadata.uid)) {
-    if (podCondition(object, 'PodScheduled')?.reason === 'Unschedulable') {
+    const { reason, message = '' } = podCondition(object, 'PodScheduled') ?? {};
+    if (reason === 'Unschedulable' && !(isUsers && OWN_CONSTRAINTS.test(message) && !NO_ROOM.test(message))) {
       return { cause: 'no other node could take our pod', remedy: 'Leave room for it on a node that is not cordoned.' };
     }
     if (cannotPull(object)) {

@@ -1,4 +1,5 @@
 import type { Pod } from '../objects/kinds.ts';
+import { describeSubject, type Subject } from '../objects/subject.ts';
 import type { Target } from '../objects/target.ts';
 import type { Watch } from '../timeline/entries.ts';
 import type { Snapshot } from '../timeline/snapshot.ts';
@@ -6,7 +7,14 @@ import type { Timeline } from '../timeline/timeline.ts';
 
 /** One instance of a broken guarantee. Naming its pod or node lets an outside disruption there explain it. */
 export interface Finding {
+  /** With a subject, it does not name that again. */
   message: string;
+  /** Of an invariant that judges many. History and known issues then go by it. */
+  subject?: Subject | undefined;
+  /** With a subject: the nodes concerned, and the pod for the report to mark. These explain nothing away. */
+  nodes?: string[] | undefined;
+  podUid?: string | undefined;
+  remedy?: string | undefined;
   pod?: Target | undefined;
   /** Where the pod is recorded, when it is not in the run's namespace. */
   watch?: Watch<Pod> | undefined;
@@ -28,10 +36,18 @@ export interface Held {
   measured?: Record<string, number> | undefined;
 }
 
-export type Judgement =
+/** A subject in scope that is neither at fault nor proved sound. */
+export interface Unjudged extends Subject {
+  verdict: 'unknown' | 'not-judged';
+  message: string;
+  remedy?: string | undefined;
+}
+
+export type Judgement = (
   | Held
   | { verdict: 'violated'; findings: Finding[] }
-  | { verdict: 'unknown'; message: string; remedy?: string | undefined };
+  | { verdict: 'unknown'; message: string; remedy?: string | undefined }
+) & { unjudged?: Unjudged[] | undefined };
 
 export interface Recording {
   timeline: Timeline;
@@ -74,6 +90,44 @@ export function allOf(judgements: readonly Judgement[], whenHeld: (parts: Held[]
   if (findings.length > 0) return { verdict: 'violated', findings };
   if (judgements.length === 0) return unknown('there was nothing to judge');
   return judgements.find(({ verdict }) => verdict === 'unknown') ?? whenHeld(judgements as Held[]);
+}
+
+/** As `allOf`, over subjects. One with several judgements gets its first violation, and its first doubt. */
+export function eachOf(
+  judged: readonly (readonly [Subject, readonly Judgement[]])[],
+  whenHeld: (parts: Held[]) => Held,
+): Judgement {
+  const findings: Finding[] = [];
+  const unjudged: Unjudged[] = [];
+  for (const [subject, judgements] of judged) {
+    const [finding] = judgements.flatMap((each) => (each.verdict === 'violated' ? each.findings : []));
+    const doubt = judgements.find((each) => each.verdict === 'unknown');
+    if (finding) findings.push({ ...finding, subject });
+    if (doubt) unjudged.push({ ...subject, verdict: 'unknown', message: doubt.message, remedy: doubt.remedy });
+  }
+  const [doubt] = unjudged;
+  if (findings.length > 0) return { verdict: 'violated', findings, unjudged };
+  if (doubt) return { ...unknown(`${describeSubject(doubt)}: ${doubt.message}`, doubt.remedy), unjudged };
+  return allOf(
+    judged.flatMap(([, judgements]) => judgements),
+    whenHeld,
+  );
+}
+
+export const describeFinding = ({ subject, message }: Finding): string =>
+  subject ? `${describeSubject(subject)}: ${message}` : message;
+
+/** Nothing holds on watches that no list after `since` has proved complete. */
+export function unlessStale(
+  timeline: Timeline,
+  watches: readonly Watch[],
+  since: number,
+  judgement: Judgement,
+): Judgement {
+  const stale = watches.find((watch) => (timeline.syncedAt(watch) ?? since) <= since);
+  return stale && judgement.verdict === 'held'
+    ? unknown(`the ${stale.resource.plural} could not be listed afterwards`)
+    : judgement;
 }
 
 export function evidenceOf(parts: readonly Held[]): string[] {

@@ -3,7 +3,7 @@ import type { KubeObject, Pod } from '../objects/kinds.ts';
 import { type Controller, revisionOf } from '../objects/revisions.ts';
 import type { Watch } from '../timeline/entries.ts';
 import type { Timeline } from '../timeline/timeline.ts';
-import { allOf, evidenceOf, held, type Judgement, unknown, violated } from './invariant.ts';
+import { allOf, evidenceOf, held, type Judgement, unknown, unlessStale, violated } from './invariant.ts';
 import { type ControllerLife, controllerLives, type PodLife, type Seen } from './rollout-record.ts';
 
 // A rollout shows as pods of a new revision. A pod that is drained, deleted or added by scaling comes back with the
@@ -90,19 +90,33 @@ function judgeController(life: ControllerLife): Judgement {
   if (unasked <= doubtful) {
     const images = new Set(original.map(({ pod }) => imagesOf(pod)));
     if (rolled.some(({ pod }) => !images.has(imagesOf(pod)))) return asked;
-    return unknown(`${name} was scaled and rolled out unseen, so it is not known whether its template was changed`);
+    return unknown(
+      'was scaled and rolled out unseen, so it is not known whether its template was changed',
+      'Run it again.',
+    );
   }
   const names = [...new Set(rolled.map(({ pod }) => pod.metadata.name))];
   const from = [...new Set(original.flatMap(({ pod }) => revisionOf(pod) ?? []))];
   const though = made + pending > 0 ? 'more often than its template was changed' : 'though nobody changed its template';
   return violated(
-    `${name} was rolled out ${though}: ${some(names)} went from revision ${some(from) || 'none'} to ${some(revisions.map(String))}`,
-    { at: rolled[0]?.cameAt },
+    `was rolled out ${though}: ${some(names)} went from revision ${some(from) || 'none'} to ${some(revisions.map(String))}`,
+    {
+      at: rolled[0]?.cameAt,
+      remedy:
+        'Compare its last two revisions with kubectl rollout history. If the control plane was upgraded, look for a known bug in that version.',
+    },
   );
 }
 
 function judgeSightings(sightings: Iterable<Seen>): Judgement {
-  return allOf(controllerLives(sightings).map(judgeController), (parts) =>
+  const named = (life: ControllerLife): Judgement => {
+    const judgement = judgeController(life);
+    const told = <T extends { message: string }>(part: T): T => ({ ...part, message: `${life.name} ${part.message}` });
+    return judgement.verdict === 'violated'
+      ? { ...judgement, findings: judgement.findings.map(told) }
+      : told(judgement);
+  };
+  return allOf(controllerLives(sightings).map(named), (parts) =>
     held(`${plural(parts.length, 'workload')} had no rollout that nobody asked for`, { evidence: evidenceOf(parts) }),
   );
 }
@@ -117,12 +131,9 @@ export interface RolloutScope {
   watches: readonly Watch[];
   /** A time by which all of them had been listed. */
   since: number;
-  /** Leaves out the controllers for which it is false. */
-  only?: ((controller: KubeObject) => boolean) | undefined;
 }
 
-/** No rollout that nobody asked for, from `since` to the end of the timeline. Takes linear time. */
-export function judgeRollouts(timeline: Timeline, { watches, since, only = () => true }: RolloutScope): Judgement {
+function sightingsIn(timeline: Timeline, { watches, since }: RolloutScope): Seen[] {
   const ids = new Set(watches.map(({ id }) => id));
   const start = new Map<string, Seen>();
   const later: Seen[] = [];
@@ -131,16 +142,21 @@ export function judgeRollouts(timeline: Timeline, { watches, since, only = () =>
     if (entry.type === 'gap' && ids.has(entry.watch ?? '')) era += 1;
     if (entry.type !== 'change' || !ids.has(entry.watch)) continue;
     const { object, at, change } = entry;
-    if (object.kind !== 'Pod' && object.kind !== 'Node' && !only(object)) continue;
     if (at > since) later.push({ object, at, era, gone: change === 'deleted' });
     else if (change === 'deleted') start.delete(object.metadata.uid);
     else start.set(object.metadata.uid, { object, era });
   }
-  const judgement = judgeSightings([...nodesFirst([...start.values()]), ...later]);
-  const stale = watches.find((watch) => (timeline.syncedAt(watch) ?? since) <= since);
-  return stale && judgement.verdict === 'held'
-    ? unknown(`the ${stale.resource.plural} could not be listed afterwards`)
-    : judgement;
+  return [...nodesFirst([...start.values()]), ...later];
+}
+
+/** No rollout that nobody asked for, from `since` to the end of the timeline. Takes linear time. */
+export function judgeRollouts(timeline: Timeline, scope: RolloutScope): Judgement {
+  return unlessStale(timeline, scope.watches, scope.since, judgeSightings(sightingsIn(timeline, scope)));
+}
+
+/** The same for each controller, by its name. The messages do not name it. */
+export function judgeEachRollout(timeline: Timeline, scope: RolloutScope): Map<string, Judgement> {
+  return new Map(controllerLives(sightingsIn(timeline, scope)).map((life) => [life.name, judgeController(life)]));
 }
 
 /** The same, between two complete lists of recorded objects. `at` is when the second was taken. */

@@ -9,3 +9,9 @@ export interface Subject {
 
 /** As in "Deployment shop/web". */
 export const describeSubject = (subject: Subject): string => `${subject.kind} ${qualifiedName(subject)}`;
+
+/** The reverse of `describeSubject`. */
+export function parseSubject(text: string): Subject {
+  const [, kind = '', namespace, name = ''] = /^(\S+) (?:([^/]+)\/)?(.*)$/.exec(text) ?? [];
+  return { kind, namespace, name };
+}

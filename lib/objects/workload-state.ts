@@ -1,30 +1,29 @@
 import type { KubeObject, Pod } from './kinds.ts';
 import { type ContainerStatus, containersOf, isFinished, isTerminating } from './pod-state.ts';
-import { type Controller, describeController } from './revisions.ts';
-import { qualifiedName } from './target.ts';
-
-export type Scaled = Controller & { status?: { replicas?: number; readyReplicas?: number; numberReady?: number } };
-
-/** A pod with no controller is a workload of its own. A Job's pod is of none: it is meant to end, and may retry. */
-export function workloadOf(pod: Pod): string | undefined {
-  const name = describeController(pod) ?? `pod ${qualifiedName(pod.metadata)}`;
-  return name.startsWith('Job ') ? undefined : name;
-}
+import { CONTROLLER_KINDS, type Controller } from './revisions.ts';
 
 export function isLive(pod: Pod): boolean {
   return !isTerminating(pod) && !isFinished(pod);
 }
 
-export function wantedBy(controller: Scaled): number {
+export function wantedBy(controller: Controller): number {
   if (isTerminating(controller)) return 0;
   return (controller.kind === 'DaemonSet' ? controller.status?.desiredNumberScheduled : controller.spec?.replicas) ?? 0;
 }
 
-export function readyOf({ status }: Scaled): number {
+export function readyOf({ status }: Controller): number {
   return status?.numberReady ?? status?.readyReplicas ?? 0;
 }
 
-export function isRolledOut(controller: Scaled): boolean {
+/** Whether it may have pods of an earlier template: its status says so, or is out of date. */
+export function hasOldPods({ kind = '', metadata, status = {} }: Controller): boolean {
+  if (!CONTROLLER_KINDS.includes(kind)) return false;
+  if ((status.observedGeneration ?? 0) < (metadata.generation ?? 0)) return true;
+  const updated = status.updatedNumberScheduled ?? status.updatedReplicas ?? 0;
+  return updated < (status.currentNumberScheduled ?? status.replicas ?? 0);
+}
+
+export function isRolledOut(controller: Controller): boolean {
   const { observedGeneration = 0, updatedReplicas, updatedNumberScheduled, replicas = 0 } = controller.status ?? {};
   const wanted = wantedBy(controller);
   const heldBack = controller.spec?.updateStrategy?.rollingUpdate?.partition ?? 0;

@@ -33,14 +33,14 @@ async function judgeAgain({ store, catalogue }: Judging, stored: ScenarioResult)
     const checkpoint = await findCheckpoint(store, id);
     if (stored.verdict === 'skipped' || (!checkpoint && !wasJudged(stored))) return stored;
     if (!scenario) throw new Error(`this Seatrial has no scenario ${name}`);
-    const { verdict, reason, remedy, invariants, timings, workloads, moreWorkloads } = await judgeTrial({
+    const { verdict, reason, remedy, invariants, timings, workloads, moreWorkloads, scope } = await judgeTrial({
       store,
       id,
       scenario: withNewParams(scenario),
     });
     // The error that ended an unfinished run is in its result, not in its recording.
     const isSameTrouble = verdict === 'inconclusive' && stored.reason.startsWith(`${reason}: `);
-    const found = { verdict, remedy, invariants, timings, workloads, moreWorkloads };
+    const found = { verdict, remedy, invariants, timings, workloads, moreWorkloads, scope };
     return { ...stored, ...found, reason: isSameTrouble ? stored.reason : reason };
   } catch (error) {
     const reason = `it cannot be judged again: ${messageOf(error)}`;

@@ -6,12 +6,12 @@ import { k3kRestart, k3kRestartAcrossNodes } from './k3k-restart.ts';
 import { kubeletPodCleanup } from './kubelet-pod-cleanup.ts';
 import { kubeletRestart } from './kubelet-restart.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup.ts';
-import { nodeDrain } from './node-drain.ts';
+import { nodeDrain } from './node-drain/scenario.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion.ts';
 import { terminalPodEviction } from './terminal-pod-eviction.ts';
 import { unhealthyPodEviction } from './unhealthy-pod-eviction.ts';
 import { upgradeCanary } from './upgrade-canary.ts';
-import { workloadGuard } from './workload-guard.ts';
+import { workloadGuard } from './workload-guard/scenario.ts';
 import { workloadUpgrade } from './workload-upgrade.ts';
 
 export const builtInScenarios: Catalogue = [

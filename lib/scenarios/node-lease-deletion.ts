@@ -15,7 +15,7 @@ import { ALL_NODES } from '../invariants/node-record.ts';
 import { machineReplaced, workloadsRecover } from '../invariants/recovery.ts';
 import { MACHINE, REMOVAL } from '../invariants/removal-record.ts';
 import { LEASES, NODES } from '../objects/kinds.ts';
-import { DISPLACED_PERMISSIONS } from '../steps/displaced.ts';
+import { DISPLACED_PERMISSIONS, settle } from '../steps/displaced.ts';
 import { drain } from '../steps/drain.ts';
 import { awaitNodeGone, callRoll, mustRenew } from '../steps/node-leases.ts';
 import { ensureRecovered, noteHealth, recover } from '../steps/node-recovery.ts';
@@ -43,6 +43,7 @@ export const nodeLeaseDeletion = scenario({
     deadline: duration('1m', 'How soon after its Node the Lease must be gone.'),
     hold: duration('1m', 'How long the Lease must stay gone. It should outlast a renewal, which takes 10 s.'),
     recovery: duration('10m', 'How long a replacement may take to be Ready, and from then the workloads.'),
+    settle,
   },
   needs: {
     allow: ['remove-node'],
@@ -91,9 +92,9 @@ export const nodeLeaseDeletion = scenario({
       others.delete(run.recall(MACHINE).value.node.uid);
       return callRoll(run, ROLL_AFTER, { of: ({ metadata }) => others.has(metadata.uid), within: params.renewal });
     }),
-    restore('Wait for a replacement, and for the workloads', (run) => recover(run, params.recovery), asksProvider),
+    restore('Wait for a replacement, and for the workloads', (run) => recover(run, params), asksProvider),
   ],
-  undo: ({ recovery }) => restore('Leave the cluster whole', (run) => ensureRecovered(run, recovery), asksProvider),
+  undo: (params) => restore('Leave the cluster whole', (run) => ensureRecovered(run, params), asksProvider),
   invariants: ({ renewal, timeout, deadline, recovery }) => [
     leasesRenewed(renewal),
     nodeGoes(timeout),

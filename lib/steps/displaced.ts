@@ -1,116 +1,155 @@
+import { plural } from '../base/wording.ts';
+import { duration } from '../engine/params.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
-import { describeState } from '../invariants/pods.ts';
-import { LACKING, type Recovering } from '../invariants/removal-record.ts';
+import { type Displaced, describeLack, LACKING, type Shortfall } from '../invariants/removal-record.ts';
+import { baselinesIn, isSteady, SETTLE_MS } from '../kit/availability/baseline.ts';
+import { causeOfShortfall } from '../kit/availability/causes.ts';
+import { REFUSAL_PERMISSIONS, refusalsIn } from '../kit/availability/refusals.ts';
+import {
+  BARE_POD,
+  CONTROLLERS,
+  labelSelectorFor,
+  scaleOf,
+  type Workload,
+  workloadFinder,
+  workloadsIn,
+} from '../kit/availability/workloads.ts';
 import { movesInDrain } from '../objects/drain-rules.ts';
-import { type KubeObject, PODS, type Pod, type Resource, resource } from '../objects/kinds.ts';
+import { type KubeObject, NAMESPACES, PODS, type Pod } from '../objects/kinds.ts';
 import { controllerOf } from '../objects/ownership.ts';
-import { isHealthy } from '../objects/pod-state.ts';
-import { isLive } from '../objects/workload-state.ts';
+import { isReady, isTerminating } from '../objects/pod-state.ts';
+import { describeSubject, parseSubject } from '../objects/subject.ts';
+import { restartsOf } from '../objects/workload-state.ts';
 import { podsOn } from './drain.ts';
 
 const SYSTEM = 'kube-system';
 
-type Replicated = KubeObject & { spec?: { replicas?: number } };
+export const DISPLACED_PERMISSIONS: Permission[] = [{ resource: PODS, verbs: ['list'] }, ...REFUSAL_PERMISSIONS];
 
-const REPLICATED: Resource<Replicated>[] = [
-  resource('ReplicaSet', 'replicasets.apps'),
-  resource('StatefulSet', 'statefulsets.apps'),
-  resource('ReplicationController', 'replicationcontrollers'),
-];
+export const settle = duration(
+  `${SETTLE_MS / 1000}s`,
+  'How long a new pod of those workloads must stay Ready, since one with no probe is Ready between crashes.',
+);
 
-export const DISPLACED_PERMISSIONS: Permission[] = [
-  { resource: PODS, verbs: ['list'] },
-  ...REPLICATED.map((each) => ({ resource: each, verbs: ['get'] })),
-];
-
-/** How well one controller's pods were before the disruption. No more than that is asked of them afterwards. */
-export interface Tally {
-  namespace: string;
-  kind: string;
-  name: string;
-  uid: string;
-  healthy: number;
-  unready: number;
-}
-
-const isUnready = (pod: Pod): boolean => isLive(pod) && !isHealthy(pod);
-
-async function podsByOwner({ cluster }: Run, namespaces: string[]): Promise<Map<string, Pod[]>> {
-  const byOwner = new Map<string, Pod[]>();
+async function objectsIn({ cluster }: Run, namespaces: readonly (string | undefined)[]): Promise<KubeObject[]> {
+  const objects: KubeObject[][] = [];
   for (const namespace of new Set(namespaces)) {
-    for (const pod of (await cluster.list(PODS, { namespace })).items) {
-      const { uid } = controllerOf(pod) ?? pod.metadata;
-      const pods = byOwner.get(uid) ?? [];
-      byOwner.set(uid, pods);
-      pods.push(pod);
+    for (const resource of [PODS, ...CONTROLLERS]) {
+      objects.push((await cluster.list(resource, { namespace, labelSelector: labelSelectorFor(resource) })).items);
     }
   }
-  return byOwner;
+  return objects.flat();
 }
 
-/** The workloads that a drain of this node would move, and the system's. A Job's pods come and go, so it is left out. */
-export async function tallyWorkloads(run: Run, node: string): Promise<Tally[]> {
-  const moving = (await podsOn(run, node)).filter(movesInDrain);
-  const displaced = new Set(moving.map((pod) => controllerOf(pod)?.uid));
-  const byOwner = await podsByOwner(run, [SYSTEM, ...moving.flatMap(({ metadata }) => metadata.namespace ?? [])]);
-  return [...byOwner].flatMap(([uid, pods]) => {
-    const [first] = pods;
-    if (!first) return [];
-    const { namespace = '' } = first.metadata;
-    const { kind, name } = controllerOf(first) ?? { kind: 'Pod', name: first.metadata.name };
-    if (kind === 'Job' || (namespace !== SYSTEM && !displaced.has(uid))) return [];
-    return {
-      namespace,
-      kind,
-      name,
-      uid,
-      healthy: pods.filter(isHealthy).length,
-      unready: pods.filter(isUnready).length,
-    };
+/** Other people's workloads that a drain of this node would move, and the system's, as they are now. */
+export async function displacedFrom(run: Run, node: string): Promise<Displaced[]> {
+  const moving = (await podsOn(run, node)).filter(
+    (pod) => movesInDrain(pod) && pod.metadata.namespace !== run.namespace,
+  );
+  const objects = await objectsIn(run, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)]);
+  const moved = new Set(moving.map(workloadFinder(objects)).map(describeSubject));
+  return [...baselinesIn(objects, run.cluster.serverNow())].flatMap(([name, baseline]): Displaced | [] => {
+    const subject = parseSubject(name);
+    if (!moved.has(name) && (subject.namespace !== SYSTEM || baseline.wanted === 0)) return [];
+    const isLost = moved.has(name) && subject.kind === BARE_POD;
+    const notJudged =
+      baseline.notJudged ??
+      (isLost
+        ? 'it has no controller, and is marked safe to evict'
+        : baseline.ready === 0
+          ? 'it had no ready pod before the drain'
+          : undefined);
+    const mustReturn = moved.has(name) && baseline.wanted === undefined ? true : undefined;
+    return { ...subject, healthy: notJudged ? 0 : baseline.ready, mustReturn, notJudged };
   });
 }
 
-async function shortfallOf(run: Run, before: Tally, pods: Pod[]): Promise<string | undefined> {
-  const workload = `${before.kind} ${before.namespace}/${before.name}`;
-  const unready = pods.filter(isUnready);
-  const healthy = pods.filter(isHealthy).length;
-  const replicated = REPLICATED.find(({ kind }) => kind === before.kind);
-  const stuck = unready[0] ? ` (${describeState(unready[0])})` : '';
-  if (!replicated) return unready.length > before.unready ? `${workload} was not ready${stuck}` : undefined;
-  if (healthy >= before.healthy) return undefined;
-  // It may have been scaled down, rolled out or deleted in the meantime.
-  const controller = await run.cluster.get(replicated, before);
-  const wanted = controller?.metadata.uid === before.uid ? Math.min(before.healthy, controller.spec?.replicas ?? 1) : 0;
-  return healthy < wanted ? `${workload} had ${healthy} of ${wanted} pods ready${stuck}` : undefined;
+/** Scaling down, or a node that is gone, lowers what is owed. An operator's scale is not read. */
+function owedBy({ controllers, pods }: Workload, { healthy, mustReturn }: Displaced): number {
+  return mustReturn ? healthy : Math.min(healthy, controllers.length > 0 ? scaleOf(controllers) : pods.length);
 }
 
-/** The workloads that are worse off than they were. */
-export async function shortfalls(run: Run, tallies: readonly Tally[]): Promise<string[]> {
-  const byOwner = await podsByOwner(
-    run,
-    tallies.map(({ namespace }) => namespace),
-  );
-  const found: string[] = [];
-  for (const tally of tallies) {
-    const shortfall = await shortfallOf(run, tally, byOwner.get(tally.uid) ?? []);
-    if (shortfall) found.push(shortfall);
+function workloadOf(workloads: Map<string, Workload>, subject: Displaced): Workload {
+  // Format 1 named a pod's own controller, such as a Deployment's ReplicaSet.
+  const isOwn = (pod: Pod): boolean =>
+    pod.metadata.namespace === subject.namespace &&
+    controllerOf(pod)?.name === subject.name &&
+    controllerOf(pod)?.kind === subject.kind;
+  const found = workloads.get(describeSubject(subject)) ?? [...workloads.values()].find(({ pods }) => pods.some(isOwn));
+  return found ?? { subject, controllers: [], pods: [] };
+}
+
+async function isOpen({ cluster }: Run, name = ''): Promise<boolean> {
+  const namespace = await cluster.get(NAMESPACES, { name });
+  return namespace !== undefined && !isTerminating(namespace);
+}
+
+export interface RecoveryLimits {
+  recovery: number;
+  settle: number;
+}
+
+interface Recovery extends Patience {
+  every: number;
+  settle: number;
+}
+
+/**
+ * Looks, and records each look, until the workloads have had their ready pods for `settle`, or lack some when the time
+ * is up. Returns what is lacking then.
+ */
+export async function awaitDisplaced(run: Run, displaced: readonly Displaced[], recovery: Recovery): Promise<string[]> {
+  const { since = run.stepStarted, within, every, settle } = recovery;
+  const judged = displaced.filter(({ healthy }) => healthy > 0);
+  const restarts = new Map<string, number>();
+  let lacking: (string | Shortfall)[] = [];
+  let areSteady = false;
+  let wholeSince: number | undefined;
+
+  /** A pod can crash and be Ready again between two looks. */
+  const hasRestarted = (pod: Pod): boolean =>
+    restartsOf(pod) > (restarts.get(pod.metadata.uid) ?? Number.POSITIVE_INFINITY);
+
+  async function look(isOverdue: boolean): Promise<Shortfall[]> {
+    const workloads = workloadsIn(
+      await objectsIn(
+        run,
+        judged.map(({ namespace }) => namespace),
+      ),
+    );
+    const all = judged.map((before) => {
+      const workload = workloadOf(workloads, before);
+      const ready = workload.pods.filter((pod) => isReady(pod) && !hasRestarted(pod));
+      return { ...workload, ready, owed: owedBy(workload, before) };
+    });
+    const serverNow = run.cluster.serverNow();
+    areSteady = all.every(({ ready, owed }) => ready.filter((pod) => isSteady(pod, serverNow, settle)).length >= owed);
+    const short = all.filter(({ ready, owed }) => ready.length < owed);
+    const namespaces = [...new Set(short.map(({ subject }) => subject.namespace ?? ''))];
+    // The drain that displaced them came before the wait.
+    const refusals = isOverdue ? await refusalsIn(run.cluster, namespaces, 0) : undefined;
+    const found: Shortfall[] = [];
+    for (const { subject, pods, ready, owed } of short) {
+      if (pods.length === 0 && !(await isOpen(run, subject.namespace))) continue;
+      const refusal = pods.length < owed ? refusals?.get(describeSubject(subject)) : undefined;
+      const { cause, remedy } = causeOfShortfall(pods, refusal, pods.find(hasRestarted));
+      const { kind, namespace, name } = subject;
+      found.push({ kind, namespace, name, lack: `had ${ready.length} of ${plural(owed, 'pod')} ready`, cause, remedy });
+    }
+    for (const pod of all.flatMap(({ pods }) => pods)) restarts.set(pod.metadata.uid, restartsOf(pod));
+    return found;
   }
-  return found;
-}
 
-/** Looks, and records each look, until nothing is lacking or the time is up. Returns what is lacking then. */
-export async function awaitNoLack(
-  run: Run,
-  subject: Recovering,
-  look: () => Promise<string[]>,
-  patience: Patience & { every: number },
-): Promise<string[]> {
-  let lacking: string[] = [];
-  const isWhole = async (): Promise<boolean> => {
-    lacking = await run.read(LACKING, subject, look);
-    return lacking.length === 0;
-  };
-  await run.poll(isWhole, patience);
-  return lacking;
+  async function isOver(): Promise<boolean> {
+    const askedAt = run.clock.now();
+    const isOverdue = askedAt >= since.at + within;
+    lacking = await run.read(LACKING, 'workloads', () => look(isOverdue));
+    wholeSince = lacking.length === 0 ? (wholeSince ?? askedAt) : undefined;
+    return wholeSince === undefined ? isOverdue : areSteady || askedAt - wholeSince >= settle;
+  }
+
+  if (!(await run.poll(isOver, { since, within, every })))
+    await run.poll(isOver, { within: Number.POSITIVE_INFINITY, every });
+  return lacking.map(describeLack);
 }

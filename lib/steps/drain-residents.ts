@@ -12,19 +12,18 @@ import {
   replacementsIn,
   UNCORDONED,
 } from '../invariants/drain-record.ts';
-import { NODES_AWAITED } from '../invariants/removal-record.ts';
+import { BEFORE_DRAIN, type Displaced, NODES_AWAITED } from '../invariants/removal-record.ts';
 import { DEPLOYMENTS, NODES } from '../objects/kinds.ts';
 import { CORDONED_BY } from '../objects/ownership.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
-import { awaitNoLack, shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
+import { awaitDisplaced, displacedFrom, type RecoveryLimits } from './displaced.ts';
 import { drain } from './drain.ts';
 import { RESIDENT } from './drain-site.ts';
 import { departed } from './evictions.ts';
 import { podsIn } from './pods.ts';
 
-const OTHERS = markOf<Tally[]>('others-before-drain');
 const RECOVERED = markOf('others-recovered');
 const LOOK_AGAIN_MS = 2 * SECOND;
 
@@ -40,18 +39,13 @@ async function awaitReplacements(run: Run, within: number): Promise<boolean> {
   return true;
 }
 
-/** Other people's workloads that a drain of the node would displace. */
-export async function othersOn(run: Run, node: string): Promise<Tally[]> {
-  return (await tallyWorkloads(run, node)).filter(({ namespace }) => namespace !== run.namespace);
-}
-
 /** Drains the node, but evicts no more from a cluster that does not replace our pods. */
 export async function drainResidents(
   run: Run,
   limits: { pods: number; timeout: number; deadline: number },
 ): Promise<void> {
   const { node } = run.recall(DRAIN_SITE).value;
-  await run.remember(OTHERS, () => othersOn(run, node.name));
+  await run.remember(BEFORE_DRAIN, () => displacedFrom(run, node.name));
   const since = await run.remember(RESIDENTS, async () => {
     await run.sync();
     const residents = podsIn(run, RESIDENT).filter(isHealthy).map(targetOf);
@@ -75,29 +69,34 @@ export async function reopenNode(run: Run, within: number): Promise<void> {
 }
 
 /** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that are still worse off. */
-export async function awaitDisplaced(run: Run, within: number, others = run.recall(OTHERS).value): Promise<string[]> {
+export async function awaitOthers(
+  run: Run,
+  { recovery, settle }: RecoveryLimits,
+  others = run.recall(BEFORE_DRAIN).value,
+): Promise<string[]> {
   if (run.marked(RECOVERED)) return [];
   const since = await run.remember(NODES_AWAITED, () => undefined);
-  const patience = { since, within, every: LOOK_AGAIN_MS };
-  const lacking = await awaitNoLack(run, 'workloads', () => shortfalls(run, others), patience);
+  const lacking = await awaitDisplaced(run, others, { since, within: recovery, every: LOOK_AGAIN_MS, settle });
   if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
   return lacking;
 }
 
 /** Lifts the cordon and waits for the displaced workloads. Returns what is still not as it was. */
-export async function healDrain(run: Run, node: Target, others: Tally[], within: number): Promise<string[]> {
+export async function healDrain(
+  run: Run,
+  node: Target,
+  others: Displaced[],
+  limits: RecoveryLimits,
+): Promise<string[]> {
   await uncordon(run.cluster, node, run.namespace);
   const isCordoned = (await run.cluster.get(NODES, node))?.metadata.annotations?.[CORDONED_BY] === run.namespace;
-  return [
-    ...(isCordoned ? [`node ${node.name} is still cordoned`] : []),
-    ...(await awaitDisplaced(run, within, others)),
-  ];
+  return [...(isCordoned ? [`node ${node.name} is still cordoned`] : []), ...(await awaitOthers(run, limits, others))];
 }
 
 /** For the scenario's `undo`: a cordon that stays, or a workload that has not recovered, makes the clean-up incomplete. */
-export async function undoDrain(run: Run, within: number): Promise<void> {
+export async function undoDrain(run: Run, limits: RecoveryLimits): Promise<void> {
   if (!run.marked(RESIDENTS)) return;
-  const left = await healDrain(run, run.recall(DRAIN_SITE).value.node, run.recall(OTHERS).value, within);
+  const left = await healDrain(run, run.recall(DRAIN_SITE).value.node, run.recall(BEFORE_DRAIN).value, limits);
   if (left.length === 0) return;
   // The namespace will be kept, and our budget must not hold up anyone's drain meanwhile.
   const ours = await run.cluster.get(DEPLOYMENTS, { namespace: run.namespace, name: RESIDENT });

@@ -5,17 +5,23 @@ import { uncordon } from '../cluster/cordons.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import { NODE_LEASE_NAMESPACE } from '../invariants/lease-record.ts';
 import { isLeaving } from '../invariants/node-record.ts';
-import { NODES_AWAITED, RESTORE_UNANSWERED, RESTORING } from '../invariants/removal-record.ts';
+import {
+  BEFORE_REMOVAL,
+  describeLack,
+  LACKING,
+  NODES_AWAITED,
+  RESTORE_UNANSWERED,
+  RESTORING,
+} from '../invariants/removal-record.ts';
 import { LEASES, NODES, type Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';
 import { isTerminating } from '../objects/pod-state.ts';
 import type { Machine } from '../providers/provider.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
 import { awaitDeed, type Deed, deedState, doOnce, errandOf } from './deeds.ts';
-import { awaitNoLack, shortfalls, type Tally, tallyWorkloads } from './displaced.ts';
+import { awaitDisplaced, displacedFrom, type RecoveryLimits } from './displaced.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './node-removal.ts';
 
-const BEFORE = markOf<{ workloads: Tally[]; readyInGroup: number; nodes: number }>('before-drain');
 const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');
 const RESTORE: Deed = { name: 'restore-node' };
 const RESTORE_AGAIN: Deed = { name: 'restore-node-again' };
@@ -33,9 +39,9 @@ const among = (nodes: Node[], providerIds: string[] = []): Node[] =>
 /** Notes, before the drain, what `recover` must see again. */
 export function noteHealth(run: Run): Promise<unknown> {
   const { node, group } = run.recall(CHOSEN_MACHINE).value;
-  return run.remember(BEFORE, async () => {
+  return run.remember(BEFORE_REMOVAL, async () => {
     const nodes = await readyNodes(run);
-    const workloads = await tallyWorkloads(run, node.name);
+    const workloads = await displacedFrom(run, node.name);
     return { workloads, readyInGroup: among(nodes, group?.members).length, nodes: nodes.length };
   });
 }
@@ -52,7 +58,7 @@ async function lackingNodes(run: Run, machine: Machine): Promise<string[]> {
   const group = await removerOf(run, machine).groupOf?.(machine);
   if (group) {
     // An autoscaler may have resized it in the meantime.
-    const wanted = Math.min(group.desired, run.recall(BEFORE).value.readyInGroup);
+    const wanted = Math.min(group.desired, run.recall(BEFORE_REMOVAL).value.readyInGroup);
     // The group's account of an instance can lag behind its termination.
     const isDoomed = (await deedState(run, REMOVE)).state === 'succeeded';
     const ready = among(nodes, group.members).filter(
@@ -68,25 +74,27 @@ async function lackingNodes(run: Run, machine: Machine): Promise<string[]> {
 }
 
 /** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
-async function awaitRecovery(run: Run, patience: Patience, nodesAwaited: Mark): Promise<string[]> {
+async function awaitRecovery(run: Run, patience: Patience & { settle: number }, nodesAwaited: Mark): Promise<string[]> {
   const machine = run.recall(CHOSEN_MACHINE).value;
-  const before = run.recall(BEFORE).value;
+  const before = run.recall(BEFORE_REMOVAL).value;
   // Each look is a few lists, and for a group a call to its cloud.
   const every = Math.max(before.readyInGroup > 0 ? 5 * SECOND : SECOND, before.nodes * 50);
-  const nodes = run.recall(RESTORING).value.isReplaced
-    ? await awaitNoLack(run, 'nodes', () => lackingNodes(run, machine), { ...patience, every })
-    : [];
+  let nodes: string[] = [];
+  const areBack = async (): Promise<boolean> => {
+    nodes = (await run.read(LACKING, 'nodes', () => lackingNodes(run, machine))).map(describeLack);
+    return nodes.length === 0;
+  };
+  if (run.recall(RESTORING).value.isReplaced) await run.poll(areBack, { ...patience, every });
   const since = await run.remember(nodesAwaited, () => undefined);
-  const look = (): Promise<string[]> => shortfalls(run, before.workloads);
-  const workloads = await awaitNoLack(run, 'workloads', look, { ...patience, since, every });
+  const workloads = await awaitDisplaced(run, before.workloads, { ...patience, since, every });
   const lacking = [...nodes, ...workloads];
   if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
   return lacking;
 }
 
 /** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
-export async function recover(run: Run, within: number): Promise<string[]> {
-  if (!run.marked(BEFORE) || run.marked(RECOVERED)) return [];
+export async function recover(run: Run, { recovery: within, settle }: RecoveryLimits): Promise<string[]> {
+  if (!run.marked(BEFORE_REMOVAL) || run.marked(RECOVERED)) return [];
   const machine = run.recall(CHOSEN_MACHINE).value;
   const { restore } = removerOf(run, machine);
   const mayBeGone = run.marked(REMOVING) !== undefined;
@@ -98,7 +106,7 @@ export async function recover(run: Run, within: number): Promise<string[]> {
     }
     return { isReplaced: mayBeGone && Boolean(restore ?? machine.group) };
   });
-  const patience = { since: restoring, within };
+  const patience = { since: restoring, within, settle };
   // First, since it needs no answer from the cluster.
   if (mayBeGone && restore) {
     await doOnce(run, RESTORE, () => restore.run(errandOf(run, machine.node.name)), patience);
@@ -114,7 +122,7 @@ export async function recover(run: Run, within: number): Promise<string[]> {
  * The one deed that may be done twice. When the hook's answer was lost and the whole wait brought no node, it most
  * likely never ran, and nothing else would bring the machine back. Undefined when there is no such doubt.
  */
-async function restoreAgain(run: Run, within: number): Promise<string[] | undefined> {
+async function restoreAgain(run: Run, { recovery: within, settle }: RecoveryLimits): Promise<string[] | undefined> {
   if (!run.marked(RESTORE_UNANSWERED)) return undefined;
   const machine = run.recall(CHOSEN_MACHINE).value;
   const { restore } = removerOf(run, machine);
@@ -122,13 +130,13 @@ async function restoreAgain(run: Run, within: number): Promise<string[] | undefi
   if (!restore || !since.value) return undefined;
   run.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
   await doOnce(run, RESTORE_AGAIN, () => restore.run(errandOf(run, machine.node.name)), { since, within });
-  return awaitRecovery(run, { since, within }, NODES_AWAITED_AGAIN);
+  return awaitRecovery(run, { since, within, settle }, NODES_AWAITED_AGAIN);
 }
 
 /** For a scenario's `undo`: what has not recovered makes the clean-up incomplete. */
-export async function ensureRecovered(run: Run, within: number): Promise<void> {
-  let lacking = await recover(run, within);
-  if (lacking.length > 0) lacking = (await restoreAgain(run, within)) ?? lacking;
+export async function ensureRecovered(run: Run, limits: RecoveryLimits): Promise<void> {
+  let lacking = await recover(run, limits);
+  if (lacking.length > 0) lacking = (await restoreAgain(run, limits)) ?? lacking;
   if (lacking.length > 0) throw new Trouble(`the cluster has not recovered: ${some(lacking)}`);
   if (!run.marked(REMOVING)) return;
   const { node } = run.recall(CHOSEN_MACHINE).value;

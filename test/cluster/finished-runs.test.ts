@@ -8,7 +8,7 @@ import { disrupt, restore } from '../../lib/engine/scenario.ts';
 import { NODES } from '../../lib/objects/kinds.ts';
 import { targetOf } from '../../lib/objects/target.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
-import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
+import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { doOnce, errandOf } from '../../lib/steps/deeds.ts';
 import { chooseNodes } from '../../lib/steps/placement.ts';
 import { sweep } from '../../lib/tasks/sweep-tasks.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { CORDON_TAINT } from '../../lib/objects/node-state.ts';
-import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
+import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { cli, scratchFolder } from '../support/cli.ts';
 import { faultProxy } from '../support/fault-proxy.ts';
 import { evictionIgnoresBudget, isEviction } from '../support/faults.ts';

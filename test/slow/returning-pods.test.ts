@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
+import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
 import { labCloud } from '../support/cloud.ts';
 import { faultProxy } from '../support/fault-proxy.ts';

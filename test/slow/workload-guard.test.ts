@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { disrupt, restore } from '../../lib/engine/scenario.ts';
 import { capture } from '../../lib/lab/subprocess.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
-import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
+import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { scratchFolder } from '../support/cli.ts';
 import { labCloud } from '../support/cloud.ts';

@@ -1,6 +1,5 @@
-import { guardedWatches, REACH, ROSTER } from '../../lib/invariants/guard-record.ts';
-import { rosterOf } from '../../lib/invariants/guard-roster.ts';
 import { ALL_NODES } from '../../lib/invariants/node-record.ts';
+import { guardedWatches, REACH, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
 import { gap, listed, mark, synced } from './timelines.ts';
 
 // Timelines of workload-guard in the namespace `ns`, which start at time 0.
@@ -16,11 +15,19 @@ const allSynced = (at) => synced(at, [...WATCHES, ALL_NODES]);
 export function started(objects, selector = '') {
   return [
     mark(0, REACH.name, { pods: ['ns'], owners: ['ns'], selector }),
-    ...objects.map((object) => guarded(listed)(0, object)),
+    ...[namespace(), ...objects].map((object) => guarded(listed)(0, object)),
     allSynced(0),
-    mark(0, ROSTER.name, rosterOf(objects, 0, selector)),
+    mark(0, STARTED.name, { serverNow: 0 }),
   ];
 }
+
+export const namespace = (metadata = {}) => ({ kind: 'Namespace', metadata: { name: 'ns', uid: 'ns', ...metadata } });
+
+export const service = (app = 'app') => ({
+  kind: 'Service',
+  metadata: { name: app, namespace: 'ns', uid: `service-${app}` },
+  spec: { selector: { app } },
+});
 
 export const due = (at, occasion = 'at the end') => mark(at, `ready-due ${occasion}`);
 export const over = (at, occasion = 'at the end') => [allSynced(at), mark(at, `ready-over ${occasion}`)];

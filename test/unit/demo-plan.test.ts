@@ -3,7 +3,7 @@ import { demoCatalogue, demoParams, demoVersions, findingsOf, whatRanWhere } fro
 import { duration, text } from '../../lib/engine/params.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
 import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
-import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
+import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
 
 const both = [evictionBudget, daemonsetUpgrade];
 

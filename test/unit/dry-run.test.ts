@@ -6,7 +6,7 @@ import { pauseAll } from '../../lib/engine/pause.ts';
 import { NODES, PODS } from '../../lib/objects/kinds.ts';
 import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { nfsCleanupActive } from '../../lib/scenarios/nfs-cleanup.ts';
-import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
+import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion.ts';
 import { providersFor } from '../../lib/tasks/providers-for.ts';
 import { select } from '../../lib/tasks/select.ts';

@@ -10,6 +10,7 @@ const LAYERS = [
   ['lib/tasks', 'lib/api'],
   ['lib/report', 'lib/scenarios', 'lib/guards'],
   ['lib/steps'],
+  ['lib/kit'],
   ['lib/engine', 'lib/config', 'lib/providers', 'lib/aws', 'lib/history', 'lib/alerts'],
   ['lib/invariants'],
   ['lib/timeline'],

@@ -4,7 +4,7 @@ import { ALL_NODES } from '../../lib/invariants/node-record.ts';
 import { OUR_PODS } from '../../lib/invariants/pods.ts';
 import { LACKING } from '../../lib/invariants/removal-record.ts';
 import { OUR_DEPLOYMENTS } from '../../lib/invariants/workload-record.ts';
-import { nodeDrain } from '../../lib/scenarios/node-drain.ts';
+import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { node } from '../support/nodes.ts';
 import {
   added,
@@ -86,7 +86,7 @@ describe('minimum-available', () => {
 
   test.for([
     ['stopped being Ready by itself', instead(modified(110, pod('b', { ready: false })), ...evicted(300, 'b'))],
-    ['went with no eviction of ours seen', instead(deleted(110, pod('b')))],
+    ["was deleted, but not by Seatrial's eviction", instead(deleted(110, pod('b')))],
     [
       'disrupted from outside (PreemptionByScheduler)',
       instead(accepted(109, 'b'), deleted(110, pod('b', { disruptedBy: 'PreemptionByScheduler' }))),

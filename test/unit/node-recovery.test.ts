@@ -6,6 +6,7 @@ import { memoryStore } from '../support/memory-store.ts';
 import { node } from '../support/nodes.ts';
 import { pod } from '../support/timelines.ts';
 
+const AT_ONCE = { recovery: 0, settle: 0 };
 const inGroup = (name, more = {}) => node(name, { spec: { providerID: name }, ...more });
 
 function systemPod(name, ready) {
@@ -28,14 +29,19 @@ async function afterRemoval(now, podsBefore = []) {
     id: { runId: 'r', cluster: 'c', scenario: 's', attempt: 1 },
     namespace: 'ours',
     store: memoryStore(),
+    clock: { now: () => 0 },
     providers: { remover: () => ({ groupOf: async () => world }) },
     cluster: {
-      list: async ({ kind }) => ({ items: kind === 'Node' ? world.nodes : world.pods }),
+      list: async ({ kind }) => ({
+        items: [...world.nodes, ...world.pods].filter((each) => (each.kind ?? 'Node') === kind),
+      }),
+      serverNow: () => 0,
       get: async (_kind, { name }) => world.nodes.find(({ metadata }) => metadata.name === name),
       async *pages() {},
     },
     ...{ marked, recall: marked, once: async () => true },
-    remember: async (mark, choose) => marked(mark) ?? marks.set(mark.name, { value: await choose() }).get(mark.name),
+    remember: async (mark, choose) =>
+      marked(mark) ?? marks.set(mark.name, { at: 0, value: await choose() }).get(mark.name),
     read: (_probe, _subject, ask) => ask(),
     poll: (check) => new Promise(setImmediate).then(check),
   };
@@ -57,21 +63,23 @@ test.for([
   ['its replacement is not Ready', { ...replaced, nodes: [inGroup('a'), inGroup('c', { ready: false })] }, SHORT],
   ['another group has grown', { ...replaced, members: ['a'] }, SHORT],
 ])('what a group lacks when %s', async ([, now, lacking]) => {
-  expect(await recover(await afterRemoval(now), 0)).toEqual(lacking);
+  expect(await recover(await afterRemoval(now), AT_ONCE)).toEqual(lacking);
 });
 
 test('a system pod that is not ready is lacking, unless one was unready before', async () => {
   const now = { ...replaced, pods: [systemPod('new', false)] };
-  expect(await recover(await afterRemoval(now, [systemPod('old', true)]), 0)).toEqual([
-    expect.stringContaining('DaemonSet kube-system/cni was not ready'),
+  expect(await recover(await afterRemoval(now, [systemPod('old', true)]), AT_ONCE)).toEqual([
+    expect.stringContaining(
+      'DaemonSet kube-system/cni had 0 of 1 pod ready (pod new on node-1 was Running but not Ready)',
+    ),
   ]);
-  expect(await recover(await afterRemoval(now, [systemPod('old', false)]), 0)).toEqual([]);
+  expect(await recover(await afterRemoval(now, [systemPod('old', false)]), AT_ONCE)).toEqual([]);
 });
 
 test('a Node that a finalizer still holds makes the clean-up incomplete', async () => {
   const held = inGroup('b', { metadata: { deletionTimestamp: 'then', finalizers: ['karpenter.sh/termination'] } });
   const run = await afterRemoval({ ...replaced, nodes: [...replaced.nodes, held] });
-  await expect(ensureRecovered(run, 0)).rejects.toThrow('still being deleted, held by karpenter.sh/termination');
+  await expect(ensureRecovered(run, AT_ONCE)).rejects.toThrow('still being deleted, held by karpenter.sh/termination');
 });
 
 describe('when the invocation that was to run restore-node died', () => {
@@ -100,23 +108,23 @@ describe('when the invocation that was to run restore-node died', () => {
 
   test('clean-up runs the hook if no node has come', async () => {
     const { run, calls, notes } = await afterDeath([node('a')], [node('a'), node('c')]);
-    expect(await recover(run, 0)).toEqual(['no node was Ready in the place of b']);
+    expect(await recover(run, AT_ONCE)).toEqual(['no node was Ready in the place of b']);
     expect(calls).toEqual([]);
-    await ensureRecovered(run, 0);
+    await ensureRecovered(run, AT_ONCE);
     expect(calls).toEqual(['b']);
     expect(notes.at(-1)).toBe('Clean-up then ran restore-node again, since no node had come in the place of b');
   });
 
   test('clean-up does not run it if a node has come', async () => {
     const { run, calls } = await afterDeath([node('a'), node('c')], []);
-    await ensureRecovered(run, 0);
+    await ensureRecovered(run, AT_ONCE);
     expect(calls).toEqual([]);
   });
 
   test('later sweeps never run it a third time', async () => {
     const { run, calls } = await afterDeath([node('a')], [node('a')]);
-    await expect(ensureRecovered(run, 0)).rejects.toThrow('has not recovered');
-    await expect(ensureRecovered(run, 0)).rejects.toThrow('has not recovered');
+    await expect(ensureRecovered(run, AT_ONCE)).rejects.toThrow('has not recovered');
+    await expect(ensureRecovered(run, AT_ONCE)).rejects.toThrow('has not recovered');
     expect(calls).toEqual(['b']);
   });
 });

@@ -55,7 +55,7 @@ test.for([
 
 vi.mock('../../lib/steps/displaced.ts', async (original) => ({
   ...(await original()),
-  shortfalls: async (_run, others) => others.map(({ name }) => `${name} is short`),
+  awaitDisplaced: async (_run, others) => others.map(({ name }) => `${name} is short`),
 }));
 const uncordon = vi.hoisted(() => vi.fn());
 vi.mock('../../lib/cluster/cordons.ts', async (original) => ({ ...(await original()), uncordon }));

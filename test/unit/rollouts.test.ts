@@ -100,5 +100,5 @@ it('finds the one rollout among 5,000 workloads', () => {
     all((index) => (index === 77 ? 'b' : 'a')),
     9,
   );
-  expect(findings).toEqual([{ message: expect.stringContaining('Deployment ns/app-77 was'), at: 9 }]);
+  expect(findings).toMatchObject([{ message: expect.stringContaining('Deployment ns/app-77 was'), at: 9 }]);
 });

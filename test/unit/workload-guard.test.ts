@@ -2,14 +2,14 @@ import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { resolveParams } from '../../lib/engine/params.ts';
 import { prune } from '../../lib/objects/prune.ts';
-import { workloadGuard } from '../../lib/scenarios/workload-guard.ts';
-import { recordWorkloads } from '../../lib/steps/guarded-workloads.ts';
+import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
+import { recordWorkloads } from '../../lib/scenarios/workload-guard/steps.ts';
 import { controller, podOf } from '../support/controllers.ts';
-import { budget, due, gapIn, guarded, over, started } from '../support/guarded.ts';
+import { budget, due, gapIn, guarded, namespace, over, service, started } from '../support/guarded.ts';
 import * as plain from '../support/timelines.ts';
 
 const [added, modified, deleted, listed] = [plain.added, plain.modified, plain.deleted, plain.listed].map(guarded);
-const [BUDGET, ROLLOUT, CRASHES, READY] = workloadGuard.invariants({}).map(({ id }) => id);
+const [BUDGET, AVAILABLE, ROLLOUT, CRASHES, READY] = workloadGuard.invariants({}).map(({ id }) => id);
 const s = (seconds) => seconds * 1000;
 
 const app = (more = {}) => controller('Deployment', { replicas: 3, ...more });
@@ -17,6 +17,12 @@ const web = (uid, { revision = 'a', ...more } = {}) =>
   podOf('Deployment', revision, { uid, labels: { app: more.owner ?? 'app' }, ...more });
 const down = (uid, more = {}) => web(uid, { ready: false, ...more });
 const leaving = (uid, more = {}) => web(uid, { terminating: true, ...more });
+/** Its template was changed, and no pod is of the new one yet. */
+function edited(maxUnavailable, more = {}) {
+  const { spec, status, ...rest } = app({ generation: 2, digest: 'new', ...more });
+  const strategy = { type: 'RollingUpdate', rollingUpdate: { maxUnavailable, maxSurge: '25%' } };
+  return { ...rest, spec: { ...spec, strategy }, status: { ...status, updatedReplicas: 0 } };
+}
 const THREE = [app(), budget(2), web('a'), web('b'), web('c')];
 const OTHER = [controller('Deployment', { name: 'other' }), web('o', { owner: 'other' })];
 
@@ -50,7 +56,8 @@ describe('availability', () => {
     const outcome = judge(THREE, twoDown(s(10), s(10) + 20));
     expect(broken(outcome)).toEqual({ [BUDGET]: 'violated' });
     expect(outcome.of(BUDGET)).toMatchObject({
-      message: 'budget ns/app needs 2 healthy pods and had 1 for 20 ms, after pod ns/b on node-1 stopped being Ready',
+      message:
+        'Deployment ns/app: PodDisruptionBudget app needs 2 healthy pods and had 1 for 20 ms, after pod b on node-1 stopped being Ready',
       seen: [{ at: s(10) }],
     });
   });
@@ -68,7 +75,9 @@ describe('availability', () => {
       ...['a', 'b', 'c'].map((uid) => deleted(s(10), web(uid, { disruptedBy: 'DeletionByPodGC' }))),
       modified(s(10), budget(0, { expectedPods: 0 })),
     ];
-    expect(judge(THREE, changes).of(BUDGET).message).toMatch(/had 0 and did not recover.*\(DeletionByPodGC\)/);
+    expect(judge(THREE, changes).of(BUDGET).message).toMatch(
+      /had 0 for 2.5 min, until the recording ended, .* was lost with its node/,
+    );
   });
 
   test('while it scales up, it is held to the floor that it had met', () => {
@@ -92,11 +101,84 @@ describe('availability', () => {
   });
 
   test.for([
-    [undefined, {}],
-    ['EvictionByEvictionAPI', { [BUDGET]: 'violated', [READY]: 'unknown' }],
+    [undefined, { [BUDGET]: 'unknown', [READY]: 'unknown' }],
+    ['EvictionByEvictionAPI', { [BUDGET]: 'violated', [READY]: 'violated' }],
   ])('under an operator, pods deleted with the reason %s give %j', ([disruptedBy, expected]) => {
     const objects = [budget(2), ownedBy('Kafka', 'a'), ownedBy('Kafka', 'b')];
     expect(broken(judge(objects, [deleted(s(10), ownedBy('Kafka', 'a', { disruptedBy }))]))).toEqual(expected);
+  });
+});
+
+describe('with no budget that binds', () => {
+  const all = (time, state) => ['a', 'b', 'c'].map((uid) => modified(time, state(uid)));
+  const OUTAGE = [...all(s(10), down), ...all(s(20), web)];
+  const REPLICAS = [app(), web('a'), web('b'), web('c')];
+  const SINGLE = [app({ replicas: 1 }), web('a')];
+  const EVICTED = [deleted(s(10), web('a', { disruptedBy: 'EvictionByEvictionAPI' })), added(s(35), web('b'))];
+  const annotated = (object, value) => ({
+    ...object,
+    metadata: { ...object.metadata, annotations: { 'seatrial.dev/max-downtime': value } },
+  });
+
+  test('replicas must keep one ready pod, and the budget invariant is left out', () => {
+    const outcome = judge(REPLICAS, OUTAGE);
+    expect(outcome.reason).toBe(
+      'stays-available: Deployment ns/app: had no ready pod for 10 s, after pod c on node-1 stopped being Ready',
+    );
+    expect(outcome.remedy).toContain('kubectl -n ns describe pod c');
+    expect(outcome.of(BUDGET)).toBeUndefined();
+    expect(judge(REPLICAS, twoDown(s(10), s(20))).verdict).toBe('passed');
+  });
+
+  test('a budget that selects nothing is named', () => {
+    const { findings } = judge([...REPLICAS, budget(0, { app: 'wbe', expectedPods: 0 })], OUTAGE).of(AVAILABLE);
+    expect(findings).toMatchObject([
+      { kind: 'Deployment', namespace: 'ns', name: 'app', message: expect.stringMatching(/wbe selects no pod$/) },
+    ]);
+  });
+
+  test('a single replica may be down only if no Service selects it', () => {
+    expect(judge([...SINGLE, service()], EVICTED).reason).toContain(
+      'no ready pod for 25 s, after pod a on node-1 was evicted',
+    );
+    expect(judge([...SINGLE, service('other')], EVICTED).verdict).toBe('passed');
+  });
+
+  test.for([
+    ['30s', 'passed', ''],
+    ['20s', 'failed', 'over its seatrial.dev/max-downtime of 20 s'],
+    ['30', 'failed', '"30" is no duration with a unit'],
+  ])('with a max-downtime of %s, an outage of 25 s is %s', ([value, verdict, reason]) => {
+    const expected = { verdict, reason: expect.stringContaining(reason) };
+    expect(judge([annotated(SINGLE[0], value), web('a'), service()], EVICTED)).toMatchObject(expected);
+    expect(judge([...SINGLE, service(), annotated(namespace(), value)], EVICTED)).toMatchObject(expected);
+  });
+
+  test('an annotation that is added afterwards accepts nothing', () => {
+    const late = modified(s(40), annotated(SINGLE[0], '1h'));
+    expect(judge([...SINGLE, service()], [...EVICTED, late]).verdict).toBe('failed');
+  });
+
+  test('a budget that other workloads keep does not hide that this one is down', () => {
+    const shared = budget(1, { selector: { matchExpressions: [{ key: 'app', operator: 'Exists' }] } });
+    expect(broken(judge([...REPLICAS, ...OTHER, shared], OUTAGE))).toEqual({ [AVAILABLE]: 'violated' });
+  });
+
+  test('changes that a stall held back give no length', () => {
+    const stalled = [...all([s(9), s(25)], down), ...all([s(9), s(25)], web)];
+    expect(judge(REPLICAS, stalled, { params: { grace: s(5) } })).toMatchObject({
+      verdict: 'inconclusive',
+      reason: expect.stringContaining('no ready pod for up to 16 s'),
+    });
+  });
+
+  test('a guarded namespace that is deleted is inconclusive, though its pods go before their controller', () => {
+    const changes = [
+      modified(s(5), namespace({ deletionTimestamp: 'now' })),
+      ...all(s(10), leaving),
+      deleted(s(45), app()),
+    ];
+    expect(judge(REPLICAS, changes).reason).toBe('stays-available: the guarded namespace ns was deleted');
   });
 });
 
@@ -120,14 +202,14 @@ describe('across a gap', () => {
   test('restart counts show a crash loop', () => {
     expect(across(listed(GAP, web('a', { restarts: 3 })))).toEqual({ [CRASHES]: 'violated' });
   });
-  test('a whole deliberate deployment is none of these', () => {
+  test('a whole rollout may hide an outage', () => {
     const changes = [
       ...['a', 'b', 'c'].map((uid) => deleted(GAP, web(uid))),
       ...['d', 'e', 'f'].map((uid) => listed(GAP, web(uid, { revision: 'b' }))),
       gapIn('Deployment', GAP),
       listed(GAP, app({ generation: 2, digest: 'new' })),
     ];
-    expect(across(...changes)).toEqual({});
+    expect(across(...changes)).toEqual({ [BUDGET]: 'unknown' });
   });
   test('a StatefulSet that the upgrade rolled out is a violation, though the server writes its template anew', () => {
     const objects = [controller('StatefulSet'), podOf('StatefulSet', 'a')];
@@ -147,7 +229,7 @@ describe('crash loops', () => {
   test.for(['containerStatuses', 'initContainerStatuses'])('CrashLoopBackOff among the %s is one', (list) => {
     const changes = [modified(s(10), backingOff(down('a', { restarts: 1 }), list)), modified(s(30), web('a'))];
     expect(judge(THREE, changes).of(CRASHES).message).toBe(
-      'Deployment ns/app: container main of pod ns/a on node-1 went into CrashLoopBackOff after 1 restart',
+      'Deployment ns/app: container main of pod a on node-1 went into CrashLoopBackOff after 1 restart',
     );
   });
   test('only the restarts since the start count', () => {
@@ -162,11 +244,11 @@ describe('ready afterwards', () => {
     const outcome = judge(THREE, [modified(s(10), down('a'))]);
     expect(broken(outcome)).toEqual({ [READY]: 'violated' });
     expect(outcome.of(READY).message).toMatch(
-      /^Deployment ns\/app had 2 of 3 pods ready at the end, after .*: pod ns\/a on node-1 is Running but not Ready$/,
+      /^Deployment ns\/app: had 2 of 3 pods ready at the end, after 60 s; pod a on node-1 was Running but not Ready$/,
     );
   });
   test('so is one that is never created', () => {
-    expect(judge(OTHER, [deleted(s(10), OTHER[1])]).of(READY).message).toContain('the others were not created');
+    expect(judge(OTHER, [deleted(s(10), OTHER[1])]).of(READY).message).toContain('nothing created the missing pods');
   });
   test('one that is back in time is timed', () => {
     const outcome = judge(THREE, [modified(s(10), down('a'))], { last: [modified(s(130), web('a'))] });
@@ -185,12 +267,14 @@ describe('ready afterwards', () => {
   test("an operator's pods that were all evicted and never replaced are no pass", () => {
     const evicted = deleted(s(10), ownedBy('Rollout', 'a', { disruptedBy: 'EvictionByEvictionAPI' }));
     const objects = [...OTHER, ownedBy('Rollout', 'a')];
-    expect(judge(objects, [evicted]).reason).toContain('Rollout ns/owner had not replaced 1 disrupted pod');
+    expect(judge(objects, [evicted]).reason).toContain('Rollout ns/owner: had 0 of 1 pod ready');
     expect(broken(judge(objects, [evicted, added(s(12), ownedBy('Rollout', 'b'))]))).toEqual({});
   });
-  test('a deployment that is still under way is unknown', () => {
-    const changes = [modified(s(10), app({ generation: 2, digest: 'new', ready: 2 })), deleted(s(10), web('a'))];
-    expect(broken(judge(THREE, changes))).toEqual({ [READY]: 'unknown' });
+  test('a rollout that is stuck is a violation, and one that is making progress is unknown', () => {
+    const changes = [modified(s(10), edited(2)), deleted(s(10), web('a')), deleted(s(10), web('b'))];
+    expect(broken(judge(THREE, changes))).toEqual({ [READY]: 'violated' });
+    const last = [added(s(110), web('d', { revision: 'b' }))];
+    expect(broken(judge(THREE, changes, { last }))).toEqual({ [READY]: 'unknown' });
   });
 });
 
@@ -224,13 +308,8 @@ describe('what is no violation', () => {
     ['a deliberate deployment that stops every pod', THREE, redeployed],
     [
       'a deleted workload',
-      THREE,
-      [deleted(s(10), app()), ...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid)))],
-    ],
-    [
-      'a deleted namespace, whose pods go before their controller',
       [...THREE, ...OTHER],
-      [...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid))), deleted(s(45), app())],
+      [deleted(s(10), app()), ...['a', 'b', 'c'].map((uid) => modified(s(10), leaving(uid)))],
     ],
     [
       'a Job that retries and finishes',
@@ -239,9 +318,9 @@ describe('what is no violation', () => {
     ],
     ['a new bare pod that never starts', THREE, [added(s(10), plain.pod('debug', { ready: false }))]],
     [
-      'a workload that was short from the start',
+      'the crashes of a pod that was failing from the start',
       [...OTHER, app({ ready: 2 }), budget(2), web('a'), web('b'), down('c')],
-      [modified(s(10), backingOff(down('a')))],
+      [modified(s(5), web('c')), modified(s(10), backingOff(down('c')))],
     ],
     [
       'a workload between two crashes at the start',
@@ -254,7 +333,11 @@ describe('what is no violation', () => {
 
   test('a deployment that takes its pods out of the selector', () => {
     const outOfSight = redeployed.filter(({ change }) => change !== 'added');
-    expect(broken(judge(THREE, outOfSight, { selector: 'version=1' }))).toEqual({});
+    const outcome = judge([...THREE, ...OTHER], outOfSight, { selector: 'version=1' });
+    expect(broken(outcome)).toEqual({});
+    expect(outcome.of(READY).unjudged).toMatchObject([
+      { name: 'app', message: expect.stringContaining('selector misses') },
+    ]);
   });
   test("a pod that goes on crashing excuses its own workload's crashes, and nothing else", () => {
     const evicted = ['b', 'c'].map((uid) => deleted(s(10), web(uid, { disruptedBy: 'DeletionByTaintManager' })));
@@ -294,9 +377,9 @@ describe('what is no violation', () => {
 
 test.for([
   [[], 'no workload is in scope'],
-  [[app({ ready: 0 }), down('a')], 'every workload in scope was unhealthy from the start'],
+  [[app({ ready: 0 }), down('a')], 'no workload in scope had a ready pod'],
 ])('with nothing to guard, nothing holds (%#)', ([objects, message]) => {
-  expect(judge(objects, []).invariants).toMatchObject(Array(4).fill({ verdict: 'unknown', message }));
+  expect(judge(objects, []).invariants).toMatchObject(Array(5).fill({ verdict: 'unknown', message }));
 });
 
 test.for([

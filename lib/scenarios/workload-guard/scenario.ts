@@ -1,16 +1,17 @@
-import { Unfit } from '../base/errors.ts';
-import { labelSelectorSchema } from '../config/label-selector.ts';
-import { count, duration, text, type ValuesOf } from '../engine/params.ts';
-import { arrange, observe, scenario } from '../engine/scenario.ts';
-import { budgetsKept } from '../invariants/guard-availability.ts';
-import { noCrashLoops, noUnaskedRollout } from '../invariants/guard-health.ts';
-import { readyAfterwards } from '../invariants/guard-readiness.ts';
-import { AT_THE_END, GUARDED_OWNERS } from '../invariants/guard-record.ts';
-import type { Invariant } from '../invariants/invariant.ts';
-import { PODS } from '../objects/kinds.ts';
-import { awaitReady, recordWorkloads } from '../steps/guarded-workloads.ts';
-import { checkCommand, lookoutSteps } from '../steps/lookout.ts';
-import { UPGRADE_PERMISSIONS } from '../steps/upgrade.ts';
+import { Unfit } from '../../base/errors.ts';
+import { labelSelectorSchema } from '../../config/label-selector.ts';
+import { count, duration, text } from '../../engine/params.ts';
+import { arrange, observe, scenario } from '../../engine/scenario.ts';
+import { SETTLE_MS } from '../../kit/availability/baseline.ts';
+import { REFUSAL_PERMISSIONS } from '../../kit/availability/refusals.ts';
+import { PODS } from '../../objects/kinds.ts';
+import { UPGRADE_PERMISSIONS } from '../../steps/upgrade.ts';
+import { accountOf } from './account.ts';
+import { historyOf } from './history.ts';
+import { guardInvariants } from './invariants.ts';
+import { checkCommand, lookoutSteps } from './lookout.ts';
+import { AT_THE_END, GUARDED_OWNERS } from './record.ts';
+import { awaitReady, recordWorkloads } from './steps.ts';
 
 const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
 
@@ -26,13 +27,12 @@ const params = {
   hold: duration('2m', 'How long it records: on its own, or after the last disruption, command or change of version.'),
   deadline: duration('5m', 'How soon after that, and after each disruption, every workload must be ready.'),
   timeout: duration('6h', 'How long the disruptions may take; and the upgrade to begin, and from then to end.'),
-  grace: duration('0s', 'How long a workload may be below its budget. By default, not for an instant.'),
+  grace: duration(
+    '0s',
+    'How long a workload may be below its budget, or have no ready pod. By default, not for an instant.',
+  ),
   restarts: count(3, 'How many restarts of one container are a crash loop, even with no CrashLoopBackOff.', [1, 1000]),
 };
-
-function invariants({ grace, restarts, deadline }: ValuesOf<typeof params>): Invariant[] {
-  return [budgetsKept(grace), noUnaskedRollout, noCrashLoops(restarts), readyAfterwards(deadline)];
-}
 
 export const workloadGuard = scenario({
   name: 'workload-guard',
@@ -45,6 +45,7 @@ export const workloadGuard = scenario({
     optional: ['upgrade'],
     permissions: [
       ...UPGRADE_PERMISSIONS,
+      ...REFUSAL_PERMISSIONS,
       ...[PODS, ...GUARDED_OWNERS].map((resource) => ({ resource, verbs: ['list', 'watch'] })),
     ],
     async cluster(run, { namespaces, selector }) {
@@ -54,14 +55,17 @@ export const workloadGuard = scenario({
       await checkCommand(run);
     },
   },
-  steps: (values) => [
-    arrange('Start recording the workloads', (run) => recordWorkloads(run, values)),
-    ...lookoutSteps({
-      ...values,
-      invariants: invariants(values),
-      recover: (run, occasion) => awaitReady(run, occasion, values.deadline),
-    }),
-    observe('See every workload ready', (run) => awaitReady(run, AT_THE_END, values.deadline)),
-  ],
-  invariants,
+  steps(values) {
+    const duty = { ...values, settle: Math.min(values.hold, SETTLE_MS) };
+    return [
+      arrange('Start recording the workloads', (run) => recordWorkloads(run, values)),
+      ...lookoutSteps(duty),
+      observe('See every workload ready', (run) => awaitReady(run, AT_THE_END, duty)),
+    ];
+  },
+  invariants: guardInvariants,
+  account({ grace }, { timeline }, invariants) {
+    const history = historyOf(timeline, grace);
+    return history && accountOf(history, invariants);
+  },
 });

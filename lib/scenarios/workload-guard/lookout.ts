@@ -1,7 +1,7 @@
-import { formatDuration } from '../base/duration.ts';
-import { Trouble } from '../base/errors.ts';
-import { readCheckpoint } from '../engine/checkpoint.ts';
-import { readRecording } from '../engine/judge.ts';
+import { formatDuration } from '../../base/duration.ts';
+import { Trouble } from '../../base/errors.ts';
+import { findCheckpoint, readCheckpoint } from '../../engine/checkpoint.ts';
+import { readRecording } from '../../engine/judge.ts';
 import {
   areDisruptionsOver,
   giveAnswer,
@@ -9,13 +9,16 @@ import {
   lastAnswer,
   lastQuestion,
   postedLookouts,
-} from '../engine/lookouts.ts';
-import type { Run } from '../engine/run.ts';
-import { disrupt, observe, type Step } from '../engine/scenario.ts';
-import { verdictOn } from '../engine/verdict.ts';
-import type { Invariant } from '../invariants/invariant.ts';
-import { markOf } from '../timeline/entries.ts';
-import { awaitCompanions, markReady } from './companions.ts';
+} from '../../engine/lookouts.ts';
+import { findingLine } from '../../engine/result.ts';
+import type { Run } from '../../engine/run.ts';
+import { disrupt, observe, type Step } from '../../engine/scenario.ts';
+import { verdictOn } from '../../engine/verdict.ts';
+import { isBuiltInIssue } from '../../history/built-in-issues.ts';
+import type { Recording } from '../../invariants/invariant.ts';
+import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../invariants/restart-record.ts';
+import type { Target } from '../../objects/target.ts';
+import { awaitCompanions, markReady } from '../../steps/companions.ts';
 import {
   ASKS_PROVIDER,
   allowedUpgradeHook,
@@ -23,29 +26,50 @@ import {
   checkUpgradeHook,
   getReady,
   liveThrough,
-} from './upgrade.ts';
+} from '../../steps/upgrade.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { guardInvariants, type Limits, readyAfterwards } from './invariants.ts';
+import { KUBELET_RESTARTS } from './record.ts';
+import { awaitReady, type Readiness } from './steps.ts';
 
-export interface Duty {
-  invariants: Invariant[];
-  /** Waits for what it guards to have recovered, as in "before node-drain", and says whether it has. */
-  recover(run: Run, occasion: string): Promise<boolean>;
+export interface Duty extends Limits, Readiness {
   timeout: number;
   hold: number;
 }
 
 const JOINS_UPGRADE = markOf<boolean>('joins-upgrade');
 
+/** Copies the kubelet restarts of the run's other scenarios into this timeline, so that it can be judged alone. */
+async function recordRestarts(run: Run): Promise<void> {
+  for (const scenario of run.disruptions) {
+    const { marks = {} } = (await findCheckpoint(run.store, { ...run.id, scenario })) ?? {};
+    const [node, restart] = [marks[RESTARTED_NODE.name]?.value as Target | undefined, marks[KUBELET_RESTART.name]];
+    if (!node || !restart) continue;
+    const to = marks[KUBELET_BACK.name]?.at ?? restart.at ?? run.clock.now();
+    await run.read(KUBELET_RESTARTS, scenario, async () => ({ node: node.name, from: restart.notBefore, to }));
+  }
+}
+
+/** An upstream bug that every cluster of its version has, and that is over, is no reason to stop. */
+function objectionTo(run: Run, duty: Duty, recording: Recording, occasion: string | undefined): string | undefined {
+  for (const { id, findings = [] } of verdictOn(guardInvariants(duty), recording, undefined).invariants) {
+    const finding = findings.find((each) => !isBuiltInIssue(run.id.scenario, id, each));
+    if (finding) return `${id}: ${findingLine(finding)}`;
+  }
+  if (occasion === undefined) return undefined;
+  return verdictOn([readyAfterwards(duty, occasion)], recording, undefined).reason || undefined;
+}
+
 /** Judges the timeline up to now, and answers with the first violation. It is read whole, but only once a question. */
 async function review(run: Run, duty: Duty, ticket: string, occasion?: string): Promise<string | undefined> {
   const { store, id } = run;
   const last = await lastAnswer(run, id.scenario);
   if (last?.objection || last?.ticket === ticket) return last.objection;
-  const hasRecovered = occasion === undefined || (await duty.recover(run, occasion));
+  if (occasion !== undefined) await awaitReady(run, occasion, duty);
+  await recordRestarts(run);
   await run.perform(markOf(`reviewed ${ticket}`), run.sync);
   const recording = await readRecording(store, id, await readCheckpoint(store, id));
-  const { verdict, reason } = verdictOn(duty.invariants, recording, undefined);
-  const objection =
-    verdict === 'failed' ? reason : hasRecovered ? undefined : `not every workload was ready ${occasion}`;
+  const objection = objectionTo(run, duty, recording, occasion);
   await giveAnswer(run, { ticket, objection });
   if (objection) run.say(`stopping further disruption: ${objection}`);
   return objection;
@@ -59,7 +83,7 @@ async function watchDisruptions(run: Run, duty: Duty): Promise<void> {
     if (question) await review(run, duty, question.ticket, question.isFirst ? `before ${question.by}` : undefined);
     return areDisruptionsOver(run);
   };
-  if (await run.poll(isOver, { within: duty.timeout, every: LOOKOUT_CHECK_MS })) return;
+  if (await run.poll(isOver, { within: duty.timeout, every: LOOKOUT_CHECK_MS })) return recordRestarts(run);
   throw new Trouble(`the disruptions had not ended after ${formatDuration(duty.timeout)}`, {
     remedy: `Raise ${run.id.scenario}.timeout.`,
   });
@@ -74,7 +98,7 @@ export async function checkCommand(run: Run): Promise<void> {
 
 /**
  * The schedule starts an upgrade only for an upgrade scenario, or a nightly guard would run the hook every night.
- * It gives its word last of all the observers, so that the word is fresh when the upgrade starts.
+ * The guard checks the workloads last of all the observers, just before the upgrade starts.
  */
 async function agreeToUpgrade(run: Run, duty: Duty): Promise<boolean> {
   const lookouts = (await postedLookouts(run))?.names ?? [run.id.scenario];

@@ -1,17 +1,28 @@
-import { formatDuration } from '../base/duration.ts';
-import { plural } from '../base/wording.ts';
-import type { Pod } from '../objects/kinds.ts';
-import { isHealthy, isTerminating } from '../objects/pod-state.ts';
-import { describePod, targetOf } from '../objects/target.ts';
-import type { Mark } from '../timeline/entries.ts';
-import type { Timeline, World } from '../timeline/timeline.ts';
-import { judgeDeadline } from './deadline.ts';
-import { countsOf } from './healthy-counts.ts';
-import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from './hindrances.ts';
-import { held, type Invariant, type Judgement, NOT_REACHED, type Recording, unknown, violated } from './invariant.ts';
-import { podCause } from './outside-causes.ts';
-import { describeState, isDeparture, OUR_PODS } from './pods.ts';
-import { BEFORE_UPGRADE, UPGRADED } from './upgrade-record.ts';
+import { formatDuration } from '../../base/duration.ts';
+import { plural } from '../../base/wording.ts';
+import { judgeDeadline } from '../../invariants/deadline.ts';
+import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from '../../invariants/hindrances.ts';
+import {
+  held,
+  type Invariant,
+  type Judgement,
+  NOT_REACHED,
+  type Recording,
+  unknown,
+  violated,
+} from '../../invariants/invariant.ts';
+import { podCause } from '../../invariants/outside-causes.ts';
+import { describeState, OUR_PODS } from '../../invariants/pods.ts';
+import { BEFORE_UPGRADE, UPGRADED } from '../../invariants/upgrade-record.ts';
+import type { Pod } from '../../objects/kinds.ts';
+import { isHealthy, isTerminating } from '../../objects/pod-state.ts';
+import { describePod, targetOf } from '../../objects/target.ts';
+import type { Mark } from '../../timeline/entries.ts';
+import type { Timeline, World } from '../../timeline/timeline.ts';
+import { causeOfShortfall, fateOf } from './causes.ts';
+import { countReady, type Tally } from './counting.ts';
+import { describeLength } from './dips.ts';
+import type { Assumption } from './transitions.ts';
 
 /** The pods in the run's namespace that have these labels, and how many there are when all is well. */
 export interface Replicas {
@@ -28,8 +39,8 @@ export const podsOf = (world: World, replicas: Replicas): Pod[] =>
 export const areAllReady = (world: World, replicas: Replicas): boolean =>
   podsOf(world, replicas).filter(isHealthy).length >= replicas.count;
 
-const countsFrom = (timeline: Timeline, replicas: Replicas, since: number) =>
-  countsOf(timeline, (pod) => isOneOf(replicas, pod)).filter(({ at }) => at >= since);
+const countFrom = (timeline: Timeline, replicas: Replicas, since: number, minimum: number, assume: Assumption): Tally =>
+  countReady(timeline, { watch: OUR_PODS, counts: (pod) => isOneOf(replicas, pod), minimum, since }, assume);
 
 function judgeAvailable(recording: Recording, replicas: Replicas, minimum: number, from: Mark): Judgement {
   const { timeline } = recording;
@@ -37,26 +48,25 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
   if (since === undefined) return NOT_REACHED;
   // Other people's evictions and replaced nodes are what an upgrade is made of, so then they excuse nothing.
   const isExcusable = from.name !== BEFORE_UPGRADE.name;
-  const atFirst = podsOf(timeline.worldAt(since - 1), replicas).filter(isHealthy).length;
+  const { atFirst, dips, losses } = countFrom(timeline, replicas, since, minimum, 'best');
   if (atFirst < minimum) return unknown(`only ${atFirst} of the pods were Ready before the disruption`);
-  const counts = countsFrom(timeline, replicas, since);
+  const lastSeen = timeline.syncedAt(OUR_PODS) ?? 0;
   // What took a pod while it was not being watched is not known, and may be an excuse.
-  const dip = counts.find(({ healthy, losses, endsGap }) => healthy < minimum && losses.length > 0 && !endsGap);
-  const loss = dip?.losses[0];
-  if (dip && loss) {
-    const { object, at } = loss;
-    const earlier = counts.filter((count) => count.at <= at).flatMap(({ losses }) => losses);
-    const cause = earlier.map((change) => podCause(recording, targetOf(change.object))).find(Boolean);
+  const dip = dips.find(({ losses: [loss] }) => !(loss.isUnseen && isExcusable));
+  if (dip) {
+    const [loss] = dip.losses;
+    const earlier = losses.filter(({ at }) => at <= loss.at);
+    const cause = earlier.map(({ pod }) => podCause(recording, targetOf(pod))).find(Boolean);
     if (cause && isExcusable) return unknown(cause);
-    const pod = targetOf(object);
-    const fate = isDeparture(loss) ? 'was deleted' : 'stopped being Ready';
-    const tally = `${dip.healthy} of ${plural(replicas.count, 'pod')} were Ready; the minimum is ${minimum}`;
-    return violated(`${describePod(pod)} ${fate}, after which ${tally}`, { pod: isExcusable ? pod : undefined, at });
+    const pod = targetOf(loss.pod);
+    const tally = `${dip.lowest} of ${plural(replicas.count, 'pod')} were Ready ${describeLength(dip, lastSeen)}`;
+    const message = `${describePod(pod)} ${fateOf(loss)}, after which ${tally}; the minimum is ${minimum}`;
+    return violated(message, { pod: isExcusable ? pod : undefined, at: loss.at });
   }
-  const fewest = counts.reduce((least, { atLeast }) => Math.min(least, atLeast), atFirst);
-  if (fewest < minimum) return unknown('the pods changed while they were not being watched');
-  if ((timeline.syncedAt(OUR_PODS) ?? 0) < since) return unknown('the pods were not seen after the disruption');
-  return held(`at least ${fewest} of ${plural(replicas.count, 'pod')} were Ready throughout`);
+  const { lowest } = countFrom(timeline, replicas, since, minimum, 'worst');
+  if (lowest < minimum) return unknown('the pods changed while they were not being watched');
+  if (lastSeen < since) return unknown('the pods were not seen after the disruption');
+  return held(`at least ${lowest} of ${plural(replicas.count, 'pod')} were Ready throughout`);
 }
 
 /** From the start of the deed under `from` until the timeline closes. */
@@ -72,7 +82,9 @@ export function staysAvailable(replicas: Replicas, { minimum, from }: { minimum:
 /** One pod's hindrance does not excuse another that is stuck with none. */
 function excuseAt(timeline: Timeline, replicas: Replicas, deadline: number): Excuse | undefined {
   const pods = podsOf(timeline.worldAt(deadline), replicas).filter((pod) => !isTerminating(pod));
-  const excuses = pods.filter((pod) => !isHealthy(pod)).map((pod) => hindranceOf(timeline, pod, deadline));
+  const excuses = pods
+    .filter((pod) => !isHealthy(pod))
+    .map((pod) => hindranceOf(timeline, pod, deadline, { isUsers: true }));
   if (excuses.includes(undefined)) return undefined;
   const failure = timeline.readings(CREATION_FAILURES).at(-1)?.value;
   return failure && pods.length < replicas.count ? refusal(failure) : excuses[0];
@@ -90,12 +102,13 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
       // When the deed ends its effect may still be on its way here, and the pods would seem to have recovered already.
       const caughtUp = timeline.entries.find(({ type, at }) => type === 'synced' && at >= deed.at);
       const upToThen = new Set(timeline.entries.slice(0, caughtUp && timeline.entries.indexOf(caughtUp)));
-      const losses = countsFrom(timeline, replicas, deed.notBefore).flatMap((count) => count.losses);
+      const losses = countFrom(timeline, replicas, deed.notBefore, 0, 'best').losses.map(({ change }) => change);
       const loss = losses.findLast((change) => upToThen.has(change)) ?? losses[0];
       if (!loss && after.name !== UPGRADED.name) return unknown('none of the pods was disrupted');
       const from = Math.max(deed.at, (loss?.at ?? 0) + 1);
       const last = podsOf(timeline.worldAt(), replicas);
       const stuck = last.find((pod) => !isHealthy(pod) && !isTerminating(pod));
+      const remedy = stuck && causeOfShortfall([stuck], undefined).remedy;
       const why = stuck ? `: ${describeState(stuck)}` : '';
       const all = plural(replicas.count, 'pod');
       const judgement = judgeDeadline(
@@ -106,7 +119,7 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
           happened: `${all} were Ready again`,
           missed: (waited) =>
             `fewer than ${all} were Ready ${waited} after the disruption; the deadline is ${formatDuration(within)}${why}`,
-          where: { pod: stuck && targetOf(stuck) },
+          where: { pod: stuck && targetOf(stuck), remedy },
         },
       );
       return unless(() => excuseAt(timeline, replicas, deed.at + within), judgement);

@@ -1,15 +1,15 @@
-import { count, duration } from '../engine/params.ts';
-import { arrange, disrupt, observe, restore, scenario } from '../engine/scenario.ts';
-import { availabilityHolds } from '../invariants/drain-availability.ts';
-import { displacedRecover, nodeUncordoned, podsReturn } from '../invariants/node-drain.ts';
-import { BUDGETS, DEPLOYMENTS, NODES } from '../objects/kinds.ts';
-import { DISPLACED_PERMISSIONS } from '../steps/displaced.ts';
-import { DRAIN_PERMISSIONS, previewDrain } from '../steps/drain.ts';
-import { awaitDisplaced, drainResidents, reopenNode, undoDrain } from '../steps/drain-residents.ts';
-import { chooseDrainSite, settleResidents } from '../steps/drain-site.ts';
-import { protect } from '../steps/evictions.ts';
-import { firstSpareNode } from '../steps/node-choice.ts';
-import { startup } from '../steps/pods.ts';
+import { count, duration } from '../../engine/params.ts';
+import { arrange, disrupt, observe, restore, scenario } from '../../engine/scenario.ts';
+import { displacedRecover, nodeUncordoned, podsReturn } from '../../invariants/node-drain.ts';
+import { BUDGETS, DEPLOYMENTS, NODES } from '../../objects/kinds.ts';
+import { DISPLACED_PERMISSIONS, settle } from '../../steps/displaced.ts';
+import { DRAIN_PERMISSIONS, previewDrain } from '../../steps/drain.ts';
+import { awaitOthers, drainResidents, reopenNode, undoDrain } from '../../steps/drain-residents.ts';
+import { chooseDrainSite, settleResidents } from '../../steps/drain-site.ts';
+import { protect } from '../../steps/evictions.ts';
+import { firstSpareNode } from '../../steps/node-choice.ts';
+import { startup } from '../../steps/pods.ts';
+import { availabilityHolds } from './minimum-available.ts';
 
 export const nodeDrain = scenario({
   name: 'node-drain',
@@ -19,6 +19,7 @@ export const nodeDrain = scenario({
     timeout: duration('10m', 'How long the drain may take. Longer is inconclusive.'),
     deadline: duration('2m', 'How soon each evicted pod must be replaced, and the uncordoned node be open to pods.'),
     recovery: duration('10m', "How soon after the uncordon other people's displaced workloads must be ready."),
+    settle,
     startup,
   },
   needs: {
@@ -41,9 +42,9 @@ export const nodeDrain = scenario({
     ),
     disrupt('Cordon and drain the node', (run) => drainResidents(run, params)),
     restore('Uncordon the node', (run) => reopenNode(run, params.deadline)),
-    observe('Wait for the displaced workloads', (run) => awaitDisplaced(run, params.recovery)),
+    observe('Wait for the displaced workloads', (run) => awaitOthers(run, params)),
   ],
-  undo: ({ recovery }) => restore('Leave the node open and the workloads whole', (run) => undoDrain(run, recovery)),
+  undo: (params) => restore('Leave the node open and the workloads whole', (run) => undoDrain(run, params)),
   invariants: ({ pods, deadline, recovery }) => [
     availabilityHolds(pods - 1),
     podsReturn(deadline),

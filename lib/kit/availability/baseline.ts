@@ -1,0 +1,112 @@
+import { MINUTE, SECOND } from '../../base/duration.ts';
+import { plural } from '../../base/wording.ts';
+import type { KubeObject, Pod } from '../../objects/kinds.ts';
+import { type ContainerStatus, containersOf, isReady, podState, readySince } from '../../objects/pod-state.ts';
+import { hasOldPods, isBackingOff, readyOf, restartsOf } from '../../objects/workload-state.ts';
+import { isBudget, isService, selectorIndex } from './selectors.ts';
+import { BARE_POD, runsToCompletion, STATIC_POD, scaleOf, type Workload, workloadsIn } from './workloads.ts';
+
+/** How a workload was at the start. Nothing that was wrong with it then is held against it. */
+export interface Baseline {
+  /** Its ready pods, less those that were between two crashes. */
+  ready: number;
+  /** Absent when its scale is not read, or when a selector shows only some of its pods. */
+  wanted?: number | undefined;
+  /** How many pods it lacked, other than for a rollout. */
+  short: number;
+  /** The UIDs of its pods that were failing. */
+  failing: string[];
+  /** Why it is not judged, if it is not. */
+  notJudged?: string | undefined;
+}
+
+export const RUNS_TO_COMPLETION = 'its pods run to completion';
+
+/** A kubelet forgets a container's crashes once it has run for this long. */
+const BACKOFF_RESET_MS = 10 * MINUTE;
+const STARTUP_MS = 2 * MINUTE;
+
+/** One restart is no loop, and nor is a container that has long outlived its last run. */
+function isInCrashLoop(container: ContainerStatus, serverNow: number): boolean {
+  const { restartCount, state, lastState } = container;
+  const { startedAt = '', finishedAt = '' } = lastState?.terminated ?? {};
+  const lastRun = Date.parse(finishedAt) - Date.parse(startedAt);
+  const age = serverNow - Date.parse(state?.running?.startedAt ?? '');
+  const hasOutlivedIt = age > 2 * lastRun + 30 * SECOND;
+  return isBackingOff(container) || (restartCount >= 2 && age < BACKOFF_RESET_MS && !hasOutlivedIt);
+}
+
+function whyFailing(pod: Pod, serverNow: number): string | undefined {
+  if (containersOf(pod).some((container) => isInCrashLoop(container, serverNow))) return 'in a crash loop';
+  const isStarting = restartsOf(pod) === 0 && serverNow - Date.parse(pod.metadata.creationTimestamp ?? '') < STARTUP_MS;
+  return isReady(pod) || isStarting ? undefined : podState(pod);
+}
+
+function baselineOf({ controllers, pods }: Workload, serverNow: number, hasSelector: boolean): Baseline {
+  const failing = pods.filter((pod) => whyFailing(pod, serverNow));
+  const ready = pods.filter((pod) => isReady(pod) && !failing.includes(pod)).length;
+  const scale = scaleOf(controllers);
+  const counted = controllers.reduce((sum, controller) => sum + readyOf(controller), 0);
+  const isPartlySeen = hasSelector && Math.min(counted, scale) > pods.length;
+  const wanted = controllers.length === 0 || isPartlySeen ? undefined : scale;
+  const isRolling = failing.length === 0 && controllers.some(hasOldPods);
+  const [sick] = failing;
+  const why = sick && `pod ${sick.metadata.name} was ${whyFailing(sick, serverNow)}`;
+  return {
+    ready,
+    wanted,
+    short: isRolling ? 0 : Math.max(0, (wanted ?? pods.length) - ready),
+    failing: failing.map(({ metadata }) => metadata.uid),
+    notJudged:
+      why && ready === 0
+        ? `it was down at the start, with ${plural(failing.length, 'failing pod')}: ${why}`
+        : undefined,
+  };
+}
+
+/** By name, the workloads among these objects. `serverNow` is the API server's time, the nearest we have to the kubelets'. */
+export function baselinesIn(
+  objects: readonly KubeObject[],
+  serverNow: number,
+  hasSelector = false,
+): Map<string, Baseline> {
+  const selecting = selectorIndex(
+    objects.flatMap((object) => (isBudget(object) || isService(object) ? { object } : [])),
+  );
+  const baselines = new Map<string, Baseline>();
+  for (const [name, workload] of workloadsIn(objects)) {
+    const { subject, pods } = workload;
+    const [pod] = pods;
+    // With a selector, a controller that has no pod here is out of scope.
+    if (!pod && hasSelector) continue;
+    const isServing = (each: Pod): boolean => subject.kind === BARE_POD || selecting(each).length > 0;
+    const isBatch = pod && runsToCompletion(subject, pod, isServing);
+    const batch = { ready: 0, short: 0, failing: [], notJudged: RUNS_TO_COMPLETION };
+    baselines.set(name, isBatch ? batch : baselineOf(workload, serverNow, hasSelector));
+  }
+  return baselines;
+}
+
+/** Of a workload that came later. */
+export const NEW_WORKLOAD: Baseline = { ready: 0, short: 0, failing: [] };
+
+/** The most ready pods that can be asked of it at this scale. */
+export function mostOwed({ ready, short }: Baseline, wanted: number): number {
+  return Math.min(wanted, Math.max(ready, wanted - short));
+}
+
+/** How many pods a workload should have now. Where its scale is not read, as many as it had. */
+export function wantedNow({ subject, controllers, pods }: Workload, baseline: Baseline): number {
+  // Nothing brings these back.
+  if (subject.kind === BARE_POD || subject.kind === STATIC_POD) return Math.min(pods.length, baseline.ready);
+  const isScaleRead = baseline.wanted !== undefined || (baseline === NEW_WORKLOAD && controllers.length > 0);
+  return isScaleRead ? scaleOf(controllers) : baseline.ready;
+}
+
+export const SETTLE_MS = 30 * SECOND;
+
+/** A pod with no readiness probe is Ready between its crashes, so readiness proves nothing until it has lasted. */
+export function isSteady(pod: Pod, serverNow: number, forMs: number): boolean {
+  const times = [readySince(pod), ...containersOf(pod).map(({ state }) => state?.running?.startedAt)];
+  return isReady(pod) && times.every((time) => !(serverNow - Date.parse(time ?? '') < forMs));
+}

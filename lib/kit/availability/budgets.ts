@@ -1,0 +1,39 @@
+import type { Budget } from '../../objects/kinds.ts';
+import type { Change } from '../../timeline/entries.ts';
+import { extend, type Series } from './series.ts';
+
+/** A PodDisruptionBudget for as long as it has one selector. */
+export interface BudgetLife {
+  object: Budget;
+  /** The healthy pods that it asks for. */
+  floors: Series<number>;
+  /** The healthy pods that it counted at the start. */
+  healthyAtStart: number;
+}
+
+function floorOf({ spec, status }: Budget): number | undefined {
+  if (typeof spec?.minAvailable === 'number') return spec.minAvailable;
+  // The floor is worked out from the pods, so it is zero in the very outage in which none is left.
+  return status?.expectedPods ? status.desiredHealthy : undefined;
+}
+
+export function budgetLives(changes: readonly Change<Budget>[], startedAt: number): BudgetLife[] {
+  const lives: BudgetLife[] = [];
+  const current = new Map<string, BudgetLife>();
+  const selectorOf = ({ spec }: Budget): string => JSON.stringify(spec?.selector ?? null);
+  for (const change of changes) {
+    const { object, at } = change;
+    const when = at <= startedAt ? { notBefore: 0, at: 0 } : change;
+    let life = current.get(object.metadata.uid);
+    if (!life || selectorOf(life.object) !== selectorOf(object)) {
+      if (life) extend(life.floors, when, 0);
+      life = { object, floors: [{ notBefore: 0, at: 0, value: 0 }], healthyAtStart: 0 };
+      current.set(object.metadata.uid, life);
+      lives.push(life);
+    }
+    if (at <= startedAt) life.healthyAtStart = object.status?.currentHealthy ?? 0;
+    const floor = change.change === 'deleted' ? 0 : floorOf(object);
+    if (floor !== undefined) extend(life.floors, when, floor);
+  }
+  return lives;
+}

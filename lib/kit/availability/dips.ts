@@ -1,0 +1,63 @@
+import { formatDuration, SECOND } from '../../base/duration.ts';
+import type { Moment } from '../../timeline/entries.ts';
+import type { Assumption, Transition } from './transitions.ts';
+
+/** A time with fewer ready pods than were needed. */
+export interface Dip {
+  start: Moment;
+  end?: Moment | undefined;
+  needed: number;
+  lowest: number;
+  /** The loss that began it, and those that deepened it. */
+  losses: [Transition, ...Transition[]];
+}
+
+export const openDip = (dips: readonly Dip[]): Dip | undefined => (dips.at(-1)?.end ? undefined : dips.at(-1));
+
+export interface Count {
+  ready: number;
+  needed: number;
+  when: Moment & { isUnseen?: boolean };
+  /** Only a loss that counts begins a dip, so a floor that rises with scaling begins none. */
+  loss?: Transition | undefined;
+}
+
+/** Begins, deepens or ends a dip by the count after one change. */
+export function trackDips(dips: Dip[], { ready, needed, when, loss }: Count, assume: Assumption): void {
+  const open = openDip(dips);
+  if (ready >= needed) {
+    if (open) open.end = when;
+  } else if (open && assume === 'best' && when.isUnseen && open.start.notBefore !== when.notBefore) {
+    // It may have ended inside the gap, and begun again.
+    open.end = when;
+    dips.push({ start: when, needed, lowest: ready, losses: [loss ?? open.losses[0]] });
+  } else if (open) {
+    open.lowest = Math.min(open.lowest, ready);
+    if (loss) open.losses.push(loss);
+  } else if (loss) dips.push({ start: when, needed, lowest: ready, losses: [loss] });
+}
+
+/** One that has not ended has lasted until `lastSeen` at best, and lasts for ever at worst. */
+export function lengthOf({ start, end }: Dip, assume: Assumption, lastSeen: number): number {
+  if (assume === 'worst') return (end?.at ?? Number.POSITIVE_INFINITY) - start.notBefore;
+  return Math.max(0, (end?.notBefore ?? lastSeen) - start.at);
+}
+
+/** By the arrival of its first and last changes, which is right unless they were held up. */
+export const likelyLengthOf = ({ start, end }: Dip, lastSeen: number): number =>
+  Math.max(0, (end?.at ?? lastSeen) - start.at);
+
+/** Bounds that come from a probe a second are no wider than this. */
+const TIMED_MS = 2.5 * SECOND;
+
+/** As in "for 25 s". */
+export function describeLength(dip: Dip, lastSeen: number): string {
+  const { start, end } = dip;
+  const [least, most] = [lengthOf(dip, 'best', lastSeen), lengthOf(dip, 'worst', lastSeen)];
+  if (!end) return `for ${formatDuration(least)}, until the recording ended`;
+  const isTimed = [start, end].every(({ notBefore, at }) => at - notBefore <= TIMED_MS);
+  if (isTimed) return `for ${formatDuration(likelyLengthOf(dip, lastSeen))}`;
+  return least > 0
+    ? `for between ${formatDuration(least)} and ${formatDuration(most)}`
+    : `for up to ${formatDuration(most)}`;
+}

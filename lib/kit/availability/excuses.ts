@@ -1,0 +1,117 @@
+import { MINUTE, SECOND } from '../../base/duration.ts';
+import { isFinished, wasDisrupted } from '../../objects/pod-state.ts';
+import { isRolledOut, readyOf } from '../../objects/workload-state.ts';
+import type { Moment } from '../../timeline/entries.ts';
+import type { Intent } from './intents.ts';
+import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
+import { during } from './series.ts';
+import type { Transition } from './transitions.ts';
+import { BARE_POD } from './workloads.ts';
+
+/** Why one pod's going is no fault. It never covers another pod. */
+export interface Excuse {
+  /** As in "pod a was deleted in a rollout". */
+  event: string;
+  /** Otherwise it holds only at best. */
+  isCertain: boolean;
+  /** The owner asked for no more ready pods than are left, so one that was missing already is no longer missed. */
+  setsTheCount: boolean;
+}
+
+/** Two watches keep no order, and a controller acts on what it read a moment ago. */
+export const SKEW_MS = 3 * SECOND;
+/** That, and the width of a timed change's bounds. */
+const SLACK_MS = SKEW_MS + 2 * SECOND;
+/** How long the garbage collector or the namespace controller may take to come to a pod. */
+const COLLECTION_MS = 2 * MINUTE;
+
+const mayOverlap = (since: Moment, loss: Moment): boolean => since.notBefore <= loss.at + SKEW_MS;
+const overlaps = (since: Moment, until: Moment | undefined, loss: Moment): boolean =>
+  since.at <= loss.notBefore + SLACK_MS && (!until || until.notBefore >= loss.at - SLACK_MS);
+
+/** Whether the workload is the controller whose scale is read, and not the owner of ReplicaSets. */
+export const speaksForItself = ({ subject, controllers, intents }: WorkloadLife): boolean =>
+  intents.length > 0 && controllers[0]?.object.kind === subject.kind;
+
+function completion({ changes }: PodLife, loss: Transition): Excuse | undefined {
+  // The pod's phase can follow its readiness by an update or two.
+  const end = changes.find((change) => isRemoval(change) || isFinished(change.object));
+  if (!end || isRemoval(end) || wasDisrupted(end.object) || !mayOverlap(end, loss)) return undefined;
+  const isCertain = end.object.status?.phase === 'Succeeded';
+  // The kubelet gives a reason when it is the one to fail a pod.
+  if (!isCertain && (end.object.status?.reason || loss.pod.spec?.restartPolicy !== 'Never')) return undefined;
+  return { event: isCertain ? 'ran to completion' : 'exited with an error', isCertain, setsTheCount: false };
+}
+
+function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Excuse | undefined {
+  const { subject, controllers, namespace } = workload;
+  if (subject.kind === BARE_POD) return { event: 'was deleted', isCertain: true, setsTheCount: true };
+  const removals = [...namespace, ...(speaksForItself(workload) ? controllers : [])].filter(
+    (change) =>
+      isRemoval(change) && first.notBefore <= change.at + SKEW_MS && loss.notBefore <= change.at + COLLECTION_MS,
+  );
+  // A namespace loses its pods before their controllers, and a stored run may not have recorded namespaces.
+  const reach = namespace.length > 0 ? loss : { ...loss, at: loss.at + MINUTE };
+  const removal = removals.find((change) => mayOverlap(change, reach));
+  if (!removal) return undefined;
+  const event = `was deleted with its ${removal.object.kind === subject.kind ? subject.kind : 'namespace'}`;
+  return { event, isCertain: removals.some((change) => overlaps(change, undefined, loss)), setsTheCount: true };
+}
+
+const ordinalOf = ({ changes: [{ object }] }: PodLife): number =>
+  Number(/-(\d+)$/.exec(object.metadata.name)?.[1] ?? 0);
+
+function eventUnder({ wanted, rollout }: Intent, pod: PodLife, left: number, attained: number): string | undefined {
+  if (left >= wanted) return `was deleted in a scale-down to ${wanted}`;
+  if (!rollout || pod.revisionSeenAt > rollout.editedAt) return undefined;
+  const isStatefulSet = pod.workload.subject.kind === 'StatefulSet';
+  if (isStatefulSet && ordinalOf(pod) < rollout.partition) return undefined;
+  // With parallel pod management, a StatefulSet rolls its pods without waiting for those of a scale-up.
+  const from = isStatefulSet ? Math.min(wanted, attained) : wanted;
+  return left >= from - rollout.maxUnavailable ? 'was deleted in a rollout' : undefined;
+}
+
+function intent(pod: PodLife, loss: Transition, left: number, attained: number): Excuse | undefined {
+  // What was asked before the pod existed did not delete it.
+  const notBefore = Math.max(loss.notBefore - SKEW_MS, Math.min(pod.changes[0].at, loss.notBefore));
+  const excuses = during(pod.workload.intents, { notBefore, at: loss.at + SKEW_MS }).flatMap((point): Excuse | [] => {
+    const event = eventUnder(point.value, pod, left, attained);
+    // Another kind of controller scales its ReplicaSets to 0 in a rollout too, and its strategy is not read.
+    const isMeant = !point.value.isGuessed && (left > 0 || speaksForItself(pod.workload));
+    return event ? { event, isCertain: isMeant && overlaps(point, point.until, loss), setsTheCount: true } : [];
+  });
+  return excuses.find(({ isCertain }) => isCertain) ?? excuses[0];
+}
+
+/** The rollout whose new pods have labels that the selector misses, if there was one. */
+export function leavingOf({ hasSelector }: Lives, workload: WorkloadLife): (Moment & { isReady: boolean }) | undefined {
+  const last = workload.controllers.at(-1)?.object;
+  const edit = hasSelector ? workload.intents.findLast(({ value }) => value.rollout) : undefined;
+  const editedAt = edit?.value.rollout?.editedAt;
+  if (!last || editedAt === undefined || !(last.status?.updatedReplicas ?? last.status?.updatedNumberScheduled))
+    return undefined;
+  const inSight = workload.pods.filter(({ changes }) => !changes.some(isRemoval));
+  const hasNewPod = workload.pods.some(({ changes: [first] }) => first.at > editedAt && first.change !== 'deleted');
+  if (hasNewPod || readyOf(last) <= inSight.length) return undefined;
+  return { notBefore: editedAt, at: editedAt, isReady: isRolledOut(last) };
+}
+
+/** `left` is how many of the workload's pods are ready after the loss, and `attained` how many have been. */
+export function excuseFor(
+  lives: Lives,
+  pod: PodLife,
+  loss: Transition,
+  left: number,
+  attained: number,
+): Excuse | undefined {
+  if (wasDisrupted(loss.pod)) return undefined;
+  if (!isRemoval(loss.change)) return completion(pod, loss);
+  const asked = [deletion(pod, loss), intent(pod, loss, left, attained)];
+  const excuse = asked.find((each) => each?.isCertain) ?? asked.find(Boolean);
+  if (excuse) return excuse;
+  const leaving = leavingOf(lives, pod.workload);
+  if (leaving && mayOverlap(leaving, loss)) {
+    return { event: 'was replaced by one that the selector misses', isCertain: leaving.isReady, setsTheCount: true };
+  }
+  return speaksForItself(pod.workload) ? undefined : { event: 'was deleted', isCertain: false, setsTheCount: false };
+}

@@ -1,0 +1,70 @@
+import type { Controller } from '../../objects/revisions.ts';
+import { hasOldPods, wantedBy } from '../../objects/workload-state.ts';
+import type { Change } from '../../timeline/entries.ts';
+import { extend, type Series } from './series.ts';
+import { scaleOf } from './workloads.ts';
+
+/** What a workload's owner asked for. */
+export interface Intent {
+  wanted: number;
+  rollout?: Rollout | undefined;
+  /** It was edited more than once inside a gap, so it may have been scaled down and up again. */
+  isGuessed?: true | undefined;
+}
+
+/** While old pods remain, and the controller replaces them by itself. */
+export interface Rollout {
+  /** Revisions that had been seen by then are old. */
+  editedAt: number;
+  maxUnavailable: number;
+  /** A StatefulSet's pods with lower ordinals are held back. */
+  partition: number;
+}
+
+/** By each controller's own defaults and rounding. Recreate takes every pod. */
+function maxUnavailableOf(controller: Controller): number {
+  const { kind, spec } = controller;
+  const wanted = wantedBy(controller);
+  const resolve = (value: number | string, round: (share: number) => number): number =>
+    typeof value === 'number' ? value : round((Number.parseInt(value, 10) * wanted) / 100);
+  if (kind === 'Deployment' && spec?.strategy?.type !== 'RollingUpdate') return wanted;
+  const { maxUnavailable = 1, maxSurge = 0 } = (spec?.strategy ?? spec?.updateStrategy)?.rollingUpdate ?? {};
+  const unavailable = resolve(maxUnavailable, kind === 'DaemonSet' ? Math.ceil : Math.floor);
+  return unavailable === 0 && resolve(maxSurge, Math.ceil) === 0 ? 1 : unavailable;
+}
+
+function rolloutOf(controller: Controller, editedAt: number | undefined): Rollout | undefined {
+  const { kind = '', spec } = controller;
+  const isHeldBack = spec?.paused || spec?.updateStrategy?.type === 'OnDelete' || kind.startsWith('Replica');
+  if (editedAt === undefined || isHeldBack) return undefined;
+  const partition = spec?.updateStrategy?.rollingUpdate?.partition ?? 0;
+  return { editedAt, maxUnavailable: maxUnavailableOf(controller), partition };
+}
+
+/** From the changes of a workload's controllers. Those up to `startedAt` give only the state at the start. */
+export function intentsOf(changes: readonly Change<Controller>[], startedAt: number): Series<Intent> {
+  const intents: Series<Intent> = [];
+  const current = new Map<string, Controller>();
+  let editedAt: number | undefined;
+  for (const change of changes) {
+    const { object, at } = change;
+    const was = current.get(object.metadata.uid);
+    if (change.change === 'deleted') current.delete(object.metadata.uid);
+    else current.set(object.metadata.uid, object);
+    const wanted = scaleOf([...current.values()]);
+    const isAtStart = at <= startedAt;
+    // The digest alone moves with the API server's defaults, and the generation alone with scaling or an annotation.
+    const writes = (object.metadata.generation ?? 0) - ((was ?? object).metadata.generation ?? 0);
+    const isEdited = writes > 0 && object.spec?.templateDigest !== was?.spec?.templateDigest;
+    if (isEdited || isAtStart) editedAt = Math.max(at, startedAt);
+    if (isAtStart) intents.length = 0;
+    else if (change.change === 'listed') {
+      // A whole rollout can lie inside a gap, and the list then shows only its end.
+      if (writes > 1) extend(intents, change, { wanted: 0, isGuessed: true });
+      if (isEdited) extend(intents, change, { wanted, rollout: rolloutOf(object, editedAt) });
+    }
+    if (!hasOldPods(object)) editedAt = undefined;
+    extend(intents, isAtStart ? { notBefore: 0, at: 0 } : change, { wanted, rollout: rolloutOf(object, editedAt) });
+  }
+  return intents;
+}

@@ -1,0 +1,147 @@
+import { groupBy } from '../../base/group-by.ts';
+import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from '../../objects/kinds.ts';
+import { isTerminating } from '../../objects/pod-state.ts';
+import { type Controller, revisionOf } from '../../objects/revisions.ts';
+import { describeSubject, type Subject } from '../../objects/subject.ts';
+import { isPod } from '../../objects/workload-state.ts';
+import type { Change, Entry, Moment } from '../../timeline/entries.ts';
+import { type Baseline, baselinesIn, NEW_WORKLOAD, RUNS_TO_COMPLETION } from './baseline.ts';
+import { type BudgetLife, budgetLives } from './budgets.ts';
+import { type Intent, intentsOf } from './intents.ts';
+import { isBudget, isService, selectorIndex } from './selectors.ts';
+import type { Series } from './series.ts';
+import { isController, runsToCompletion, workloadFinder } from './workloads.ts';
+
+export type Changes<T extends KubeObject> = [Change<T>, ...Change<T>[]];
+
+export interface PodLife {
+  workload: WorkloadLife;
+  changes: Changes<Pod>;
+  /** When the workload's first pod of this revision was seen. */
+  revisionSeenAt: number;
+  /** It was failing at the start, so its readiness is never counted on. */
+  wasFailing: boolean;
+}
+
+export interface WorkloadLife {
+  subject: Subject;
+  baseline: Baseline;
+  pods: PodLife[];
+  controllers: Change<Controller>[];
+  namespace: Change[];
+  /** Empty when its scale is not known. */
+  intents: Series<Intent>;
+}
+
+export interface ServiceLife {
+  object: Service;
+  since: Moment;
+  until?: Moment | undefined;
+}
+
+/** A recording of workloads, sorted by workload. */
+export interface Lives {
+  entries: readonly Entry[];
+  /** The entry after which the workloads are judged. */
+  start: Entry;
+  workloads: WorkloadLife[];
+  /** By UID. */
+  pods: Map<string, PodLife>;
+  budgets: BudgetLife[];
+  budgetsOf(pod: Pod): BudgetLife[];
+  servicesOf(pod: Pod): ServiceLife[];
+  /** By name. */
+  namespaces: Map<string, Change[]>;
+  /** The deletions of pods that only a list after a gap showed, so that an eviction would look the same. */
+  unseen: Set<Entry>;
+  /** Only the pods that match it were recorded. */
+  hasSelector: boolean;
+}
+
+export const isRemoval = ({ change, object }: Change): boolean => change === 'deleted' || isTerminating(object);
+
+function serviceLives(changes: readonly Change<Service>[]): ServiceLife[] {
+  const lives: ServiceLife[] = [];
+  const current = new Map<string, ServiceLife>();
+  for (const change of changes) {
+    const { object } = change;
+    const last = current.get(object.metadata.uid);
+    const isSame = last && JSON.stringify(last.object.spec?.selector) === JSON.stringify(object.spec?.selector);
+    if (isSame && change.change !== 'deleted') continue;
+    if (last) last.until = change;
+    if (change.change === 'deleted') continue;
+    const life = { object, since: change };
+    current.set(object.metadata.uid, life);
+    lives.push(life);
+  }
+  return lives;
+}
+
+function objectsBefore(entries: readonly Entry[], start: Entry): KubeObject[] {
+  const objects = new Map<string, KubeObject>();
+  for (const entry of entries.slice(0, entries.indexOf(start))) {
+    if (entry.type !== 'change') continue;
+    if (entry.change === 'deleted') objects.delete(entry.object.metadata.uid);
+    else objects.set(entry.object.metadata.uid, entry.object);
+  }
+  return [...objects.values()];
+}
+
+/** `entries` has pods, their controllers, budgets, Services and namespaces. `serverNow` is the server's time at `start`. */
+export function livesOf(entries: readonly Entry[], start: Entry, serverNow: number, hasSelector: boolean): Lives {
+  const changes = entries.filter((entry) => entry.type === 'change');
+  const of = <T extends KubeObject>(is: (object: KubeObject) => object is T): Change<T>[] =>
+    changes.filter((change): change is Change<T> => is(change.object));
+  const baselines = baselinesIn(objectsBefore(entries, start), serverNow, hasSelector);
+  const workloadOf = workloadFinder(of(isController).map(({ object }) => object));
+  const controllers = groupBy(of(isController), ({ object }) => describeSubject(workloadOf(object)));
+  const namespaces = groupBy(
+    changes.filter(({ object }) => object.kind === NAMESPACES.kind),
+    ({ object }) => object.metadata.name,
+  );
+  const budgets = budgetLives(of<Budget>(isBudget), start.at);
+  const budgetsOf = selectorIndex(budgets);
+  const servicesOf = selectorIndex(serviceLives(of<Service>(isService)));
+  const isServing = (pod: Pod): boolean => budgetsOf(pod).length + servicesOf(pod).length > 0;
+
+  const workloads = new Map<string, WorkloadLife>();
+  function lifeOf(object: KubeObject): WorkloadLife {
+    const subject = workloadOf(object);
+    const name = describeSubject(subject);
+    const known = workloads.get(name);
+    if (known) return known;
+    const isBatch = isPod(object) && runsToCompletion(subject, object, isServing);
+    const baseline =
+      baselines.get(name) ?? (isBatch ? { ...NEW_WORKLOAD, notJudged: RUNS_TO_COMPLETION } : NEW_WORKLOAD);
+    const own = controllers.get(name) ?? [];
+    const intents = baseline.wanted !== undefined || baseline === NEW_WORKLOAD ? intentsOf(own, start.at) : [];
+    const namespace = namespaces.get(subject.namespace ?? '') ?? [];
+    const life = { subject, baseline, pods: [], controllers: own, namespace, intents };
+    workloads.set(name, life);
+    return life;
+  }
+
+  const pods = new Map<string, PodLife>();
+  const revisions = new Map<string, number>();
+  for (const [uid, own] of groupBy(of<Pod>(isPod), ({ object }) => object.metadata.uid)) {
+    const [{ object, at }] = own;
+    const workload = lifeOf(object);
+    const revision = `${describeSubject(workload.subject)} ${revisionOf(object)}`;
+    const revisionSeenAt = revisions.get(revision) ?? at;
+    revisions.set(revision, revisionSeenAt);
+    const life = { workload, changes: own, revisionSeenAt, wasFailing: workload.baseline.failing.includes(uid) };
+    workload.pods.push(life);
+    pods.set(uid, life);
+  }
+  if (!hasSelector) for (const [{ object }] of controllers.values()) lifeOf(object);
+
+  const isInScope = (life: WorkloadLife): boolean =>
+    baselines.has(describeSubject(life.subject)) ||
+    [...life.pods.flatMap((pod) => pod.changes[0]), ...life.controllers].some(({ at }) => at > start.at);
+  const inScope = [...workloads.values()].filter(isInScope);
+  const gaps = new Set(entries.flatMap((entry) => (entry.type === 'gap' ? `${entry.watch} ${entry.notBefore}` : [])));
+  const unseen = new Set(
+    changes.filter(({ change, watch, notBefore }) => change === 'deleted' && gaps.has(`${watch} ${notBefore}`)),
+  );
+  return { entries, start, unseen, workloads: inScope, pods, budgets, budgetsOf, servicesOf, namespaces, hasSelector };
+}

@@ -1,0 +1,153 @@
+import { formatDuration } from '../../base/duration.ts';
+import { plural } from '../../base/wording.ts';
+import { judgeDeadline } from '../../invariants/deadline.ts';
+import { held, type Judgement, unknown, violated } from '../../invariants/invariant.ts';
+import type { Pod } from '../../objects/kinds.ts';
+import { isFinished, isReady, wasDisrupted } from '../../objects/pod-state.ts';
+import { describeSubject } from '../../objects/subject.ts';
+import { isLive } from '../../objects/workload-state.ts';
+import type { Change, Moment } from '../../timeline/entries.ts';
+import { NEW_WORKLOAD } from './baseline.ts';
+import { causeOfShortfall, namePod } from './causes.ts';
+import { leavingOf, speaksForItself } from './excuses.ts';
+import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
+import { during, indexAt, valueAt } from './series.ts';
+import type { Course } from './shortages.ts';
+import { BARE_POD, STATIC_POD } from './workloads.ts';
+
+/** One wait for the workloads to have their pods back. It ended just after a list. */
+export interface Wait {
+  /** As in "before node-drain". */
+  occasion: string;
+  due: Moment;
+  over: Moment;
+  within: number;
+}
+
+const lastBy = <T extends Change>(changes: T[], time: number): T | undefined => changes[indexAt(changes, time)];
+const endOf = ({ changes }: PodLife): Change<Pod> | undefined =>
+  changes.find((change) => isRemoval(change) || isFinished(change.object));
+
+export function livePodsAt({ pods }: WorkloadLife, time: number): Pod[] {
+  return pods.flatMap(({ changes }) => {
+    const last = lastBy(changes, time);
+    return last && !isRemoval(last) && isLive(last.object) ? last.object : [];
+  });
+}
+
+/** How the workload had left the scope by then, if it had, as in "was deleted". */
+export function departureOf(lives: Lives, life: WorkloadLife, time: number): string | undefined {
+  const [namespace, controller] = [lastBy(life.namespace, time), lastBy(life.controllers, time)];
+  if (namespace && isRemoval(namespace)) return 'was deleted with its namespace';
+  if (speaksForItself(life) && controller && isRemoval(controller) && !valueAt(life.intents, time)?.wanted)
+    return 'was deleted';
+  const leaving = leavingOf(lives, life);
+  if (leaving?.isReady && leaving.at <= time) return 'was rolled out to pods that the selector misses';
+  const { kind } = life.subject;
+  if ((kind !== BARE_POD && kind !== STATIC_POD) || livePodsAt(life, time).length > 0) return undefined;
+  if (kind === STATIC_POD) return 'was removed from its nodes';
+  const last = life.pods.findLast(({ changes: [first] }) => first.at <= time);
+  const end = last && endOf(last);
+  if (!end || wasDisrupted(end.object) || lives.unseen.has(end)) return undefined;
+  return isRemoval(end) ? 'was deleted' : end.object.status?.phase === 'Succeeded' ? 'ran to completion' : undefined;
+}
+
+/** The pods that were evicted, preempted or lost by then, and had no new pod after them. */
+function unreplacedAt({ pods }: WorkloadLife, time: number): Pod[] {
+  const events = pods.flatMap((pod) => {
+    const end = endOf(pod);
+    return [
+      { at: pod.changes[0].at, lost: undefined },
+      ...(end && wasDisrupted(end.object) ? [{ at: end.at, lost: end.object }] : []),
+    ];
+  });
+  const lost: Pod[] = [];
+  for (const event of events.filter(({ at }) => at <= time).sort((a, b) => a.at - b.at)) {
+    if (event.lost) lost.push(event.lost);
+    else lost.shift();
+  }
+  return lost;
+}
+
+/** How many ready pods it owes. Scaling down lowers that, and scaling up raises it only once those pods have been ready. */
+function owedAt({ best }: Course, life: WorkloadLife, over: Moment): { owed: number; wanted: number | undefined } {
+  const { baseline, intents, subject } = life;
+  const attained = valueAt(best.of(life).attainedOverTime, over.at) ?? 0;
+  const scale = valueAt(intents, over.at)?.wanted;
+  // Another kind of controller may have left its ReplicaSets at 0 by mistake.
+  const wanted = speaksForItself(life) ? scale : scale || undefined;
+  if (wanted !== undefined) return { owed: Math.min(wanted, Math.max(baseline.ready, attained)), wanted };
+  const had = baseline.ready || attained;
+  return { owed: subject.kind === STATIC_POD ? Math.min(had, livePodsAt(life, over.at).length) : had, wanted };
+}
+
+function judgeNeverReady(course: Course, life: WorkloadLife, { occasion, over }: Wait): Judgement {
+  const { cause, remedy } = causeOfShortfall(
+    livePodsAt(life, over.at),
+    course.refusals.get(describeSubject(life.subject)),
+  );
+  return unknown(`was deployed during the run, and had no ready pod yet ${occasion}; ${cause}`, remedy);
+}
+
+/** Whether a workload had its ready pods back by the end of one wait. */
+export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): Judgement {
+  const { occasion, due, over, within } = wait;
+  if (departureOf(course.lives, life, over.at)) return held('');
+  const { owed, wanted } = owedAt(course, life, over);
+  const counts = course.best.of(life).soundOverTime.filter(({ at }) => at <= over.at);
+  const ready = counts.at(-1)?.value ?? 0;
+  const isNew = life.baseline === NEW_WORKLOAD || life.baseline.wanted === 0;
+  if (isNew && wanted && counts.every(({ value }) => value === 0)) return judgeNeverReady(course, life, wait);
+  const isShort = ready < owed;
+  const since = counts[counts.findLastIndex(({ value }) => value < owed !== isShort) + 1]?.at ?? 0;
+  const happened = `was ready ${occasion}`;
+  // It was whole if ever it was after the wait began, and has been since, or is again.
+  const wholeAt = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= owed)?.at ?? since;
+  if (!isShort)
+    return judgeDeadline(
+      { reached: { ...due, at: Math.max(due.at, wholeAt) } },
+      { since: due, within, happened, missed: String },
+    );
+
+  const pods = livePodsAt(life, over.at);
+  const lost = wanted === undefined ? unreplacedAt(life, over.at) : [];
+  const lacking = `had ${ready} of ${plural(owed, 'pod')} ready ${occasion}`;
+  if (wanted === undefined && lost.length === 0 && pods.every(isReady)) {
+    return unknown(
+      `${lacking}; its pods are gone, and it is not known whether that was deliberate`,
+      'Check that its controller or operator meant to remove them.',
+    );
+  }
+  const [evicted] = lost;
+  const podUid = (pods.find((pod) => !isReady(pod)) ?? evicted)?.metadata.uid;
+  if (life.subject.kind === BARE_POD && evicted) {
+    return violated(`${namePod(evicted)} was evicted or lost, and has no controller to bring it back`, {
+      remedy: 'Create it again, and run it under a Deployment or a StatefulSet.',
+      podUid,
+      at: since,
+    });
+  }
+  const { cause, remedy } = causeOfShortfall(pods, course.refusals.get(describeSubject(life.subject)));
+  const isRolling = during(life.intents, { notBefore: due.at, at: over.at }).some(({ value }) => value.rollout);
+  const hasGained = counts.some(({ at, value }, index) => at > due.at && value > (counts[index - 1]?.value ?? 0));
+  if (isRolling && hasGained)
+    return unknown(`${lacking}, and was still rolling out; ${cause}`, 'Let the rollout end, or raise the deadline.');
+  if (since > due.at && over.notBefore - since < within) {
+    return unknown(`${lacking}, but had been short for only ${formatDuration(over.at - since)}; ${cause}`, remedy);
+  }
+  const judgement = judgeDeadline(
+    { missedAt: over.notBefore },
+    {
+      since: due,
+      within,
+      happened,
+      missed: (after) => `${lacking}, after ${after}; ${cause}`,
+      where: {
+        remedy,
+        podUid,
+        nodes: [...new Set(pods.flatMap((pod) => (isReady(pod) ? [] : (pod.spec?.nodeName ?? []))))],
+      },
+    },
+  );
+  return judgement.verdict === 'unknown' ? unknown(`${lacking}; ${cause}`, remedy) : judgement;
+}

@@ -1,0 +1,77 @@
+import { shortLine } from '../../base/one-line.ts';
+import { wasRefused } from '../../cluster/answers.ts';
+import type { Cluster } from '../../cluster/client.ts';
+import type { Permission } from '../../engine/scenario.ts';
+import { EVENTS, type Event, type KubeObject, type PodSpec } from '../../objects/kinds.ts';
+import { describeSubject } from '../../objects/subject.ts';
+import { CONTROLLERS, workloadFinder } from './workloads.ts';
+
+export const REFUSAL_PERMISSIONS: Permission[] = [EVENTS, ...CONTROLLERS].map((resource) => ({
+  resource,
+  verbs: ['list'],
+}));
+
+type Templated = KubeObject & { spec?: { template?: { spec?: PodSpec } } };
+
+/** Shorter values are words like "1" and "sh", which hide nothing and would garble the message. */
+const SHORTEST_SECRET = 4;
+
+/** A webhook or the API server may quote the pod that it refuses. */
+export function withoutValues(message: string, { spec }: Templated): string {
+  const { containers = [], initContainers = [] } = spec?.template?.spec ?? {};
+  return [...containers, ...initContainers]
+    .flatMap(({ env = [], command = [], args = [] }) => [...env.map(({ value = '' }) => value), ...command, ...args])
+    .flatMap((value) => (value.length < SHORTEST_SECRET ? [] : [value, JSON.stringify(value).slice(1, -1)]))
+    .sort((a, b) => b.length - a.length)
+    .reduce((text, value) => text.replaceAll(value, '***'), message);
+}
+
+const timeOf = ({ lastTimestamp, eventTime }: Event): number => Date.parse(lastTimestamp ?? eventTime ?? '');
+
+async function refusalOf(
+  cluster: Cluster,
+  { involvedObject, message = '' }: Event,
+): Promise<[string, string] | undefined> {
+  const resource = CONTROLLERS.find(({ kind }) => kind === involvedObject.kind);
+  const scope = { namespace: involvedObject.namespace, fieldSelector: `metadata.name=${involvedObject.name}` };
+  if (!resource) return undefined;
+  for await (const { items } of cluster.pages<Templated>(resource, scope)) {
+    // Whole, with its owner: a Deployment's ReplicaSet leads to the Deployment.
+    for (const each of items)
+      return [describeSubject(workloadFinder([each])(each)), shortLine(withoutValues(message, each), 400)];
+  }
+  return undefined;
+}
+
+const MOST_READ = 100;
+
+/**
+ * By workload, the last reason that its controller gave for not creating a pod, since a time by the API server's clock.
+ * Only events say. It only explains a verdict, so an identity that may not read them gets none.
+ */
+export async function refusalsIn(
+  cluster: Cluster,
+  namespaces: readonly string[],
+  since: number,
+): Promise<Map<string, string>> {
+  const latest = new Map<string | undefined, Event>();
+  try {
+    for (const namespace of namespaces) {
+      for await (const { items } of cluster.pages(EVENTS, { namespace, fieldSelector: 'reason=FailedCreate' })) {
+        for (const event of items) {
+          const known = latest.get(event.involvedObject.uid);
+          if (timeOf(event) >= (known ? timeOf(known) : since - 1000)) latest.set(event.involvedObject.uid, event);
+        }
+      }
+    }
+    const refusals = new Map<string, string>();
+    for (const event of [...latest.values()].sort((a, b) => timeOf(a) - timeOf(b)).slice(-MOST_READ)) {
+      const found = await refusalOf(cluster, event);
+      if (found) refusals.set(...found);
+    }
+    return refusals;
+  } catch (error) {
+    if (wasRefused(error, 403)) return new Map();
+    throw error;
+  }
+}

@@ -1,0 +1,212 @@
+import type { Pod } from '../../objects/kinds.ts';
+import type { Entry, Moment } from '../../timeline/entries.ts';
+import { mostOwed } from './baseline.ts';
+import type { BudgetLife } from './budgets.ts';
+import { type Count, type Dip, openDip, trackDips } from './dips.ts';
+import { type Excuse, excuseFor, SKEW_MS } from './excuses.ts';
+import type { Lives, PodLife, WorkloadLife } from './lives.ts';
+import { during, extend, type Series, valueAt } from './series.ts';
+import { type Assumption, type Transition, withTransitions } from './transitions.ts';
+
+/** What one workload went through. */
+export interface Availability {
+  life: WorkloadLife;
+  ready: number;
+  /** Its ready pods that were not failing at the start. */
+  sound: number;
+  /** How many sound pods it would have, but for the losses that nothing explains. */
+  expected: number;
+  /** The most sound pods that it has had at its present scale. */
+  attained: number;
+  soundOverTime: Series<number>;
+  attainedOverTime: Series<number>;
+  budgets: Set<BudgetKept>;
+  /** Each time with no ready pod, whatever the reason. */
+  downtimes: Dip[];
+  /** Those parts of them in which it had to have one, and that no excuse explains. */
+  outages: Dip[];
+}
+
+export interface BudgetKept {
+  life: BudgetLife;
+  healthy: number;
+  /** The floor that it is held to: the last that it met, or its count at the start. */
+  floor: number;
+  floorAtStart: number;
+  workloads: Set<Availability>;
+  dips: Dip[];
+}
+
+export interface Replay {
+  of(life: WorkloadLife): Availability;
+  /** By the pod's change, the losses that something explains or may explain. */
+  excuses: Map<Entry, Excuse>;
+}
+
+export interface Premises {
+  assume: Assumption;
+  /** A stored run may not have recorded them. */
+  knowsServices: boolean;
+  /** These are taken never to have happened. */
+  ignoring?: ReadonlySet<Entry> | undefined;
+}
+
+const missingFrom = ({ expected, sound }: Availability): number => Math.max(0, expected - sound);
+
+function* without(entries: readonly Entry[], ignoring: Premises['ignoring']): Generator<Entry> {
+  for (const entry of entries) if (!ignoring?.has(entry)) yield entry;
+}
+
+/** Follows every workload and budget through the recording, in one pass. */
+export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premises): Replay {
+  const workloads = new Map<WorkloadLife, Availability>();
+  const budgets = new Map(
+    lives.budgets.map((life): [BudgetLife, BudgetKept] => [
+      life,
+      { life, healthy: 0, floor: 0, floorAtStart: 0, workloads: new Set(), dips: [] },
+    ]),
+  );
+  /** By UID, the budgets that count each ready pod. */
+  const counting = new Map<string, BudgetKept[]>();
+  const excuses = new Map<Entry, Excuse>();
+  const rescaling = new Map<Entry, WorkloadLife>(
+    lives.workloads.flatMap((life) =>
+      life.intents.length > 1 ? life.controllers.map((change) => [change, life]) : [],
+    ),
+  );
+  let hasStarted = false;
+
+  function of(life: WorkloadLife): Availability {
+    const counts = { ready: 0, sound: 0, expected: 0, attained: 0, soundOverTime: [], attainedOverTime: [] };
+    const workload = workloads.get(life) ?? { life, ...counts, budgets: new Set(), downtimes: [], outages: [] };
+    workloads.set(life, workload);
+    return workload;
+  }
+
+  function scaleAt({ life }: Availability, when: Moment): number {
+    const scales = during(life.intents, when).flatMap(({ value }) => (value.isGuessed ? [] : value.wanted));
+    if (scales.length === 0) return Number.POSITIVE_INFINITY;
+    return assume === 'best' ? Math.min(...scales) : Math.max(...scales);
+  }
+
+  /** What it has reached is expected of it, up to its scale. */
+  function rescale(workload: Availability, scale: number, when: Moment): void {
+    const { baseline } = workload.life;
+    // A failing pod's replacement is Ready between its crashes too.
+    const most =
+      baseline.failing.length === 0 ? scale : mostOwed(baseline, Number.isFinite(scale) ? scale : baseline.ready);
+    workload.expected = Math.min(most, Math.max(workload.expected, workload.sound));
+    workload.attained = Math.min(most, Math.max(workload.attained, workload.sound));
+    extend(workload.attainedOverTime, when, workload.attained);
+  }
+
+  function count({ workload: life, wasFailing }: PodLife, by: 1 | -1, when: Moment): void {
+    const workload = of(life);
+    workload.ready += by;
+    if (!wasFailing && !life.baseline.notJudged) workload.sound += by;
+    extend(workload.soundOverTime, when, workload.sound);
+  }
+
+  function cover(pod: Pod, workload: Availability): BudgetKept[] {
+    const covering = lives.budgetsOf(pod).flatMap((life) => budgets.get(life) ?? []);
+    counting.set(pod.metadata.uid, covering);
+    for (const budget of covering) {
+      budget.healthy += 1;
+      budget.workloads.add(workload);
+      workload.budgets.add(budget);
+    }
+    return covering;
+  }
+
+  function uncover({ metadata }: Pod): BudgetKept[] {
+    const covering = counting.get(metadata.uid) ?? [];
+    counting.delete(metadata.uid);
+    for (const budget of covering) budget.healthy -= 1;
+    return covering;
+  }
+
+  function trackBudget(budget: BudgetKept, when: Count['when'], loss?: Transition): void {
+    const { healthy, floor, dips } = budget;
+    if (!loss && !openDip(dips)) return;
+    const missing = healthy < floor ? [...budget.workloads].reduce((sum, each) => sum + missingFrom(each), 0) : 0;
+    trackDips(dips, { ready: healthy, needed: Math.min(floor, healthy + missing), when, loss }, assume);
+  }
+
+  function track(workload: Availability, when: Count['when'], outageBy?: Transition, downtimeBy?: Transition): void {
+    const { ready, expected } = workload;
+    trackDips(workload.downtimes, { ready, needed: 1, when, loss: downtimeBy }, assume);
+    trackDips(workload.outages, { ready, needed: Math.min(1, expected), when, loss: outageBy }, assume);
+  }
+
+  function mustStayAvailable(workload: Availability, loss: Transition, covering: BudgetKept[]): boolean {
+    const { attained, life } = workload;
+    if (Math.min(scaleAt(workload, loss), Math.max(attained, life.baseline.wanted ?? 0)) >= 2) return true;
+    if (covering.some(({ floor }) => floor > 0)) return false;
+    const isSelected = lives
+      .servicesOf(loss.pod)
+      .some(({ since, until }) => since.notBefore <= loss.at && (!until || until.at >= loss.notBefore));
+    return isSelected || (!knowsServices && assume === 'worst');
+  }
+
+  function lose(pod: PodLife, loss: Transition): void {
+    const workload = of(pod.workload);
+    const { sound } = workload;
+    if (hasStarted) rescale(workload, scaleAt(workload, loss), loss);
+    count(pod, -1, loss);
+    const covering = uncover(loss.pod);
+    if (!hasStarted) return;
+
+    const wasSound = workload.sound < sound;
+    const found = wasSound ? excuseFor(lives, pod, loss, workload.ready, workload.attained) : undefined;
+    // An outage may have come before whatever explains the pod's going inside a gap.
+    const excuse = assume === 'best' || (found?.isCertain && !loss.isUnseen) ? found : undefined;
+    if (found) excuses.set(loss.change, found);
+    if (excuse)
+      workload.expected = Math.min(
+        workload.expected,
+        excuse.setsTheCount ? workload.sound : Math.max(workload.sound, workload.expected - 1),
+      );
+
+    for (const budget of covering) {
+      const floors = during(budget.life.floors, { notBefore: loss.notBefore, at: loss.at + SKEW_MS });
+      const floor = Math.min(...floors.map(({ value }) => value));
+      budget.floor = budget.healthy + 1 >= floor ? floor : Math.min(budget.floor, floor);
+      trackBudget(budget, loss, wasSound && !excuse ? loss : undefined);
+    }
+    const isOutage = workload.ready === 0 && mustStayAvailable(workload, loss, covering);
+    track(workload, loss, isOutage ? loss : undefined, workload.attained > 0 || wasSound ? loss : undefined);
+  }
+
+  function begin(): void {
+    for (const budget of budgets.values()) {
+      // Its pods outside the selector are not watched, and are taken to stay as they were.
+      if (lives.hasSelector) budget.healthy = Math.max(budget.healthy, budget.life.healthyAtStart);
+      budget.floor = Math.min(budget.healthy, valueAt(budget.life.floors, 0) ?? 0);
+      budget.floorAtStart = budget.floor;
+    }
+  }
+
+  for (const event of withTransitions(without(lives.entries, ignoring), assume)) {
+    if (!('pod' in event)) {
+      hasStarted ||= event === lives.start;
+      if (event === lives.start) begin();
+      const life = rescaling.get(event);
+      if (!life || !hasStarted || event.type !== 'change') continue;
+      rescale(of(life), valueAt(life.intents, event.at)?.wanted ?? 0, event);
+      for (const budget of of(life).budgets) trackBudget(budget, event);
+      track(of(life), event);
+      continue;
+    }
+    const pod = lives.pods.get(event.pod.metadata.uid) as PodLife;
+    const workload = of(pod.workload);
+    if (event.type === 'lost') {
+      lose(pod, event);
+      continue;
+    }
+    if (event.type === 'gained') count(pod, 1, event);
+    else uncover(event.pod);
+    for (const budget of cover(event.pod, workload)) trackBudget(budget, event);
+    track(workload, event);
+  }
+  return { of, excuses };
+}

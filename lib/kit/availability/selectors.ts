@@ -1,0 +1,46 @@
+import { covers } from '../../objects/drain-rules.ts';
+import { BUDGETS, type Budget, type KubeObject, type Pod, SERVICES, type Service } from '../../objects/kinds.ts';
+
+export const isBudget = (object: KubeObject): object is Budget => object.kind === BUDGETS.kind;
+export const isService = (object: KubeObject): object is Service => object.kind === SERVICES.kind;
+
+/** A Service's selector in the form of a budget's. An empty one selects nothing, though a budget's selects all. */
+function asBudget(object: Budget | Service): Budget {
+  if (!isService(object)) return object;
+  const matchLabels = object.spec?.selector ?? {};
+  return { metadata: object.metadata, spec: Object.keys(matchLabels).length > 0 ? { selector: { matchLabels } } : {} };
+}
+
+const keysOf = (namespace = '', labels: Record<string, string> = {}): string[] =>
+  Object.entries(labels).map(([key, value]) => `${namespace} ${key}=${value}`);
+
+/** Finds what selects a pod without trying each: a selector is filed under the rarest label that it asks for. */
+export function selectorIndex<T extends { object: Budget | Service }>(all: readonly T[]): (pod: Pod) => T[] {
+  const selectors = all.map((item) => {
+    const budget = asBudget(item.object);
+    return { item, budget, keys: keysOf(budget.metadata.namespace, budget.spec?.selector?.matchLabels) };
+  });
+  const uses = new Map<string, number>();
+  for (const key of selectors.flatMap(({ keys }) => keys)) uses.set(key, (uses.get(key) ?? 0) + 1);
+
+  const filed = new Map<string, typeof selectors>();
+  for (const each of selectors) {
+    const [key = each.budget.metadata.namespace ?? ''] = each.keys.sort(
+      (a, b) => (uses.get(a) ?? 0) - (uses.get(b) ?? 0),
+    );
+    filed.set(key, [...(filed.get(key) ?? []), each]);
+  }
+  return (pod) => {
+    const { namespace = '', labels } = pod.metadata;
+    const candidates = [namespace, ...keysOf(namespace, labels)].flatMap((key) => filed.get(key) ?? []);
+    return candidates.filter(({ budget }) => covers(budget, pod)).map(({ item }) => item);
+  };
+}
+
+/** The budgets that select none of these pods, nor by their status any other. Most have a mistyped selector. */
+export function idleBudgets(budgets: readonly Budget[], pods: readonly Pod[]): Budget[] {
+  const unused = budgets.filter(({ status }) => !status?.expectedPods && !status?.currentHealthy);
+  const selecting = selectorIndex(unused.map((object) => ({ object })));
+  const used = new Set(unused.length > 0 ? pods.flatMap(selecting).map(({ object }) => object) : []);
+  return unused.filter((budget) => !used.has(budget));
+}

@@ -1,0 +1,144 @@
+import { plural, some } from '../../base/wording.ts';
+import { type Finding, held, type Judgement, unknown } from '../../invariants/invariant.ts';
+import type { Budget, Pod } from '../../objects/kinds.ts';
+import { isReady, wasDisrupted } from '../../objects/pod-state.ts';
+import { describeSubject } from '../../objects/subject.ts';
+import type { Moment } from '../../timeline/entries.ts';
+import { causeIn, fateOf, namePod, seeEvents } from './causes.ts';
+import { type Dip, describeLength, lengthOf, likelyLengthOf } from './dips.ts';
+import { speaksForItself } from './excuses.ts';
+import { isRemoval, type Lives, type WorkloadLife } from './lives.ts';
+import type { BudgetKept, Replay } from './replay.ts';
+import { indexAt } from './series.ts';
+import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
+import type { Assumption, Transition } from './transitions.ts';
+
+/** A recording of workloads, followed through under both assumptions. */
+export interface Course extends Record<Assumption, Replay> {
+  lives: Lives;
+  /** The time up to which the pods are known. */
+  lastSeen: number;
+  grace: number;
+  idleBudgets: Budget[];
+  /** Why a workload's controller could not create a pod, by the workload's name. */
+  refusals: Map<string, string>;
+}
+
+/** A dip as one workload's concern. With no budget, it had no ready pod. */
+export interface Shortage {
+  dip: Dip;
+  budget?: BudgetKept | undefined;
+  /** The first of its own pods that the dip lost. */
+  loss: Transition;
+}
+
+export type Shortages = (replay: Replay, lives: Lives, life: WorkloadLife) => Shortage[];
+
+export const outages: Shortages = (replay, _, life) =>
+  replay.of(life).outages.map((dip) => ({ dip, loss: dip.losses[0] }));
+
+export const budgetBreaches: Shortages = (replay, { pods }, life) =>
+  [...replay.of(life).budgets].flatMap((budget) =>
+    budget.dips.flatMap((dip) => {
+      const loss = dip.losses.find(({ pod }) => pods.get(pod.metadata.uid)?.workload === life);
+      return loss ? { dip, budget, loss } : [];
+    }),
+  );
+
+/** As in "had no ready pod for 25 s, after pod web-0 on node-1 was evicted". */
+export function describeShortage({ best, lastSeen }: Course, { dip, budget, loss }: Shortage): string {
+  const lack = budget
+    ? `PodDisruptionBudget ${budget.life.object.metadata.name} needs ${plural(dip.needed, 'healthy pod')} and had ${dip.lowest}`
+    : 'had no ready pod';
+  const event = best.excuses.get(loss.change)?.event ?? fateOf(loss);
+  return `${lack} ${describeLength(dip, lastSeen)}, after ${namePod(loss.pod)} ${event}`;
+}
+
+function statesDuring({ pods }: WorkloadLife, start: Moment, end: Moment | undefined): Pod[] {
+  return pods
+    .flatMap(({ changes }) => changes.slice(Math.max(0, indexAt(changes, start.notBefore))))
+    .filter(({ at, change }) => change !== 'deleted' && at <= (end?.at ?? at))
+    .sort((a, b) => a.at - b.at)
+    .map(({ object }) => object);
+}
+
+function remedyFor({ budget, loss, dip }: Shortage, life: WorkloadLife, idle: string[], attained: number): string {
+  const accept = `To accept such an outage, annotate the workload or its namespace with ${MAX_DOWNTIME}.`;
+  if (loss.isUnseen) return `Find what took its pods while the API server was away. ${accept}`;
+  if (!wasDisrupted(loss.pod)) {
+    const isDeleted = isRemoval(loss.change);
+    if (!isDeleted) return isReady(loss.pod) ? accept : `Find why its pods stopped being Ready. ${seeEvents(loss.pod)}`;
+    return "A deletion ignores PodDisruptionBudgets. Find who deleted its pods in the API server's audit log, and have it evict them.";
+  }
+  if (budget || !dip.losses.every((each) => fateOf(each) === 'was evicted')) {
+    return 'A PodDisruptionBudget binds only evictions. Spread its pods over more nodes, and drain nodes before they go.';
+  }
+  if (idle.length > 0) return `Correct the selector of ${some(idle)}.`;
+  if (attained >= 2) return `Give ${life.subject.name} a PodDisruptionBudget with maxUnavailable: 1.`;
+  return `Run two or more replicas under a PodDisruptionBudget. ${accept}`;
+}
+
+function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...Shortage[]]): Finding {
+  const { lastSeen, refusals, grace, best } = course;
+  const longest = shortages.reduce((a, b) =>
+    likelyLengthOf(b.dip, lastSeen) > likelyLengthOf(a.dip, lastSeen) ? b : a,
+  );
+  const { dip, budget, loss } = longest;
+  const cause = causeIn(statesDuring(life, dip.start, dip.end), refusals.get(describeSubject(life.subject)));
+  const isUnprotected = !budget && best.of(life).budgets.size === 0;
+  const idle = course.idleBudgets
+    .filter(({ metadata }) => isUnprotected && metadata.namespace === life.subject.namespace)
+    .map(({ metadata }) => `PodDisruptionBudget ${metadata.name}`);
+  const tolerance = toleranceOf(life, loss, grace);
+  const parts = [
+    describeShortage(course, longest),
+    cause?.cause,
+    shortages.length > 1 && `it fell short ${plural(shortages.length - 1, 'more time')}`,
+    idle.length > 0 && `${some(idle)} selects no pod`,
+    tolerance.problem ?? (tolerance.ms > 0 && `that is over its ${tolerance.source}`),
+  ];
+  const attained = Math.max(...best.of(life).attainedOverTime.map(({ value }) => value));
+  return {
+    message: parts.filter(Boolean).join('; '),
+    remedy: cause?.remedy ?? remedyFor(longest, life, idle, attained),
+    nodes: [...new Set(dip.losses.flatMap(({ pod }) => pod.spec?.nodeName ?? []))],
+    podUid: loss.pod.metadata.uid,
+    at: loss.at,
+  };
+}
+
+function doubtOf(course: Course, life: WorkloadLife, shortage: Shortage): Judgement {
+  const { dip, loss } = shortage;
+  const again = 'Run it again.';
+  if (loss.isUnseen) {
+    const kept = shortage.budget ? 'its PodDisruptionBudget held' : 'it always had a ready pod';
+    return unknown(
+      `its pods changed during a gap in the recording, and too few stayed Ready to show that ${kept}`,
+      again,
+    );
+  }
+  const what = describeShortage(course, shortage);
+  if (!course.best.excuses.has(loss.change) || dip.losses.some(({ change }) => !course.best.excuses.has(change))) {
+    const { ms, source } = toleranceOf(life, loss, course.grace);
+    if (ms > 0) return unknown(`${what}; it was not seen whether that was within its ${source}`, again);
+  }
+  if (speaksForItself(life))
+    return unknown(`${what}; changes were held up, so it is not known whether that was deliberate`, again);
+  return unknown(
+    `${what}; the scale of a ${life.subject.kind} is not read, so it is not known whether that was deliberate`,
+    `If it was, accept such downtime with the annotation ${MAX_DOWNTIME} on its pods or namespace.`,
+  );
+}
+
+/** Violated if the workload is short for longer than it may be even at best, and unknown if it is only at worst. */
+export function judgeShortages(course: Course, life: WorkloadLife, shortagesOf: Shortages): Judgement {
+  const tooLong = (assume: Assumption): Shortage[] =>
+    shortagesOf(course[assume], course.lives, life).filter(({ dip, loss }) => {
+      const { ms } = toleranceOf(life, loss, course.grace);
+      return ms === 0 || lengthOf(dip, assume, course.lastSeen) > ms;
+    });
+  const [first, ...others] = tooLong('best');
+  if (first) return { verdict: 'violated', findings: [findingOf(course, life, [first, ...others])] };
+  const [doubt] = tooLong('worst');
+  return doubt ? doubtOf(course, life, doubt) : held('');
+}

@@ -1,0 +1,35 @@
+import { formatDuration, parseDuration } from '../../base/duration.ts';
+import type { Change } from '../../timeline/entries.ts';
+import type { WorkloadLife } from './lives.ts';
+import { indexAt } from './series.ts';
+import type { Transition } from './transitions.ts';
+
+export const MAX_DOWNTIME = 'seatrial.dev/max-downtime';
+
+/** How long one outage may be. */
+export interface Tolerance {
+  ms: number;
+  /** As in "grace of 5 s". */
+  source: string;
+  /** What is wrong with the annotation, which then accepts nothing. */
+  problem?: string | undefined;
+}
+
+/** By the annotations as they were when the pod was lost: the workload's, else the pod's, else the namespace's. */
+export function toleranceOf(
+  { controllers, namespace }: WorkloadLife,
+  { pod, at }: Transition,
+  grace: number,
+): Tolerance {
+  const then = (changes: Change[]): Change['object'] | undefined => changes[indexAt(changes, at)]?.object;
+  const text = [then(controllers), pod, then(namespace)]
+    .map((object) => object?.metadata.annotations?.[MAX_DOWNTIME])
+    .find((each) => each !== undefined);
+  const ms = text === undefined ? 0 : parseDuration(text);
+  if (ms !== undefined && ms > grace) return { ms, source: `${MAX_DOWNTIME} of ${formatDuration(ms)}` };
+  const problem =
+    ms === undefined
+      ? `its ${MAX_DOWNTIME} ${JSON.stringify(text)} is no duration with a unit, such as 30s`
+      : undefined;
+  return { ms: grace, source: `grace of ${formatDuration(grace)}`, problem };
+}

@@ -1,0 +1,95 @@
+import { groupBy } from '../../base/group-by.ts';
+import { plural } from '../../base/wording.ts';
+import type { InvariantResult, ScenarioResult, WorkloadResult } from '../../engine/result.ts';
+import { type Dip, likelyLengthOf } from '../../kit/availability/dips.ts';
+import type { WorkloadLife } from '../../kit/availability/lives.ts';
+import { describeRequirements, requirementsOf } from '../../kit/availability/requirements.ts';
+import { valueAt } from '../../kit/availability/series.ts';
+import { budgetBreaches, type Course, describeShortage, outages } from '../../kit/availability/shortages.ts';
+import { toleranceOf } from '../../kit/availability/tolerance.ts';
+import { describeSubject } from '../../objects/subject.ts';
+import type { GuardHistory } from './history.ts';
+
+const ORDER: WorkloadResult['verdict'][] = ['violated', 'unknown', 'not-judged', 'held'];
+const MOST_UNEVENTFUL = 20;
+
+/** A workload that is gone is not down for the rest of the run. */
+function downtimesOf({ course, asRecorded, notJudged }: GuardHistory, life: WorkloadLife): Dip[] {
+  const dips = asRecorded.best.of(life).downtimes.filter(({ end }) => end || !notJudged.has(life));
+  return dips.toSorted((a, b) => likelyLengthOf(b, course.lastSeen) - likelyLengthOf(a, course.lastSeen));
+}
+
+/** What happened to a workload that was no violation: its longest downtime, or else its longest accepted dip. */
+function eventsOf(course: Course, life: WorkloadLife, downtimes: Dip[]): string[] {
+  const accepted = [outages, budgetBreaches].flatMap((shortages) => shortages(course.best, course.lives, life));
+  const [dip] = downtimes;
+  const shown = dip ? { dip, loss: dip.losses[0] } : accepted[0];
+  const { failing } = life.baseline;
+  const isAccepted = shown && accepted.some(({ loss }) => loss.change === shown.loss.change);
+  const { ms, source } = shown ? toleranceOf(life, shown.loss, course.grace) : { ms: 0, source: '' };
+  const times = dip ? downtimes.length : accepted.length;
+  return [
+    shown && `${describeShortage(course, shown)}${isAccepted && ms > 0 ? `, which is within its ${source}` : ''}`,
+    times > 1 && `that was the longest of ${times} times`,
+    failing.length > 0 && `not judged on the ${plural(failing.length, 'pod')} that had been failing from the start`,
+  ].filter((line) => typeof line === 'string');
+}
+
+function readinessOf({ best, lastSeen }: Course, life: WorkloadLife): string {
+  const { ready } = best.of(life);
+  const wanted = valueAt(life.intents, lastSeen)?.wanted;
+  if (wanted === 0) return 'is scaled to 0';
+  return wanted === undefined ? `has ${plural(ready, 'ready pod')}` : `has ${ready} of ${plural(wanted, 'pod')} ready`;
+}
+
+/** Every workload in scope, those at fault first. Of those that held with nothing to tell, most are only counted. */
+export function accountOf(
+  history: GuardHistory,
+  invariants: InvariantResult[],
+): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope'> {
+  const { course, asRecorded, notJudged, judged, reach } = history;
+  const faults = groupBy(
+    invariants.flatMap(({ findings = [] }) => findings),
+    describeSubject,
+  );
+  const doubts = groupBy(
+    invariants.flatMap(({ unjudged = [] }) => unjudged.filter(({ verdict }) => verdict === 'unknown')),
+    describeSubject,
+  );
+  // Such as a run that did not finish, which leaves every workload unproved.
+  const generalDoubt = invariants.find(
+    ({ verdict, unjudged }) => verdict === 'unknown' && !unjudged?.some((each) => each.verdict === 'unknown'),
+  );
+  const wasJudged = new Set(judged);
+  const uneventful: WorkloadResult[] = [];
+
+  const rows = course.lives.workloads.flatMap((life): WorkloadResult | [] => {
+    const name = describeSubject(life.subject);
+    const downtimes = downtimesOf(history, life);
+    const row = {
+      ...life.subject,
+      requirement: wasJudged.has(life) ? describeRequirements(requirementsOf(course, life)) : undefined,
+      downMs: downtimes.reduce((sum, dip) => sum + likelyLengthOf(dip, course.lastSeen), 0),
+    };
+    const said = faults.get(name) ?? doubts.get(name);
+    if (said) {
+      const message = [...new Set(said.map((each) => each.message))].join('. ');
+      return { ...row, verdict: faults.has(name) ? 'violated' : 'unknown', message, remedy: said[0].remedy };
+    }
+    const events = wasJudged.has(life) ? eventsOf(asRecorded, life, downtimes) : [];
+    const why = notJudged.get(life);
+    if (why) return { ...row, verdict: 'not-judged', message: [why, ...events].join('; ') };
+    const message = [readinessOf(course, life), ...events].join('; ');
+    if (events.length > 0) return { ...row, verdict: generalDoubt ? 'unknown' : 'held', message };
+    if (!generalDoubt) uneventful.push({ ...row, verdict: 'held', message });
+    return [];
+  });
+  rows.sort((a, b) => ORDER.indexOf(a.verdict) - ORDER.indexOf(b.verdict) || b.downMs - a.downMs);
+  const moreWorkloads = uneventful.length - MOST_UNEVENTFUL;
+  const namespaces = reach.pods.filter(Boolean);
+  return {
+    workloads: [...rows, ...uneventful.slice(0, MOST_UNEVENTFUL)],
+    ...(moreWorkloads > 0 && { moreWorkloads }),
+    scope: { ...(namespaces.length > 0 && { namespaces }), ...(reach.selector && { selector: reach.selector }) },
+  };
+}

@@ -1,0 +1,102 @@
+import { CREATION_FAILURES } from '../../invariants/hindrances.ts';
+import { NEW_WORKLOAD } from '../../kit/availability/baseline.ts';
+import { speaksForItself } from '../../kit/availability/excuses.ts';
+import { type Lives, livesOf, type WorkloadLife } from '../../kit/availability/lives.ts';
+import { departureOf } from '../../kit/availability/recovery.ts';
+import { replay } from '../../kit/availability/replay.ts';
+import { idleBudgets } from '../../kit/availability/selectors.ts';
+import { valueAt } from '../../kit/availability/series.ts';
+import type { Course } from '../../kit/availability/shortages.ts';
+import { PODS, SERVICES } from '../../objects/kinds.ts';
+import type { Entry, Watch } from '../../timeline/entries.ts';
+import type { Timeline } from '../../timeline/timeline.ts';
+import { type Reset, readinessResets } from './readiness-resets.ts';
+import { guardedWatches, REACH, type Reach, STARTED } from './record.ts';
+
+/** What the guard's invariants and its account share. */
+export interface GuardHistory {
+  timeline: Timeline;
+  reach: Reach;
+  watches: Watch[];
+  /** As it was, but for the `resets`. */
+  course: Course;
+  resets: Reset[];
+  /** With them. */
+  asRecorded: Course;
+  /** The workloads that were judged for some of the time. */
+  judged: WorkloadLife[];
+  /** Those that were not judged to the end, and why. */
+  notJudged: Map<WorkloadLife, string>;
+}
+
+function whyNotJudged(
+  { best, lives, lastSeen }: Course,
+  life: WorkloadLife,
+): { why: string; wasJudged: boolean } | undefined {
+  const { baseline, intents } = life;
+  if (baseline.notJudged) return { why: baseline.notJudged, wasJudged: false };
+  const wasJudged = best.of(life).soundOverTime.some(({ value }) => value > 0);
+  const departure = departureOf(lives, life, Number.POSITIVE_INFINITY);
+  if (departure) return { why: `it ${departure} during the run`, wasJudged };
+  if (wasJudged) return undefined;
+  const isNew = baseline === NEW_WORKLOAD || baseline.wanted === 0;
+  if (isNew && valueAt(intents, lastSeen)?.wanted) return undefined;
+  return { why: isNew && speaksForItself(life) ? 'it is scaled to 0' : 'it never had a ready pod', wasJudged };
+}
+
+function coursesOf(
+  timeline: Timeline,
+  lives: Lives,
+  watches: Watch[],
+  grace: number,
+): (ignoring?: Set<Entry>) => Course {
+  const syncs = (of: object): (number | undefined)[] =>
+    watches.filter(({ resource }) => resource === of).map((watch) => timeline.syncedAt(watch));
+  const knowsServices = syncs(SERVICES).length > 0;
+  const budgets = lives.budgets.map(({ object }) => object);
+  const shared = {
+    lives,
+    grace,
+    lastSeen: Math.min(...syncs(PODS).map((at) => at ?? 0)),
+    idleBudgets: idleBudgets(
+      budgets,
+      [...lives.pods.values()].map(({ changes }) => changes[0].object),
+    ),
+    refusals: new Map(
+      timeline.readings(CREATION_FAILURES).flatMap(({ subject, value }) => (value ? [[subject, value]] : [])),
+    ),
+  };
+  return (ignoring) => ({
+    ...shared,
+    best: replay(lives, { assume: 'best', knowsServices, ignoring }),
+    worst: replay(lives, { assume: 'worst', knowsServices, ignoring }),
+  });
+}
+
+function buildHistory(timeline: Timeline, grace: number): GuardHistory | undefined {
+  const [reach, started] = [timeline.marked(REACH)?.value, timeline.marked(STARTED)];
+  if (!reach || !started) return undefined;
+  // Format 1 had fewer of them.
+  const watches = guardedWatches(reach).filter((watch) => timeline.syncedAt(watch) !== undefined);
+  const ids = new Set(watches.map(({ id }) => id));
+  const entries = timeline.entries.filter((entry) => entry.type !== 'change' || ids.has(entry.watch));
+  const start = entries.find((entry) => entry.type === 'mark' && entry.name === STARTED.name) as Entry;
+  // Format 1 did not store the server's time.
+  const lives = livesOf(entries, start, started.value.serverNow ?? started.at, reach.selector !== '');
+  const courseOf = coursesOf(timeline, lives, watches, grace);
+  const resets = readinessResets(timeline, lives);
+  const asRecorded = courseOf();
+  const course = resets.length > 0 ? courseOf(new Set(resets.flatMap(({ changes }) => changes))) : asRecorded;
+  const left = new Map(lives.workloads.map((life) => [life, whyNotJudged(course, life)]));
+  const judged = lives.workloads.filter((life) => left.get(life)?.wasJudged ?? true);
+  const notJudged = new Map([...left].flatMap(([life, found]) => (found ? [[life, found.why] as const] : [])));
+  return { timeline, reach, watches, course, resets, asRecorded, judged, notJudged };
+}
+
+const histories = new WeakMap<Timeline, GuardHistory | undefined>();
+
+/** Undefined when the guard did not get as far as recording. A timeline is judged with one `grace`. */
+export function historyOf(timeline: Timeline, grace: number): GuardHistory | undefined {
+  if (!histories.has(timeline)) histories.set(timeline, buildHistory(timeline, grace));
+  return histories.get(timeline);
+}

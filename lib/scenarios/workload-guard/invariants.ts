@@ -1,0 +1,195 @@
+import { plural, some } from '../../base/wording.ts';
+import {
+  eachOf,
+  type Held,
+  held,
+  type Invariant,
+  type Judgement,
+  NOT_REACHED,
+  slowest,
+  unknown,
+  unlessStale,
+} from '../../invariants/invariant.ts';
+import { ALL_NODES } from '../../invariants/node-record.ts';
+import { judgeEachRollout } from '../../invariants/rollouts.ts';
+import { RUNS_TO_COMPLETION } from '../../kit/availability/baseline.ts';
+import { isRemoval, type WorkloadLife } from '../../kit/availability/lives.ts';
+import { judgeRecovery, type Wait } from '../../kit/availability/recovery.ts';
+import { requirementsOf } from '../../kit/availability/requirements.ts';
+import { budgetBreaches, judgeShortages, outages, type Shortages } from '../../kit/availability/shortages.ts';
+import { CONTROLLER_KINDS } from '../../objects/revisions.ts';
+import { describeSubject } from '../../objects/subject.ts';
+import type { Timeline } from '../../timeline/timeline.ts';
+import { judgeCrashes } from './crash-loops.ts';
+import { type GuardHistory, historyOf } from './history.ts';
+import { AT_THE_END, READY_OVER, readyCheck } from './record.ts';
+
+export interface Limits {
+  grace: number;
+  restarts: number;
+  deadline: number;
+}
+
+/** One guarantee, judged workload by workload. */
+interface Rule extends Omit<Invariant, 'judge' | 'applies'> {
+  covers?(history: GuardHistory, life: WorkloadLife): boolean;
+  judge(history: GuardHistory): (life: WorkloadLife) => Judgement[];
+  /** What held, given "3 workloads". */
+  summary(workloads: string, parts: Held[]): Held;
+}
+
+/** Why no pass can be given, whatever the workloads did. */
+function scopeDoubt({ reach, course, judged, notJudged }: GuardHistory): Judgement | undefined {
+  const deleted = reach.pods.filter((name) => course.lives.namespaces.get(name)?.some(isRemoval));
+  const check = 'Check whether that was meant, and correct the scope if it was.';
+  if (deleted.length > 0) return unknown(`the guarded namespace ${some(deleted)} was deleted`, check);
+  if (judged.some((life) => !notJudged.has(life))) return undefined;
+  if (judged.length > 0) return unknown('every guarded workload was deleted or left the scope', check);
+  return notJudged.size > 0
+    ? unknown('no workload in scope had a ready pod', 'Repair them first.')
+    : unknown('no workload is in scope', 'Correct the parameters namespaces and selector.');
+}
+
+function invariantOf({ covers = () => true, judge, summary, ...about }: Rule, grace: number): Invariant {
+  const coveredIn = (history: GuardHistory): WorkloadLife[] => history.judged.filter((life) => covers(history, life));
+  return {
+    ...about,
+    applies({ timeline }) {
+      const history = historyOf(timeline, grace);
+      return !history || history.judged.length === 0 || coveredIn(history).length > 0;
+    },
+    judge({ timeline }) {
+      const history = historyOf(timeline, grace);
+      if (!history) return NOT_REACHED;
+      const [covered, judgeOne] = [coveredIn(history), judge(history)];
+      const judgement = eachOf(
+        covered.map((life) => [life.subject, judgeOne(life)]),
+        (parts) => summary(plural(covered.length, 'workload'), parts),
+      );
+      const notJudged = [...history.notJudged]
+        .filter(([, why]) => why !== RUNS_TO_COMPLETION)
+        .map(([{ subject }, message]) => ({ ...subject, verdict: 'not-judged' as const, message }));
+      const proved = unlessStale(timeline, history.watches, history.course.lives.start.at, judgement);
+      const whole = (judgement.verdict !== 'violated' && scopeDoubt(history)) || proved;
+      return { ...whole, unjudged: [...(judgement.unjudged ?? []), ...notJudged] };
+    },
+  };
+}
+
+/** A shortage that only the readiness resets of our own restart made carries the kubelet's version, for known issues. */
+function judgeAvailability(
+  { course, asRecorded, resets }: GuardHistory,
+  life: WorkloadLife,
+  shortages: Shortages,
+): Judgement[] {
+  const judgement = judgeShortages(course, life, shortages);
+  const reset = resets.find(({ pod }) => pod.workload === life);
+  if (!reset || judgement.verdict === 'violated') return [judgement];
+  const withResets = judgeShortages(asRecorded, life, shortages);
+  if (withResets.verdict !== 'violated') return [judgement];
+  const findings = withResets.findings.map((finding) => ({
+    ...finding,
+    message: `${finding.message}, when its kubelet restarted`,
+    remedy: 'Upgrade the kubelet to 1.35 or later, or spread the pods over more nodes.',
+    kubeletVersion: reset.kubeletVersion,
+  }));
+  return [{ ...withResets, findings }, judgement];
+}
+
+const isEverShort = (
+  { asRecorded: { best, worst, lives } }: GuardHistory,
+  life: WorkloadLife,
+  shortages: Shortages,
+): boolean => [best, worst].some((replay) => shortages(replay, lives, life).length > 0);
+
+const withinBudget: Rule = {
+  id: 'availability-within-budget',
+  guarantee: "a workload's healthy pods never fall below its PodDisruptionBudget",
+  kind: 'safety',
+  covers: (history, life) =>
+    requirementsOf(history.course, life).budgets.length > 0 || isEverShort(history, life, budgetBreaches),
+  judge: (history) => (life) => judgeAvailability(history, life, budgetBreaches),
+  summary: (workloads) => held(`${workloads} kept the healthy pods that a PodDisruptionBudget asks for`),
+};
+
+/** Of an outage that has broken a budget, one finding says enough. */
+function isToldByBudget(history: GuardHistory, life: WorkloadLife): boolean {
+  const [judgement] = judgeAvailability(history, life, budgetBreaches);
+  const isReset = judgement?.verdict === 'violated' && judgement.findings[0]?.kubeletVersion !== undefined;
+  const outage = judgeShortages(history.course, life, outages).verdict;
+  return outage === 'held' || (judgement?.verdict === 'violated' && !isReset) || judgement?.verdict === outage;
+}
+
+const staysAvailable: Rule = {
+  id: 'stays-available',
+  guarantee: 'a workload with two or more replicas, or behind a Service, always has a ready pod',
+  kind: 'safety',
+  covers: (history, life) =>
+    requirementsOf(history.course, life).staysAvailable !== undefined ||
+    (isEverShort(history, life, outages) && !(withinBudget.covers?.(history, life) && isToldByBudget(history, life))),
+  judge: (history) => (life) => judgeAvailability(history, life, outages),
+  summary: (workloads) => held(`${workloads} had no outage, other than what was deliberate or accepted`),
+};
+
+const noUnaskedRollout: Rule = {
+  id: 'no-unasked-rollout',
+  guarantee: 'no workload is rolled out unless its template was changed',
+  kind: 'safety',
+  covers: (_, { subject, controllers }) => CONTROLLER_KINDS.includes(subject.kind) && controllers.length > 0,
+  judge({ timeline, watches, course }) {
+    const judged = judgeEachRollout(timeline, { watches: [...watches, ALL_NODES], since: course.lives.start.at });
+    return ({ subject }) => [judged.get(describeSubject(subject)) ?? held('')];
+  },
+  summary: (workloads, parts) =>
+    held(`${workloads} had no rollout that nobody asked for`, {
+      evidence: parts.flatMap(({ evidence = [] }) => evidence),
+    }),
+};
+
+const noCrashLoops = (most: number): Rule => ({
+  id: 'no-crash-loops',
+  guarantee: 'no container falls into a crash loop',
+  kind: 'safety',
+  judge:
+    ({ course }) =>
+    (life) => [judgeCrashes(life, course.lives.start.at, most)],
+  summary: (workloads) => held(`${workloads} had no crash loop`),
+});
+
+function waitsIn(timeline: Timeline, within: number): Wait[] {
+  return timeline.entries.flatMap((over) => {
+    if (over.type !== 'mark' || !over.name.startsWith(READY_OVER)) return [];
+    const occasion = over.name.slice(READY_OVER.length);
+    return { occasion, due: timeline.marked(readyCheck(occasion).due) ?? over, over, within };
+  });
+}
+
+/** `last` is the wait up to which it is judged. */
+export function readyAfterwards({ deadline, grace }: Limits, last = AT_THE_END): Invariant {
+  const { judge, ...invariant } = invariantOf(
+    {
+      id: 'ready-afterwards',
+      guarantee: 'every workload has its ready pods back, after each disruption and at the end',
+      kind: 'deadline',
+      judge({ timeline, course }) {
+        const waits = waitsIn(timeline, deadline);
+        return (life) => waits.map((wait) => judgeRecovery(course, life, wait));
+      },
+      summary: (workloads, parts) => held(`${workloads} had enough ready pods ${last}`, { tookMs: slowest(parts) }),
+    },
+    grace,
+  );
+  return {
+    ...invariant,
+    judge(recording) {
+      const judgement = judge(recording);
+      const isOver = judgement.verdict === 'violated' || recording.timeline.marked(readyCheck(last).over);
+      return isOver ? judgement : { ...NOT_REACHED, unjudged: judgement.unjudged };
+    },
+  };
+}
+
+export function guardInvariants(limits: Limits): Invariant[] {
+  const rules = [withinBudget, staysAvailable, noUnaskedRollout, noCrashLoops(limits.restarts)];
+  return [...rules.map((rule) => invariantOf(rule, limits.grace)), readyAfterwards(limits)];
+}

@@ -1,0 +1,159 @@
+import pLimit from 'p-limit';
+import { SECOND } from '../../base/duration.ts';
+import { Trouble } from '../../base/errors.ts';
+import { together } from '../../base/together.ts';
+import { plural, some } from '../../base/wording.ts';
+import type { Scope } from '../../cluster/client.ts';
+import type { Run } from '../../engine/run.ts';
+import { CREATION_FAILURES } from '../../invariants/hindrances.ts';
+import { ALL_NODES } from '../../invariants/node-record.ts';
+import {
+  type Baseline,
+  baselinesIn,
+  isSteady,
+  mostOwed,
+  NEW_WORKLOAD,
+  wantedNow,
+} from '../../kit/availability/baseline.ts';
+import { refusalsIn } from '../../kit/availability/refusals.ts';
+import { idleBudgets, isBudget } from '../../kit/availability/selectors.ts';
+import { labelSelectorFor, type Workload, workloadsIn } from '../../kit/availability/workloads.ts';
+import { type KubeObject, NAMESPACES, PODS, type Pod } from '../../objects/kinds.ts';
+import { MANAGED_BY, selectorOf } from '../../objects/ownership.ts';
+import { isReady, isTerminating } from '../../objects/pod-state.ts';
+import { parseSubject } from '../../objects/subject.ts';
+import { qualifiedName } from '../../objects/target.ts';
+import { isPod, isRolledOut } from '../../objects/workload-state.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { type GuardedWatch, guardedWatches, REACH, type Reach, readyCheck, STARTED } from './record.ts';
+
+export interface Guarded {
+  /** Separated by commas. */
+  namespaces: string;
+  selector: string;
+}
+
+const LISTS_AT_ONCE = 8;
+const EVERYWHERE = [''];
+
+async function reachOf({ cluster }: Run, { namespaces, selector }: Guarded): Promise<Reach> {
+  const named = [...new Set(namespaces.split(',').flatMap((name) => name.trim() || []))];
+  for (const name of named) {
+    if (await cluster.get(NAMESPACES, { name })) continue;
+    throw new Trouble(`there is no namespace ${name}`, { remedy: 'Correct the parameter namespaces.' });
+  }
+  // A workload that matches the selector may appear in any namespace, a new one too.
+  const where = named.length > 0 ? named : EVERYWHERE;
+  return { pods: where, owners: where, selector };
+}
+
+function scopeOf({ namespace, resource }: GuardedWatch, { selector }: Reach): Scope {
+  if (resource === NAMESPACES) return { fieldSelector: namespace ? `metadata.name=${namespace}` : undefined };
+  const notOurs = selectorOf(MANAGED_BY).replace('=', '!=');
+  const labelSelector = resource === PODS ? [selector, notOurs].filter(Boolean).join() : labelSelectorFor(resource);
+  return { namespace: namespace || undefined, labelSelector };
+}
+
+function objectsNow(run: Run): KubeObject[] {
+  return guardedWatches(run.recall(REACH).value).flatMap((watch) => run.objects(watch));
+}
+
+/** What looks guarded and is not. */
+function noteOmissions(run: Run, { pods: namespaces }: Reach): void {
+  const objects = objectsNow(run);
+  const pods = objects.filter(isPod);
+  const withPods = new Set(pods.map(({ metadata }) => metadata.namespace));
+  const notes = {
+    'PodDisruptionBudgets that select no pod': idleBudgets(
+      objects.filter(isBudget).filter(({ metadata }) => withPods.has(metadata.namespace)),
+      pods,
+    ).map(({ metadata }) => qualifiedName(metadata)),
+    'Namespaces with no pod in scope at the start': namespaces.filter((name) => name && !withPods.has(name)),
+  };
+  for (const [what, names] of Object.entries(notes)) if (names.length > 0) run.note(`${what}: ${some(names, 20)}`);
+}
+
+/** Starts recording the user's workloads, and marks how they were. Throws a Trouble when there is nothing to guard. */
+export async function recordWorkloads(run: Run, guarded: Guarded): Promise<void> {
+  const { value: reach } = await run.remember(REACH, () => reachOf(run, guarded));
+  await run.watch(ALL_NODES, {});
+  const inTurn = pLimit(LISTS_AT_ONCE);
+  await together(guardedWatches(reach).map((watch) => inTurn(() => run.watch(watch, scopeOf(watch, reach)))));
+  const { value: started } = await run.remember(STARTED, async () => {
+    await run.sync();
+    const serverNow = run.cluster.serverNow();
+    return { serverNow, baselines: Object.fromEntries(baselinesIn(objectsNow(run), serverNow, reach.selector !== '')) };
+  });
+  noteOmissions(run, reach);
+  const baselines = Object.entries(started.baselines);
+  const count = baselines.filter(([, { ready }]) => ready > 0).length;
+  if (count > 0) return run.say(`guarding ${plural(count, 'workload')}`);
+  const down = baselines.flatMap(([name, { short }]) => (short > 0 ? name : []));
+  if (down.length > 0)
+    throw new Trouble(`no workload in scope has a ready pod: ${some(down)}`, { remedy: 'Repair them first.' });
+  const where = guarded.namespaces ? ` in ${guarded.namespaces}` : '';
+  throw new Trouble(`no running workload${where}${reach.selector && ` matches ${reach.selector}`}`, {
+    remedy: 'Correct the parameters namespaces and selector. The selector is matched against the labels of pods.',
+  });
+}
+
+/** How many ready pods are worth waiting for. The judge may ask for fewer, since it knows what the workload has had. */
+function awaitedOf(workload: Workload, baseline: Baseline, { selector }: Reach): number {
+  const { pods, controllers } = workload;
+  const isOutOfScope =
+    selector &&
+    pods.length === 0 &&
+    (baseline === NEW_WORKLOAD || (controllers.length > 0 && controllers.every(isRolledOut)));
+  return isOutOfScope || baseline.notJudged ? 0 : mostOwed(baseline, wantedNow(workload, baseline));
+}
+
+/** Whether every workload has enough pods that pass the test. */
+function haveEnough(run: Run, isGood: (pod: Pod) => boolean): boolean {
+  const [reach, { baselines }] = [run.recall(REACH).value, run.recall(STARTED).value];
+  const objects = objectsNow(run);
+  const open = new Set(
+    objects
+      .filter((each) => each.kind === NAMESPACES.kind && !isTerminating(each))
+      .map(({ metadata }) => metadata.name),
+  );
+  const workloads = workloadsIn(objects, Object.keys(baselines).map(parseSubject));
+  return [...workloads].every(([name, workload]) => {
+    const awaited = open.has(workload.subject.namespace ?? '')
+      ? awaitedOf(workload, baselines[name] ?? NEW_WORKLOAD, reach)
+      : 0;
+    return workload.pods.filter(isGood).length >= awaited;
+  });
+}
+
+export interface Readiness {
+  deadline: number;
+  /** How long a pod that became Ready during the run must have stayed so. */
+  settle: number;
+}
+
+/** Waits until a list shows every workload with its ready pods, and records why any could not create them. */
+export async function awaitReady(run: Run, occasion: string, { deadline, settle }: Readiness): Promise<void> {
+  const { due, over } = readyCheck(occasion);
+  const since = await run.remember(due, () => undefined);
+  if (run.marked(over)) return;
+  const { serverNow: startedAt } = run.recall(STARTED).value;
+  // It looks by the clock, not at each change.
+  const isProved = async (isGood: (pod: Pod) => boolean): Promise<boolean> => {
+    if (!haveEnough(run, isGood)) return false;
+    await run.sync();
+    return haveEnough(run, isGood);
+  };
+  const steadyNow = (pod: Pod): boolean => isSteady(pod, run.cluster.serverNow(), settle);
+  const ready = await run.remember(markOf<boolean>(`ready-seen ${occasion}`), () =>
+    run.poll(() => isProved(isReady), { since, within: deadline, every: SECOND }),
+  );
+  if (ready.value) {
+    await run.poll(() => isProved(steadyNow), { since: ready, within: settle, every: SECOND });
+    await run.poll(() => isProved(isReady), { since, within: deadline, every: SECOND });
+  }
+  const refusals = await refusalsIn(run.cluster, run.recall(REACH).value.owners, startedAt);
+  const workloads = workloadsIn(objectsNow(run));
+  for (const [name, message] of refusals)
+    if (workloads.has(name)) await run.read(CREATION_FAILURES, name, async () => message);
+  await run.remember(over, run.sync);
+}
