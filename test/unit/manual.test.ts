@@ -80,13 +80,13 @@ function commandFault(words, isProse) {
   const program = programOf(builtInScenarios);
   const faults = [];
   const disarm = (command) => {
+    // Hooks would read the configuration and write the files that the command names.
+    command._lifeCycleHooks = {};
     command.configureOutput({ writeOut() {}, writeErr() {}, outputError() {} });
     if (command.commands.length === 0) command.action(() => void faults.push(valueFault(command, command.opts())));
     command.commands.forEach(disarm);
   };
   disarm(program);
-  // The hook would read the configuration that the command names.
-  program._lifeCycleHooks = {};
   try {
     program.parse(words, { from: 'user' });
     return faults[0];
