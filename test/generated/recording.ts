@@ -1,5 +1,5 @@
-import { AT_THE_END, guardedWatches, REACH, readyCheck, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
 import { prune } from '../../lib/objects/prune.ts';
+import { AT_THE_END, guardedWatches, REACH, readyCheck, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
 import { namedNamespaces } from './story.ts';
 
 // What the recorder would have written of a simulated cluster's log.
