@@ -13,7 +13,15 @@ function merged(target, patch) {
 }
 
 const WITHOUT_GENERATION = ['Pod', 'Node', 'Namespace', 'Service'];
-const FIRST_STATUS = { Pod: { phase: 'Pending' }, Namespace: { phase: 'Active' } };
+const FIRST_STATUS = {
+  Pod: { phase: 'Pending' },
+  Namespace: { phase: 'Active' },
+  ReplicaSet: { replicas: 0 },
+  ReplicationController: { replicas: 0 },
+  StatefulSet: { replicas: 0, availableReplicas: 0 },
+  DaemonSet: { desiredNumberScheduled: 0, currentNumberScheduled: 0, numberMisscheduled: 0, numberReady: 0 },
+  PodDisruptionBudget: { expectedPods: 0, desiredHealthy: 0, currentHealthy: 0, disruptionsAllowed: 0 },
+};
 
 /** A simulated clock, and the objects with the log of their changes. `skewMs` is how far the server's clock is ahead. */
 export function apiServer(startMs: number, skewMs: number) {

@@ -20,11 +20,12 @@ export function budgetFloor({ budget }, replicas: number): number {
  * Fewer ready pods than `least` is an outage, and `most` or more is none. They differ where the manual can be read two
  * ways, as for a workload that was scaled down to one replica, and no story goes between them.
  */
-export function mustKeep(workload, sizes: number[]) {
+export function mustKeep(workload, sizes: number[], startsWhole: boolean) {
   const replicas = sizes.at(-1);
   const ready = replicas - workload.failing;
   const floor = budgetFloor(workload, replicas);
-  const fewestReady = Math.max(1, Math.min(...sizes) - workload.failing);
+  // A budget that is never met holds a workload only to its starting count, which may have been a single pod.
+  const fewestReady = startsWhole ? Math.max(1, Math.min(...sizes) - workload.failing) : 1;
   return {
     least: Math.max(floor <= ready ? floor : fewestReady, Number(workload.hasService || replicas > 1)),
     most: Math.max(Math.min(floor, ready), Number(workload.hasService || Math.max(...sizes) > 1)),

@@ -28,7 +28,8 @@ export function scoreboard() {
   const scores = [];
   const disagreements = [];
   const inconclusiveShare = (isCounted) => {
-    const counted = scores.filter(isCounted);
+    // With everything deleted, inconclusive is the only right verdict.
+    const counted = scores.filter((each) => each.truth !== 'all deleted' && isCounted(each));
     return share(counted.filter(({ verdict }) => verdict === 'inconclusive').length, counted.length);
   };
 

@@ -22,7 +22,7 @@ export function scriptFor(workload, { limitMs, isVictim, mustStay }, { random, p
 
   const replicas = () => sizes.at(-1);
   const ready = () => replicas() - failing;
-  const keeps = () => mustKeep(workload, sizes);
+  const keeps = () => mustKeep(workload, sizes, workload.start !== 'appears' && !before.some(({ pace }) => pace));
   const pause = (least = 300, most = isReal ? 1000 : 4000) => ({ do: 'pause', ms: random.between(least, most) });
   const canScale = () => kind !== 'Pod' && !failing;
   const canRoll = () => !failing && (strategy || kind === 'Rollout' || (kind === 'Database' && ready() > keeps().most));
@@ -149,7 +149,7 @@ export function scriptFor(workload, { limitMs, isVictim, mustStay }, { random, p
       replacements,
       isClose,
       // The manual says that these cannot be told from what the controller meant to do.
-      mayBeDeliberate: cause === 'deletion' && kind === 'Database',
+      mayBeDeliberate: cause === 'deletion' && (kind === 'Database' || kind === 'Rollout'),
       ...more,
     };
   }

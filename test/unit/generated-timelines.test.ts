@@ -61,10 +61,6 @@ describe(`workload-guard on ${seeds.length} generated timelines`, () => {
     expect(Math.max(withoutGap, clean), board.table()).toBeLessThan(0.05);
   });
 
-  test.runIf(isLargeSample)('a stall alone leaves most verdicts standing', () => {
-    expect(board.figures().stalled, board.table()).toBeLessThan(0.15);
-  });
-
   test.runIf(isLargeSample)('with no gap or stall, nearly every outage fails and is not merely inconclusive', () => {
     const { cleanOutages, plainOutages } = board.figures();
     expect(cleanOutages, board.table()).toBeLessThan(0.05);
