@@ -117,6 +117,8 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
       if ((items === undefined && !mayOmitItems) || !metadata?.resourceVersion) {
         throw new Trouble(`the answer to GET ${request.path} is not a list`);
       }
+      // A list's items name no kind.
+      for (const item of items ?? []) item.kind = resource.kind;
       yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
       next = metadata.continue || undefined;
     } while (next);

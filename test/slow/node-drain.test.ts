@@ -10,11 +10,13 @@ import { evictionIgnoresBudget, isEviction } from '../support/faults.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { invariant, runTrial, verdicts } from '../support/trials.ts';
 
+import { namespaceOn, podSpec } from '../support/workloads.ts';
+
 const lab = useLab({ nodes: 2 });
 
 const NODES = 'kubernetes.io/hostname=node-2';
 const cluster = { allow: ['drain'], nodes: NODES };
-const trial = (more = {}) => runTrial(nodeDrain, { on: lab(), cluster, params: { pods: 2 }, ...more });
+const trial = (more = {}) => runTrial(nodeDrain, { on: lab(), cluster, params: { pods: 2, settle: '1s' }, ...more });
 const through = async (fault) => ({ ...lab(), ...(await faultProxy(lab().kubeconfig, fault)) });
 const get = async (...what) => JSON.parse(await kubectl(lab(), 'get', ...what, '-o', 'json'));
 const undoWith = (...args) => onTestFinished(async () => void (await kubectl(lab(), ...args)));
@@ -50,6 +52,7 @@ test("it passes in a tainted pool, though every step runs twice, and waits for s
   const { result } = await trial({ dependencies: { sliceMs: 2000 }, around });
   expect(result).toMatchObject({ verdict: 'passed', reason: '', cleanup: 'complete' });
   expect(invariant(result, 'pods-return')?.message).toMatch(/^2 pods moved off node-2/);
+  expect(invariant(result, 'workloads-recover')?.message).toMatch(/^Deployment default\/web was ready after /);
   expect((await get('pods', '-l', 'app=web')).items[0].metadata.uid).not.toBe(before.metadata.uid);
   await expectNodeAndNeighbourWhole();
 });
@@ -76,6 +79,33 @@ test('a node that was uncordoned just now gets our pods once its taint is lifted
   expect(result).toMatchObject({ verdict: 'passed', reason: '', cleanup: 'complete' });
 });
 
+test("a displaced pod that crash-loops, and an operator's pod that never returns, have not recovered", async () => {
+  const shop = await namespaceOn(lab(), 'shop');
+  const onNode2 = {
+    nodeSelector: { 'kubernetes.io/hostname': 'node-2' },
+    tolerations: [{ key: 'pool', operator: 'Exists' }],
+  };
+  await shop.run('create', 'configmap', 'mode', '--from-literal=LIFE=86400');
+  const [container] = podSpec(lab(), { probe: false, script: 'sleep $LIFE; exit 1' }).containers;
+  const containers = [{ ...container, envFrom: [{ configMapRef: { name: 'mode' } }] }];
+  await shop.deploy('api', { replicas: 1, pod: { ...onNode2, containers } });
+  await shop.barePod('kafka', await shop.owner('kafka'), onNode2);
+  await shop.untilReady('kafka', 1);
+  await shop.run('patch', 'configmap', 'mode', '-p', '{"data":{"LIFE":"3"}}');
+
+  const { result, namespace } = await trial({ params: { pods: 2, recovery: '10s' } });
+  undoWith('delete', 'namespace', 'shop', namespace);
+  expect(invariant(result, 'workloads-recover').findings).toMatchObject([
+    {
+      kind: 'Deployment',
+      name: 'api',
+      message: expect.stringMatching(/^had 0 of 1 pod ready .* crashed \(.*exit code 1/),
+    },
+    { name: 'kafka', message: expect.stringContaining('nothing created the missing pods') },
+  ]);
+  expect(result.cleanup).toBe('incomplete');
+});
+
 describe("under someone's spent budget", () => {
   beforeAll(async () => {
     await kubectl(lab(), 'create', 'pdb', 'keep-one', '--selector=app=web', '--min-available=1');
@@ -84,7 +114,7 @@ describe("under someone's spent budget", () => {
 
   test('the drain is inconclusive, names pod and budget, and is undone', async () => {
     const [{ metadata }] = (await get('pods', '-l', 'app=web')).items;
-    const { result } = await trial({ params: { pods: 2, timeout: '1s' } });
+    const { result } = await trial({ params: { pods: 2, timeout: '1s', settle: '1s' } });
     expect(result).toMatchObject({ verdict: 'inconclusive', cleanup: 'complete' });
     expect(result.reason).toContain(
       `: pod default/${metadata.name} is held by the disruption budget keep-one (1 healthy, 1 needed)`,
@@ -131,7 +161,7 @@ describe("under someone's spent budget", () => {
       await takeOver;
       return undefined;
     });
-    const { result } = await trial({ on, params: { pods: 2, timeout: '1s' } });
+    const { result } = await trial({ on, params: { pods: 2, timeout: '1s', settle: '1s' } });
     expect(result).toMatchObject({ verdict: 'inconclusive', cleanup: 'complete' });
     expect((await get('node', 'node-2')).spec.unschedulable).toBe(true);
     expect((await trial()).result).toMatchObject({

@@ -9,7 +9,7 @@ const cluster = { allow: ['remove-node'], nodes: 'kubernetes.io/hostname=node-2'
 
 /** The hold starts when the hook ends, and a kubelet that outlives its Node does so inside the hook. */
 function trial(on, { providers }, { params = {}, dependencies = {}, ...more } = {}) {
-  const all = { hold: '1s', ...params };
+  const all = { hold: '1s', settle: '1s', ...params };
   return runTrial(nodeLeaseDeletion, {
     on,
     cluster,
@@ -126,7 +126,9 @@ describe('on 1.34.3', () => {
     ]);
     await kubectl(lab(), 'taint', 'node', 'node-1', 'full-');
     await lab().startNode('node-2');
-    expect(result.reason).toMatch(/^workloads-recover: ReplicaSet default\/homeless-\S+ had 0 of 1 pods ready/);
+    expect(result.reason).toMatch(
+      /^workloads-recover: Deployment default\/homeless: had 0 of 1 pod ready .*untolerated taint/,
+    );
     expect(verdicts(result)).toMatchObject({ 'node-goes': 'held', 'lease-stays-gone': 'held' });
     const leftovers = [
       expect.stringContaining('homeless'),

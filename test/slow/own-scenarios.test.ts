@@ -51,7 +51,7 @@ describe.concurrent('side by side', () => {
     const run = await seatrial('run', 'web-eviction', '--set', 'web-eviction.deadline=4m', '--json');
     const [result] = JSON.parse(run.stdout).results;
     expect([run.status, verdicts(result)]).toEqual([1, { 'stays-available': 'violated', recovers: 'held' }]);
-    expect(result.reason).toMatch(/was deleted, after which 1 of 3 pods were Ready; the minimum is 2/);
+    expect(result.reason).toMatch(/was evicted, after which [01] of 3 pods were Ready for .*; the minimum is 2/);
     expect(await seatrial('judge')).toMatchObject({
       status: 1,
       stdout: expect.stringContaining('Every verdict is as'),
@@ -251,6 +251,37 @@ test('with the allowance it drains a node, across hand-offs and with just its ri
   expect(result).toMatchObject({ verdict: 'passed', reason: '', cleanup: 'complete' });
   expect(await kubectl(lab(), 'get', 'nodes')).not.toContain('SchedulingDisabled');
   expect(await kubectl(lab(), 'get', 'namespaces', '-o', 'name')).not.toMatch(/seatrial-(?!system)/);
+});
+
+test('a replacement that its own anti-affinity keeps off every node is the finding', async ({ onTestFinished }) => {
+  const term = '{ topologyKey: kubernetes.io/hostname, labelSelector: { matchLabels: { app: web } } }';
+  const affinity = `affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [${term}] } }`;
+  const apart = exampleFiles(lab().image)
+    ['web.yaml'].replace('replicas: 3', 'replicas: 2')
+    .replace('minAvailable: 2', 'minAvailable: 1')
+    .replace('      containers:', `      ${affinity}\n      containers:`);
+  const scenario = await scenarioOf(
+    onTestFinished,
+    `needs: { allow: ['drain'] },
+    steps: () => [
+      s.applyManifests('Deploy', 'web.yaml'),
+      s.arrange('Wait', (run) => s.awaitReady(run, s.markOf('pods'), { ...web, count: 2 })),
+      s.disrupt('Drain', (run) => s.drainNode(run, s.markOf('drain'), { ...web, count: 2 })),
+      s.observe('Wait again', (run) => s.awaitRecovery(run, { ...web, count: 2 }, { after: s.markOf('drain'), within: 3000 })),
+    ],
+    invariants: () => [s.recovers({ ...web, count: 2 }, { after: s.markOf('drain'), within: 3000 })],`,
+    { 'web.yaml': apart },
+  );
+  const { result } = await runTrial(scenario, {
+    on: lab(),
+    cluster: { allow: ['drain'], nodes: 'kubernetes.io/os=linux' },
+  });
+  expect(result).toMatchObject({
+    verdict: 'failed',
+    reason: expect.stringContaining("didn't match pod anti-affinity rules"),
+    remedy: expect.stringContaining('relax their affinity'),
+    cleanup: 'complete',
+  });
 });
 
 test('with the allowances it restarts the kubelet that holds its pod', async ({ onTestFinished }) => {

@@ -5,6 +5,7 @@ import { parse } from 'yaml';
 import { disrupt, restore } from '../../lib/engine/scenario.ts';
 import { capture } from '../../lib/lab/subprocess.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade.ts';
+import { kubeletRestart } from '../../lib/scenarios/kubelet-restart.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { scratchFolder } from '../support/cli.ts';
@@ -15,9 +16,12 @@ import { scenarioOf } from '../support/scenario-of.ts';
 import { openShop } from '../support/shop.ts';
 import { dependenciesFor, invariant, runTrial, verdicts } from '../support/trials.ts';
 
+import { namespaceOn, podSpec } from '../support/workloads.ts';
+
 const fromRoot = (path) => new URL(`../../${path}`, import.meta.url).pathname;
 const HELD = {
   'availability-within-budget': 'held',
+  'stays-available': 'held',
   'no-unasked-rollout': 'held',
   'no-crash-loops': 'held',
   'ready-afterwards': 'held',
@@ -37,7 +41,7 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
   async function runTogether(catalogue, cloud, paramsOfEach, { allow = ['restart', 'upgrade'], ...input } = {}) {
     const { dependencies, close } = dependenciesFor(catalogue, {
       on: lab(),
-      cluster: { allow },
+      cluster: { allow, nodes: 'kubernetes.io/hostname=node-1' },
       dependencies: { providers: cloud.providers, sliceMs: 3000 },
     });
     const request = { scenarios: catalogue.map(({ name }) => name), params: paramsOfEach, ...input };
@@ -54,7 +58,11 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
     expect(result).toMatchObject({
       verdict: 'passed',
       cleanup: 'complete',
-      notes: ['With no disruption budget, so availability is not judged: StatefulSet shop/db'],
+      scope: { selector: 'app in (web,db)' },
+      workloads: [
+        { name: 'db', verdict: 'held', requirement: '1 ready pod, since it has two or more replicas' },
+        { name: 'web', verdict: 'held', requirement: '1 healthy pod, by PodDisruptionBudget web' },
+      ],
     });
     expect([...new Set(proxy.seen.map(({ method }) => method))]).toEqual(['GET']);
   });
@@ -103,6 +111,10 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
     });
     expect(result).toMatchObject({ verdict: 'passed', reason: '', cleanup: 'complete' });
     expect(invariant(result, 'no-unasked-rollout').evidence).toHaveLength(2);
+    expect(result.workloads[0]).toMatchObject({
+      name: 'web',
+      message: expect.stringMatching(/had no ready pod for .* was deleted in a .*; that was the longest of 2 times$/),
+    });
     const stored = await Promise.all((await store.list('')).map(async (key) => (await store.get(key)).body));
     expect(stored.join()).toContain('db-0');
     expect(stored.join()).not.toContain('not-for-the-store');
@@ -153,6 +165,44 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
     expect(done).toEqual(['gentle', 'undo']);
   });
 
+  describe('beside kubelet-restart', () => {
+    let probed;
+    beforeAll(async () => {
+      probed = await namespaceOn(lab(), 'probed');
+      // As in the scenario itself, a probe that takes a while makes the kubelet report the readiness that it has forgotten.
+      const { containers } = podSpec(lab());
+      containers[0].readinessProbe = { exec: { command: ['sleep', '1'] }, periodSeconds: 2, timeoutSeconds: 30 };
+      await probed.deploy('web', { replicas: 2, pod: { containers } });
+      await probed.protect('web', 'app=web', 2);
+      return () => probed.run('delete', 'namespace', 'probed');
+    });
+
+    async function restartedWith(more) {
+      const next = scenarioOf([], { name: 'next', needs: { allow: ['restart'] } });
+      const cloud = labCloud(lab(), { 'restart-kubelet': () => lab().restartKubelet('node-1').then(more) });
+      const each = { 'workload-guard': { namespaces: 'probed', hold: '1s' }, 'kubelet-restart': { hold: '3s' } };
+      const [guard, , after] = await runTogether([workloadGuard, kubeletRestart, next], cloud, each);
+      return { ...invariant(guard, 'availability-within-budget'), next: after.verdict };
+    }
+
+    test('the readiness that it resets is the known issue, and stops nothing', async () => {
+      expect(await restartedWith(() => {})).toMatchObject({
+        message: expect.stringContaining('when its kubelet restarted'),
+        knownIssue: { reason: expect.stringContaining('kubernetes#100277') },
+        next: 'passed',
+      });
+    });
+
+    test('a pod that it kills is not', async () => {
+      const kill = async () => {
+        const [pod] = await probed.podsOf('web');
+        await probed.run('delete', 'pod', pod.metadata.name, '--wait=false');
+      };
+      const { verdict, knownIssue, next } = await restartedWith(kill);
+      expect([verdict, knownIssue, next]).toEqual(['violated', undefined, 'skipped']);
+    });
+  });
+
   test('it shares an upgrade to 1.34.0, and fails on the StatefulSet that this rolls out', async () => {
     const cloud = labCloud(lab(), { upgrade: () => lab().upgradeControlPlane('1.34.0') });
     const [guard, other] = await runTogether([workloadGuard, daemonsetUpgrade], cloud, {
@@ -160,7 +210,7 @@ describe('one lab, on 1.33.4', { shuffle: false }, () => {
       'daemonset-upgrade': { hold: '1s' },
     });
     expect(verdicts(guard)).toEqual({ ...HELD, 'no-unasked-rollout': 'violated' });
-    expect(guard.reason).toContain('StatefulSet shop/db was rolled out though nobody changed its template');
+    expect(guard.reason).toContain('StatefulSet shop/db: was rolled out though nobody changed its template');
     expect([other.verdict, cloud.calls]).toEqual(['passed', ['upgrade']]);
   });
 });

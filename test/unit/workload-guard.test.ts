@@ -87,7 +87,7 @@ describe('availability', () => {
   });
 
   test("a budget's pods outside the selector count as they were", () => {
-    const objects = [app(), budget(4, { currentHealthy: 5 }), web('a'), web('b'), web('c')];
+    const objects = [app(), budget(4, { currentHealthy: 5, expectedPods: 5 }), web('a'), web('b'), web('c')];
     const one = [modified(s(10), down('a')), modified(s(11), web('a'))];
     expect(broken(judge(objects, one, { selector: 'x' }))).toEqual({});
     expect(broken(judge(objects, twoDown(s(10), s(11)), { selector: 'x' }))).toEqual({ [BUDGET]: 'violated' });

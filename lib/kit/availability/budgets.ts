@@ -7,9 +7,11 @@ export interface BudgetLife {
   object: Budget;
   /** The healthy pods that it asks for. */
   floors: Series<number>;
-  /** The healthy pods that it counted at the start. */
-  healthyAtStart: number;
+  /** The pods that it counted at the start. Its status may lag. */
+  atStart: { expectedPods: number; currentHealthy: number };
 }
+
+const NO_PODS = { expectedPods: 0, currentHealthy: 0 };
 
 function floorOf({ spec, status }: Budget): number | undefined {
   if (typeof spec?.minAvailable === 'number') return spec.minAvailable;
@@ -27,11 +29,11 @@ export function budgetLives(changes: readonly Change<Budget>[], startedAt: numbe
     let life = current.get(object.metadata.uid);
     if (!life || selectorOf(life.object) !== selectorOf(object)) {
       if (life) extend(life.floors, when, 0);
-      life = { object, floors: [{ notBefore: 0, at: 0, value: 0 }], healthyAtStart: 0 };
+      life = { object, floors: [{ notBefore: 0, at: 0, value: 0 }], atStart: NO_PODS };
       current.set(object.metadata.uid, life);
       lives.push(life);
     }
-    if (at <= startedAt) life.healthyAtStart = object.status?.currentHealthy ?? 0;
+    if (at <= startedAt) life.atStart = { ...NO_PODS, ...object.status };
     const floor = change.change === 'deleted' ? 0 : floorOf(object);
     if (floor !== undefined) extend(life.floors, when, floor);
   }

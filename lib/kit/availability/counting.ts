@@ -31,7 +31,7 @@ export function countReady(
     if (!('pod' in event)) continue;
     const { uid } = event.pod.metadata;
     const wasReady = ready.delete(uid);
-    if (event.type !== 'lost' && counts(event.pod)) ready.add(uid);
+    if ((event.type === 'gained' || event.type === 'relabelled') && counts(event.pod)) ready.add(uid);
     if (event.at < since) {
       tally.atFirst = ready.size;
       tally.lowest = ready.size;

@@ -1,10 +1,11 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
+import type { Pod } from '../../objects/kinds.ts';
 import { isFinished, wasDisrupted } from '../../objects/pod-state.ts';
 import { isRolledOut, readyOf } from '../../objects/workload-state.ts';
 import type { Moment } from '../../timeline/entries.ts';
-import type { Intent } from './intents.ts';
+import type { Intent, Rollout } from './intents.ts';
 import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
-import { during } from './series.ts';
+import { during, type Point } from './series.ts';
 import type { Transition } from './transitions.ts';
 import { BARE_POD } from './workloads.ts';
 
@@ -61,24 +62,54 @@ function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Ex
 const ordinalOf = ({ changes: [{ object }] }: PodLife): number =>
   Number(/-(\d+)$/.exec(object.metadata.name)?.[1] ?? 0);
 
-function eventUnder({ wanted, rollout }: Intent, pod: PodLife, left: number, attained: number): string | undefined {
-  if (left >= wanted) return `was deleted in a scale-down to ${wanted}`;
-  if (!rollout || pod.revisionSeenAt > rollout.editedAt) return undefined;
-  const isStatefulSet = pod.workload.subject.kind === 'StatefulSet';
+/** A new pod can arrive before the edit that made it, so from shortly before the edit only its successors show a pod to be old. */
+function isOld(pod: PodLife, { editedAt }: Rollout): boolean {
+  const { workload, changes, revision } = pod;
+  if (changes[0].notBefore === 0 || changes[0].at <= editedAt - SKEW_MS) return true;
+  const nextEdit =
+    workload.intents.find(({ value }) => (value.rollout?.editedAt ?? 0) > editedAt)?.at ?? Number.POSITIVE_INFINITY;
+  const position = workload.pods.indexOf(pod);
+  return workload.pods.some((other, index) => {
+    const { at } = other.changes[0];
+    const isSuccessor = index > position ? other.revision !== revision : other.revision > revision;
+    return isSuccessor && at > editedAt - SKEW_MS && at < nextEdit;
+  });
+}
+
+function eventUnder(point: Point<Intent>, pod: PodLife, left: number, attained: number): string | undefined {
+  const { wanted, rollout } = point.value;
+  const { subject, intents } = pod.workload;
+  // What was asked before the pod existed did not delete it, and a new DaemonSet's first count is no scale-down.
+  const isScaleDown =
+    pod.changes[0].notBefore <= point.at &&
+    (point.at === 0 || intents.some(({ at, value }) => at <= point.at && value.wanted > wanted));
+  if (left >= wanted && isScaleDown) return `was deleted in a scale-down to ${wanted}`;
+  if (!rollout || !isOld(pod, rollout)) return undefined;
+  const isStatefulSet = subject.kind === 'StatefulSet';
   if (isStatefulSet && ordinalOf(pod) < rollout.partition) return undefined;
   // With parallel pod management, a StatefulSet rolls its pods without waiting for those of a scale-up.
   const from = isStatefulSet ? Math.min(wanted, attained) : wanted;
   return left >= from - rollout.maxUnavailable ? 'was deleted in a rollout' : undefined;
 }
 
+/** A controller that did not mean a pod to go makes another like it. One watch keeps its order even in a stall. */
+function wasReplacedAlike({ workload, revision }: PodLife, loss: Transition): boolean {
+  const versionOf = ({ metadata }: Pod): bigint => BigInt(metadata.resourceVersion);
+  return workload.pods.some(
+    ({ changes: [first], ...other }) =>
+      other.revision === revision && first.notBefore <= loss.at && versionOf(first.object) > versionOf(loss.pod),
+  );
+}
+
 function intent(pod: PodLife, loss: Transition, left: number, attained: number): Excuse | undefined {
-  // What was asked before the pod existed did not delete it.
-  const notBefore = Math.max(loss.notBefore - SKEW_MS, Math.min(pod.changes[0].at, loss.notBefore));
-  const excuses = during(pod.workload.intents, { notBefore, at: loss.at + SKEW_MS }).flatMap((point): Excuse | [] => {
-    const event = eventUnder(point.value, pod, left, attained);
+  const around = { notBefore: loss.notBefore - SKEW_MS, at: loss.at + SKEW_MS };
+  const excuses = during(pod.workload.intents, around).flatMap((point): Excuse | [] => {
+    const event = eventUnder(point, pod, left, attained);
+    if (!event) return [];
     // Another kind of controller scales its ReplicaSets to 0 in a rollout too, and its strategy is not read.
     const isMeant = !point.value.isGuessed && (left > 0 || speaksForItself(pod.workload));
-    return event ? { event, isCertain: isMeant && overlaps(point, point.until, loss), setsTheCount: true } : [];
+    const isInOrder = overlaps(point, point.until, loss) || !wasReplacedAlike(pod, loss);
+    return { event, isCertain: isMeant && isInOrder, setsTheCount: true };
   });
   return excuses.find(({ isCertain }) => isCertain) ?? excuses[0];
 }

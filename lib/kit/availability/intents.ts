@@ -54,13 +54,13 @@ export function intentsOf(changes: readonly Change<Controller>[], startedAt: num
     const wanted = scaleOf([...current.values()]);
     const isAtStart = at <= startedAt;
     // The digest alone moves with the API server's defaults, and the generation alone with scaling or an annotation.
-    const writes = (object.metadata.generation ?? 0) - ((was ?? object).metadata.generation ?? 0);
+    const writes = (object.metadata.generation ?? 0) - (was?.metadata.generation ?? 1);
     const isEdited = writes > 0 && object.spec?.templateDigest !== was?.spec?.templateDigest;
     if (isEdited || isAtStart) editedAt = Math.max(at, startedAt);
     if (isAtStart) intents.length = 0;
     else if (change.change === 'listed') {
       // A whole rollout can lie inside a gap, and the list then shows only its end.
-      if (writes > 1) extend(intents, change, { wanted: 0, isGuessed: true });
+      if (writes > 1 && was) extend(intents, change, { wanted: 0, isGuessed: true });
       if (isEdited) extend(intents, change, { wanted, rollout: rolloutOf(object, editedAt) });
     }
     if (!hasOldPods(object)) editedAt = undefined;

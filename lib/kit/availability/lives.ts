@@ -1,4 +1,5 @@
 import { groupBy } from '../../base/group-by.ts';
+import { onFirstUse } from '../../base/on-first-use.ts';
 import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from '../../objects/kinds.ts';
 import { isTerminating } from '../../objects/pod-state.ts';
 import { type Controller, revisionOf } from '../../objects/revisions.ts';
@@ -17,8 +18,8 @@ export type Changes<T extends KubeObject> = [Change<T>, ...Change<T>[]];
 export interface PodLife {
   workload: WorkloadLife;
   changes: Changes<Pod>;
-  /** When the workload's first pod of this revision was seen. */
-  revisionSeenAt: number;
+  /** Which version of its workload's template it is of, counted in the order in which they were first seen. */
+  revision: number;
   /** It was failing at the start, so its readiness is never counted on. */
   wasFailing: boolean;
 }
@@ -50,6 +51,8 @@ export interface Lives {
   budgets: BudgetLife[];
   budgetsOf(pod: Pod): BudgetLife[];
   servicesOf(pod: Pod): ServiceLife[];
+  /** Whether it also selects pods of another workload, which can answer for this one. */
+  isShared(service: ServiceLife): boolean;
   /** By name. */
   namespaces: Map<string, Change[]>;
   /** The deletions of pods that only a list after a gap showed, so that an eviction would look the same. */
@@ -124,12 +127,12 @@ export function livesOf(entries: readonly Entry[], start: Entry, serverNow: numb
   const pods = new Map<string, PodLife>();
   const revisions = new Map<string, number>();
   for (const [uid, own] of groupBy(of<Pod>(isPod), ({ object }) => object.metadata.uid)) {
-    const [{ object, at }] = own;
-    const workload = lifeOf(object);
-    const revision = `${describeSubject(workload.subject)} ${revisionOf(object)}`;
-    const revisionSeenAt = revisions.get(revision) ?? at;
-    revisions.set(revision, revisionSeenAt);
-    const life = { workload, changes: own, revisionSeenAt, wasFailing: workload.baseline.failing.includes(uid) };
+    const [first] = own;
+    const workload = lifeOf(first.object);
+    const key = `${describeSubject(workload.subject)} ${revisionOf(first.object)}`;
+    const revision = revisions.get(key) ?? revisions.size;
+    revisions.set(key, revision);
+    const life = { workload, changes: own, revision, wasFailing: workload.baseline.failing.includes(uid) };
     workload.pods.push(life);
     pods.set(uid, life);
   }
@@ -139,9 +142,33 @@ export function livesOf(entries: readonly Entry[], start: Entry, serverNow: numb
     baselines.has(describeSubject(life.subject)) ||
     [...life.pods.flatMap((pod) => pod.changes[0]), ...life.controllers].some(({ at }) => at > start.at);
   const inScope = [...workloads.values()].filter(isInScope);
+  const selected = onFirstUse(() => {
+    const pairs = [...pods.values()].flatMap(({ workload, changes }) =>
+      servicesOf(changes[0].object).map((service) => ({ service, workload })),
+    );
+    return groupBy(pairs, ({ service }) => service);
+  });
+  const isShared = (service: ServiceLife): boolean =>
+    new Set(
+      selected()
+        .get(service)
+        ?.map(({ workload }) => workload),
+    ).size > 1;
   const gaps = new Set(entries.flatMap((entry) => (entry.type === 'gap' ? `${entry.watch} ${entry.notBefore}` : [])));
   const unseen = new Set(
     changes.filter(({ change, watch, notBefore }) => change === 'deleted' && gaps.has(`${watch} ${notBefore}`)),
   );
-  return { entries, start, unseen, workloads: inScope, pods, budgets, budgetsOf, servicesOf, namespaces, hasSelector };
+  return {
+    entries,
+    start,
+    unseen,
+    isShared,
+    workloads: inScope,
+    pods,
+    budgets,
+    budgetsOf,
+    servicesOf,
+    namespaces,
+    hasSelector,
+  };
 }

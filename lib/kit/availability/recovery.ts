@@ -11,6 +11,7 @@ import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';
 import { leavingOf, speaksForItself } from './excuses.ts';
 import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
+import type { Replay } from './replay.ts';
 import { during, indexAt, valueAt } from './series.ts';
 import type { Course } from './shortages.ts';
 import { BARE_POD, STATIC_POD } from './workloads.ts';
@@ -70,9 +71,9 @@ function unreplacedAt({ pods }: WorkloadLife, time: number): Pod[] {
 }
 
 /** How many ready pods it owes. Scaling down lowers that, and scaling up raises it only once those pods have been ready. */
-function owedAt({ best }: Course, life: WorkloadLife, over: Moment): { owed: number; wanted: number | undefined } {
+function owedAt(replay: Replay, life: WorkloadLife, over: Moment): { owed: number; wanted: number | undefined } {
   const { baseline, intents, subject } = life;
-  const attained = valueAt(best.of(life).attainedOverTime, over.at) ?? 0;
+  const attained = valueAt(replay.of(life).attainedOverTime, over.at) ?? 0;
   const scale = valueAt(intents, over.at)?.wanted;
   // Another kind of controller may have left its ReplicaSets at 0 by mistake.
   const wanted = speaksForItself(life) ? scale : scale || undefined;
@@ -93,7 +94,7 @@ function judgeNeverReady(course: Course, life: WorkloadLife, { occasion, over }:
 export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): Judgement {
   const { occasion, due, over, within } = wait;
   if (departureOf(course.lives, life, over.at)) return held('');
-  const { owed, wanted } = owedAt(course, life, over);
+  const { owed, wanted } = owedAt(course.best, life, over);
   const counts = course.best.of(life).soundOverTime.filter(({ at }) => at <= over.at);
   const ready = counts.at(-1)?.value ?? 0;
   const isNew = life.baseline === NEW_WORKLOAD || life.baseline.wanted === 0;
@@ -103,6 +104,10 @@ export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): J
   const happened = `was ready ${occasion}`;
   // It was whole if ever it was after the wait began, and has been since, or is again.
   const wholeAt = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= owed)?.at ?? since;
+  if (!isShort && ready < owedAt(course.worst, life, over).owed) {
+    const { cause, remedy } = causeOfShortfall(livePodsAt(life, over.at), undefined);
+    return unknown(`may have lost a pod that was first Ready during a gap in the recording; ${cause}`, remedy);
+  }
   if (!isShort)
     return judgeDeadline(
       { reached: { ...due, at: Math.max(due.at, wholeAt) } },

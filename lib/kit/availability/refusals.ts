@@ -17,7 +17,7 @@ type Templated = KubeObject & { spec?: { template?: { spec?: PodSpec } } };
 const SHORTEST_SECRET = 4;
 
 /** A webhook or the API server may quote the pod that it refuses. */
-export function withoutValues(message: string, { spec }: Templated): string {
+function withoutValues(message: string, { spec }: Templated): string {
   const { containers = [], initContainers = [] } = spec?.template?.spec ?? {};
   return [...containers, ...initContainers]
     .flatMap(({ env = [], command = [], args = [] }) => [...env.map(({ value = '' }) => value), ...command, ...args])
@@ -36,9 +36,10 @@ async function refusalOf(
   const scope = { namespace: involvedObject.namespace, fieldSelector: `metadata.name=${involvedObject.name}` };
   if (!resource) return undefined;
   for await (const { items } of cluster.pages<Templated>(resource, scope)) {
-    // Whole, with its owner: a Deployment's ReplicaSet leads to the Deployment.
-    for (const each of items)
-      return [describeSubject(workloadFinder([each])(each)), shortLine(withoutValues(message, each), 400)];
+    const [controller] = items;
+    if (!controller) continue;
+    const workload = describeSubject(workloadFinder([controller])(controller));
+    return [workload, shortLine(withoutValues(message, controller), 400)];
   }
   return undefined;
 }

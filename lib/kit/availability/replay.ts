@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/group-by.ts';
 import type { Pod } from '../../objects/kinds.ts';
 import type { Entry, Moment } from '../../timeline/entries.ts';
 import { mostOwed } from './baseline.ts';
@@ -141,11 +142,31 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
   function mustStayAvailable(workload: Availability, loss: Transition, covering: BudgetKept[]): boolean {
     const { attained, life } = workload;
     if (Math.min(scaleAt(workload, loss), Math.max(attained, life.baseline.wanted ?? 0)) >= 2) return true;
-    if (covering.some(({ floor }) => floor > 0)) return false;
-    const isSelected = lives
+    const services = lives
       .servicesOf(loss.pod)
-      .some(({ since, until }) => since.notBefore <= loss.at && (!until || until.at >= loss.notBefore));
-    return isSelected || (!knowsServices && assume === 'worst');
+      .filter(({ since, until }) => since.notBefore <= loss.at && (!until || until.at >= loss.notBefore));
+    if (covering.some(({ floor }) => floor > 0)) return !services.every(lives.isShared);
+    return services.length > 0 || (!knowsServices && assume === 'worst');
+  }
+
+  /** Lowers what is expected of the workload if something explains the pod's going, and says whether it does. */
+  function excuse(pod: PodLife, going: Transition): boolean {
+    const workload = of(pod.workload);
+    const { ready, sound, expected, attained } = workload;
+    const found = excuseFor(lives, pod, going, ready, attained);
+    if (found) excuses.set(going.change, found);
+    // An outage may have come before whatever explains the pod's going inside a gap.
+    if (!found || (assume === 'worst' && (!found.isCertain || going.isUnseen))) return false;
+    workload.expected = Math.min(
+      expected,
+      found.setsTheCount || going.isUnseen ? sound : Math.max(sound, expected - 1),
+    );
+    return true;
+  }
+
+  function reconsider(workload: Availability, when: Count['when']): void {
+    for (const budget of workload.budgets) trackBudget(budget, when);
+    track(workload, when);
   }
 
   function lose(pod: PodLife, loss: Transition): void {
@@ -157,56 +178,62 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     if (!hasStarted) return;
 
     const wasSound = workload.sound < sound;
-    const found = wasSound ? excuseFor(lives, pod, loss, workload.ready, workload.attained) : undefined;
-    // An outage may have come before whatever explains the pod's going inside a gap.
-    const excuse = assume === 'best' || (found?.isCertain && !loss.isUnseen) ? found : undefined;
-    if (found) excuses.set(loss.change, found);
-    if (excuse)
-      workload.expected = Math.min(
-        workload.expected,
-        excuse.setsTheCount ? workload.sound : Math.max(workload.sound, workload.expected - 1),
-      );
-
+    // A failing pod that was Ready for a moment may have hidden that a sound one is missing.
+    const counts = wasSound ? !excuse(pod, loss) : missingFrom(workload) > 0;
     for (const budget of covering) {
       const floors = during(budget.life.floors, { notBefore: loss.notBefore, at: loss.at + SKEW_MS });
       const floor = Math.min(...floors.map(({ value }) => value));
-      budget.floor = budget.healthy + 1 >= floor ? floor : Math.min(budget.floor, floor);
-      trackBudget(budget, loss, wasSound && !excuse ? loss : undefined);
+      const had = budget.healthy + 1;
+      budget.floor = Math.min(floor, had >= floor || budget.floor === 0 ? had : budget.floor);
+      trackBudget(budget, loss, counts ? loss : undefined);
     }
     const isOutage = workload.ready === 0 && mustStayAvailable(workload, loss, covering);
     track(workload, loss, isOutage ? loss : undefined, workload.attained > 0 || wasSound ? loss : undefined);
   }
 
   function begin(): void {
+    const present = [...lives.pods.values()].flatMap(
+      ({ changes }) => changes.findLast(({ at }) => at <= lives.start.at) ?? [],
+    );
+    const inSight = groupBy(
+      present.flatMap(({ object }) => (lives.hasSelector ? lives.budgetsOf(object) : [])),
+      (life) => life,
+    );
     for (const budget of budgets.values()) {
       // Its pods outside the selector are not watched, and are taken to stay as they were.
-      if (lives.hasSelector) budget.healthy = Math.max(budget.healthy, budget.life.healthyAtStart);
+      const { expectedPods, currentHealthy } = budget.life.atStart;
+      const hidden = Math.min(currentHealthy - budget.healthy, expectedPods - (inSight.get(budget.life)?.length ?? 0));
+      if (lives.hasSelector) budget.healthy += Math.max(0, hidden);
       budget.floor = Math.min(budget.healthy, valueAt(budget.life.floors, 0) ?? 0);
       budget.floorAtStart = budget.floor;
     }
   }
 
-  for (const event of withTransitions(without(lives.entries, ignoring), assume)) {
-    if (!('pod' in event)) {
-      hasStarted ||= event === lives.start;
-      if (event === lives.start) begin();
-      const life = rescaling.get(event);
-      if (!life || !hasStarted || event.type !== 'change') continue;
-      rescale(of(life), valueAt(life.intents, event.at)?.wanted ?? 0, event);
-      for (const budget of of(life).budgets) trackBudget(budget, event);
-      track(of(life), event);
-      continue;
-    }
+  function follow(event: Transition): void {
     const pod = lives.pods.get(event.pod.metadata.uid) as PodLife;
     const workload = of(pod.workload);
     if (event.type === 'lost') {
       lose(pod, event);
-      continue;
+      return;
     }
     if (event.type === 'gained') count(pod, 1, event);
-    else uncover(event.pod);
-    for (const budget of cover(event.pod, workload)) trackBudget(budget, event);
-    track(workload, event);
+    if (event.type === 'relabelled') uncover(event.pod);
+    if (event.type === 'gained' || event.type === 'relabelled') cover(event.pod, workload);
+    if (event.type === 'removed' && hasStarted && !pod.wasFailing) excuse(pod, event);
+    reconsider(workload, event);
+  }
+
+  for (const event of withTransitions(without(lives.entries, ignoring), assume)) {
+    if ('pod' in event) {
+      follow(event);
+      continue;
+    }
+    hasStarted ||= event === lives.start;
+    if (event === lives.start) begin();
+    const life = rescaling.get(event);
+    if (!life || !hasStarted || event.type !== 'change') continue;
+    rescale(of(life), valueAt(life.intents, event.at)?.wanted ?? 0, event);
+    reconsider(of(life), event);
   }
   return { of, excuses };
 }

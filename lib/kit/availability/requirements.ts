@@ -24,7 +24,10 @@ export function requirementsOf({ best, lives }: Course, life: WorkloadLife): Req
   )[0];
   const isAlone = binding.some(({ workloads }) => workloads.size === 1);
   const asReplicated = replicas >= 2 && !isAlone && 'it has two or more replicas';
-  const asServing = binding.length === 0 && service && `Service ${service.object.metadata.name} selects it`;
+  const asServing =
+    service &&
+    (binding.length === 0 || !(isAlone || lives.isShared(service))) &&
+    `Service ${service.object.metadata.name} selects it`;
   return {
     budgets: binding.map((budget) => ({ name: budget.life.object.metadata.name, floor: floorOf(budget) })),
     staysAvailable: asReplicated || asServing || undefined,

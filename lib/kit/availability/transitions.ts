@@ -1,3 +1,4 @@
+import { isDeparture } from '../../invariants/pods.ts';
 import type { Pod } from '../../objects/kinds.ts';
 import { isHealthy, readySince } from '../../objects/pod-state.ts';
 import { isPod } from '../../objects/workload-state.ts';
@@ -11,9 +12,13 @@ import type { Change, Entry, Gap, Moment } from '../../timeline/entries.ts';
  */
 export type Assumption = 'best' | 'worst';
 
-/** A pod became Ready, stopped being Ready or began to terminate, or was relabelled while Ready. */
+/** A change that bears on how many pods are ready. */
 export interface Transition extends Moment {
-  type: 'gained' | 'lost' | 'relabelled';
+  /**
+   * It became Ready; stopped being Ready, or began to terminate; was relabelled while Ready; began to terminate after it
+   * was lost; or changed inside a gap, and was not Ready on either side.
+   */
+  type: 'gained' | 'lost' | 'relabelled' | 'removed' | 'unsettled';
   pod: Pod;
   change: Change<Pod>;
   /** It was found by the list after a gap. */
@@ -28,26 +33,50 @@ const hasOtherLabels = ({ metadata: a }: Pod, { metadata: b }: Pod): boolean =>
 /** The entries, with transitions in the place of the pods' changes. */
 export function* withTransitions(entries: Iterable<Entry>, assume: Assumption): Generator<Transition | Entry> {
   const up = new Map<string, Pod>();
+  /** The UIDs of the pods that were lost, and are still there. */
+  const down = new Set<string>();
 
   function transitionsOf(change: Change<Pod>, isUnseen: boolean): Transition[] {
     const { object: pod, notBefore, at } = change;
     const as = (type: Transition['type']): Transition => ({ type, pod, change, isUnseen, notBefore, at });
-    const was = up.get(pod.metadata.uid);
-    if (!isUp(change)) return up.delete(pod.metadata.uid) ? [as('lost')] : [];
-    up.set(pod.metadata.uid, pod);
+    const { uid } = pod.metadata;
+    const [was, wasDown, isLeaving] = [up.get(uid), down.delete(uid), isDeparture(change)];
+    if (!isUp(change)) {
+      up.delete(uid);
+      if ((was || wasDown) && !isLeaving) down.add(uid);
+      if (was) return [as('lost')];
+      return wasDown && isLeaving ? [as('removed')] : isUnseen ? [as('unsettled')] : [];
+    }
+    up.set(uid, pod);
     if (!was) return [as('gained')];
     // Only the condition's own time shows that a pod went and came back inside a gap.
     if (isUnseen && readySince(was) !== readySince(pod)) return [as('lost'), as('gained')];
     return hasOtherLabels(was, pod) ? [as('relabelled')] : [];
   }
 
-  /** At worst every loss came first. At best every gain did, and then pods went and came back one at a time. */
-  function acrossGap(changes: Change<Pod>[]): Transition[] {
-    const byPod = changes.map((change) => transitionsOf(change, true));
-    if (assume === 'worst') return byPod.flat().sort((a, b) => Number(b.type === 'lost') - Number(a.type === 'lost'));
-    const rank = ([first, second]: Transition[]): number => (first?.type !== 'lost' ? 0 : second ? 1 : 2);
+  /** At best every gain came first, and then pods went and came back one at a time. */
+  function bestAcross(byPod: Transition[][]): Transition[] {
+    const rank = ([first, second]: Transition[]): number => (first?.type === 'gained' ? 0 : second ? 1 : 2);
     return byPod.sort((a, b) => rank(a) - rank(b)).flat();
   }
+
+  /** At worst every pod that may have become Ready did, and then all were lost before any came back. */
+  function worstAcross(byPod: Transition[][]): Transition[] {
+    const all = byPod.flat();
+    const maybe = byPod.flatMap(([first]) => {
+      const hasRun = first?.type === 'unsettled' && first.pod.status?.phase === 'Running' && !isDeparture(first.change);
+      return first && (first.type === 'gained' || hasRun) ? first : [];
+    });
+    return [
+      ...maybe.map((each): Transition => ({ ...each, type: 'gained' })),
+      ...all.filter(({ type }) => type === 'lost'),
+      ...maybe.map((each): Transition => ({ ...each, type: 'lost' })),
+      ...all.filter(({ type }) => type !== 'lost'),
+    ];
+  }
+
+  const acrossGap = (changes: Change<Pod>[]): Transition[] =>
+    (assume === 'best' ? bestAcross : worstAcross)(changes.map((change) => transitionsOf(change, true)));
 
   let gap: Gap | undefined;
   const found: Change<Pod>[] = [];

@@ -30,12 +30,12 @@ export interface GuardHistory {
 }
 
 function whyNotJudged(
-  { best, lives, lastSeen }: Course,
+  { worst, lives, lastSeen }: Course,
   life: WorkloadLife,
 ): { why: string; wasJudged: boolean } | undefined {
   const { baseline, intents } = life;
   if (baseline.notJudged) return { why: baseline.notJudged, wasJudged: false };
-  const wasJudged = best.of(life).soundOverTime.some(({ value }) => value > 0);
+  const wasJudged = worst.of(life).soundOverTime.some(({ value }) => value > 0);
   const departure = departureOf(lives, life, Number.POSITIVE_INFINITY);
   if (departure) return { why: `it ${departure} during the run`, wasJudged };
   if (wasJudged) return undefined;
