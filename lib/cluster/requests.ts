@@ -15,7 +15,7 @@ export interface Requests {
 }
 
 const TIMEOUT_MS = 20_000;
-const PROMPT_MS = 1000;
+const PROMPT_MS = 500;
 const MAX_TRIES = 8;
 /** No further try starts after this long, so that a silent address does not hold a run for minutes. */
 const PATIENCE_MS = 30_000;

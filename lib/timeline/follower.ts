@@ -67,8 +67,8 @@ const DENIAL_PATIENCE_MS = 15_000;
 /** A watch is given up when it has been silent for `giveUpMs`. One that is working off a backlog gets `mostMs`. */
 const DRAIN = { checkMs: 10, reconnectMs: 1000, giveUpMs: 8000, mostMs: 60_000 };
 /** The API server's timestamps and its Date header are both cut to the second. */
-const SERVER_CLOCK_ERROR_MS = 2 * SECOND;
-const LATE_MS = SERVER_CLOCK_ERROR_MS + SECOND;
+const SERVER_CLOCK_ERROR_MS = 1.5 * SECOND;
+const LATE_MS = 2 * SERVER_CLOCK_ERROR_MS;
 
 const revisionOf = (object: KubeObject): bigint => revision(object.metadata.resourceVersion);
 
@@ -84,6 +84,8 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
   const probes = from.probe ? [from.probe] : [];
   /** By the API server's clock. */
   let lastWrittenAt = 0;
+  /** Only then is that clock known. */
+  let hasProbed = false;
   let connection = new AbortController();
   let stopped = false;
 
@@ -115,12 +117,18 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     );
   }
 
-  function boundsByProbes(object: KubeObject): Moment {
+  function boundsByProbes({ type, object }: WatchEvent, cluster: Source): Moment {
     while (probes[0] && revision(probes[0].resourceVersion) < revisionOf(object)) {
       heardAt = Math.max(heardAt, probes[0].askedAt);
       probes.shift();
     }
-    return { notBefore: heardAt, at: Math.max(heardAt, probes[0]?.answeredAt ?? clock.now()) };
+    const at = Math.max(heardAt, probes[0]?.answeredAt ?? clock.now());
+    // No probe was answered for a while. A timestamp from that time then dates the change, as a deletion's may not.
+    const written = type === 'MODIFIED' && at - heardAt > LATE_MS ? writtenAt(object) : 0;
+    const dated = written && hasProbed ? clock.now() - (cluster.serverNow() - written) : 0;
+    if (dated - SERVER_CLOCK_ERROR_MS <= heardAt || dated > at + SERVER_CLOCK_ERROR_MS)
+      return { notBefore: heardAt, at };
+    return { notBefore: Math.min(at, dated - SERVER_CLOCK_ERROR_MS), at: Math.min(at, dated + SERVER_CLOCK_ERROR_MS) };
   }
 
   /** A live change is timed when it arrives, unless the API server's own timestamp shows that it was held up. */
@@ -139,8 +147,9 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     return { notBefore: heardAt, at };
   }
 
-  function receive({ type, object }: WatchEvent, cluster: Source): void {
-    const { notBefore, at } = isTimed ? boundsByProbes(object) : boundsByArrival(object, cluster);
+  function receive(event: WatchEvent, cluster: Source): void {
+    const { type, object } = event;
+    const { notBefore, at } = isTimed ? boundsByProbes(event, cluster) : boundsByArrival(object, cluster);
     resourceVersion = object.metadata.resourceVersion;
     if (type === 'BOOKMARK') return;
     const known = objects.get(object.metadata.uid);
@@ -221,7 +230,10 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
       return { id, server, resource, scope, resourceVersion, heardAt, ...options, ...held };
     },
     probe,
-    note: (found) => void probes.push(found),
+    note(found) {
+      hasProbed = true;
+      probes.push(found);
+    },
     recordRenewalsOf(names) {
       renewalsOf = names;
     },

@@ -295,25 +295,35 @@ describe.concurrent('what is deliberate', () => {
 });
 
 describe.concurrent('with a grace of 5 s', () => {
-  test.for([12_000, 0])(
-    'an outage of %i ms or so inside a stalled connection is given no length',
-    async (ms, { expect, onTestFinished }) => {
-      const { shop, pods } = await webUnderBudget();
-      const proxy = await startNetwork(lab().kubeconfig, undefined);
-      onTestFinished(proxy.close);
-      const happen = async () => {
-        await setTimeout(2000);
-        const release = proxy.stall();
-        await Promise.all([outage(shop, pods, ms), setTimeout(14_000)]);
-        release();
-      };
-      const result = await guard(shop, happen, { grace: '5s' }, { ...lab(), kubeconfig: proxy.kubeconfig });
-      expect(result).toMatchObject({
-        verdict: 'inconclusive',
-        reason: expect.stringMatching(/had 0 for up to [\d.]+ s/),
-      });
-    },
-  );
+  /** Returns the result, and the most that the outage can have lasted by the test's own clock. */
+  async function inStall(ms, onTestFinished) {
+    const { shop, pods } = await webUnderBudget();
+    const network = await startNetwork(lab().kubeconfig, undefined);
+    onTestFinished(network.close);
+    let atMost;
+    const happen = async () => {
+      await setTimeout(3000);
+      const [release, stalledAt] = [network.stall(), Date.now()];
+      await setTimeout(3000);
+      await outage(shop, pods, ms);
+      atMost = Date.now() - stalledAt - 3000;
+      await setTimeout(stalledAt + 16_000 - Date.now());
+      release();
+    };
+    return { result: await guard(shop, happen, { grace: '5s' }, { ...lab(), kubeconfig: network.kubeconfig }), atMost };
+  }
+
+  test('an outage of 12 s inside a stalled connection fails', async ({ expect, onTestFinished }) => {
+    const { result } = await inStall(12_000, onTestFinished);
+    expect(result).toMatchObject({ verdict: 'failed', reason: expect.stringContaining('over its grace of 5 s') });
+  });
+
+  test('a brief one there is not given the length of the stall', async ({ expect, onTestFinished }) => {
+    const { result, atMost } = await inStall(0, onTestFinished);
+    expect(result.rowOf('web').downMs).toBeLessThan(atMost + 2000);
+    // On a starved machine the outage itself may outlast the grace.
+    if (atMost < 5000) expect(result.verdict).not.toBe('failed');
+  });
 
   test('an outage of 12 s while Seatrial is suspended is no pass', async ({ expect, onTestFinished }) => {
     const { shop, pods } = await webUnderBudget();
@@ -328,9 +338,9 @@ describe.concurrent('with a grace of 5 s', () => {
     await seatrial.said('guarding 1 workload');
     process.kill(seatrial.pid, 'SIGSTOP');
     await outage(shop, pods, 12_000).finally(() => process.kill(seatrial.pid, 'SIGCONT'));
-    expect(await seatrial.ended).toMatchObject({
-      status: 3,
-      stdout: expect.stringContaining('within its grace of 5 s'),
-    });
+    const { status, stdout } = await seatrial.ended;
+    // Suspended before it has read the API server's clock, it cannot date the changes.
+    expect([1, 3]).toContain(status);
+    expect(stdout).toMatch(/needs 2 healthy pods and had 0 .* its grace of 5 s/);
   });
 });

@@ -169,9 +169,9 @@ describe('changes that a stalled connection holds back are not taken for live', 
   };
 
   /** Two changes 12 s apart arrive together. Returns how far each one's bounds lie before and after it. */
-  async function afterStall(watch, whole) {
+  async function afterStall(watch, whole, stamps = !watch.isTimed) {
     const { state, write, start, pass, release } = changeLog();
-    state.stamps = !watch.isTimed;
+    state.stamps = stamps;
     write('a');
     const recorder = start();
     await recorder.watch(watch, {});
@@ -200,6 +200,12 @@ describe('changes that a stalled connection holds back are not taken for live', 
     const margins = (await afterStall(watch, true)).flatMap(Object.values);
     expect(margins).toHaveLength(4);
     expect(Math.min(...margins)).toBeGreaterThanOrEqual(0);
+  });
+
+  test("when the probes stall too, the API server's timestamps date them", async () => {
+    const margins = (await afterStall({ ...WATCH, isTimed: true }, true, true)).flatMap(Object.values);
+    expect(margins).toHaveLength(4);
+    expect(margins.filter((ms) => ms < 0 || ms > 2500)).toEqual([]);
   });
 
   test('when only the watch stalls, the probes still time them to a second', async () => {

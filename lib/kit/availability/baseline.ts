@@ -1,10 +1,20 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
+import { groupBy } from '../../base/group-by.ts';
 import { plural } from '../../base/wording.ts';
 import type { KubeObject, Pod } from '../../objects/kinds.ts';
 import { type ContainerStatus, containersOf, isReady, podState, readySince } from '../../objects/pod-state.ts';
-import { hasOldPods, isBackingOff, readyOf, restartsOf } from '../../objects/workload-state.ts';
+import { describeSubject } from '../../objects/subject.ts';
+import { hasOldPods, isBackingOff, isPod, readyOf, restartsOf } from '../../objects/workload-state.ts';
 import { isBudget, isService, selectorIndex } from './selectors.ts';
-import { BARE_POD, runsToCompletion, STATIC_POD, scaleOf, type Workload, workloadsIn } from './workloads.ts';
+import {
+  BARE_POD,
+  runsToCompletion,
+  STATIC_POD,
+  scaleOf,
+  type Workload,
+  workloadFinder,
+  workloadsIn,
+} from './workloads.ts';
 
 /** How a workload was at the start. Nothing that was wrong with it then is held against it. */
 export interface Baseline {
@@ -42,12 +52,12 @@ function whyFailing(pod: Pod, serverNow: number): string | undefined {
   return isReady(pod) || isStarting ? undefined : podState(pod);
 }
 
-function baselineOf({ controllers, pods }: Workload, serverNow: number, hasSelector: boolean): Baseline {
+function baselineOf({ controllers, pods }: Workload, serverNow: number, inSight: number): Baseline {
   const failing = pods.filter((pod) => whyFailing(pod, serverNow));
   const ready = pods.filter((pod) => isReady(pod) && !failing.includes(pod)).length;
   const scale = scaleOf(controllers);
   const counted = controllers.reduce((sum, controller) => sum + readyOf(controller), 0);
-  const isPartlySeen = hasSelector && Math.min(counted, scale) > pods.length;
+  const isPartlySeen = Math.min(counted, scale) > inSight;
   const wanted = controllers.length === 0 || isPartlySeen ? undefined : scale;
   const isRolling = failing.length === 0 && controllers.some(hasOldPods);
   const [sick] = failing;
@@ -73,6 +83,8 @@ export function baselinesIn(
   const selecting = selectorIndex(
     objects.flatMap((object) => (isBudget(object) || isService(object) ? { object } : [])),
   );
+  // Terminating pods too, which a controller's status may still count.
+  const inSight = groupBy(hasSelector ? objects.filter(isPod).map(workloadFinder(objects)) : [], describeSubject);
   const baselines = new Map<string, Baseline>();
   for (const [name, workload] of workloadsIn(objects)) {
     const { subject, pods } = workload;
@@ -82,7 +94,12 @@ export function baselinesIn(
     const isServing = (each: Pod): boolean => subject.kind === BARE_POD || selecting(each).length > 0;
     const isBatch = pod && runsToCompletion(subject, pod, isServing);
     const batch = { ready: 0, short: 0, failing: [], notJudged: RUNS_TO_COMPLETION };
-    baselines.set(name, isBatch ? batch : baselineOf(workload, serverNow, hasSelector));
+    baselines.set(
+      name,
+      isBatch
+        ? batch
+        : baselineOf(workload, serverNow, hasSelector ? (inSight.get(name)?.length ?? 0) : Number.POSITIVE_INFINITY),
+    );
   }
   return baselines;
 }

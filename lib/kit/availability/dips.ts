@@ -4,7 +4,7 @@ import type { Assumption, Transition } from './transitions.ts';
 
 /** A time with fewer ready pods than were needed. */
 export interface Dip {
-  start: Moment;
+  start: Count['when'];
   end?: Moment | undefined;
   needed: number;
   lowest: number;
@@ -27,7 +27,12 @@ export function trackDips(dips: Dip[], { ready, needed, when, loss }: Count, ass
   const open = openDip(dips);
   if (ready >= needed) {
     if (open) open.end = when;
-  } else if (open && assume === 'best' && when.isUnseen && open.start.notBefore !== when.notBefore) {
+  } else if (
+    open &&
+    assume === 'best' &&
+    when.isUnseen &&
+    !(open.start.isUnseen && open.start.notBefore === when.notBefore)
+  ) {
     // It may have ended inside the gap, and begun again.
     open.end = when;
     dips.push({ start: when, needed, lowest: ready, losses: [loss ?? open.losses[0]] });
@@ -47,16 +52,15 @@ export function lengthOf({ start, end }: Dip, assume: Assumption, lastSeen: numb
 export const likelyLengthOf = ({ start, end }: Dip, lastSeen: number): number =>
   Math.max(0, (end?.at ?? lastSeen) - start.at);
 
-/** Bounds that come from a probe a second are no wider than this. */
-const TIMED_MS = 2.5 * SECOND;
+/** Whether its bounds are as narrow as a probe a second makes them. */
+export const isTimed = ({ notBefore, at }: Moment): boolean => at - notBefore <= 2.5 * SECOND;
 
 /** As in "for 25 s". */
 export function describeLength(dip: Dip, lastSeen: number): string {
   const { start, end } = dip;
   const [least, most] = [lengthOf(dip, 'best', lastSeen), lengthOf(dip, 'worst', lastSeen)];
   if (!end) return `for ${formatDuration(least)}, until the recording ended`;
-  const isTimed = [start, end].every(({ notBefore, at }) => at - notBefore <= TIMED_MS);
-  if (isTimed) return `for ${formatDuration(likelyLengthOf(dip, lastSeen))}`;
+  if (isTimed(start) && isTimed(end)) return `for ${formatDuration(likelyLengthOf(dip, lastSeen))}`;
   return least > 0
     ? `for between ${formatDuration(least)} and ${formatDuration(most)}`
     : `for up to ${formatDuration(most)}`;

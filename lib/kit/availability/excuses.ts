@@ -88,7 +88,12 @@ function eventUnder(point: Point<Intent>, pod: PodLife, left: number, attained: 
   const isStatefulSet = subject.kind === 'StatefulSet';
   if (isStatefulSet && ordinalOf(pod) < rollout.partition) return undefined;
   // With parallel pod management, a StatefulSet rolls its pods without waiting for those of a scale-up.
-  const from = isStatefulSet ? Math.min(wanted, attained) : wanted;
+  const from = isStatefulSet
+    ? Math.min(
+        wanted,
+        Math.max(attained, Math.min(...intents.map(({ at, value }) => (at <= point.at ? value.wanted : wanted)))),
+      )
+    : wanted;
   return left >= from - rollout.maxUnavailable ? 'was deleted in a rollout' : undefined;
 }
 

@@ -4,13 +4,13 @@ import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from
 import { isTerminating } from '../../objects/pod-state.ts';
 import { type Controller, revisionOf } from '../../objects/revisions.ts';
 import { describeSubject, type Subject } from '../../objects/subject.ts';
-import { isPod } from '../../objects/workload-state.ts';
+import { isLive, isPod } from '../../objects/workload-state.ts';
 import type { Change, Entry, Moment } from '../../timeline/entries.ts';
 import { type Baseline, baselinesIn, NEW_WORKLOAD, RUNS_TO_COMPLETION } from './baseline.ts';
 import { type BudgetLife, budgetLives } from './budgets.ts';
 import { type Intent, intentsOf } from './intents.ts';
 import { isBudget, isService, selectorIndex } from './selectors.ts';
-import type { Series } from './series.ts';
+import { indexAt, type Series } from './series.ts';
 import { isController, runsToCompletion, workloadFinder } from './workloads.ts';
 
 export type Changes<T extends KubeObject> = [Change<T>, ...Change<T>[]];
@@ -62,6 +62,15 @@ export interface Lives {
 }
 
 export const isRemoval = ({ change, object }: Change): boolean => change === 'deleted' || isTerminating(object);
+
+export const lastBy = <T extends Change>(changes: T[], time: number): T | undefined => changes[indexAt(changes, time)];
+
+export function livePodsAt({ pods }: WorkloadLife, time: number): Pod[] {
+  return pods.flatMap(({ changes }) => {
+    const last = lastBy(changes, time);
+    return last && !isRemoval(last) && isLive(last.object) ? last.object : [];
+  });
+}
 
 function serviceLives(changes: readonly Change<Service>[]): ServiceLife[] {
   const lives: ServiceLife[] = [];

@@ -5,14 +5,13 @@ import { held, type Judgement, unknown, violated } from '../../invariants/invari
 import type { Pod } from '../../objects/kinds.ts';
 import { isFinished, isReady, wasDisrupted } from '../../objects/pod-state.ts';
 import { describeSubject } from '../../objects/subject.ts';
-import { isLive } from '../../objects/workload-state.ts';
 import type { Change, Moment } from '../../timeline/entries.ts';
 import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';
 import { leavingOf, speaksForItself } from './excuses.ts';
-import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
+import { isRemoval, type Lives, lastBy, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
 import type { Replay } from './replay.ts';
-import { during, indexAt, valueAt } from './series.ts';
+import { during, valueAt } from './series.ts';
 import type { Course } from './shortages.ts';
 import { BARE_POD, STATIC_POD } from './workloads.ts';
 
@@ -25,16 +24,8 @@ export interface Wait {
   within: number;
 }
 
-const lastBy = <T extends Change>(changes: T[], time: number): T | undefined => changes[indexAt(changes, time)];
 const endOf = ({ changes }: PodLife): Change<Pod> | undefined =>
   changes.find((change) => isRemoval(change) || isFinished(change.object));
-
-export function livePodsAt({ pods }: WorkloadLife, time: number): Pod[] {
-  return pods.flatMap(({ changes }) => {
-    const last = lastBy(changes, time);
-    return last && !isRemoval(last) && isLive(last.object) ? last.object : [];
-  });
-}
 
 /** How the workload had left the scope by then, if it had, as in "was deleted". */
 export function departureOf(lives: Lives, life: WorkloadLife, time: number): string | undefined {

@@ -3,9 +3,9 @@ import type { Pod } from '../../objects/kinds.ts';
 import type { Entry, Moment } from '../../timeline/entries.ts';
 import { mostOwed } from './baseline.ts';
 import type { BudgetLife } from './budgets.ts';
-import { type Count, type Dip, openDip, trackDips } from './dips.ts';
+import { type Count, type Dip, isTimed, openDip, trackDips } from './dips.ts';
 import { type Excuse, excuseFor, SKEW_MS } from './excuses.ts';
-import type { Lives, PodLife, WorkloadLife } from './lives.ts';
+import { type Lives, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
 import { during, extend, type Series, valueAt } from './series.ts';
 import { type Assumption, type Transition, withTransitions } from './transitions.ts';
 
@@ -19,6 +19,8 @@ export interface Availability {
   expected: number;
   /** The most sound pods that it has had at its present scale. */
   attained: number;
+  /** The last that nothing explains. */
+  lastLoss?: Transition;
   soundOverTime: Series<number>;
   attainedOverTime: Series<number>;
   budgets: Set<BudgetKept>;
@@ -141,7 +143,8 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
 
   function mustStayAvailable(workload: Availability, loss: Transition, covering: BudgetKept[]): boolean {
     const { attained, life } = workload;
-    if (Math.min(scaleAt(workload, loss), Math.max(attained, life.baseline.wanted ?? 0)) >= 2) return true;
+    const replicas = life.baseline.wanted ?? (life.intents.length > 0 ? 0 : livePodsAt(life, loss.at + SKEW_MS).length);
+    if (Math.min(scaleAt(workload, loss), Math.max(attained, replicas)) >= 2) return true;
     const services = lives
       .servicesOf(loss.pod)
       .filter(({ since, until }) => since.notBefore <= loss.at && (!until || until.at >= loss.notBefore));
@@ -178,14 +181,18 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     if (!hasStarted) return;
 
     const wasSound = workload.sound < sound;
-    // A failing pod that was Ready for a moment may have hidden that a sound one is missing.
-    const counts = wasSound ? !excuse(pod, loss) : missingFrom(workload) > 0;
+    const counts = wasSound && !excuse(pod, loss);
+    if (counts) workload.lastLoss = loss;
     for (const budget of covering) {
       const floors = during(budget.life.floors, { notBefore: loss.notBefore, at: loss.at + SKEW_MS });
-      const floor = Math.min(...floors.map(({ value }) => value));
       const had = budget.healthy + 1;
+      const values = floors.map(({ value }) => value);
+      const mayHaveMet = assume === 'worst' && !isTimed(loss) ? values.filter((value) => value <= had) : [];
+      const floor = Math.max(Math.min(...values), ...mayHaveMet);
       budget.floor = Math.min(floor, had >= floor || budget.floor === 0 ? had : budget.floor);
-      trackBudget(budget, loss, counts ? loss : undefined);
+      // A failing pod that was Ready for a moment may have hidden that a sound one is missing.
+      const hidden = wasSound ? undefined : [...budget.workloads].find(missingFrom)?.lastLoss;
+      trackBudget(budget, loss, counts ? loss : hidden);
     }
     const isOutage = workload.ready === 0 && mustStayAvailable(workload, loss, covering);
     track(workload, loss, isOutage ? loss : undefined, workload.attained > 0 || wasSound ? loss : undefined);

@@ -4,12 +4,13 @@ import type { Budget, Pod } from '../../objects/kinds.ts';
 import { isReady, wasDisrupted } from '../../objects/pod-state.ts';
 import { describeSubject } from '../../objects/subject.ts';
 import type { Moment } from '../../timeline/entries.ts';
+import { mostOwed } from './baseline.ts';
 import { causeIn, fateOf, namePod, seeEvents } from './causes.ts';
 import { type Dip, describeLength, lengthOf, likelyLengthOf } from './dips.ts';
-import { speaksForItself } from './excuses.ts';
+import { SKEW_MS, speaksForItself } from './excuses.ts';
 import { isRemoval, type Lives, type WorkloadLife } from './lives.ts';
 import type { BudgetKept, Replay } from './replay.ts';
-import { indexAt } from './series.ts';
+import { indexAt, valueAt } from './series.ts';
 import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
 import type { Assumption, Transition } from './transitions.ts';
 
@@ -107,27 +108,38 @@ function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...
   };
 }
 
+const RUN_AGAIN = 'Run it again.';
+
 function doubtOf(course: Course, life: WorkloadLife, shortage: Shortage): Judgement {
   const { dip, loss } = shortage;
-  const again = 'Run it again.';
   if (loss.isUnseen) {
     const kept = shortage.budget ? 'its PodDisruptionBudget held' : 'it always had a ready pod';
     return unknown(
       `its pods changed during a gap in the recording, and too few stayed Ready to show that ${kept}`,
-      again,
+      RUN_AGAIN,
     );
   }
   const what = describeShortage(course, shortage);
   if (!course.best.excuses.has(loss.change) || dip.losses.some(({ change }) => !course.best.excuses.has(change))) {
     const { ms, source } = toleranceOf(life, loss, course.grace);
-    if (ms > 0) return unknown(`${what}; it was not seen whether that was within its ${source}`, again);
+    if (ms > 0) return unknown(`${what}; it was not seen whether that was within its ${source}`, RUN_AGAIN);
   }
   if (speaksForItself(life))
-    return unknown(`${what}; changes were held up, so it is not known whether that was deliberate`, again);
+    return unknown(`${what}; changes were held up, so it is not known whether that was deliberate`, RUN_AGAIN);
   return unknown(
     `${what}; the scale of a ${life.subject.kind} is not read, so it is not known whether that was deliberate`,
     `If it was, accept such downtime with the annotation ${MAX_DOWNTIME} on its pods or namespace.`,
   );
+}
+
+/** No list shows a pod that came and went inside a gap. That its controller changed meanwhile is the only sign. */
+function wasShortAcrossGap({ best, lives }: Course, life: WorkloadLife): boolean {
+  const { soundOverTime } = best.of(life);
+  return life.controllers.some(({ change, notBefore, at }) => {
+    if (change !== 'listed' || at <= lives.start.at) return false;
+    const wanted = mostOwed(life.baseline, valueAt(life.intents, at)?.wanted ?? 0);
+    return [notBefore, at + SKEW_MS].every((time) => (valueAt(soundOverTime, time) ?? 0) < wanted);
+  });
 }
 
 /** Violated if the workload is short for longer than it may be even at best, and unknown if it is only at worst. */
@@ -140,5 +152,11 @@ export function judgeShortages(course: Course, life: WorkloadLife, shortagesOf: 
   const [first, ...others] = tooLong('best');
   if (first) return { verdict: 'violated', findings: [findingOf(course, life, [first, ...others])] };
   const [doubt] = tooLong('worst');
-  return doubt ? doubtOf(course, life, doubt) : held('');
+  if (doubt) return doubtOf(course, life, doubt);
+  return wasShortAcrossGap(course, life)
+    ? unknown(
+        'it lacked pods on both sides of a gap in the recording, in which it may have had them and lost them',
+        RUN_AGAIN,
+      )
+    : held('');
 }

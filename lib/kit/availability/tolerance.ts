@@ -1,7 +1,5 @@
 import { formatDuration, parseDuration } from '../../base/duration.ts';
-import type { Change } from '../../timeline/entries.ts';
-import type { WorkloadLife } from './lives.ts';
-import { indexAt } from './series.ts';
+import { lastBy, type WorkloadLife } from './lives.ts';
 import type { Transition } from './transitions.ts';
 
 export const MAX_DOWNTIME = 'seatrial.dev/max-downtime';
@@ -21,8 +19,7 @@ export function toleranceOf(
   { pod, at }: Transition,
   grace: number,
 ): Tolerance {
-  const then = (changes: Change[]): Change['object'] | undefined => changes[indexAt(changes, at)]?.object;
-  const text = [then(controllers), pod, then(namespace)]
+  const text = [lastBy(controllers, at)?.object, pod, lastBy(namespace, at)?.object]
     .map((object) => object?.metadata.annotations?.[MAX_DOWNTIME])
     .find((each) => each !== undefined);
   const ms = text === undefined ? 0 : parseDuration(text);
