@@ -7,7 +7,7 @@ import { type Sweep, sweep } from '../tasks/sweep-tasks.ts';
 import { atTerminal } from './at-terminal.ts';
 import { DEFAULT_STORE } from './chosen-store.ts';
 import { EXIT } from './exit-status.ts';
-import { type ClusterOptions, effectiveConfig, repeatable, withClusterOptions } from './options.ts';
+import { type ClusterOptions, effectiveConfig, HOOK_PLACEHOLDER, repeatable, withClusterOptions } from './options.ts';
 
 const HELP = `
 A run that has ended is swept at once. One that was killed counts as dead 10 minutes after its last sign
@@ -29,7 +29,11 @@ type SweepOptions = ClusterOptions & { store?: string; force?: boolean; dryRun?:
 /** For someone who does not wait for clean-up: the sweep that does it after a run with these options. */
 export function sweepAdvice({ config, cluster, kubeconfig, context, store, hook = [] }: SweepOptions): string {
   const given = Object.entries({ config, cluster, kubeconfig, context, store });
-  const words = [...given, ...hook.map((each) => ['hook', each])].flatMap(([name, value]) =>
+  // A hook's command may hold a secret, and a sweep runs only this one.
+  const restore = hook.some((each) => each.startsWith('restore-node='))
+    ? `restore-node=${HOOK_PLACEHOLDER}`
+    : undefined;
+  const words = [...given, ['hook', restore]].flatMap(([name, value]) =>
     value === undefined ? [] : [`--${name}`, value],
   );
   const command = shellCommand(['seatrial', 'sweep', '--force', ...words]);

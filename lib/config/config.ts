@@ -27,7 +27,7 @@ const clusterSchema = z.strictObject({
   scenarios: z
     .array(text)
     .optional()
-    .describe('What runs when none is named. By default, all that the allowances permit except observers.'),
+    .describe('What runs when none is named. By default, the default run, which `seatrial list` shows.'),
   params: paramsSchema
     .default({})
     .describe('By scenario, values for its parameters. `seatrial list SCENARIO` shows them.'),

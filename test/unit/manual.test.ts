@@ -19,7 +19,7 @@ import { loadScenarios } from '../../lib/user-scenarios/load.ts';
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const inFolder = (folder, ending) =>
   readdirSync(join(ROOT, folder)).flatMap((name) => (name.endsWith(ending) ? `${folder}/${name}` : []));
-const PAGES = ['README.md', ...inFolder('docs', '.md')];
+const PAGES = ['README.md', 'CHANGELOG.md', ...inFolder('docs', '.md')];
 const { catalogue } = await loadScenarios(
   builtInScenarios,
   inFolder('docs/examples', '.ts').map((path) => join(ROOT, path)),
