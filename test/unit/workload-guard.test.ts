@@ -323,6 +323,11 @@ describe('what is no violation', () => {
       [modified(s(5), web('c')), modified(s(10), backingOff(down('c')))],
     ],
     [
+      'a scale-down that keeps a pod which was failing at the start and has recovered',
+      [app({ ready: 2 }), web('a'), web('b'), down('c')],
+      [modified(s(5), web('c')), modified(s(20), app({ replicas: 2, generation: 2 })), deleted(s(20), web('a'))],
+    ],
+    [
       'a workload between two crashes at the start',
       [...OTHER, app({ replicas: 1 }), budget(1), justCrashed],
       [modified(s(5), down('a', { restarts: 2 })), modified(s(10), backingOff(down('a', { restarts: 2 })))],

@@ -45,11 +45,10 @@ function completion({ changes }: PodLife, loss: Transition): Excuse | undefined 
 }
 
 function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Excuse | undefined {
-  const { subject, controllers, namespace } = workload;
+  const { subject, namespace } = workload;
   if (subject.kind === BARE_POD) return { event: 'was deleted', isCertain: true, setsTheCount: true };
-  const removals = [...namespace, ...(speaksForItself(workload) ? controllers : [])].filter(
-    (change) =>
-      isRemoval(change) && first.notBefore <= change.at + SKEW_MS && loss.notBefore <= change.at + COLLECTION_MS,
+  const removals = workload.removals.filter(
+    (change) => first.notBefore <= change.at + SKEW_MS && loss.notBefore <= change.at + COLLECTION_MS,
   );
   // A namespace loses its pods before their controllers, and a stored run may not have recorded namespaces.
   const reach = namespace.length > 0 ? loss : { ...loss, at: loss.at + MINUTE };

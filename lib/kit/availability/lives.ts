@@ -30,6 +30,8 @@ export interface WorkloadLife {
   pods: PodLife[];
   controllers: Change<Controller>[];
   namespace: Change[];
+  /** The changes that show it, or its namespace, being deleted. */
+  removals: Change[];
   /** Empty when its scale is not known. */
   intents: Series<Intent>;
 }
@@ -128,7 +130,8 @@ export function livesOf(entries: readonly Entry[], start: Entry, serverNow: numb
     const own = controllers.get(name) ?? [];
     const intents = baseline.wanted !== undefined || baseline === NEW_WORKLOAD ? intentsOf(own, start.at) : [];
     const namespace = namespaces.get(subject.namespace ?? '') ?? [];
-    const life = { subject, baseline, pods: [], controllers: own, namespace, intents };
+    const removals = [...namespace, ...own.filter(({ object }) => object.kind === subject.kind)].filter(isRemoval);
+    const life = { subject, removals, baseline, pods: [], controllers: own, namespace, intents };
     workloads.set(name, life);
     return life;
   }

@@ -11,8 +11,9 @@ import { causeOfShortfall, namePod } from './causes.ts';
 import { leavingOf, speaksForItself } from './excuses.ts';
 import { isRemoval, type Lives, lastBy, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
 import type { Replay } from './replay.ts';
-import { during, valueAt } from './series.ts';
+import { during, indexAt, type Series, valueAt } from './series.ts';
 import type { Course } from './shortages.ts';
+import { isUp } from './transitions.ts';
 import { BARE_POD, STATIC_POD } from './workloads.ts';
 
 /** One wait for the workloads to have their pods back. It ended just after a list. */
@@ -61,8 +62,14 @@ function unreplacedAt({ pods }: WorkloadLife, time: number): Pod[] {
   return lost;
 }
 
+interface Owed {
+  owed: number;
+  /** Undefined when its scale is not known. */
+  wanted: number | undefined;
+}
+
 /** How many ready pods it owes. Scaling down lowers that, and scaling up raises it only once those pods have been ready. */
-function owedAt(replay: Replay, life: WorkloadLife, over: Moment): { owed: number; wanted: number | undefined } {
+function owedAt(replay: Replay, life: WorkloadLife, over: Moment): Owed {
   const { baseline, intents, subject } = life;
   const attained = valueAt(replay.of(life).attainedOverTime, over.at) ?? 0;
   const scale = valueAt(intents, over.at)?.wanted;
@@ -81,30 +88,45 @@ function judgeNeverReady(course: Course, life: WorkloadLife, { occasion, over }:
   return unknown(`was deployed during the run, and had no ready pod yet ${occasion}; ${cause}`, remedy);
 }
 
+/** Pods that were failing at the start count once they have been Ready all through a wait. */
+function mendedIn({ pods }: WorkloadLife, { due, over }: Wait): number {
+  const stayedUp = ({ changes }: PodLife): boolean =>
+    changes.slice(Math.max(0, indexAt(changes, due.at)), indexAt(changes, over.at) + 1).every(isUp);
+  return pods.filter((pod) => pod.wasFailing && stayedUp(pod)).length;
+}
+
 /** Whether a workload had its ready pods back by the end of one wait. */
 export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): Judgement {
   const { occasion, due, over, within } = wait;
   if (departureOf(course.lives, life, over.at)) return held('');
   const { owed, wanted } = owedAt(course.best, life, over);
-  const counts = course.best.of(life).soundOverTime.filter(({ at }) => at <= over.at);
+  const mended = mendedIn(life, wait);
+  const counts = course.best
+    .of(life)
+    .soundOverTime.flatMap((point) => (point.at <= over.at ? { ...point, value: point.value + mended } : []));
   const ready = counts.at(-1)?.value ?? 0;
   const isNew = life.baseline === NEW_WORKLOAD || life.baseline.wanted === 0;
   if (isNew && wanted && counts.every(({ value }) => value === 0)) return judgeNeverReady(course, life, wait);
-  const isShort = ready < owed;
-  const since = counts[counts.findLastIndex(({ value }) => value < owed !== isShort) + 1]?.at ?? 0;
-  const happened = `was ready ${occasion}`;
-  // It was whole if ever it was after the wait began, and has been since, or is again.
-  const wholeAt = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= owed)?.at ?? since;
-  if (!isShort && ready < owedAt(course.worst, life, over).owed) {
+  if (ready < owed) return judgeShortfall(course, life, wait, { owed, wanted, counts });
+  if (ready < owedAt(course.worst, life, over).owed) {
     const { cause, remedy } = causeOfShortfall(livePodsAt(life, over.at), undefined);
     return unknown(`may have lost a pod that was first Ready during a gap in the recording; ${cause}`, remedy);
   }
-  if (!isShort)
-    return judgeDeadline(
-      { reached: { ...due, at: Math.max(due.at, wholeAt) } },
-      { since: due, within, happened, missed: String },
-    );
+  const wholeAt = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= owed)?.at ?? 0;
+  const reached = { ...due, at: Math.max(due.at, wholeAt) };
+  return judgeDeadline({ reached }, { since: due, within, happened: `was ready ${occasion}`, missed: String });
+}
 
+function judgeShortfall(
+  course: Course,
+  life: WorkloadLife,
+  wait: Wait,
+  state: Owed & { counts: Series<number> },
+): Judgement {
+  const { occasion, due, over, within } = wait;
+  const { owed, wanted, counts } = state;
+  const ready = counts.at(-1)?.value ?? 0;
+  const since = counts[counts.findLastIndex(({ value }) => value >= owed) + 1]?.at ?? 0;
   const pods = livePodsAt(life, over.at);
   const lost = wanted === undefined ? unreplacedAt(life, over.at) : [];
   const lacking = `had ${ready} of ${plural(owed, 'pod')} ready ${occasion}`;
@@ -131,19 +153,13 @@ export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): J
   if (since > due.at && over.notBefore - since < within) {
     return unknown(`${lacking}, but had been short for only ${formatDuration(over.at - since)}; ${cause}`, remedy);
   }
-  const judgement = judgeDeadline(
-    { missedAt: over.notBefore },
-    {
-      since: due,
-      within,
-      happened,
-      missed: (after) => `${lacking}, after ${after}; ${cause}`,
-      where: {
-        remedy,
-        podUid,
-        nodes: [...new Set(pods.flatMap((pod) => (isReady(pod) ? [] : (pod.spec?.nodeName ?? []))))],
-      },
-    },
-  );
-  return judgement.verdict === 'unknown' ? unknown(`${lacking}; ${cause}`, remedy) : judgement;
+  const waited = over.notBefore - due.at;
+  if (waited < within) return unknown(`${lacking}; ${cause}`, remedy);
+  const nodes = [...new Set(pods.flatMap((pod) => (isReady(pod) ? [] : (pod.spec?.nodeName ?? []))))];
+  return violated(`${lacking}, after ${formatDuration(waited)}; ${cause}`, {
+    remedy,
+    podUid,
+    nodes,
+    at: due.at + within,
+  });
 }
