@@ -21,9 +21,9 @@ import {
   RUN_ROLE,
 } from '../objects/rbac.ts';
 import { qualifiedName, type Target, targetOf } from '../objects/target.ts';
-import { isAllowed } from '../tasks/doctor-permissions.ts';
 import { sweep } from '../tasks/sweep-tasks.ts';
 import type { Dependencies } from '../tasks/task.ts';
+import { isAllowed } from './access-review.ts';
 
 export interface UninstallOptions {
   /** Ends runs that are alive. */

@@ -12,7 +12,7 @@ import { isHealthy } from '../objects/pod-state.ts';
 import { type Target, targetOf } from '../objects/target.ts';
 import { DISPLACED_PERMISSIONS, displacedFrom } from '../steps/displaced.ts';
 import { DRAIN_PERMISSIONS, drain, whyNotDrain } from '../steps/drain.ts';
-import { healDrain } from '../steps/drain-residents.ts';
+import { healDrain } from '../steps/drain-recovery.ts';
 import { firstSpareNode, whyNotSpare } from '../steps/node-choice.ts';
 import { type Mark, markOf } from '../timeline/entries.ts';
 import { checked, MARK, REPLICAS_WITHIN, RUN } from './arguments.ts';

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import * as z from 'zod';
 import { type Repeatable, scenariosToRepeat } from '../alerts/reproduce.ts';
 import { configSchema } from '../config/config.ts';
+import { findScenario } from '../config/find.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import { BEGIN } from '../engine/begin.ts';
 import type { Catalogue } from '../engine/scenario.ts';
@@ -14,7 +15,6 @@ import { NODE_KIND_LABEL, VM_NODE } from '../lab/protocol.ts';
 import { deploySampleApp } from '../lab/sample-app.ts';
 import { DEFAULT_VERSION } from '../lab/version.ts';
 import { select } from '../tasks/select.ts';
-import { findScenario } from '../tasks/task.ts';
 import {
   type DemoVersions,
   demoCatalogue,

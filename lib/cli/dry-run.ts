@@ -1,11 +1,12 @@
 import { oneLine } from '../base/one-line.ts';
+import { findCluster, findScenario } from '../config/find.ts';
 import { resolveParams } from '../engine/params.ts';
 import { type Effect, kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
 import { qualifiedName } from '../objects/target.ts';
 import { wavesOf } from '../tasks/plan-tasks.ts';
 import { type Preview, previewer } from '../tasks/preview.ts';
 import type { Selection } from '../tasks/select.ts';
-import { type Dependencies, findCluster, findScenario } from '../tasks/task.ts';
+import type { Dependencies } from '../tasks/task.ts';
 
 export interface Intention extends Preview {
   cluster: string;

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
+import { findScenario } from '../config/find.ts';
 import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { type Description, describeScenario } from '../engine/describe.ts';
 import type { Catalogue } from '../engine/scenario.ts';
 import { isInDefaultRun } from '../scenarios/catalogue.ts';
-import { findScenario } from '../tasks/task.ts';
 import { coloursFor } from './terminal.ts';
 
 type Listed = Description & { inDefaultRun: boolean };

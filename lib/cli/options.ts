@@ -3,13 +3,14 @@ import type * as z from 'zod';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } from '../config/config.ts';
+import { findCluster } from '../config/find.ts';
 import { labelSelectorSchema } from '../config/label-selector.ts';
 import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../config/load-config.ts';
 import { type KnownScenarios, meaningProblems } from '../config/problems.ts';
 import { imageSchema } from '../config/values.ts';
 import { ALLOWANCES, type Allowance } from '../engine/allowances.ts';
 import { HOOKS, type HookName } from '../providers/provider.ts';
-import { findCluster, parseInput } from '../tasks/task.ts';
+import { parseInput } from '../tasks/task.ts';
 import { onDemand } from './on-demand.ts';
 import { checkSameCluster } from './same-cluster.ts';
 

@@ -1,11 +1,11 @@
 import { Command } from 'commander';
 import { type Config, DEFAULT_IMAGE } from '../config/config.ts';
+import { findScenario } from '../config/find.ts';
 import { ALLOWANCES } from '../engine/allowances.ts';
 import { type Catalogue, kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
 import { HOOKS } from '../providers/provider.ts';
 import { isInDefaultRun } from '../scenarios/catalogue.ts';
 import { select } from '../tasks/select.ts';
-import { findScenario } from '../tasks/task.ts';
 import { atTerminal } from './at-terminal.ts';
 import { describeIntentions, intentionsOf } from './dry-run.ts';
 import { execute, type OutputOptions, withOutputOptions } from './execute.ts';

@@ -1,11 +1,11 @@
 import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
+import { findCluster, findScenario } from '../config/find.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import type { Catalogue, Scenario } from '../engine/scenario.ts';
 import type { HookName } from '../providers/provider.ts';
 import type { Selection } from '../tasks/select.ts';
-import { findCluster, findScenario } from '../tasks/task.ts';
 
 /** A scenario runs a hook if it needs, or can use, all of these. The hook itself needs the first. */
 const ALLOWANCES_OF: Record<HookName, [Allowance, ...Allowance[]]> = {

@@ -1,5 +1,5 @@
+import { isWithin, type KnownIssue } from '../config/known-issues.ts';
 import type { FindingResult } from '../engine/result.ts';
-import { isWithin, type KnownIssue } from './known-issues.ts';
 
 const READINESS_RESET = {
   kubeletVersions: '<1.35',

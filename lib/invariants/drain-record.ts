@@ -18,7 +18,6 @@ export interface DrainSite {
 export const DRAIN_SITE = markOf<DrainSite>('drain-site');
 /** Our Deployment's pods just before the cordon. */
 export const RESIDENTS = markOf<Target[]>('residents');
-export const CORDONED = markOf('cordon');
 /** False when the drain was given up, since a pod of ours was not replaced. */
 export const DRAINED = markOf<boolean>('drained');
 export const UNCORDONED = markOf('uncordon');

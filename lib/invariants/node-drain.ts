@@ -7,8 +7,8 @@ import { describePod, type Target, targetOf } from '../objects/target.ts';
 import type { Moment } from '../timeline/entries.ts';
 import type { Timeline, World } from '../timeline/timeline.ts';
 import { judgeDeadline } from './deadline.ts';
+import { OUR_DEPLOYMENTS } from './deployment-record.ts';
 import {
-  CORDONED,
   DRAIN_SITE,
   DRAINED,
   type DrainSite,
@@ -27,7 +27,7 @@ import { ALL_NODES } from './node-record.ts';
 import { podCause } from './outside-causes.ts';
 import { departureOf, OUR_PODS } from './pods.ts';
 import { workloadsRecover } from './recovery.ts';
-import { OUR_DEPLOYMENTS } from './workload-record.ts';
+import { CORDONED } from './removal-record.ts';
 
 interface Drain extends DrainSite {
   timeline: Timeline;

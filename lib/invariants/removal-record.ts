@@ -10,6 +10,7 @@ export const REMOVAL = markOf('remove-machine');
 export const RESTORING = markOf<{ isReplaced: boolean }>('restoring');
 /** The invocation that was to run the restore hook died, before or after it did. */
 export const RESTORE_UNANSWERED = markOf('restore-unanswered');
+export const CORDONED = markOf('cordon');
 export const NODES_AWAITED = markOf('nodes-awaited');
 
 /** How a workload was before the disruption. No more than that is asked of it afterwards. */

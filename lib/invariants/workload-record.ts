@@ -1,12 +1,12 @@
-import { DEPLOYMENTS, JOBS, type KubeObject, type Pod, STATEFUL_SETS } from '../objects/kinds.ts';
+import { JOBS, type KubeObject, type Pod, STATEFUL_SETS } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
 import { type Controller, describeController, describeObject } from '../objects/revisions.ts';
 import { markOf, watchOf } from '../timeline/entries.ts';
 import type { World } from '../timeline/timeline.ts';
+import { OUR_DEPLOYMENTS } from './deployment-record.ts';
 import { OUR_PODS } from './pods.ts';
 
 export const OUR_STATEFUL_SETS = watchOf('statefulsets', STATEFUL_SETS);
-export const OUR_DEPLOYMENTS = watchOf('deployments', DEPLOYMENTS);
 export const OUR_JOBS = watchOf('jobs', JOBS);
 export const SERVING = [OUR_STATEFUL_SETS, OUR_DEPLOYMENTS, OUR_PODS];
 

@@ -1,9 +1,10 @@
 import { messageOf } from '../base/errors.ts';
+import type { KnownIssue } from '../config/known-issues.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { judgeTrial } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
 import { type Catalogue, defaultParams, type Scenario } from '../engine/scenario.ts';
-import { type KnownIssue, markKnownIssues } from '../history/known-issues.ts';
+import { markKnownIssues } from '../history/known-issues.ts';
 import { foldAttempts, wasJudged } from '../history/reruns.ts';
 import type { Store } from '../store/store.ts';
 

@@ -1,4 +1,7 @@
+import type { ClusterConfig } from '../config/config.ts';
+import { findScenario } from '../config/find.ts';
 import type { Catalogue, Scenario } from '../engine/scenario.ts';
+import { missingAllowances } from '../engine/scenario.ts';
 import { concurrentEvictions } from './concurrent-evictions.ts';
 import { daemonsetUpgrade } from './daemonset-upgrade.ts';
 import { evictionBudget } from './eviction-budget.ts';
@@ -53,4 +56,10 @@ const DEFAULT_RUN: Catalogue = [
 export function isInDefaultRun({ name, observer }: Scenario): boolean {
   const isAmong = (scenarios: Catalogue): boolean => scenarios.some((each) => each.name === name);
   return !observer && (isAmong(DEFAULT_RUN) || !isAmong(builtInScenarios));
+}
+
+/** What runs on a cluster when no scenario is named. */
+export function usualScenarios(catalogue: Catalogue, { scenarios, allow }: ClusterConfig): Scenario[] {
+  if (scenarios) return scenarios.map((name) => findScenario(catalogue, name));
+  return catalogue.filter((each) => isInDefaultRun(each) && missingAllowances(each, allow).length === 0);
 }

@@ -1,4 +1,3 @@
-import { SECOND } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import { uncordon } from '../cluster/cordons.ts';
@@ -12,20 +11,17 @@ import {
   replacementsIn,
   UNCORDONED,
 } from '../invariants/drain-record.ts';
-import { BEFORE_DRAIN, type Displaced, NODES_AWAITED } from '../invariants/removal-record.ts';
-import { DEPLOYMENTS, NODES } from '../objects/kinds.ts';
-import { CORDONED_BY } from '../objects/ownership.ts';
+import { BEFORE_DRAIN } from '../invariants/removal-record.ts';
+import { DEPLOYMENTS } from '../objects/kinds.ts';
 import { isHealthy } from '../objects/pod-state.ts';
-import { type Target, targetOf } from '../objects/target.ts';
+import { targetOf } from '../objects/target.ts';
 import { markOf } from '../timeline/entries.ts';
-import { awaitDisplaced, displacedFrom, type RecoveryLimits } from './displaced.ts';
+import { displacedFrom, type RecoveryLimits } from './displaced.ts';
 import { drain } from './drain.ts';
+import { healDrain } from './drain-recovery.ts';
 import { RESIDENT } from './drain-site.ts';
 import { departed } from './evictions.ts';
 import { podsIn } from './pods.ts';
-
-const RECOVERED = markOf('others-recovered');
-const LOOK_AGAIN_MS = 2 * SECOND;
 
 /** Waits for a replacement of each pod of ours that has left the node. False when one is overdue. */
 async function awaitReplacements(run: Run, within: number): Promise<boolean> {
@@ -66,31 +62,6 @@ export async function reopenNode(run: Run, within: number): Promise<void> {
     return !found || isOpen(found);
   };
   await run.until(isSettled, { since, within });
-}
-
-/** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that are still worse off. */
-export async function awaitOthers(
-  run: Run,
-  { recovery, settle }: RecoveryLimits,
-  others = run.recall(BEFORE_DRAIN).value,
-): Promise<string[]> {
-  if (run.marked(RECOVERED)) return [];
-  const since = await run.remember(NODES_AWAITED, () => undefined);
-  const lacking = await awaitDisplaced(run, others, { since, within: recovery, every: LOOK_AGAIN_MS, settle });
-  if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
-  return lacking;
-}
-
-/** Lifts the cordon and waits for the displaced workloads. Returns what is still not as it was. */
-export async function healDrain(
-  run: Run,
-  node: Target,
-  others: Displaced[],
-  limits: RecoveryLimits,
-): Promise<string[]> {
-  await uncordon(run.cluster, node, run.namespace);
-  const isCordoned = (await run.cluster.get(NODES, node))?.metadata.annotations?.[CORDONED_BY] === run.namespace;
-  return [...(isCordoned ? [`node ${node.name} is still cordoned`] : []), ...(await awaitOthers(run, limits, others))];
 }
 
 /** For the scenario's `undo`: a cordon that stays, or a workload that has not recovered, makes the clean-up incomplete. */

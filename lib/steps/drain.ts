@@ -7,8 +7,8 @@ import { cordon } from '../cluster/cordons.ts';
 import { evict } from '../cluster/evictions.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import type { Effect, Permission } from '../engine/scenario.ts';
-import { CORDONED } from '../invariants/drain-record.ts';
 import { EVICTION_ANSWERS } from '../invariants/eviction-record.ts';
+import { CORDONED } from '../invariants/removal-record.ts';
 import {
   cordonBypassOf,
   covers,

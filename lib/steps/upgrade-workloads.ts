@@ -7,6 +7,7 @@ import { wasRefused } from '../cluster/answers.ts';
 import { duration } from '../engine/params.ts';
 import type { Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
+import { OUR_DEPLOYMENTS } from '../invariants/deployment-record.ts';
 import { ALL_NODES } from '../invariants/node-record.ts';
 import { OUR_PODS } from '../invariants/pods.ts';
 import {
@@ -16,7 +17,6 @@ import {
   type Inventory,
   isSettled,
   ONE_OFF,
-  OUR_DEPLOYMENTS,
   OUR_JOBS,
   OUR_STATEFUL_SETS,
   podsOf,

@@ -1,3 +1,4 @@
+import { isAllowed } from '../access/access-review.ts';
 import type { Clock } from '../base/clock.ts';
 import { SECOND } from '../base/duration.ts';
 import { together } from '../base/together.ts';
@@ -12,7 +13,6 @@ import { CORDONED_BY, MANAGED_BY, SYSTEM_NAMESPACE } from '../objects/ownership.
 import { POLICIES } from '../objects/rbac.ts';
 import { podTemplate, roleSelector, type Workload } from '../steps/workload.ts';
 import { type Outcome, ok, problem, remedyOf, warning } from './doctor-findings.ts';
-import { isAllowed } from './doctor-permissions.ts';
 import { type Access, mayDrain } from './grants.ts';
 
 export interface Patient {

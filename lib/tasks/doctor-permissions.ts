@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import * as z from 'zod';
+import { isAllowed } from '../access/access-review.ts';
 import { some } from '../base/wording.ts';
 import { APPLY_RBAC } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
@@ -7,19 +7,6 @@ import { type Outcome, ok, problem, unchecked } from './doctor-findings.ts';
 import type { Grant } from './grants.ts';
 
 const REVIEWS_AT_ONCE = 8;
-const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
-
-/** Asks the authorizer alone: a review knows nothing of admission. `home` stands for a run's namespace. */
-export async function isAllowed(cluster: Cluster, grant: Grant, home?: string): Promise<boolean> {
-  const { where, group, verb, name } = grant;
-  const [resource, subresource] = grant.resource.split('/');
-  const namespace = typeof where === 'object' ? where.namespace : where === 'run' ? home : undefined;
-  const apiVersion = 'authorization.k8s.io/v1';
-  const spec = { resourceAttributes: { namespace, group, resource, subresource, verb, name } };
-  const body = { apiVersion, kind: 'SelfSubjectAccessReview', spec };
-  const review = await cluster.json({ method: 'POST', path: `/apis/${apiVersion}/selfsubjectaccessreviews`, body });
-  return reviewSchema.parse(review).status.allowed;
-}
 
 function describeGrant({ where, group, resource, verb, name }: Grant): string {
   const place = where === 'cluster' ? '' : ` in ${where === 'run' ? "a run's namespace" : where.namespace}`;

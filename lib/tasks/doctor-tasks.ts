@@ -7,6 +7,7 @@ import { APPLY_RBAC, wasRefused } from '../cluster/answers.ts';
 import type { Cluster } from '../cluster/client.ts';
 import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
 import type { ClusterConfig } from '../config/config.ts';
+import { findCluster } from '../config/find.ts';
 import { NODE_ALLOWANCES } from '../engine/allowances.ts';
 import { copyPullSecret, type Home } from '../engine/run-namespace.ts';
 import type { PodSecurity } from '../engine/scenario.ts';
@@ -30,7 +31,7 @@ import { checkPermissions } from './doctor-permissions.ts';
 import { checkImage, checkKubelet, createProbe, makeHome } from './doctor-probe.ts';
 import { checkStore } from './doctor-store.ts';
 import { type Access, accessFor } from './grants.ts';
-import { type Dependencies, findCluster, task } from './task.ts';
+import { type Dependencies, task } from './task.ts';
 
 const CLUSTERS_AT_ONCE = 25;
 /** With the wait for the pod, a fleet must fit into one invocation. */

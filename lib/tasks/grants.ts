@@ -1,5 +1,6 @@
 import { UsageError } from '../base/errors.ts';
 import type { ClusterConfig } from '../config/config.ts';
+import { findScenario } from '../config/find.ts';
 import type { Allowance } from '../engine/allowances.ts';
 import { HEARTBEAT } from '../engine/leases.ts';
 import {
@@ -27,8 +28,7 @@ import {
 } from '../objects/kinds.ts';
 import { SYSTEM_NAMESPACE } from '../objects/ownership.ts';
 import { ACCESS_NAME, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, RUN_ROLE } from '../objects/rbac.ts';
-import { usualScenarios } from './select.ts';
-import { findScenario } from './task.ts';
+import { usualScenarios } from '../scenarios/catalogue.ts';
 
 /** One verb that RBAC must allow. `seatrial rbac` prints these, and `seatrial doctor` asks about them. */
 export interface Grant {

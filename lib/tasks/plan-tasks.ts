@@ -3,6 +3,7 @@ import { digest } from '../base/digest.ts';
 import { MINUTE } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
+import { findCluster, findScenario } from '../config/find.ts';
 import { createCheckpoint } from '../engine/checkpoint.ts';
 import { endDisruptions, postLookouts } from '../engine/lookouts.ts';
 import { resolveParams } from '../engine/params.ts';
@@ -22,7 +23,7 @@ import {
   recallPlan,
 } from './run-plan.ts';
 import { requestSchema, select } from './select.ts';
-import { type Dependencies, findCluster, findScenario, parseInput, task } from './task.ts';
+import { type Dependencies, parseInput, task } from './task.ts';
 
 /** Execution names take 80 letters, digits, `-` and `_`; a cluster's name can be anything. */
 function executionName(runId: string, cluster: string): string {

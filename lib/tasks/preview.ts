@@ -1,6 +1,7 @@
 import { messageOf, Unfit } from '../base/errors.ts';
 import { Unreachable } from '../cluster/answers.ts';
 import { serverVersion } from '../cluster/fingerprint.ts';
+import { findCluster, findScenario } from '../config/find.ts';
 import type { ParamValue } from '../engine/params.ts';
 import { checkAllPaused, checkClusterPaused } from '../engine/pause.ts';
 import type { Run } from '../engine/run.ts';
@@ -9,7 +10,7 @@ import { guardsFor } from '../guards/guards.ts';
 import { checkIdentity } from '../guards/identity.ts';
 import { lookingRun, lookOnly } from './look-only.ts';
 import { runIdOf } from './run-plan.ts';
-import { type Dependencies, findCluster, findScenario } from './task.ts';
+import type { Dependencies } from './task.ts';
 
 export interface Question {
   cluster: string;

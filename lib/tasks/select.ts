@@ -3,11 +3,12 @@ import { UsageError } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import { dayAt } from '../config/cadence.ts';
 import type { ClusterConfig, ParamsByScenario } from '../config/config.ts';
+import { findCluster, findScenario } from '../config/find.ts';
 import { paramsSchema } from '../config/params-config.ts';
 import { paramProblems } from '../config/problems.ts';
-import { type Catalogue, kindOf, missingAllowances, type Scenario } from '../engine/scenario.ts';
-import { isInDefaultRun } from '../scenarios/catalogue.ts';
-import { type Dependencies, findCluster, findScenario } from './task.ts';
+import { kindOf, type Scenario } from '../engine/scenario.ts';
+import { usualScenarios } from '../scenarios/catalogue.ts';
+import type { Dependencies } from './task.ts';
 
 /** What starts a run. It has no field for an allowance, an address, an image or a credential. */
 export const requestSchema = z.strictObject({
@@ -59,12 +60,6 @@ export function checkParamsAreUsed(params: ParamsByScenario, scenarios: string[]
   throw new UsageError(
     `a parameter is set for ${unused}, which is not among the chosen scenarios (${others}). Name ${unused} as a scenario, or leave out its parameters`,
   );
-}
-
-/** What runs on a cluster when no scenario is named. */
-export function usualScenarios(catalogue: Catalogue, { scenarios, allow }: ClusterConfig): Scenario[] {
-  if (scenarios) return scenarios.map((name) => findScenario(catalogue, name));
-  return catalogue.filter((each) => isInDefaultRun(each) && missingAllowances(each, allow).length === 0);
 }
 
 /** By the time that the run was due, so that a late delivery after midnight still counts for its own day. */

@@ -8,13 +8,13 @@ import { runStep } from '../engine/run-step.ts';
 import { defaultParams } from '../engine/scenario.ts';
 import { trialIdSchema } from '../engine/trial.ts';
 import { type FunctionName, functionFor } from './function-names.ts';
-import { dispatch, type Task, task } from './task.ts';
+import { type Task, task } from './task.ts';
 import { trialOf } from './trial-of.ts';
 
 const trialEvent = z.object({ trial: trialIdSchema, retries: z.int().min(0).default(0) });
 
 /** A function runs only the steps whose allowance selects it, so that no other step gets its rights. */
-function stepTask(runsIn: FunctionName): Task {
+export function stepTask(runsIn: FunctionName): Task {
   return task(trialEvent.extend({ step: z.string() }), async ({ trial: id, step, retries }, dependencies) => {
     const trial = trialOf(id, dependencies);
     const params = defaultParams(trial.scenario);
@@ -25,28 +25,17 @@ function stepTask(runsIn: FunctionName): Task {
   });
 }
 
-const closeTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
+export const closeTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
   await closeTimeline(trialOf(trial, dependencies), retries);
   return {};
 });
 
-const evidenceTask = task(trialEvent, async ({ trial }, dependencies) => {
+export const evidenceTask = task(trialEvent, async ({ trial }, dependencies) => {
   await collectEvidence(trialOf(trial, dependencies));
   return {};
 });
 
-const cleanUpTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
+export const cleanUpTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
   const timeoutMs = cleanupTimeoutOf(dependencies.config);
   return { leftovers: await cleanUp(trialOf(trial, dependencies), timeoutMs, retries) };
 });
-
-/** The tasks that reach into clusters and need no AWS rights over their machines. */
-export const stepTasks = dispatch({
-  step: stepTask('step'),
-  close: closeTask,
-  evidence: evidenceTask,
-  'clean-up': cleanUpTask,
-  doctor: async (event, dependencies) => (await import('./doctor-tasks.ts')).doctorTask(event, dependencies),
-});
-export const removeNodeTasks = dispatch({ step: stepTask('remove-node') });
-export const upgradeTasks = dispatch({ step: stepTask('upgrade') });

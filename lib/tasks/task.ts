@@ -6,7 +6,7 @@ import { unknownChoice } from '../base/wording.ts';
 import type { Cluster } from '../cluster/client.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
 import { inPlainWords, pathText, shapeProblems } from '../config/plain-words.ts';
-import type { Catalogue, Scenario } from '../engine/scenario.ts';
+import type { Catalogue } from '../engine/scenario.ts';
 import type { Progress } from '../engine/trial.ts';
 import type { Providers } from '../providers/provider.ts';
 import type { Store } from '../store/store.ts';
@@ -55,24 +55,4 @@ export function dispatch(tasks: Record<string, Task>): Task {
     if (!chosen) throw new UsageError(`the event: ${unknownChoice('task', name, Object.keys(tasks))}`);
     return chosen(event, dependencies);
   };
-}
-
-function findNamed<T extends { name: string }>(what: string, all: readonly T[], name: string): T {
-  const found = all.find((each) => each.name === name);
-  if (found) return found;
-  throw new UsageError(
-    unknownChoice(
-      what,
-      name,
-      all.map((each) => each.name),
-    ),
-  );
-}
-
-export function findScenario(catalogue: Catalogue, name: string): Scenario {
-  return findNamed('scenario', catalogue, name);
-}
-
-export function findCluster({ clusters }: Config, name: string): ClusterConfig {
-  return findNamed('cluster', clusters, name);
 }

@@ -1,6 +1,7 @@
+import { findCluster, findScenario } from '../config/find.ts';
 import type { Trial, TrialId } from '../engine/trial.ts';
 import { guardsFor } from '../guards/guards.ts';
-import { type Dependencies, findCluster, findScenario } from './task.ts';
+import type { Dependencies } from './task.ts';
 
 /** What the engine needs for a trial. A sweeper names the cluster, which it may know by another name than the run did. */
 export function trialOf(

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { errorMessageIn } from '../aws/function-errors.ts';
+import { findScenario } from '../config/find.ts';
 import { findCheckpoint } from '../engine/checkpoint.ts';
 import { bareResult, judgeTrial, notesOf } from '../engine/judge.ts';
 import type { ScenarioResult } from '../engine/result.ts';
@@ -12,7 +13,7 @@ import { markKnownIssues } from '../history/known-issues.ts';
 import { deservesRerun } from '../history/reruns.ts';
 import { writeDocument } from '../store/documents.ts';
 import { judgementKey, readResult, standingOf } from './results.ts';
-import { findScenario, task } from './task.ts';
+import { task } from './task.ts';
 
 const caughtSchema = z.object({ Error: z.string().optional(), Cause: z.string().optional() });
 

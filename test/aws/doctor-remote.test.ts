@@ -1,7 +1,7 @@
 import { beforeEach, expect, test, vi } from 'vitest';
 import { doctorCommand } from '../../lib/cli/doctor-command.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
-import { stepTasks } from '../../lib/tasks/step-tasks.ts';
+import { stepTasks } from '../../lib/tasks/cluster-tasks.ts';
 import { standInFor } from '../support/aws-stand-in.ts';
 import { output } from '../support/confined.ts';
 import { deployed } from '../support/scripted.ts';

@@ -1,6 +1,6 @@
+import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/cluster-tasks.ts';
 import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
 import { controlTasks } from '../../lib/tasks/control-tasks.ts';
-import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/step-tasks.ts';
 import { sweepTasks } from '../../lib/tasks/sweep-tasks.ts';
 
 export const TASKS = {

@@ -1,9 +1,10 @@
 import { describe, expect, it, vi } from 'vitest';
+import { knownIssueSchema } from '../../lib/config/known-issues.ts';
 import { scenarioResultSchema } from '../../lib/engine/result.ts';
 import { advance } from '../../lib/history/advance.ts';
 import { fingerprintChanges } from '../../lib/history/drift.ts';
 import { emptyHistory } from '../../lib/history/history-format.ts';
-import { knownIssueSchema, markKnownIssues } from '../../lib/history/known-issues.ts';
+import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { readHistories } from '../../lib/history/read-histories.ts';
 import { historyKey, recordResult } from '../../lib/history/record-result.ts';
 import { deservesRerun, foldAttempts } from '../../lib/history/reruns.ts';

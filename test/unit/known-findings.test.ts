@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { knownIssueSchema } from '../../lib/config/known-issues.ts';
 import { BUILT_IN_ISSUES, isBuiltInIssue } from '../../lib/history/built-in-issues.ts';
-import { knownIssueSchema, markKnownIssues } from '../../lib/history/known-issues.ts';
+import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { isSettled } from '../../lib/history/reruns.ts';
 import { headlineOf, statusOf } from '../../lib/report/standing.ts';
 import { standingOf } from '../../lib/tasks/results.ts';

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { configSchema } from '../../lib/config/config.ts';
+import { knownIssueSchema } from '../../lib/config/known-issues.ts';
 import { BUILT_IN_ISSUES, knownIssuesOf } from '../../lib/history/built-in-issues.ts';
-import { knownIssueSchema, markKnownIssues } from '../../lib/history/known-issues.ts';
+import { markKnownIssues } from '../../lib/history/known-issues.ts';
 import { KUBELET_STARTS } from '../../lib/invariants/restart-record.ts';
 import { ROLE_LABEL } from '../../lib/objects/ownership.ts';
 import { providerRights } from '../../lib/providers/aws-rights.ts';

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { OUR_DEPLOYMENTS } from '../../lib/invariants/deployment-record.ts';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../lib/invariants/eviction-record.ts';
 import { ALL_NODES } from '../../lib/invariants/node-record.ts';
 import { OUR_PODS } from '../../lib/invariants/pods.ts';
 import { LACKING } from '../../lib/invariants/removal-record.ts';
-import { OUR_DEPLOYMENTS } from '../../lib/invariants/workload-record.ts';
 import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { node } from '../support/nodes.ts';
 import {

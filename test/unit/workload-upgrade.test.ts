@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
+import { OUR_DEPLOYMENTS } from '../../lib/invariants/deployment-record.ts';
 import { ALL_NODES } from '../../lib/invariants/node-record.ts';
 import { OUR_PODS } from '../../lib/invariants/pods.ts';
-import { OUR_DEPLOYMENTS, OUR_JOBS, OUR_STATEFUL_SETS, SERVING } from '../../lib/invariants/workload-record.ts';
+import { OUR_JOBS, OUR_STATEFUL_SETS, SERVING } from '../../lib/invariants/workload-record.ts';
 import { upgradeCanary } from '../../lib/scenarios/upgrade-canary.ts';
 import { workloadUpgrade } from '../../lib/scenarios/workload-upgrade.ts';
 import { controller, podOf } from '../support/controllers.ts';

@@ -1,10 +1,11 @@
 import { formatDuration } from '../../base/duration.ts';
-import { CORDONED, DRAIN_SITE, mishapOf, RESIDENTS, tamperingWith } from '../../invariants/drain-record.ts';
+import { OUR_DEPLOYMENTS } from '../../invariants/deployment-record.ts';
+import { DRAIN_SITE, mishapOf, RESIDENTS, tamperingWith } from '../../invariants/drain-record.ts';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../invariants/eviction-record.ts';
 import { held, type Invariant, NOT_REACHED, type Recording, unknown, violated } from '../../invariants/invariant.ts';
 import { podCause } from '../../invariants/outside-causes.ts';
 import { isDeparture, OUR_PODS } from '../../invariants/pods.ts';
-import { OUR_DEPLOYMENTS } from '../../invariants/workload-record.ts';
+import { CORDONED } from '../../invariants/removal-record.ts';
 import { countReady } from '../../kit/availability/counting.ts';
 import type { Pod } from '../../objects/kinds.ts';
 import { describePod, targetOf } from '../../objects/target.ts';

@@ -4,7 +4,8 @@ import { displacedRecover, nodeUncordoned, podsReturn } from '../../invariants/n
 import { BUDGETS, DEPLOYMENTS, NODES } from '../../objects/kinds.ts';
 import { DISPLACED_PERMISSIONS, settle } from '../../steps/displaced.ts';
 import { DRAIN_PERMISSIONS, previewDrain } from '../../steps/drain.ts';
-import { awaitOthers, drainResidents, reopenNode, undoDrain } from '../../steps/drain-residents.ts';
+import { awaitOthers } from '../../steps/drain-recovery.ts';
+import { drainResidents, reopenNode, undoDrain } from '../../steps/drain-residents.ts';
 import { chooseDrainSite, settleResidents } from '../../steps/drain-site.ts';
 import { protect } from '../../steps/evictions.ts';
 import { firstSpareNode } from '../../steps/node-choice.ts';

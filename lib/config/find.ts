@@ -1,0 +1,24 @@
+import { UsageError } from '../base/errors.ts';
+import { unknownChoice } from '../base/wording.ts';
+import type { Catalogue, Scenario } from '../engine/scenario.ts';
+import type { ClusterConfig, Config } from './config.ts';
+
+function findNamed<T extends { name: string }>(what: string, all: readonly T[], name: string): T {
+  const found = all.find((each) => each.name === name);
+  if (found) return found;
+  throw new UsageError(
+    unknownChoice(
+      what,
+      name,
+      all.map((each) => each.name),
+    ),
+  );
+}
+
+export function findScenario(catalogue: Catalogue, name: string): Scenario {
+  return findNamed('scenario', catalogue, name);
+}
+
+export function findCluster({ clusters }: Config, name: string): ClusterConfig {
+  return findNamed('cluster', clusters, name);
+}
