@@ -11,8 +11,7 @@ test.each(DEPLOYED_FUNCTIONS)(
     expect(sources).toContain('lib/tasks/task.ts');
     // Packaging has checked the configuration. Building its schema would slow every cold start.
     expect(sources).not.toContain('lib/config/config.ts');
-    const unwanted =
-      /^(lib\/(lab|cli|workflow\/(local|run-locally))|infra|test)\b|aws-local-stepfunctions|commander|node_modules\/esbuild\//;
+    const unwanted = /^(lib\/(lab|cli|workflow\/(local|run-locally))|infra|test)\b|commander|node_modules\/esbuild\//;
     expect(sources.filter((source) => unwanted.test(source))).toEqual([]);
   },
 );

@@ -12,7 +12,5 @@ test('the command line starts without the libraries that are slow to load', asyn
     for (const { path, kind } of metafile.inputs[file]?.imports ?? []) if (kind !== 'dynamic-import') loaded.add(path);
   }
   expect(loaded).toContain('commander');
-  expect([...loaded].filter((name) => /^(@kubernetes|@aws-sdk|aws-local-stepfunctions|esbuild)/.test(name))).toEqual(
-    [],
-  );
+  expect([...loaded].filter((name) => /^(@kubernetes|@aws-sdk|esbuild)/.test(name))).toEqual([]);
 });

@@ -34,7 +34,12 @@ const pass = (more = {}) => ({ Type: 'Pass', End: true, ...more });
 const catching = (name, more = {}) => ({ Catch: [{ ErrorEquals: [name], Next: 'Caught', ...more }] });
 const named = (name, message = 'no luck') => Object.assign(new Error(message), { name });
 const throwing = (error) => vi.fn(() => Promise.reject(error));
-const never = () => new Promise(() => {});
+const echo = (Payload) => invoke({ Parameters: { FunctionName: '${Fn}', Payload }, OutputPath: '$.Payload' });
+const choice = (rule) => ({
+  Ask: { Type: 'Choice', Choices: [{ ...rule, Next: 'Yes' }], Default: 'No' },
+  Yes: pass({ Result: true }),
+  No: pass({ Result: false }),
+});
 
 function setUp(states, { fn = async (event) => event, child = graph({ Echo: pass() }), top = {} } = {}) {
   const clock = skippingClock();
@@ -74,12 +79,7 @@ describe('a function', () => {
     expect(JSON.parse(cause)).toEqual({ errorType: 'Trouble', errorMessage: 'say "no"', trace: expect.any(Array) });
   });
 
-  it('times out by TimeoutSeconds, which States.TaskFailed does not match', async () => {
-    const states = { Call: invoke({ TimeoutSeconds: 1, ...catching('States.TaskFailed') }), Caught: pass() };
-    expect(await setUp(states, { fn: never }).run()).toMatchObject({ status: 'FAILED', error: 'States.Timeout' });
-  });
-
-  it('has no timeout unless one is set', async () => {
+  it('has no timeout', async () => {
     vi.useFakeTimers();
     try {
       const fn = () => new Promise((resolve) => setTimeout(resolve, 600_000));
@@ -107,8 +107,8 @@ describe('limits', () => {
   });
 
   it("holds for a state's output and an execution's input", async () => {
-    const twice = pass({ Parameters: { 'a.$': '$', 'b.$': '$' } });
-    expect(await outputOf(twice, 'x'.repeat(140_000))).toBe('States.DataLimitExceeded');
+    const twice = invoke({ ResultPath: '$.again' });
+    expect(await outputOf(twice, { text: 'x'.repeat(140_000) })).toBe('States.DataLimitExceeded');
     await expect(outputOf(pass(), 'x'.repeat(270_000))).rejects.toThrow(/limit is 262144/);
   });
 
@@ -117,11 +117,15 @@ describe('limits', () => {
       setUp(
         {
           Call: invoke({ OutputPath: '$.Payload', End: undefined, Next: 'Done?' }),
-          'Done?': { Type: 'Choice', Choices: [{ Variable: '$', NumericEquals: last, Next: 'End' }], Default: 'Rest' },
+          'Done?': {
+            Type: 'Choice',
+            Choices: [{ Variable: '$', StringEquals: String(last), Next: 'End' }],
+            Default: 'Rest',
+          },
           Rest: { Type: 'Pass', Next: 'Call' },
           End: { Type: 'Succeed' },
         },
-        { fn: async (count) => count + 1 },
+        { fn: async (count) => String(Number(count) + 1) },
       ).run(0);
     expect((await rounds(1)).historyEvents).toBe(11);
     expect((await rounds(2)).historyEvents).toBe(20);
@@ -154,7 +158,7 @@ describe('the context object', () => {
       Type: 'Map',
       ItemsPath: '$.items',
       ItemSelector: { 'index.$': '$$.Map.Item.Index', 'value.$': '$$.Map.Item.Value' },
-      ItemProcessor: graph({ Item: pass({ Parameters }) }),
+      ItemProcessor: graph({ Item: echo(Parameters) }),
       End: true,
     });
     expect(
@@ -167,11 +171,11 @@ describe('the context object', () => {
 describe('Retry and Catch', () => {
   it('backs off on the clock, then catches into the input', async () => {
     const fn = throwing(named('Busy'));
-    const Retry = [{ ErrorEquals: ['Busy'], IntervalSeconds: 2, BackoffRate: 3, MaxDelaySeconds: 10 }];
+    const Retry = [{ ErrorEquals: ['Busy'], IntervalSeconds: 2, BackoffRate: 3 }];
     const states = { Call: invoke({ Retry, ...catching('States.ALL', { ResultPath: '$.error' }) }), Caught: pass() };
     const { run, clock, events } = setUp(states, { fn });
     expect((await run({ kept: true })).output).toMatchObject({ kept: true, error: { Error: 'Busy' } });
-    expect(clock.slept).toEqual([2000, 6000, 10_000]);
+    expect(clock.slept).toEqual([2000, 6000, 18_000]);
     expect(
       events
         .filter(({ state }) => state === 'Call')
@@ -188,21 +192,11 @@ describe('Retry and Catch', () => {
   });
 
   it('never catches a path that points nowhere', async () => {
-    const states = { Call: invoke({ InputPath: '$.absent', ...catching('States.ALL') }), Caught: pass() };
+    const states = { Call: invoke({ OutputPath: '$.absent', ...catching('States.ALL') }), Caught: pass() };
     expect(await setUp(states).run()).toMatchObject({
       error: 'States.Runtime',
       cause: expect.stringContaining("'$.absent'"),
     });
-  });
-
-  it("runs no Catch when the execution's time is up", async () => {
-    const Call = invoke({ Retry: [{ ErrorEquals: ['Busy'], IntervalSeconds: 9000 }], ...catching('States.ALL') });
-    const { run, events } = setUp(
-      { Call, Caught: pass() },
-      { fn: throwing(named('Busy')), top: { TimeoutSeconds: 3600 } },
-    );
-    expect((await run()).status).toBe('TIMED_OUT');
-    expect(events.map(({ state }) => state)).not.toContain('Caught');
   });
 });
 
@@ -214,16 +208,17 @@ describe('Map and Parallel', () => {
     ...more,
   });
 
+  const state = each({ ItemsPath: '$.items', MaxConcurrencyPath: '$.most' });
+
   it('takes only a whole number from MaxConcurrencyPath', async () => {
-    const state = each({ ItemsPath: '$.items', MaxConcurrencyPath: '$.most' });
     expect(await outputOf(state, { items: [7], most: 1 })).toEqual([7]);
     expect(await outputOf(state, { items: [7], most: 0.5 })).toBe('States.Runtime');
   });
 
   it('starts no further item after one fails', async () => {
     const fn = vi.fn(async (item) => (item === 2 ? Promise.reject(named('Broken')) : item));
-    const { run, idle } = setUp({ Each: each({ MaxConcurrency: 1 }) }, { fn });
-    expect(await run([1, 2, 3, 4])).toMatchObject({ status: 'FAILED', error: 'Broken' });
+    const { run, idle } = setUp({ Each: state }, { fn });
+    expect(await run({ items: [1, 2, 3, 4], most: 1 })).toMatchObject({ status: 'FAILED', error: 'Broken' });
     await new Promise(setImmediate);
     await idle();
     expect(fn.mock.calls).toEqual([[1], [2]]);
@@ -233,7 +228,7 @@ describe('Map and Parallel', () => {
     [3, 3],
     [0, 40],
     [100, 40],
-  ])('with MaxConcurrency %i runs %i at once and keeps the order', async (MaxConcurrency, most) => {
+  ])('with a concurrency of %i runs %i at once and keeps the order', async (asked, most) => {
     const seen = { now: 0, most: 0 };
     const fn = async (item) => {
       seen.most = Math.max(seen.most, ++seen.now);
@@ -242,7 +237,7 @@ describe('Map and Parallel', () => {
       return item;
     };
     const items = Array.from({ length: 60 }, (_, index) => index);
-    expect((await setUp({ Each: each({ MaxConcurrency }) }, { fn }).run(items)).output).toEqual(items);
+    expect((await setUp({ Each: state }, { fn }).run({ items, most: asked })).output).toEqual(items);
     expect(seen.most).toBe(most);
   });
 
@@ -250,13 +245,13 @@ describe('Map and Parallel', () => {
     const fn = vi.fn(() => new Promise(setImmediate));
     const Branches = [
       graph({ Slow: invoke({ End: undefined, Next: 'After' }), After: invoke() }),
-      graph({ Bad: { Type: 'Fail', Error: 'Bad', Cause: 'why' } }),
+      graph({ Bad: { Type: 'Fail', Error: 'Bad', CausePath: '$.cause' } }),
     ];
     const { run, idle, events } = setUp(
       { Both: { Type: 'Parallel', Branches, End: true, ...catching('Bad') }, Caught: pass() },
       { fn },
     );
-    expect((await run()).output).toEqual({ Error: 'Bad', Cause: 'why' });
+    expect((await run({ cause: 'why' })).output).toEqual({ Error: 'Bad', Cause: 'why' });
     await idle();
     await new Promise(setImmediate);
     expect(events.map(({ state }) => state)).not.toContain('After');
@@ -276,13 +271,13 @@ describe('a child execution', () => {
   });
 
   it('fails its parent with States.TaskFailed and its description', async () => {
-    const child = graph({ Red: { Type: 'Fail', Error: 'Violated', CausePath: "States.Format('pod {}', $.pod)" } });
+    const child = graph({ Red: { Type: 'Fail', Error: 'Violated', CausePath: '$.pod' } });
     const { error, cause } = await setUp({ Start: startChild() }, { child }).run({ pod: 'p' });
     expect(error).toBe('States.TaskFailed');
     expect(JSON.parse(cause)).toMatchObject({
       Status: 'FAILED',
       Error: 'Violated',
-      Cause: 'pod p',
+      Cause: 'p',
       Input: '{"pod":"p"}',
     });
   });
@@ -325,30 +320,42 @@ describe('a child execution', () => {
 });
 
 describe('data', () => {
-  const value = (expression, input) => outputOf(pass({ Parameters: { 'v.$': expression }, OutputPath: '$.v' }), input);
-
   it.each([
     ['$', false, false],
-    ['$.list[?(@.a == 2)]', { list: [{ a: 1 }] }, []],
-    ['$.list[*].a', { list: [{ a: 1 }] }, [1]],
+    ['$', null, null],
+    ['$.a.b', { a: { b: 0 } }, 0],
+    ['$.a', { a: 'C:\\dir {}' }, 'C:\\dir {}'],
+    ['$.a.b', { a: null }, 'States.Runtime'],
     ['$.list.length', { list: [] }, 'States.Runtime'],
-    ['States.JsonToString($)', { a: 'say "x"' }, '{"a":"say \\"x\\""}'],
-    ["States.Format('it\\'s \\{{}\\}, ({}', $.a, 2)", { a: 'C:\\dir {}' }, "it's {C:\\dir {}}, (2"],
-    ["States.Format('{} {}', 1)", {}, 'States.Runtime'],
-    ["States.ArrayGetItem(States.StringSplit($.a, ':/'), 2)", { a: 'x::y/z\\' }, 'z\\'],
-    ['States.ArrayGetItem($, 1)', [0], 'States.Runtime'],
-    ['States.Base64Decode(States.Base64Encode($))', 'né ✓', 'né ✓'],
-    ['States.MathAdd(States.ArrayLength($), -1)', [5, 6], 1],
-    ['States.Array()', {}, []],
-    ['States.StringToJson($)', 'not json', 'States.Runtime'],
-    ['$variable', {}, 'States.Runtime'],
-  ])('%s of %j is %j', async (expression, input, expected) => {
-    expect(await value(expression, input)).toEqual(expected);
+    ['$.constructor', {}, 'States.Runtime'],
+  ])('%s of %j is %j', async (path, input, expected) => {
+    expect(await outputOf({ ...echo({ 'v.$': path }), OutputPath: '$.Payload.v' }, input)).toEqual(expected);
   });
 
-  it('leaves the input of States.JsonMerge as it was', async () => {
-    const state = pass({ Parameters: { 'both.$': 'States.JsonMerge($.a, $.b, false)', 'a.$': '$.a' } });
-    expect(await outputOf(state, { a: { x: 1 }, b: { y: 2 } })).toEqual({ both: { x: 1, y: 2 }, a: { x: 1 } });
+  it.each([
+    '$.list[?(@.a == 2)]',
+    '$.list[*].a',
+    '$.list[0]',
+    '$..a',
+    '$variable',
+    'States.JsonToString($)',
+    "States.Format('{}', $.a)",
+    "States.ArrayGetItem(States.StringSplit($.a, ':/'), 2)",
+    'States.Base64Decode(States.Base64Encode($))',
+    'States.MathAdd(States.ArrayLength($), -1)',
+    'States.Array()',
+    'States.StringToJson($)',
+    'States.JsonMerge($.a, $.b, false)',
+  ])('%s is refused before the start, wherever it stands', (expression) => {
+    for (const states of [
+      { Call: echo({ deep: [{ 'v.$': expression }] }) },
+      { Call: invoke({ ResultSelector: { 'v.$': expression } }) },
+      { Step: pass({ ResultPath: expression }) },
+      { Red: { Type: 'Fail', Error: 'Bad', CausePath: expression } },
+      choice({ Variable: expression, IsPresent: true }),
+    ]) {
+      expect(() => setUp(states)).toThrow('only dotted paths');
+    }
   });
 
   it.each([
@@ -363,18 +370,15 @@ describe('data', () => {
   it.each([
     [{ Variable: '$.absent', IsPresent: false }, true],
     [{ Variable: '$.text', IsPresent: false }, false],
-    [{ Variable: '$.text', IsNull: false }, true],
-    [{ Variable: '$.text', NumericLessThan: 2 }, false],
-    [{ Variable: '$.number', NumericLessThanPath: '$.more' }, true],
-    [{ Variable: '$.text', StringMatches: '?' }, false],
-    [{ Not: { Or: [{ Variable: '$$.State.Name', StringMatches: 'A*' }] } }, false],
+    [{ Variable: '$.nothing', IsPresent: true }, true],
+    [{ Variable: '$.text', StringEquals: '1' }, true],
+    [{ Variable: '$.number', StringEquals: '1' }, false],
+    [{ Variable: '$.number', BooleanEquals: true }, false],
+    [{ Variable: '$.no', BooleanEquals: false }, true],
+    [{ Variable: '$$.State.Name', StringEquals: 'Ask' }, true],
     [{ Variable: '$.absent', BooleanEquals: true }, 'States.Runtime'],
   ])('the rule %j is %s', async (rule, expected) => {
-    const { output, error } = await setUp({
-      Ask: { Type: 'Choice', Choices: [{ ...rule, Next: 'Yes' }], Default: 'No' },
-      Yes: pass({ Result: true }),
-      No: pass({ Result: false }),
-    }).run({ text: '1', number: 1, more: 2 });
+    const { output, error } = await setUp(choice(rule)).run({ text: '1', number: 1, no: false, nothing: null });
     expect(error ?? output).toBe(expected);
   });
 });
@@ -416,10 +420,27 @@ describe('before the start', () => {
     ['JSONata', { Step: pass({ QueryLanguage: 'JSONata' }) }, /not JSONata/],
     ['variables', { Step: pass({ Assign: { a: 1 } }) }, /Assign/],
     ['a Wait', { Rest: { Type: 'Wait', Seconds: 1, End: true } }, /"Rest".*Type/],
+    ["a Task's timeout", { Call: invoke({ TimeoutSeconds: 1 }) }, /TimeoutSeconds/],
+    ['InputPath', { Call: invoke({ InputPath: '$.a' }) }, /InputPath/],
+    ['a longest delay', { Call: invoke({ Retry: [{ ErrorEquals: ['A'], MaxDelaySeconds: 1 }] }) }, /MaxDelaySeconds/],
+    ['a fixed concurrency', { Each: { ...inMap({ Item: pass() }), MaxConcurrency: 1 } }, /MaxConcurrency/],
+    ['Parameters in a Pass', { Step: pass({ Parameters: {} }) }, /Parameters/],
+    ['a result put into the context', { Step: pass({ ResultPath: '$$.State' }) }, /context object/],
+    ['IsNull', choice({ Variable: '$.a', IsNull: false }), /IsNull/],
+    ['a comparison of numbers', choice({ Variable: '$.a', NumericLessThan: 2 }), /NumericLessThan/],
+    ['a comparison of paths', choice({ Variable: '$.a', NumericLessThanPath: '$.b' }), /NumericLessThanPath/],
+    ['a pattern', choice({ Variable: '$.a', StringMatches: '?' }), /StringMatches/],
+    ['a compound rule', choice({ Not: { Or: [{ Variable: '$.a', IsPresent: true }] } }), /"Not"/],
+    ['a rule with no comparison', choice({ Variable: '$.a' }), /needs one of/],
+    ['a rule with two', choice({ Variable: '$.a', IsPresent: true, StringEquals: 'a' }), /needs one of/],
     ['a dangling Next', { Step: { Type: 'Pass', Next: 'Nowhere' } }, /"Nowhere"/],
     ['a state with no way out', { Step: { Type: 'Pass' } }, /Next or End/],
   ])('%s is refused', (_, states, message) => {
     expect(() => setUp(states)).toThrow(message);
+  });
+
+  it('a timeout for the whole machine is refused', () => {
+    expect(() => setUp({ Step: pass() }, { top: { TimeoutSeconds: 3600 } })).toThrow(/TimeoutSeconds/);
   });
 
   it('JSONata for the whole machine is refused', () => {

@@ -1,51 +1,72 @@
 import * as z from 'zod';
 
 /*
- * The part of the Amazon States Language that runs locally as it does on AWS. Every object is strict, so anything else
- * (JSONata, variables, Wait, task tokens, distributed maps, other services) is refused and not silently ignored.
+ * The part of the Amazon States Language that our machines use, and that runs locally as it does on AWS. Every object
+ * is strict, so anything else (JSONata, intrinsic functions, timeouts, Wait, other services) is refused, not ignored.
  */
 
 export const INVOKE = 'arn:aws:states:::lambda:invoke';
 export const START_EXECUTION = 'arn:aws:states:::states:startExecution.sync:2';
 
-const path = z.string().regex(/^\$\$?($|[.[])/, 'must be a JSONPath');
-const template = z.record(z.string(), z.unknown());
+const NOT_A_PATH = 'only dotted paths such as $.a.b are supported';
+const path = z.string(NOT_A_PATH).regex(/^\$\$?(\.\w+)*$/, NOT_A_PATH);
+const resultPath = path.regex(/^(?!\$\$)/, 'the context object cannot be written to').nullish();
+
+/** The values of the keys that end in `.$`, at any depth. */
+function pathsIn(value: unknown): unknown[] {
+  if (typeof value !== 'object' || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => (key.endsWith('.$') ? [inner] : pathsIn(inner)));
+}
+
+const template = z
+  .record(z.string(), z.unknown())
+  .refine((fields) => pathsIn(fields).every((each) => path.safeParse(each).success), NOT_A_PATH);
 const errorEquals = z.array(z.string()).min(1);
 
 const about = {
   Comment: z.string().optional(),
   QueryLanguage: z.literal('JSONPath', 'only JSONPath is supported, not JSONata').optional(),
 };
-const filters = { ...about, InputPath: path.nullish(), OutputPath: path.nullish() };
-const flow = { ...filters, Next: z.string().optional(), End: z.literal(true).optional() };
+const flow = {
+  ...about,
+  ResultPath: resultPath,
+  OutputPath: path.optional(),
+  Next: z.string().optional(),
+  End: z.literal(true).optional(),
+};
 const retrier = z.strictObject({
   Comment: about.Comment,
   ErrorEquals: errorEquals,
   IntervalSeconds: z.int().positive().default(1),
   MaxAttempts: z.int().nonnegative().default(3),
   BackoffRate: z.number().min(1).default(2),
-  MaxDelaySeconds: z.int().positive().optional(),
   JitterStrategy: z.enum(['FULL', 'NONE']).optional(),
 });
 const catcher = z.strictObject({
   Comment: about.Comment,
   ErrorEquals: errorEquals,
   Next: z.string(),
-  ResultPath: path.nullish(),
+  ResultPath: resultPath,
 });
 const work = {
   ...flow,
-  Parameters: template.optional(),
   ResultSelector: template.optional(),
-  ResultPath: path.nullish(),
   Retry: z.array(retrier).default([]),
   Catch: z.array(catcher).default([]),
 };
+const comparisons = { StringEquals: z.string(), BooleanEquals: z.boolean(), IsPresent: z.boolean() };
+const choiceRule = z
+  .strictObject(comparisons)
+  .partial()
+  .extend({ Variable: path, Next: z.string() })
+  .refine(
+    (rule) => Object.keys(comparisons).filter((name) => name in rule).length === 1,
+    `a rule needs one of: ${Object.keys(comparisons).join(', ')}`,
+  );
 
 const graph = { ...about, StartAt: z.string(), States: z.record(z.string().min(1).max(80), z.unknown()) };
 const branch = z.strictObject(graph);
 const processor = branch.extend({ ProcessorConfig: z.strictObject({ Mode: z.literal('INLINE') }).optional() });
-const machineSchema = branch.extend({ Version: z.string().optional(), TimeoutSeconds: z.int().positive().optional() });
 
 const stateSchema = z.discriminatedUnion('Type', [
   z.strictObject({
@@ -53,52 +74,29 @@ const stateSchema = z.discriminatedUnion('Type', [
     ...work,
     Resource: z.enum([INVOKE, START_EXECUTION], `a Task must be ${INVOKE} or ${START_EXECUTION}`),
     Parameters: template,
-    TimeoutSeconds: z.int().positive().optional(),
   }),
   z.strictObject({ Type: z.literal('Parallel'), ...work, Branches: z.array(branch).min(1) }),
   z.strictObject({
     Type: z.literal('Map'),
     ...work,
-    Parameters: z.never('use ItemSelector').optional(),
     ItemProcessor: processor,
     ItemsPath: path.default('$'),
     ItemSelector: template.optional(),
-    MaxConcurrency: z.int().nonnegative().optional(),
     MaxConcurrencyPath: path.optional(),
   }),
-  z.strictObject({
-    Type: z.literal('Pass'),
-    ...flow,
-    Parameters: template.optional(),
-    Result: z.unknown().optional(),
-    ResultPath: path.nullish(),
-  }),
-  z.strictObject({
-    Type: z.literal('Choice'),
-    ...filters,
-    Choices: z
-      .array(z.looseObject({ Next: z.string(), Condition: z.never('JSONata is not supported').optional() }))
-      .min(1),
-    Default: z.string().optional(),
-  }),
-  z.strictObject({ Type: z.literal('Succeed'), ...filters }),
-  z.strictObject({
-    Type: z.literal('Fail'),
-    ...about,
-    Error: z.string().optional(),
-    ErrorPath: z.string().optional(),
-    Cause: z.string().optional(),
-    CausePath: z.string().optional(),
-  }),
+  z.strictObject({ Type: z.literal('Pass'), ...flow, Result: z.unknown().optional() }),
+  z.strictObject({ Type: z.literal('Choice'), ...about, Choices: z.array(choiceRule).min(1), Default: z.string() }),
+  z.strictObject({ Type: z.literal('Succeed'), ...about }),
+  z.strictObject({ Type: z.literal('Fail'), ...about, Error: z.string(), CausePath: path }),
 ]);
 
+export type ChoiceRule = z.infer<typeof choiceRule>;
 export type Graph = z.infer<typeof branch>;
 export type State = z.infer<typeof stateSchema>;
 export type StateOf<Type extends State['Type']> = Extract<State, { Type: Type }>;
 
 export interface Machine {
   startAt: string;
-  timeoutSeconds: number | undefined;
   /** Nested states too: AWS wants names to be unique in the whole machine. */
   states: Map<string, State>;
 }
@@ -159,7 +157,7 @@ export function parseMachine(name: string, definition: unknown, callable: Callab
     }
   }
 
-  const top = parse(machineSchema, JSON.parse(JSON.stringify(definition)), 'top level');
+  const top = parse(branch, JSON.parse(JSON.stringify(definition)), 'top level');
   collect(top);
-  return { startAt: top.StartAt, timeoutSeconds: top.TimeoutSeconds, states };
+  return { startAt: top.StartAt, states };
 }

@@ -1,101 +1,52 @@
-import { callIntrinsic, type Scope, select } from './interpreter.ts';
+import type { ChoiceRule } from './definition.ts';
 import { runtimeError, StatesError } from './states-error.ts';
+
+/** What paths read: `$` is `data` and `$$` is `context`. */
+export interface Scope {
+  data: unknown;
+  context: object;
+}
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-const unescaped = (literal: string): string => literal.replace(/\\(.)/gs, '$1');
-const isQuoted = (text: string | undefined): text is string => text?.startsWith("'") ?? false;
+const fieldsOf = (path: string): string[] => path.split('.').slice(1);
 
-function splitArguments(list: string): string[] {
-  const found = [''];
-  let depth = 0;
-  for (const [token] of list.matchAll(/'(?:\\.|[^'\\])*'|./gs)) {
-    if (token === '(' || token === '[') depth++;
-    if (token === ')' || token === ']') depth--;
-    if (token === ',' && depth === 0) found.push('');
-    else found[found.length - 1] += token;
-  }
-  return list.trim() === '' ? [] : found.map((text) => text.trim());
+/** JSON has no undefined, so that means the path points nowhere. */
+function find(path: string, { data, context }: Scope): unknown {
+  return fieldsOf(path).reduce(
+    (value, field) => (isObject(value) && Object.hasOwn(value, field) ? value[field] : undefined),
+    path.startsWith('$$') ? context : data,
+  );
 }
 
-function format(template: string, values: unknown[]): string {
-  const left = [...values];
-  const mismatch = runtimeError('States.Format needs as many values as its template has {}');
-  const text = template.replace(/\\(.)|\{\}/gs, (_, escaped?: string) => {
-    if (escaped !== undefined) return escaped;
-    if (left.length === 0) throw mismatch;
-    const value = left.shift();
-    return typeof value === 'string' ? value : JSON.stringify(value);
-  });
-  if (left.length > 0) throw mismatch;
-  return text;
+export function select(path: string, scope: Scope): unknown {
+  const value = find(path, scope);
+  if (value === undefined) throw runtimeError(`The path '${path}' does not point to a value`);
+  return value;
 }
 
-/** The library drops every backslash from a function's text result, so functions that can return one are done here. */
-async function call(name: string, texts: string[], args: unknown[]): Promise<unknown> {
-  const [first, second] = args;
-  if (name === 'States.JsonToString' && args.length === 1) return JSON.stringify(first);
-  if (name === 'States.Format' && typeof first === 'string') {
-    return format(isQuoted(texts[0]) ? texts[0].slice(1, -1) : first, args.slice(1));
-  }
-  if (name === 'States.ArrayGetItem' && Array.isArray(first) && typeof second === 'number') {
-    if (!(second in first)) throw runtimeError(`States.ArrayGetItem: there is no item ${second}`);
-    return first[second];
-  }
-  if (typeof first === 'string') {
-    if (name === 'States.Base64Encode') return Buffer.from(first).toString('base64');
-    if (name === 'States.Base64Decode') return Buffer.from(first, 'base64').toString();
-    // On AWS every character of the splitter splits, and empty parts are dropped.
-    if (name === 'States.StringSplit' && typeof second === 'string') {
-      return [...second].reduce((parts, char) => parts.flatMap((part) => part.split(char)), [first]).filter(Boolean);
-    }
-  }
-  return callIntrinsic(name, args);
+export function holds(rule: ChoiceRule, scope: Scope): boolean {
+  if (rule.IsPresent !== undefined) return rule.IsPresent === (find(rule.Variable, scope) !== undefined);
+  return select(rule.Variable, scope) === (rule.StringEquals ?? rule.BooleanEquals);
 }
 
-/** A path or an intrinsic function. */
-export async function evaluate(expression: string, scope: Scope): Promise<unknown> {
-  if (/^\$\$?($|[.[])/.test(expression)) return select(expression, scope);
-  const [, name, list] = /^(States\.\w+)\((.*)\)$/s.exec(expression.trim()) ?? [];
-  if (name === undefined || list === undefined) throw runtimeError(`${expression} is neither a path nor a function`);
-  const texts = splitArguments(list);
-  const args = texts.map((text) => {
-    if (/^(null|true|false|-?\d+(\.\d+)?)$/.test(text)) return JSON.parse(text);
-    return isQuoted(text) ? unescaped(text.slice(1, -1)) : evaluate(text, scope);
-  });
-  return call(name, texts, await Promise.all(args));
-}
-
-/** Parameters, ItemSelector or ResultSelector. Field by field, since the library's States.JsonMerge changes its input. */
-export async function render(template: unknown, scope: Scope): Promise<unknown> {
-  if (Array.isArray(template)) return Promise.all(template.map((item) => render(item, scope)));
+/** Parameters, ItemSelector or ResultSelector. */
+export function render(template: unknown, scope: Scope): unknown {
+  if (Array.isArray(template)) return template.map((item) => render(item, scope));
   if (!isObject(template)) return template;
-  const fields = Object.entries(template).map(async ([key, value]) =>
-    key.endsWith('.$') ? [key.slice(0, -2), await evaluate(String(value), scope)] : [key, await render(value, scope)],
+  const fields = Object.entries(template).map(([key, value]) =>
+    key.endsWith('.$') ? [key.slice(0, -2), select(String(value), scope)] : [key, render(value, scope)],
   );
-  return Object.fromEntries(await Promise.all(fields));
+  return Object.fromEntries(fields);
 }
 
-/** InputPath or OutputPath. */
-export async function filter(path: string | null | undefined, scope: Scope): Promise<unknown> {
-  if (path === undefined) return scope.data;
-  return path === null ? {} : select(path, scope);
-}
-
-/** ResultPath. The library takes `$` for a field's name, and overwrites what stands in the way. */
+/** ResultPath. */
 export function place(path: string | null | undefined, input: unknown, result: unknown): unknown {
-  if (path === null) return input;
-  const steps = [...(path ?? '$').matchAll(/\.([^.[]+)|\['([^']*)'\]|\[(\d+)\]/g)].map(
-    ([, name, quoted, index]) => name ?? quoted ?? Number(index),
-  );
-  const put = (into: unknown, [step, ...rest]: (string | number)[]): unknown => {
-    if (step === undefined) return result;
-    if (typeof step === 'number' && Array.isArray(into) && step in into) return into.with(step, put(into[step], rest));
-    if (typeof step === 'string' && isObject(into)) {
-      return { ...into, [step]: put(Object.hasOwn(into, step) ? into[step] : {}, rest) };
-    }
+  const put = (into: unknown, [field, ...rest]: string[]): unknown => {
+    if (field === undefined) return result;
+    if (isObject(into)) return { ...into, [field]: put(Object.hasOwn(into, field) ? into[field] : {}, rest) };
     throw new StatesError('States.ResultPathMatchFailure', `ResultPath ${path} does not fit the state's input`);
   };
-  return put(input, steps);
+  return path === null ? input : put(input, fieldsOf(path ?? '$'));
 }

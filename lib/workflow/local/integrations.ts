@@ -7,7 +7,7 @@ export type LocalFunction = (event: unknown) => Promise<unknown>;
 
 export type ExecutionResult = { historyEvents: number } & (
   | { status: 'SUCCEEDED'; output: unknown }
-  | { status: 'FAILED' | 'TIMED_OUT' | 'ABORTED'; error: string; cause: string }
+  | { status: 'FAILED' | 'ABORTED'; error: string; cause: string }
 );
 
 export interface StartedExecution {

@@ -74,10 +74,6 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
     signal?: AbortSignal,
   ): Promise<ExecutionResult> {
     const { arn, name, input, startedAt } = started;
-    const limitMs = (machine.timeoutSeconds ?? Infinity) * 1000;
-    // Not a StatesError, so that no Retry or Catch sees it.
-    const timedOut = new Error(`The execution took longer than ${machine.timeoutSeconds} s`);
-    const timeLeft = (): number => startedAt + limitMs - clock.now();
     let historyEvents = 2;
     const execution: Execution = {
       machine,
@@ -88,12 +84,10 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
       },
       now: () => clock.now(),
       async sleep(ms, own) {
-        await clock.sleep(Math.min(ms, timeLeft()), own);
+        await clock.sleep(ms, own);
         own.throwIfAborted();
-        if (timeLeft() <= 0) throw timedOut;
       },
       count(events) {
-        if (timeLeft() <= 0) throw timedOut;
         if (historyEvents + events > MAX_HISTORY_EVENTS) {
           throw runtimeError(`The execution reached the maximum number of history events (${MAX_HISTORY_EVENTS}).`);
         }
@@ -103,12 +97,9 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
         onState?.({ machine: started.machine, execution: name, executionInput: input, ...progress }),
     };
     try {
-      const timeout = machine.timeoutSeconds === undefined ? undefined : { ms: limitMs, error: timedOut };
-      const output = await scoped(signal, timeout, (own) => runStates(execution, machine.startAt, input, own));
+      const output = await scoped(signal, (own) => runStates(execution, machine.startAt, input, own));
       return { status: 'SUCCEEDED', output, historyEvents };
     } catch (error) {
-      if (error === timedOut)
-        return { status: 'TIMED_OUT', error: 'States.Timeout', cause: timedOut.message, historyEvents };
       if (signal?.aborted)
         return { status: 'ABORTED', error: 'Aborted', cause: 'The execution was stopped', historyEvents };
       if (error instanceof StatesError)

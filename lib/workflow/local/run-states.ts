@@ -1,8 +1,7 @@
 import pLimit from 'p-limit';
 import { scoped } from './cancel.ts';
 import { INVOKE, type Machine, type State, type StateOf } from './definition.ts';
-import { evaluate, filter, place, render } from './expressions.ts';
-import { holds, type Scope } from './interpreter.ts';
+import { holds, place, render, type Scope, select } from './expressions.ts';
 import { matches, overTheWire, runtimeError, StatesError } from './states-error.ts';
 
 export type StateProgress = { state: string; type: State['Type'] } & (
@@ -17,7 +16,7 @@ export interface Execution {
   /** `$$.Execution` and `$$.StateMachine`. */
   context: object;
   now(): number;
-  /** Rejects when `signal` aborts or the execution's time is up. */
+  /** Rejects when `signal` aborts. */
   sleep(ms: number, signal: AbortSignal): Promise<void>;
   /** Counts events as AWS's execution history would, and throws at its limit. */
   count(events: number): void;
@@ -42,49 +41,42 @@ interface Exit {
 
 const MAX_INLINE_CONCURRENCY = 40;
 
-async function wholeNumber(path: string | undefined, scope: Scope): Promise<number | undefined> {
-  if (path === undefined) return undefined;
-  const value = await evaluate(path, scope);
+function wholeNumber(path: string, scope: Scope): number {
+  const value = select(path, scope);
   if (typeof value === 'number' && Number.isInteger(value) && value >= 0) return value;
   throw runtimeError(`${path} is ${JSON.stringify(value)}, not a whole number`);
 }
 
-async function text(expression: string | undefined, scope: Scope): Promise<string | undefined> {
-  if (expression === undefined) return undefined;
-  const value = await evaluate(expression, scope);
+function text(path: string, scope: Scope): string {
+  const value = select(path, scope);
   if (typeof value === 'string') return value;
-  throw runtimeError(`${expression} is ${JSON.stringify(value)}, not a string`);
+  throw runtimeError(`${path} is ${JSON.stringify(value)}, not a string`);
 }
 
-async function task(state: StateOf<'Task'>, scope: Scope, { execution, name, signal }: Visit): Promise<unknown> {
-  const parameters = overTheWire(await render(state.Parameters, scope), `The parameters of "${name}"`);
-  const seconds = state.TimeoutSeconds;
-  const error = new StatesError('States.Timeout', `"${name}" took longer than ${seconds} s`);
+function task(state: StateOf<'Task'>, scope: Scope, { execution, name, signal }: Visit): Promise<unknown> {
+  const parameters = overTheWire(render(state.Parameters, scope), `The parameters of "${name}"`);
   execution.count(state.Resource === INVOKE ? 3 : 4);
-  return scoped(signal, seconds === undefined ? undefined : { ms: seconds * 1000, error }, (own) =>
-    execution.call(state.Resource, parameters as Record<string, unknown>, own),
-  );
+  return scoped(signal, (own) => execution.call(state.Resource, parameters as Record<string, unknown>, own));
 }
 
-async function parallel(state: StateOf<'Parallel'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
-  const input = state.Parameters ? await render(state.Parameters, scope) : scope.data;
+function parallel(state: StateOf<'Parallel'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
   execution.count(2);
-  return scoped(signal, undefined, (own) =>
-    Promise.all(state.Branches.map((branch) => runStates(execution, branch.StartAt, input, own))),
+  return scoped(signal, (own) =>
+    Promise.all(state.Branches.map((branch) => runStates(execution, branch.StartAt, scope.data, own))),
   );
 }
 
-async function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
-  const items = await evaluate(state.ItemsPath, scope);
+function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
+  const items = select(state.ItemsPath, scope);
   if (!Array.isArray(items)) throw runtimeError(`${state.ItemsPath} is not an array`);
-  const asked = state.MaxConcurrency ?? (await wholeNumber(state.MaxConcurrencyPath, scope));
+  const asked = state.MaxConcurrencyPath && wholeNumber(state.MaxConcurrencyPath, scope);
   const limit = pLimit(Math.min(asked || MAX_INLINE_CONCURRENCY, MAX_INLINE_CONCURRENCY));
   execution.count(2);
-  return scoped(signal, undefined, (own) =>
+  return scoped(signal, (own) =>
     limit.map(items, async (Value, Index) => {
       try {
         const context = { ...scope.context, Map: { Item: { Index, Value } } };
-        const input = state.ItemSelector ? await render(state.ItemSelector, { ...scope, context }) : Value;
+        const input = state.ItemSelector ? render(state.ItemSelector, { ...scope, context }) : Value;
         own.throwIfAborted();
         execution.count(2);
         return await runStates(execution, state.ItemProcessor.StartAt, input, own);
@@ -96,42 +88,27 @@ async function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: V
   );
 }
 
-async function choose(state: StateOf<'Choice'>, scope: Scope): Promise<string> {
-  for (const rule of state.Choices) if (await holds(rule, scope)) return rule.Next;
-  if (state.Default === undefined) throw new StatesError('States.NoChoiceMatched', 'No rule matched');
-  return state.Default;
-}
-
 async function attempt(state: State, input: unknown, context: object, visit: Visit): Promise<Exit> {
-  if (state.Type === 'Fail') {
-    const scope = { data: input, context };
-    const error = state.Error ?? (await text(state.ErrorPath, scope));
-    throw new StatesError(error ?? '', state.Cause ?? (await text(state.CausePath, scope)) ?? '');
+  const scope = { data: input, context };
+  if (state.Type === 'Fail') throw new StatesError(state.Error, text(state.CausePath, scope));
+  if (state.Type === 'Succeed') return { output: input, next: undefined };
+  if (state.Type === 'Choice') {
+    return { output: input, next: state.Choices.find((rule) => holds(rule, scope))?.Next ?? state.Default };
   }
-  const scope = { data: await filter(state.InputPath, { data: input, context }), context };
-  const exit = async (data: unknown, next: string | undefined): Promise<Exit> => ({
-    output: overTheWire(await filter(state.OutputPath, { data, context }), `The output of "${visit.name}"`),
-    next,
-  });
-  if (state.Type === 'Succeed') return exit(scope.data, undefined);
-  if (state.Type === 'Choice') return exit(scope.data, await choose(state, scope));
-  if (state.Type === 'Pass') {
-    const passed = state.Parameters ? await render(state.Parameters, scope) : scope.data;
-    return exit(place(state.ResultPath, input, state.Result === undefined ? passed : state.Result), state.Next);
-  }
+  const exit = (result: unknown): Exit => {
+    const output = select(state.OutputPath ?? '$', { data: place(state.ResultPath, input, result), context });
+    return { output: overTheWire(output, `The output of "${visit.name}"`), next: state.Next };
+  };
+  if (state.Type === 'Pass') return exit(state.Result === undefined ? input : state.Result);
   let raw: unknown;
   if (state.Type === 'Task') raw = await task(state, scope, visit);
   else raw = await (state.Type === 'Map' ? map(state, scope, visit) : parallel(state, scope, visit));
   const data = overTheWire(raw, `The result of "${visit.name}"`);
-  const result = state.ResultSelector ? await render(state.ResultSelector, { data, context }) : data;
-  return exit(place(state.ResultPath, input, result), state.Next);
+  return exit(state.ResultSelector ? render(state.ResultSelector, { data, context }) : data);
 }
 
 function backoffMs(retrier: StateOf<'Task'>['Retry'][number], retries: number): number {
-  const seconds = Math.min(
-    retrier.IntervalSeconds * retrier.BackoffRate ** retries,
-    retrier.MaxDelaySeconds ?? Infinity,
-  );
+  const seconds = retrier.IntervalSeconds * retrier.BackoffRate ** retries;
   return seconds * 1000 * (retrier.JitterStrategy === 'FULL' ? Math.random() : 1);
 }
 

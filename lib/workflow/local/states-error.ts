@@ -14,7 +14,7 @@ export function matches(errorEquals: string[], { name }: StatesError): boolean {
   if (name === 'States.Runtime') return false;
   if (errorEquals.includes(name)) return true;
   if (name === 'States.DataLimitExceeded') return false;
-  return errorEquals.includes('States.ALL') || (errorEquals.includes('States.TaskFailed') && name !== 'States.Timeout');
+  return errorEquals.includes('States.ALL') || errorEquals.includes('States.TaskFailed');
 }
 
 const MAX_PAYLOAD_BYTES = 256 * 1024;
