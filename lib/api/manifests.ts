@@ -21,7 +21,7 @@ export function readManifests(path: string): ManifestFile[] {
   try {
     const inFolder = (): string[] => readdirSync(path).filter((name) => /\.(ya?ml|json)$/.test(name));
     const names = statSync(path).isDirectory() ? inFolder().map((name) => join(path, name)) : [path];
-    return names.sort().map((name) => ({ name, text: decodeText(readFileSync(name)).replace(/\r\n?/g, '\n') }));
+    return names.sort().map((name) => ({ name, text: decodeText(readFileSync(name), name).replace(/\r\n?/g, '\n') }));
   } catch (error) {
     const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
     throw new UsageError(`the manifests ${path} ${isMissing ? 'do not exist' : `cannot be read: ${messageOf(error)}`}`);

@@ -13,5 +13,5 @@ export async function readSecret(id: string): Promise<string> {
   const { SecretString, SecretBinary = new Uint8Array() } = await callAws(call, () =>
     client.send(new GetSecretValueCommand({ SecretId: id })).finally(() => client.destroy()),
   );
-  return SecretString ?? decodeText(SecretBinary);
+  return SecretString ?? decodeText(SecretBinary, `the secret ${id}`);
 }

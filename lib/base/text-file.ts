@@ -3,18 +3,22 @@ import { messageOf, UsageError } from './errors.ts';
 
 const MAX_BYTES = 16 * 1024 * 1024;
 
-/** Editors and PowerShell's `>` write byte order marks and UTF-16. Without a mark, a NUL tells UTF-16 apart. */
-export function decodeText(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
-    return new TextDecoder('utf-16le').decode(bytes);
-  }
-  if ((first === 0xfe && second === 0xff) || first === 0) return new TextDecoder('utf-16be').decode(bytes);
+/** By byte order mark. Windows PowerShell's `>` writes the first. */
+const ENCODINGS: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
+
+/** UTF-8, or the UTF-16 that a byte order mark declares. `source` names the bytes in the error. */
+export function decodeText(bytes: Uint8Array, source: string): string {
+  const encoding = ENCODINGS[Buffer.from(bytes.subarray(0, 2)).toString('hex')] ?? 'utf-8';
+  const refusal = `${source} is not valid ${encoding.toUpperCase()} text. Save it as UTF-8`;
+  let text: string;
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    return new TextDecoder('windows-1252').decode(bytes);
+    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new UsageError(refusal, { cause });
   }
+  // UTF-16 without its mark passes for UTF-8, with a NUL beside each letter.
+  if (text.includes('\0')) throw new UsageError(refusal);
+  return text;
 }
 
 const PROBLEMS: Record<string, string> = {
@@ -24,11 +28,13 @@ const PROBLEMS: Record<string, string> = {
 };
 
 export async function readTextFile(path: string, what: string): Promise<string> {
+  let bytes: Buffer;
   try {
     if ((await stat(path)).size > MAX_BYTES) throw new Error('it is larger than 16 MiB');
-    return decodeText(await readFile(path)).replace(/\r\n?/g, '\n');
+    bytes = await readFile(path);
   } catch (error) {
     const problem = PROBLEMS[(error as NodeJS.ErrnoException).code ?? ''] ?? `cannot be read: ${messageOf(error)}`;
     throw new UsageError(`${what} ${path} ${problem}`, { cause: error });
   }
+  return decodeText(bytes, `${what} ${path}`).replace(/\r\n?/g, '\n');
 }

@@ -29,7 +29,9 @@ export class AuthenticatingConfig extends KubeConfig {
     const { tokenFile, groups } = this.own;
     const credential = await this.#plugin?.credential();
     // Read each time, since it is rotated.
-    const token = tokenFile ? decodeText(await readFile(tokenFile)).trim() : credential?.token;
+    const token = tokenFile
+      ? decodeText(await readFile(tokenFile), `the token file ${tokenFile}`).trim()
+      : credential?.token;
     const { clientCertificateData: cert, clientKeyData: key } = credential ?? {};
     const headers = {
       ...options.headers,

@@ -41,8 +41,7 @@ const asJson = JSON.stringify({ $schema: './seatrial.schema.json', ...parse(CLEA
 it.each([
   ['a byte order mark and CRLF', `\uFEFF${CLEAN.replaceAll('\n', '\r\n')}`],
   ['UTF-16', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le')],
-  ['UTF-16, big end first, with no mark', Buffer.from(CLEAN, 'utf16le').swap16()],
-  ['Windows-1252', Buffer.from(CLEAN, 'latin1')],
+  ['UTF-16, big end first', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').swap16()],
   ['JSON, indented with tabs', asJson],
   ['no-break spaces', CLEAN.replace(/^[ -]*\w+: /gm, (start) => start.replaceAll(' ', '\u00a0'))],
   ['a YAML 1.1 directive and document markers', `%YAML 1.1\n---\n${CLEAN}---\n# the end\n`],
@@ -53,6 +52,19 @@ it.each([
   writeFileSync(join(folder, 'seatrial.yaml'), content);
   const expected = parse(CLEAN.replace('./on-prem.yaml', join(folder, 'on-prem.yaml')));
   expect(await loadConfig(join(folder, 'seatrial.yaml'), builtInScenarios)).toEqual(expected);
+});
+
+it.each([
+  ['Windows-1252', Buffer.from(CLEAN, 'latin1'), 'UTF-8'],
+  ['UTF-8 with one stray byte', Buffer.concat([Buffer.from(`${CLEAN}# `), Buffer.of(0x92)]), 'UTF-8'],
+  ['UTF-16 with no mark', Buffer.from(CLEAN.replace('ö', 'o'), 'utf16le'), 'UTF-8'],
+  ['UTF-16 that is cut short', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').subarray(0, -1), 'UTF-16LE'],
+])('a configuration in %s is refused, with the file and the remedy', async (_, content, encoding) => {
+  const file = join(scratchFolder(), 'seatrial.yaml');
+  writeFileSync(file, content);
+  await expect(loadConfig(file, builtInScenarios)).rejects.toThrow(
+    `configuration ${file} is not valid ${encoding} text. Save it as UTF-8`,
+  );
 });
 
 it.each([
