@@ -1,7 +1,7 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, Trouble, Unfit, UsageError } from '../base/errors.ts';
-import { decodeText } from '../base/text-file.ts';
+import { readTextFile } from '../base/text-file.ts';
 import { servedIn, splitApiVersion } from '../cluster/discovery.ts';
 import type { Run } from '../engine/run.ts';
 import type { Resource } from '../objects/kinds.ts';
@@ -21,8 +21,9 @@ export function readManifests(path: string): ManifestFile[] {
   try {
     const inFolder = (): string[] => readdirSync(path).filter((name) => /\.(ya?ml|json)$/.test(name));
     const names = statSync(path).isDirectory() ? inFolder().map((name) => join(path, name)) : [path];
-    return names.sort().map((name) => ({ name, text: decodeText(readFileSync(name), name).replace(/\r\n?/g, '\n') }));
+    return names.sort().map((name) => ({ name, text: readTextFile(name, 'the manifest') }));
   } catch (error) {
+    if (error instanceof UsageError) throw error;
     const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
     throw new UsageError(`the manifests ${path} ${isMissing ? 'do not exist' : `cannot be read: ${messageOf(error)}`}`);
   }

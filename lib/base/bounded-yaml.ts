@@ -1,36 +1,32 @@
 import {
-  Composer,
-  type CST,
   type Document,
   isAlias,
   isCollection,
   isMap,
   isNode,
-  isPair,
   isScalar,
   isSeq,
-  Lexer,
   LineCounter,
   type Node,
-  Parser,
+  parseAllDocuments,
+  type ScalarTag,
+  visit,
 } from 'yaml';
+import { messageOf } from './errors.ts';
 
-const YAML_LIMITS = { depth: 64, aliases: 5_000, values: 200_000 };
-/** Keys, values, punctuation, spaces and comments, as written. */
-const MAX_TOKENS = 2 * YAML_LIMITS.values;
-
-/** `advice` and `limit` are in our own words. A `syntax` message may quote the text, and so a secret. */
-type Kind = 'syntax' | 'advice' | 'limit';
+/** The library's default of 100 is too few for a fleet whose clusters share their settings. */
+const MAX_ALIAS_COUNT = 10_000;
 
 export class BadYaml extends Error {
   override readonly name = 'BadYaml';
-  readonly line: number;
-  readonly kind: Kind;
 
-  constructor(message: string, line: number, kind: Kind) {
+  /** A message that `quotesText` may hold a secret. */
+  constructor(
+    message: string,
+    readonly line: number,
+    readonly quotesText = false,
+  ) {
     super(message);
-    this.line = line;
-    this.kind = kind;
   }
 }
 
@@ -40,89 +36,57 @@ export interface Yaml {
   lineOf(path: readonly PropertyKey[]): number;
 }
 
-type Fail = (message: string, offset: number, kind?: Kind) => never;
-
-const TOO_DEEP = `nested more than ${YAML_LIMITS.depth} levels deep`;
-/** Not a constant: formatting a number loads ICU, which takes 10 ms. */
-const tooMany = (): string => `more than ${YAML_LIMITS.values.toLocaleString('en')} keys and values`;
-
-/** Stops at a limit before anything recurses or piles up. */
-function tokensOf(text: string, lines: LineCounter, fail: Fail): CST.Token[] {
-  const parser = new Parser(lines.addNewLine);
-  const tokens: CST.Token[] = [];
-  let count = 0;
-  lines.addNewLine(0);
-  for (const lexeme of new Lexer().lex(text)) {
-    tokens.push(...parser.next(lexeme));
-    // The document and the scalar in hand are on the stack too.
-    if (parser.stack.length > YAML_LIMITS.depth + 2) fail(TOO_DEEP, parser.offset, 'limit');
-    if (++count > MAX_TOKENS) fail('too much to read', parser.offset, 'limit');
-  }
-  return [...tokens, ...parser.end()];
+interface Options {
+  uniqueKeys?: boolean;
+  /** Tried ahead of YAML 1.2's own. */
+  scalars?: ScalarTag[];
 }
 
-type Extent = { values: number; depth: number };
+const TOO_DEEP = 'nested too deeply';
+const ADVICE: Record<string, string> = {
+  TAB_AS_INDENT: 'indent with spaces, not tabs',
+  TAG_RESOLVE_FAILED: 'tags are not supported; a value that begins with ! needs quotes',
+  RESOURCE_EXHAUSTION: TOO_DEEP,
+};
+const TEMPLATE = 'a key must be plain text. Quote a value that begins with {{, or render the template first';
+/** Web pages and chat programs put these where YAML needs plain spaces. YAML takes them for letters. */
+const NO_BREAK_SPACE = /^[ -]*([\w./-]+:)?\u00a0/;
+const RETYPE = 'replace the no-break spaces (U+00A0) with plain spaces';
+
 const startOf = (node: unknown): number => (isNode(node) && node.range?.[0]) || 0;
 
-/** Measures what aliases would expand to without expanding them. Returns what each stands for. */
-function checkExtent(document: Document, uniqueKeys: boolean, fail: Fail): Map<unknown, Node> {
-  const anchors = new Map<string, { node: Node; extent?: Extent }>();
-  const targets = new Map<unknown, Node>();
-
-  function checkKeys(keys: unknown[]): void {
-    const seen = new Set<string>();
-    for (const key of keys) {
-      if (isCollection(key)) fail('a key must be plain text; a value that begins with {{ needs quotes', startOf(key));
-      const name = String(key);
-      const isMerge = isScalar(key) && key.source === '<<';
-      if (uniqueKeys && !isMerge && seen.has(name)) fail(`the key "${name}" is given twice`, startOf(key));
-      seen.add(name);
-    }
-  }
-
-  function measure(node: unknown): Extent {
-    if (isAlias(node)) {
-      const { node: target, extent } = anchors.get(node.source) ?? {};
+/** Finds what the library would misread in silence, or refuse with no line. */
+function checkNodes(document: Document, lineAt: (offset: number) => number): void {
+  const anchors = new Map<string, Node>();
+  visit(document, {
+    Node(role, node, parents) {
+      const line = lineAt(startOf(node));
+      if (role === 'key' && isCollection(node)) throw new BadYaml(TEMPLATE, line);
+      if (isScalar(node) && node.type === 'PLAIN' && NO_BREAK_SPACE.test(node.source ?? '')) {
+        throw new BadYaml(RETYPE, line);
+      }
+      if (node.anchor) anchors.set(node.anchor, node);
+      if (!isAlias(node)) return;
+      const target = anchors.get(node.source);
       if (!target)
-        return fail(`*${node.source} has no anchor before it; if it is text, put it in quotes`, startOf(node));
-      if (!extent) return fail(`*${node.source} is inside what it stands for`, startOf(node));
-      if (targets.set(node, target).size <= YAML_LIMITS.aliases) return extent;
-      return fail(`more than ${YAML_LIMITS.aliases.toLocaleString('en')} aliases`, startOf(node), 'limit');
-    }
-    const extent = { values: 1, depth: 0 };
-    const anchor: { node: Node; extent?: Extent } | undefined = isNode(node) ? { node } : undefined;
-    if (anchor?.node.anchor) anchors.set(anchor.node.anchor, anchor);
-    if (isMap(node)) checkKeys(node.items.map(({ key }) => key));
-    const parts = isCollection(node)
-      ? node.items.flatMap((item) => (isPair(item) ? [item.key, item.value] : [item]))
-      : [];
-    for (const part of parts) {
-      const { values, depth } = measure(part);
-      extent.values += values;
-      extent.depth = Math.max(extent.depth, depth + 1);
-      if (extent.values > YAML_LIMITS.values) fail(`${tooMany()}, with aliases written out`, startOf(part), 'limit');
-      if (extent.depth > YAML_LIMITS.depth) fail(TOO_DEEP, startOf(part), 'limit');
-    }
-    if (anchor) anchor.extent = extent;
-    return extent;
-  }
-
-  measure(document.contents);
-  return targets;
+        throw new BadYaml(`*${node.source} has no anchor before it; if it is text, put it in quotes`, line, true);
+      if (parents.includes(target)) throw new BadYaml(`*${node.source} is inside what it stands for`, line, true);
+    },
+  });
 }
 
 /** Follows aliases and merges, so that a mistake is shown where it was written. */
-function offsetOf(root: unknown, path: readonly PropertyKey[], targets: Map<unknown, Node>): number {
+function offsetOf(document: Document, path: readonly PropertyKey[]): number {
   type Found = { key: unknown; value: unknown } | undefined;
   const find = (holder: unknown, part: PropertyKey): Found => {
-    const node = targets.get(holder) ?? holder;
+    const node = isAlias(holder) ? holder.resolve(document) : holder;
     if (isSeq(node)) return { key: node.items[Number(part)], value: node.items[Number(part)] };
     if (!isMap(node)) return undefined;
     const merged = node.items.filter(({ key }) => isScalar(key) && key.source === '<<');
     const sources = merged.flatMap(({ value }) => (isSeq(value) ? value.items : [value]));
     return node.items.find(({ key }) => String(key) === part) ?? sources.map((each) => find(each, part)).find(Boolean);
   };
-  let found: Found = { key: root, value: root };
+  let found: Found = { key: document.contents, value: document.contents };
   for (const part of path) {
     const next = find(found.value, part);
     if (!next?.key) break;
@@ -131,40 +95,51 @@ function offsetOf(root: unknown, path: readonly PropertyKey[], targets: Map<unkn
   return startOf(found.key);
 }
 
-const ADVICE: Record<string, string> = {
-  TAB_AS_INDENT: 'indent with spaces, not tabs',
-  TAG_RESOLVE_FAILED: 'tags are not supported; a value that begins with ! needs quotes',
-};
+/** The documents of a YAML or JSON text that are not empty, with anchors and merges. Throws BadYaml. */
+export function readYamlDocuments(text: string, { uniqueKeys = false, scalars = [] }: Options = {}): Yaml[] {
+  const lineCounter = new LineCounter();
+  const lineAt = (offset: number): number => lineCounter.linePos(offset).line || 1;
 
-/** One YAML or JSON document, with anchors and merges. Throws BadYaml, and does so quickly whatever the text. */
-export function readYaml(given: string, { uniqueKeys }: { uniqueKeys: boolean }): Yaml {
-  // Web pages and chat programs put no-break spaces where YAML needs plain ones.
-  const text = given.replace(/^[ \u00a0-]*(?:[\w./-]+:\u00a0+)?/gm, (start) => start.replaceAll('\u00a0', ' '));
-  const lines = new LineCounter();
-  const lineAt = (offset: number): number => lines.linePos(offset).line || 1;
-  const fail: Fail = (message, offset, kind = 'syntax') => {
-    throw new BadYaml(message, lineAt(offset), kind);
-  };
-  // The library's own check for repeated keys takes time by the square of their number.
-  const composer = new Composer({ schema: 'core', merge: true, uniqueKeys: false, logLevel: 'error' });
-  const documents = [...composer.compose(tokensOf(text, lines, fail), true, text.length)];
-  const [broken] = documents.flatMap(({ errors, warnings }) => [
-    ...errors,
-    ...warnings.filter(({ code }) => ADVICE[code]),
-  ]);
-  if (broken && text.startsWith('```')) fail('remove the ``` lines around it', 0, 'advice');
-  if (broken) fail(ADVICE[broken.code] ?? broken.message, broken.pos[0], ADVICE[broken.code] ? 'advice' : 'syntax');
-
-  const [document, second] = documents.filter(
-    ({ contents }) => contents && !(isScalar(contents) && contents.value === null),
-  );
-  if (second) fail('a second document begins here; the file may hold only one', startOf(second.contents), 'advice');
-  if (!document) return { value: undefined, lineOf: () => 1 };
-  const targets = checkExtent(document, uniqueKeys, fail);
-  try {
-    const value: unknown = document.toJS({ maxAliasCount: -1 });
-    return { value, lineOf: (path) => lineAt(offsetOf(document.contents, path, targets)) };
-  } catch (error) {
-    return fail((error as Error).message, Math.max(0, text.indexOf('<<')));
+  function checkSyntax({ errors, warnings }: Document): void {
+    const error = errors[0] ?? warnings.find(({ code }) => ADVICE[code]);
+    if (!error) return;
+    const line = lineAt(error.pos[0]);
+    const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
+    if (text.startsWith('```')) throw new BadYaml('remove the ``` lines around it', 1);
+    if (NO_BREAK_SPACE.test(written)) throw new BadYaml(RETYPE, line);
+    if (error.code === 'DUPLICATE_KEY') {
+      throw new BadYaml(`the key "${text.slice(error.pos[0]).split(':', 1)[0]}" is given twice`, line, true);
+    }
+    throw new BadYaml(ADVICE[error.code] ?? error.message, line, !ADVICE[error.code]);
   }
+
+  let start = 0;
+  try {
+    return parseAllDocuments(text, {
+      schema: 'core',
+      customTags: (tags) => [...scalars, ...tags],
+      merge: true,
+      uniqueKeys,
+      lineCounter,
+      prettyErrors: false,
+      logLevel: 'error',
+    }).flatMap((document) => {
+      start = startOf(document.contents);
+      checkSyntax(document);
+      checkNodes(document, lineAt);
+      const value: unknown = document.toJS({ maxAliasCount: MAX_ALIAS_COUNT });
+      return value === null ? [] : { value, lineOf: (path) => lineAt(offsetOf(document, path)) };
+    });
+  } catch (error) {
+    if (error instanceof BadYaml) throw error;
+    // The library throws these with no position: a stack overflow, too many aliases, a merge of what is no mapping.
+    throw new BadYaml(error instanceof RangeError ? TOO_DEEP : messageOf(error), lineAt(start));
+  }
+}
+
+/** For a file that holds at most one document. */
+export function readYaml(text: string, options?: Options): Yaml {
+  const [first, second] = readYamlDocuments(text, options);
+  if (second) throw new BadYaml('a second document begins here; the file may hold only one', second.lineOf([]));
+  return first ?? { value: undefined, lineOf: () => 1 };
 }

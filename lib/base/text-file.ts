@@ -1,4 +1,5 @@
-import { readFile, stat } from 'node:fs/promises';
+import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { messageOf, UsageError } from './errors.ts';
 
 const MAX_BYTES = 16 * 1024 * 1024;
@@ -27,14 +28,37 @@ const PROBLEMS: Record<string, string> = {
   EACCES: 'cannot be read: permission denied',
 };
 
-export async function readTextFile(path: string, what: string): Promise<string> {
+/** A pipe can be read only once, and a command reads its configuration and kubeconfig several times. */
+const pipes = new Map<string, Buffer>();
+
+/** What `path` held, if it is a pipe that has been read. */
+export const pipedBytes = (path: string): Buffer | undefined => pipes.get(resolve(path));
+
+/** Stops one byte past the limit: a pipe or a device has no size to check beforehand. */
+function readBounded(path: string): Buffer {
+  const file = openSync(path, 'r');
+  try {
+    const buffer = Buffer.allocUnsafe(MAX_BYTES + 1);
+    let size = 0;
+    for (let count = -1; count !== 0 && size <= MAX_BYTES; size += count) {
+      count = readSync(file, buffer, size, buffer.length - size, null);
+    }
+    if (!fstatSync(file).isFile()) pipes.set(resolve(path), buffer.subarray(0, size));
+    return buffer.subarray(0, size);
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Synchronous, since a scenario's manifests are read while it is being defined. */
+export function readTextFile(path: string, what: string): string {
   let bytes: Buffer;
   try {
-    if ((await stat(path)).size > MAX_BYTES) throw new Error('it is larger than 16 MiB');
-    bytes = await readFile(path);
+    bytes = pipedBytes(path) ?? readBounded(path);
   } catch (error) {
     const problem = PROBLEMS[(error as NodeJS.ErrnoException).code ?? ''] ?? `cannot be read: ${messageOf(error)}`;
     throw new UsageError(`${what} ${path} ${problem}`, { cause: error });
   }
+  if (bytes.length > MAX_BYTES) throw new UsageError(`${what} ${path} is too large: the limit is 16 MiB`);
   return decodeText(bytes, `${what} ${path}`).replace(/\r\n?/g, '\n');
 }

@@ -1,5 +1,5 @@
-import { parse } from 'yaml';
 import * as z from 'zod';
+import { readYaml } from '../base/bounded-yaml.ts';
 import { Trouble } from '../base/errors.ts';
 
 /** Fields of a kubeconfig. The server's address is not among them: we choose where the credentials go. */
@@ -32,7 +32,7 @@ const REFUSED = [
 /** Parsers quote their input in errors, so theirs are dropped, and are not kept as a cause. */
 function parseQuietly(text: string): z.infer<typeof fileSchema> | undefined {
   try {
-    return fileSchema.parse(parse(text, { logLevel: 'error' }));
+    return fileSchema.parse(readYaml(text).value);
   } catch {
     return undefined;
   }

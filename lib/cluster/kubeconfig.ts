@@ -40,13 +40,13 @@ function parseFile(text: string, source: string): KubeconfigFile {
     throw new UsageError(`${source} is not a kubeconfig: line ${line}${problem}`);
   };
   try {
-    const { value, lineOf } = readYaml(text, { uniqueKeys: false });
+    const { value, lineOf } = readYaml(text);
     const parsed = fileSchema.safeParse(value ?? {});
     const path = parsed.error?.issues[0]?.path ?? [];
     return parsed.data ?? refuse(lineOf(path), `: ${path.join('.') || 'its top level'} has the wrong form`);
   } catch (error) {
     if (!(error instanceof BadYaml)) throw error;
-    return refuse(error.line, error.kind === 'syntax' ? ' is not valid YAML' : `: ${error.message}`);
+    return refuse(error.line, error.quotesText ? ' is not valid YAML' : `: ${error.message}`);
   }
 }
 
@@ -109,11 +109,8 @@ function defaultPaths(): string[] {
 const pathsFor = (path: string | undefined): string[] =>
   path === undefined ? defaultPaths().filter((each) => existsSync(each)) : [path];
 
-function readFiles(paths: string[]): Promise<KubeconfigFile[]> {
-  return Promise.all(
-    paths.map(async (path) => anchorPaths(parseFile(await readTextFile(path, 'kubeconfig'), path), dirname(path))),
-  );
-}
+const readFiles = (paths: string[]): KubeconfigFile[] =>
+  paths.map((path) => anchorPaths(parseFile(readTextFile(path, 'kubeconfig'), path), dirname(path)));
 
 /** From `path`, else `KUBECONFIG`, else `~/.kube/config`. There is no fallback to a default address. */
 export async function loadKubeconfig(from: {
@@ -121,7 +118,7 @@ export async function loadKubeconfig(from: {
   context?: string | undefined;
 }): Promise<AuthenticatingConfig> {
   const paths = pathsFor(from.path);
-  if (paths.length > 0) return select(await readFiles(paths), paths.join(delimiter), from.context);
+  if (paths.length > 0) return select(readFiles(paths), paths.join(delimiter), from.context);
   throw new UsageError(
     `no kubeconfig at ${defaultPaths().join(' or ')}; give --kubeconfig FILE, or try Seatrial with no cluster: seatrial demo`,
   );
@@ -137,7 +134,7 @@ export interface Context {
 
 /** Looks where `loadKubeconfig` does. With no kubeconfig there are none. */
 export async function listContexts(path?: string): Promise<Context[]> {
-  const { contexts, current } = merged(await readFiles(pathsFor(path)));
+  const { contexts, current } = merged(readFiles(pathsFor(path)));
   return [...contexts].map(([name, { clusterName, cluster, user }]) => ({
     name,
     isCurrent: name === current,

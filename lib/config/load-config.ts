@@ -11,8 +11,6 @@ import { fileProblems, type KnownScenarios } from './problems.ts';
 
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
 
-const MAX_LENGTH = 1024 * 1024;
-
 /** `x-` keys at the top hold anchors, as in Compose files, and `$schema` is for editors. */
 const isAside = (key: string): boolean => key.startsWith('x-') || key === '$schema';
 
@@ -25,14 +23,11 @@ function withoutEmptyKeys(value: unknown, isTop = true): unknown {
 }
 
 function read(text: string, file: string): Yaml {
-  if (text.length > MAX_LENGTH) throw new UsageError(`${file}: too large: a configuration may have at most 1 MiB`);
   try {
     return readYaml(text, { uniqueKeys: true });
   } catch (error) {
     if (!(error instanceof BadYaml)) throw error;
-    throw new UsageError(
-      `${file}:${error.line}: ${error.kind === 'limit' ? 'too large' : 'not valid YAML'}: ${error.message}`,
-    );
+    throw new UsageError(`${file}:${error.line}: not valid YAML: ${error.message}`);
   }
 }
 
@@ -60,7 +55,7 @@ const anchored = (file: string, path: string): string =>
   path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(dirname(file), path);
 
 export async function loadConfig(file: string, catalogue: KnownScenarios): Promise<Config> {
-  const config = parseConfig(await readTextFile(file, 'configuration'), file, catalogue);
+  const config = parseConfig(readTextFile(file, 'configuration'), file, catalogue);
   for (const { kubeconfig } of config.clusters) if (kubeconfig?.path) kubeconfig.path = anchored(file, kubeconfig.path);
   if (config.store && !config.store.includes('://')) config.store = anchored(file, config.store);
   return config;
@@ -69,6 +64,6 @@ export async function loadConfig(file: string, catalogue: KnownScenarios): Promi
 /** Read ahead of the rest, which can be checked only against all the scenarios. */
 export async function scenarioFilesOf(file: string): Promise<string[]> {
   const schema = configSchema.pick({ scenarioFiles: true }).loose();
-  const { scenarioFiles = [] } = parseAs(schema, await readTextFile(file, 'configuration'), file, () => []);
+  const { scenarioFiles = [] } = parseAs(schema, readTextFile(file, 'configuration'), file, () => []);
   return scenarioFiles.map((path) => anchored(file, path));
 }

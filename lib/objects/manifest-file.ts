@@ -1,6 +1,7 @@
-import { LineCounter, parseAllDocuments, type ScalarTag } from 'yaml';
+import type { ScalarTag } from 'yaml';
 import * as z from 'zod';
-import { messageOf, UsageError } from '../base/errors.ts';
+import { BadYaml, readYamlDocuments } from '../base/bounded-yaml.ts';
+import { UsageError } from '../base/errors.ts';
 
 export interface ManifestFile {
   /** As errors name it. */
@@ -77,25 +78,13 @@ function checked(value: unknown, place: string): Written[] {
 
 /** The objects in a YAML or JSON file, in its order. Throws a UsageError that names the line. */
 export function objectsIn({ name, text }: ManifestFile): Written[] {
-  const lineCounter = new LineCounter();
-  const placeOf = (offset = 0): string => `${name}:${lineCounter.linePos(offset).line || 1}`;
-  const documents = parseAllDocuments(text, {
-    ...{ lineCounter, schema: 'core', merge: true, uniqueKeys: false, prettyErrors: false, logLevel: 'error' },
-    customTags: (tags) => [...AS_KUBECTL, ...tags],
-  });
-  return documents.flatMap((document) => {
-    const [error] = document.errors;
-    if (error) throw new UsageError(`${placeOf(error.pos[0])}: not valid YAML: ${error.message}`);
-    const place = placeOf(document.contents?.range[0]);
-    let value: unknown;
-    try {
-      value = document.toJS({ maxAliasCount: 1000 });
-    } catch (cause) {
-      const hint = text.includes('{{') ? '. Render a template first, as with helm template' : '';
-      throw new UsageError(`${place}: not valid YAML: ${messageOf(cause)}${hint}`);
-    }
-    return value === null ? [] : checked(value, place);
-  });
+  try {
+    const documents = readYamlDocuments(text, { scalars: AS_KUBECTL });
+    return documents.flatMap(({ value, lineOf }) => checked(value, `${name}:${lineOf([])}`));
+  } catch (error) {
+    if (!(error instanceof BadYaml)) throw error;
+    throw new UsageError(`${name}:${error.line}: not valid YAML: ${error.message}`);
+  }
 }
 
 /** Kubernetes' own convention. Only discovery knows for certain. */

@@ -6,6 +6,7 @@ import { delimiter, join, resolve } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
+import { pipedBytes } from '../base/text-file.ts';
 import { processGroupOf } from './process-group.ts';
 import { type Errand, type Hook, type HookName, type Outcome, SUCCEEDED } from './provider.ts';
 
@@ -39,12 +40,21 @@ type Reach = { path?: string | undefined; context?: string | undefined };
 /** Points a hook's kubectl at the run's cluster. Of several kubeconfigs, the first to name a current context decides. */
 async function aimKubectl({ path, context }: Reach): Promise<{ env: NodeJS.ProcessEnv; remove(): Promise<void> }> {
   const base = path ? resolve(path) : process.env.KUBECONFIG;
-  if (!context) return { env: { KUBECONFIG: base }, remove: async () => undefined };
+  const files = (base || join(homedir(), '.kube', 'config')).split(delimiter);
+  if (!context && !files.some(pipedBytes)) return { env: { KUBECONFIG: base }, remove: async () => undefined };
   const dir = await mkdtemp(join(tmpdir(), 'seatrial-hook-'));
-  const first = join(dir, 'kubeconfig');
-  await writeFile(first, JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': context }));
-  const KUBECONFIG = [first, base || join(homedir(), '.kube', 'config')].join(delimiter);
-  return { env: { KUBECONFIG }, remove: () => rm(dir, { recursive: true, force: true }) };
+  const save = async (name: string, content: string | Buffer): Promise<string> => {
+    await writeFile(join(dir, name), content, { mode: 0o600 });
+    return join(dir, name);
+  };
+  // We have emptied a pipe, so the hook gets a copy of what it held.
+  for (const [index, file] of files.entries()) {
+    const piped = pipedBytes(file);
+    if (piped) files[index] = await save(`piped-${index}`, piped);
+  }
+  const choice = { apiVersion: 'v1', kind: 'Config', 'current-context': context };
+  if (context) files.unshift(await save('kubeconfig', JSON.stringify(choice)));
+  return { env: { KUBECONFIG: files.join(delimiter) }, remove: () => rm(dir, { recursive: true, force: true }) };
 }
 
 /** Passes on each line that the file gains, until the command has ended. */

@@ -39,7 +39,7 @@ function complaintOf(file: string, { errors: [first] }: BuildFailure): string {
 
 /** A scenario file and all that it imports as one ES module. Types are dropped, not checked. */
 export async function compile(file: string): Promise<string> {
-  await readTextFile(file, 'the scenario file');
+  readTextFile(file, 'the scenario file');
   const { build } = await import('esbuild');
   const entry = await realpath(file);
   try {

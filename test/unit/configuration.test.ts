@@ -43,7 +43,6 @@ it.each([
   ['UTF-16', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le')],
   ['UTF-16, big end first', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').swap16()],
   ['JSON, indented with tabs', asJson],
-  ['no-break spaces', CLEAN.replace(/^[ -]*\w+: /gm, (start) => start.replaceAll(' ', '\u00a0'))],
   ['a YAML 1.1 directive and document markers', `%YAML 1.1\n---\n${CLEAN}---\n# the end\n`],
   ['empty keys', `store:\nstack:\n${CLEAN}    image:\n`],
   ['anchors', `x-canary: &canary { nodes: pool=canary }\n${CLEAN.replace('nodes: pool=canary', '<<: *canary')}`],
@@ -87,6 +86,9 @@ it.each([
   ['pool=canary', '{{ pool }}', '10: not valid YAML: a key must be plain text'],
   ['    nodes: pool=canary', '    allow: []', '10: not valid YAML: the key "allow" is given twice'],
   ['    nodes: pool=canary', '\tnodes: pool=canary', '10: not valid YAML: indent with spaces, not tabs'],
+  ['    nodes:', '\u00a0\u00a0\u00a0\u00a0nodes:', '10: not valid YAML: replace the no-break spaces'],
+  ['timezone: ', 'timezone:\u00a0', '2: not valid YAML: replace the no-break spaces'],
+  ['  - name: on-prem', '  -\u00a0name: on-prem', '11: not valid YAML: replace the no-break spaces'],
   ['clusters:', '---\nclusters:', '7: not valid YAML: a second document begins here'],
   ['timezone: Europe/Berlin', 'concurrency: 0', '2: concurrency: must be at least 1'],
   ['timezone: Europe/Berlin', 'cleanupTimeout: 90', '2: cleanupTimeout: must be a duration with its unit'],
@@ -127,16 +129,20 @@ describe('the limits', () => {
   const doubling = (twice) => `x-0: &a0 { a: b }\n${lines(60, (n) => `x-${n + 1}: &a${n + 1} ${twice(`*a${n}`)}`)}`;
 
   it.each([
-    ['size', `#${' '.repeat(2 ** 20)}`, 'at most 1 MiB'],
-    ['nesting in brackets', `x-a: ${'['.repeat(500_000)}`, 'nested more than 64 levels'],
-    ['nesting in blocks', `x-a:\n ${'- '.repeat(300_000)}`, 'nested more than 64 levels'],
-    ['nesting by aliases', `x-0: &a0 1\n${lines(99, (n) => `x-${n + 1}: &a${n + 1} [*a${n}]`)}`, 'nested more than 64'],
-    ['aliases that double', doubling((alias) => `[${alias}, ${alias}]`), 'more than 200,000 keys and values'],
-    ['merges that double', doubling((alias) => `{ <<: [${alias}, ${alias}] }`), 'more than 200,000 keys and values'],
-    ['many aliases', `x-a: &a 1\nx-b: [${'*a,'.repeat(5001)}]`, 'more than 5,000 aliases'],
+    ['nesting in brackets', `x-a: ${'['.repeat(50_000)}`, 'nested too deeply'],
+    ['nesting in blocks', `x-a:\n ${'- '.repeat(50_000)}\nx-b: 1`, 'nested too deeply'],
+    ['aliases that double', doubling((alias) => `[${alias}, ${alias}]`), 'Excessive alias count'],
+    ['merges that double', doubling((alias) => `{ <<: [${alias}, ${alias}] }`), 'Excessive alias count'],
+    ['many aliases', `x-a: &a 1\nx-b: [${'*a,'.repeat(10_001)}]`, 'Excessive alias count'],
     ['an alias of itself', 'x-a: &a [*a]', '*a is inside what it stands for'],
   ])('refuse %s', (_, text, message) => {
     expect(mistakeIn(`${CLEAN}${text}`)).toContain(message);
+  });
+
+  it('refuse a file that never ends', async () => {
+    await expect(loadConfig('/dev/zero', builtInScenarios)).rejects.toThrow(
+      'configuration /dev/zero is too large: the limit is 16 MiB',
+    );
   });
 
   it('leave room for a thousand clusters that share their settings', () => {

@@ -1,8 +1,10 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { execFileSync, spawn } from 'node:child_process';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { afterEach, expect, it, vi } from 'vitest';
 import { loadKubeconfig, parseKubeconfig } from '../../lib/cluster/kubeconfig.ts';
 import { proxyFromEnvironment } from '../../lib/cluster/proxy.ts';
+import { commandHook } from '../../lib/providers/command-hook.ts';
 import { scratchFolder } from '../support/gatekeeper.ts';
 
 const CLEAN = `current-context: staging
@@ -49,6 +51,37 @@ it('merges the files of KUBECONFIG, the first winning, and passes over one that 
   expect((await loadKubeconfig({})).getCurrentUser().token).toBe('first');
 });
 
+it('reads a file of 16 MiB, and refuses one byte more', async () => {
+  const full = `${CLEAN}#`.padEnd(16 * 2 ** 20);
+  expect((await loadKubeconfig({ path: saved(full) })).getCurrentContext()).toBe('staging');
+  await expect(loadKubeconfig({ path: saved(`${full} `) })).rejects.toThrow('is too large: the limit is 16 MiB');
+});
+
+it.each([
+  ['a path', (path) => ({ path })],
+  ['a path and a context', (path) => ({ path, context: 'staging' })],
+  ['KUBECONFIG', (path) => vi.stubEnv('KUBECONFIG', path) && {}],
+])('a pipe given as %s can be loaded twice, and a hook gets a private copy while it runs', async (_, given) => {
+  const pipe = join(scratchFolder(), 'pipe');
+  execFileSync('mkfifo', [pipe]);
+  spawn('cp', [saved(CLEAN), pipe]);
+  const source = given(pipe);
+  expect((await loadKubeconfig(source)).getCurrentUser().token).toBe('hush-hush');
+  expect((await loadKubeconfig(source)).getCurrentUser().token).toBe('hush-hush');
+
+  const lines = [];
+  const command = 'copy=$(echo "$KUBECONFIG" | cut -d: -f2); find "$copy" -type f -perm 600 -print -exec cat {} +';
+  await commandHook('upgrade', command, source).run({
+    runId: 'r',
+    cluster: 'staging',
+    begin: async () => ({ ended: async () => undefined }),
+    say: (line) => lines.push(line.replace('upgrade hook: ', '')),
+  });
+  const [copy, ...content] = lines;
+  expect(content).toEqual(CLEAN.trimEnd().split('\n'));
+  expect(existsSync(copy)).toBe(false);
+});
+
 it('has no default address to fall back on', async () => {
   const home = scratchFolder();
   mkdirSync(join(home, '.kube'));
@@ -71,7 +104,7 @@ it.each([
     CLEAN.replace('{ server', '{ proxy-url: "http://me:hush-hush@[", server'),
     'proxy-url or HTTPS_PROXY is not an address',
   ],
-  [`${CLEAN}x: ${'['.repeat(100_000)}`, 'line 11: nested more than 64 levels deep'],
+  [`${CLEAN}x: ${'['.repeat(100_000)}`, 'line 11: nested too deeply'],
 ])('a mistake is named, and no token with it (%#)', (text, message) => {
   expect(() => parseKubeconfig(text, 'it')).toThrow(message);
   expect(() => parseKubeconfig(text, 'it')).not.toThrow('hush');

@@ -21,6 +21,11 @@ test('reads scalars as kubectl does', () => {
   expect(values).toEqual([420, true, false, 'no', '2026-01-02', '12:30', '.', 1.5, 0, 'e5', '500m']);
 });
 
+test('leaves no-break spaces in block scalars, quotes and sentences as they are', () => {
+  const [{ data }] = objects(map('a', 'data:\n  a: |\n    \u00a0x\n    key:\u00a0y\n  b: "\u00a0z"\n  c: 5\u00a0km'));
+  expect(data).toEqual({ a: '\u00a0x\nkey:\u00a0y\n', b: '\u00a0z', c: '5\u00a0km' });
+});
+
 test('drops only what the server wrote into a saved object', () => {
   const kept = { name: 'a', annotations: { a: 'b' }, finalizers: [] };
   const metadata = { ...kept, uid: 'u', resourceVersion: '7', creationTimestamp: null, managedFields: [] };
@@ -56,7 +61,10 @@ test.for([
   ['kind: Pod\nmetadata: { name: a }', 'app.yaml:1: the document has no apiVersion'],
   ['just words', 'is not a Kubernetes object'],
   [map('a', 'data:\n\ta: b'), 'app.yaml:5: not valid YAML'],
-  [map('a', 'data: *absent'), 'app.yaml:1: not valid YAML'],
+  [map('a', 'data: *absent'), 'app.yaml:4: not valid YAML: *absent has no anchor'],
+  [map('a', 'data: &a { b: *a }'), 'app.yaml:4: not valid YAML: *a is inside what it stands for'],
+  [map('a', 'data:\n  a: {{ .Values.a }}'), /app.yaml:5: .* render the template first/],
+  [map('a', 'data:\n\u00a0\u00a0a: b'), 'app.yaml:5: not valid YAML: replace the no-break spaces'],
 ])('refuses %j', ([text, message]) => {
   expect(() => read(text)).toThrow(message);
 });
@@ -89,4 +97,12 @@ test.for([
   [{ 'app/a.yaml': '# nothing\n' }, 'the manifests app hold no object'],
 ])('refuses the folder %j', async ([files, message]) => {
   await expect(loadMine({ 'mine.ts': sourceWith(APPLY), ...files })).rejects.toThrow(message);
+});
+
+test.for([
+  ['of 27 MB', () => map('a', '- a\n'.repeat(6_750_000)), 'is too large: the limit is 16 MiB'],
+  ['in Windows-1252', () => Buffer.from(map('a', '# Köln'), 'latin1'), 'is not valid UTF-8 text. Save it as UTF-8'],
+])('refuses a manifest %s', async ([, content, message]) => {
+  const files = { 'mine.ts': sourceWith(APPLY), 'app/a.yaml': content() };
+  await expect(loadMine(files)).rejects.toThrow(`app/a.yaml ${message}`);
 });
