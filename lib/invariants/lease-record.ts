@@ -1,9 +1,7 @@
-import { SECOND } from '../base/duration.ts';
 import { LEASES, type Lease } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
 import { markOf, watchOf } from '../timeline/entries.ts';
 
-export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 export const NODE_LEASES = watchOf('node-leases', LEASES);
 
 /** A node, and the last renewal of its Lease when the roll was called. */
@@ -22,6 +20,3 @@ export const isOwnedBy = ({ metadata }: Lease, node: Target): boolean =>
 
 export const answersRoll = (lease: Lease, holder: Holder): boolean =>
   isOwnedBy(lease, holder) && lease.spec?.renewTime !== holder.renewTime;
-
-/** A kubelet renews four times in a term. A whole term of silence means that it has stopped. */
-export const termOf = (lease: Lease): number => (lease.spec?.leaseDurationSeconds ?? 40) * SECOND;

@@ -17,9 +17,8 @@ import {
   NODE_LEASES,
   ROLL_AFTER,
   ROLL_BEFORE,
-  termOf,
 } from './lease-record.ts';
-import { ALL_NODES, isLeaving } from './node-record.ts';
+import { ALL_NODES, isLeaving, termOf } from './node-record.ts';
 import { MACHINE, REMOVAL } from './removal-record.ts';
 
 const changesByName = (timeline: Timeline): Map<string, Change<Lease>[]> =>

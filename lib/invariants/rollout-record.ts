@@ -56,7 +56,8 @@ export function controllerLives(sightings: Iterable<Seen>): ControllerLife[] {
       pods.set(pod.metadata.uid, life);
       lifeOf(controller).pods.push(life);
     }
-    life.pod = pod;
+    // One that is relabelled out of its ReplicaSet is still of the revision that it had.
+    if (describeController(life.pod) === controller) life.pod = pod;
     life.gone = gone || isTerminating(pod);
     life.disrupted ||= isDisrupted(pod);
     life.boot ??= boots.get(pod.spec?.nodeName ?? '');

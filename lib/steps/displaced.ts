@@ -1,4 +1,4 @@
-import { plural } from '../base/wording.ts';
+import { plural, some } from '../base/wording.ts';
 import { duration } from '../engine/params.ts';
 import type { Patience, Run } from '../engine/run.ts';
 import type { Permission } from '../engine/scenario.ts';
@@ -16,7 +16,7 @@ import {
   workloadsIn,
 } from '../kit/availability/workloads.ts';
 import { movesInDrain } from '../objects/drain-rules.ts';
-import { type KubeObject, NAMESPACES, PODS, type Pod } from '../objects/kinds.ts';
+import { BUDGETS, type KubeObject, NAMESPACES, PODS, type Pod, type Resource, SERVICES } from '../objects/kinds.ts';
 import { controllerOf } from '../objects/ownership.ts';
 import { isReady, isTerminating } from '../objects/pod-state.ts';
 import { describeSubject, parseSubject } from '../objects/subject.ts';
@@ -24,18 +24,27 @@ import { restartsOf } from '../objects/workload-state.ts';
 import { podsOn } from './drain.ts';
 
 const SYSTEM = 'kube-system';
+/** They tell an operator's pods that serve from those that run to completion. */
+const SELECTING: Resource[] = [SERVICES, BUDGETS];
 
-export const DISPLACED_PERMISSIONS: Permission[] = [{ resource: PODS, verbs: ['list'] }, ...REFUSAL_PERMISSIONS];
+export const DISPLACED_PERMISSIONS: Permission[] = [
+  ...[PODS, ...SELECTING].map((resource) => ({ resource, verbs: ['list'] })),
+  ...REFUSAL_PERMISSIONS,
+];
 
 export const settle = duration(
   `${SETTLE_MS / 1000}s`,
   'How long a new pod of those workloads must stay Ready, since one with no probe is Ready between crashes.',
 );
 
-async function objectsIn({ cluster }: Run, namespaces: readonly (string | undefined)[]): Promise<KubeObject[]> {
+async function objectsIn(
+  { cluster }: Run,
+  namespaces: readonly (string | undefined)[],
+  more: Resource[] = [],
+): Promise<KubeObject[]> {
   const objects: KubeObject[][] = [];
   for (const namespace of new Set(namespaces)) {
-    for (const resource of [PODS, ...CONTROLLERS]) {
+    for (const resource of [PODS, ...CONTROLLERS, ...more]) {
       objects.push((await cluster.list(resource, { namespace, labelSelector: labelSelectorFor(resource) })).items);
     }
   }
@@ -47,9 +56,9 @@ export async function displacedFrom(run: Run, node: string): Promise<Displaced[]
   const moving = (await podsOn(run, node)).filter(
     (pod) => movesInDrain(pod) && pod.metadata.namespace !== run.namespace,
   );
-  const objects = await objectsIn(run, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)]);
+  const objects = await objectsIn(run, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)], SELECTING);
   const moved = new Set(moving.map(workloadFinder(objects)).map(describeSubject));
-  return [...baselinesIn(objects, run.cluster.serverNow())].flatMap(([name, baseline]): Displaced | [] => {
+  const displaced = [...baselinesIn(objects, run.cluster.serverNow())].flatMap(([name, baseline]): Displaced | [] => {
     const subject = parseSubject(name);
     if (!moved.has(name) && (subject.namespace !== SYSTEM || baseline.wanted === 0)) return [];
     const isLost = moved.has(name) && subject.kind === BARE_POD;
@@ -63,6 +72,10 @@ export async function displacedFrom(run: Run, node: string): Promise<Displaced[]
     const mustReturn = moved.has(name) && baseline.wanted === undefined ? true : undefined;
     return { ...subject, healthy: notJudged ? 0 : baseline.ready, mustReturn, notJudged };
   });
+  // The invariant that would name them is then left out.
+  if (displaced.length > 0 && displaced.every(({ notJudged }) => notJudged))
+    run.note(`Not judged: ${some(displaced.map((each) => `${describeSubject(each)}, since ${each.notJudged}`))}`);
+  return displaced;
 }
 
 /** Scaling down, or a node that is gone, lowers what is owed. An operator's scale is not read. */

@@ -1,6 +1,6 @@
 import type { Patience, Run } from '../engine/run.ts';
-import { answersRoll, type Holder, NODE_LEASE_NAMESPACE, NODE_LEASES, termOf } from '../invariants/lease-record.ts';
-import { ALL_NODES, isLeaving } from '../invariants/node-record.ts';
+import { answersRoll, type Holder, NODE_LEASES } from '../invariants/lease-record.ts';
+import { ALL_NODES, isLeaving, NODE_LEASE_NAMESPACE, termOf } from '../invariants/node-record.ts';
 import { MACHINE } from '../invariants/removal-record.ts';
 import type { Lease, Node } from '../objects/kinds.ts';
 import { isNodeReady } from '../objects/node-state.ts';

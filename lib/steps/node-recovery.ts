@@ -3,8 +3,7 @@ import { Trouble } from '../base/errors.ts';
 import { some } from '../base/wording.ts';
 import { uncordon } from '../cluster/cordons.ts';
 import type { Patience, Run } from '../engine/run.ts';
-import { NODE_LEASE_NAMESPACE } from '../invariants/lease-record.ts';
-import { isLeaving } from '../invariants/node-record.ts';
+import { isLeaving, NODE_LEASE_NAMESPACE } from '../invariants/node-record.ts';
 import {
   BEFORE_REMOVAL,
   describeLack,

@@ -89,7 +89,8 @@ test("a displaced pod that crash-loops, and an operator's pod that never returns
   const [container] = podSpec(lab(), { probe: false, script: 'sleep $LIFE; exit 1' }).containers;
   const containers = [{ ...container, envFrom: [{ configMapRef: { name: 'mode' } }] }];
   await shop.deploy('api', { replicas: 1, pod: { ...onNode2, containers } });
-  await shop.barePod('kafka', await shop.owner('kafka'), onNode2);
+  await shop.barePod('kafka', await shop.owner('kafka'), { ...onNode2, restartPolicy: 'Never' });
+  await shop.expose('kafka');
   await shop.untilReady('kafka', 1);
   await shop.run('patch', 'configmap', 'mode', '-p', '{"data":{"LIFE":"3"}}');
 

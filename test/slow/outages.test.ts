@@ -4,7 +4,7 @@ import { observe } from '../../lib/engine/scenario.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
 import { startNetwork } from '../generated/lab-network.ts';
 import { scratchFolder, startCli } from '../support/cli.ts';
-import { useLab } from '../support/lab.ts';
+import { kubectl, useLab } from '../support/lab.ts';
 import { runTrial } from '../support/trials.ts';
 import { namespaceOn, podSpec } from '../support/workloads.ts';
 
@@ -252,6 +252,57 @@ describe.concurrent('an outage is no pass', () => {
   });
 });
 
+describe.concurrent('what a count of ready pods hides', () => {
+  async function oneBehindService() {
+    const shop = await newNamespace();
+    const script = 'sleep 5; touch /data/ready; httpd -f -p 8080 -h /data';
+    const [pod] = await shop.deploy('web', { replicas: 1, pod: { script } });
+    await shop.expose('web');
+    return { shop, pod };
+  }
+
+  test('a pod that is relabelled out of its Deployment and its Service', async ({ expect }) => {
+    const { shop, pod } = await oneBehindService();
+    const result = await guard(shop, () => shop.run('label', 'pod', pod, 'app=debug', '--overwrite'));
+    expect(result.faults).toEqual(['stays-available web']);
+    expect(result.reason).toContain("was relabelled out of its controller's selector");
+  });
+
+  test('a pod that is deleted after its Deployment was deleted with --cascade=orphan', async ({ expect }) => {
+    const { shop, pod } = await oneBehindService();
+    const result = await guard(shop, async () => {
+      await shop.run('delete', 'deployment/web', '--cascade=orphan');
+      await shop.run('delete', 'pod', pod);
+      await shop.untilReady('web', 1);
+    });
+    expect(result.faults).toEqual(['stays-available web']);
+  });
+
+  test('a Service whose selector is changed to match no pod', async ({ expect }) => {
+    const { shop } = await oneBehindService();
+    const result = await guard(shop, () => shop.run('set', 'selector', 'service/web', 'app=wbe'));
+    expect(result.reason).toContain('Service web selected its pods at the start, and no pod at all at the end');
+  });
+
+  test('a DaemonSet whose nodes lose their label', async ({ expect }) => {
+    const shop = await newNamespace();
+    await kubectl(lab(), 'label', 'nodes', '--all', 'agent=yes');
+    const labels = { app: 'agent' };
+    const template = { metadata: { labels }, spec: podSpec(lab(), { nodeSelector: { agent: 'yes' } }) };
+    await shop.create(
+      'apps/v1',
+      'DaemonSet',
+      { name: 'agent' },
+      { spec: { selector: { matchLabels: labels }, template } },
+    );
+    await shop.untilReady('agent', 2);
+    const result = await guard(shop, () =>
+      kubectl(lab(), 'label', 'nodes', '--all', 'agent-').then(() => shop.untilReady('agent', 0)),
+    );
+    expect(result).toMatchObject({ verdict: 'inconclusive', reason: expect.stringContaining('fitted no node') });
+  });
+});
+
 describe.concurrent('what is deleted', () => {
   test.for([
     ['the namespace', (shop) => ['delete', 'namespace', shop.namespace], 'inconclusive', 'the guarded namespace'],
@@ -343,4 +394,14 @@ describe.concurrent('with a grace of 5 s', () => {
     expect([1, 3]).toContain(status);
     expect(stdout).toMatch(/needs 2 healthy pods and had 0 .* its grace of 5 s/);
   });
+});
+
+test('pods that are still Ready on a node that has died are no pass', async ({ expect, onTestFinished }) => {
+  const shop = await newNamespace();
+  await shop.deploy('web', { replicas: 2, pod: { nodeSelector: { 'kubernetes.io/hostname': 'node-2' } } });
+  onTestFinished(() => lab().startNode('node-2'));
+  const result = await guard(shop, () => lab().stopNode('node-2'), { hold: '17s', ...BRIEF });
+  // On a starved machine the node controller may speak first.
+  expect(result.reason).toMatch(/stopped renewing its Lease|stopped being Ready/);
+  expect(result.verdict).not.toBe('passed');
 });

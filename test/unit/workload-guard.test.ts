@@ -1,7 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { resolveParams } from '../../lib/engine/params.ts';
+import { ALL_NODES } from '../../lib/invariants/node-record.ts';
 import { prune } from '../../lib/objects/prune.ts';
+import { SILENT_NODES } from '../../lib/scenarios/workload-guard/record.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
 import { recordWorkloads } from '../../lib/scenarios/workload-guard/steps.ts';
 import { controller, podOf } from '../support/controllers.ts';
@@ -275,6 +277,73 @@ describe('ready afterwards', () => {
     expect(broken(judge(THREE, changes))).toEqual({ [READY]: 'violated' });
     const last = [added(s(110), web('d', { revision: 'b' }))];
     expect(broken(judge(THREE, changes, { last }))).toEqual({ [READY]: 'unknown' });
+  });
+});
+
+describe('what a count of ready pods hides', () => {
+  const ONE = [app({ replicas: 1 }), service(), web('a')];
+  const withMetadata = (object, more) => ({ ...object, metadata: { ...object.metadata, ...more } });
+  const relabelled = (labels) => {
+    const pod = withMetadata(web('a'), { labels });
+    return [modified(s(10), pod), modified(s(11), withMetadata(pod, { ownerReferences: [] })), added(s(35), web('b'))];
+  };
+
+  test('a pod that is relabelled out of its workload no longer counts for it', () => {
+    expect(judge(ONE, relabelled({ app: 'debug' })).of(AVAILABLE).message).toContain(
+      "had no ready pod for 25 s, after pod a on node-1 was relabelled out of its controller's selector",
+    );
+    expect(broken(judge(ONE, relabelled({ app: 'app' })))).toEqual({});
+  });
+
+  test('a deletion that orphans the pods explains none of their going', () => {
+    const orphaning = withMetadata(ONE[0], { deletionTimestamp: 't', finalizers: ['orphan'] });
+    const again = withMetadata(ONE[0], { uid: 'again' });
+    const recreated = [modified(s(5), orphaning), deleted(s(6), withMetadata(orphaning, { finalizers: [] }))];
+    expect(broken(judge(ONE, [...recreated, added(s(20), again)]))).toEqual({});
+    const outcome = judge(ONE, [...recreated, deleted(s(10), web('a')), added(s(20), again), added(s(35), web('b'))]);
+    expect(broken(outcome)).toEqual({ [AVAILABLE]: 'violated' });
+    expect(outcome.remedy).toContain('Run two or more replicas');
+  });
+
+  test('a Service that is left with no pod is a violation, and one that moved to other pods is not', () => {
+    const selecting = (name) => [modified(s(10), { ...service(), spec: { selector: { app: name } } })];
+    expect(judge([...ONE, ...OTHER], selecting('typo')).of(READY).message).toBe(
+      'Deployment ns/app: Service app selected its pods at the start, and no pod at all at the end',
+    );
+    expect(broken(judge([...ONE, ...OTHER], selecting('other')))).toEqual({});
+  });
+
+  test('a DaemonSet that fits none of its nodes any more is no pass, unless they are gone', () => {
+    const [set, pod] = [controller('DaemonSet'), podOf('DaemonSet', 'a', { uid: 'd' })];
+    const fitting = (count) => ({ ...set, status: { ...set.status, desiredNumberScheduled: count } });
+    const node = { kind: 'Node', metadata: { name: 'node-1', uid: 'node-1' } };
+    const changes = [modified(s(10), fitting(0)), deleted(s(10), pod)];
+    const objects = [fitting(1), pod, ...OTHER];
+    expect(judge(objects, [plain.listed(1, node, ALL_NODES), ...changes]).of(READY).message).toContain(
+      'fitted no node',
+    );
+    expect(broken(judge(objects, changes))).toEqual({});
+  });
+
+  test('pods on a node that has fallen silent prove nothing', () => {
+    const last = [plain.reading(s(150), SILENT_NODES, 'at the end', ['node-1'])];
+    expect(broken(judge(ONE, [], { last }))).toEqual({ [READY]: 'unknown' });
+  });
+
+  test('a Ready pod that had crashed before the start is judged, unless it goes on crashing', () => {
+    const crashed = (restarts, more = {}) =>
+      inState(web('a', { restarts, ...more }), { running: { startedAt: new Date(-s(5)).toISOString() } });
+    const objects = [app({ replicas: 1 }), service(), crashed(2), ...OTHER];
+    const evicted = [deleted(s(10), crashed(2, { disruptedBy: 'EvictionByEvictionAPI' })), added(s(35), web('b'))];
+    expect(broken(judge(objects, evicted))).toEqual({ [AVAILABLE]: 'violated' });
+    expect(broken(judge(objects, [modified(s(10), crashed(3, { ready: false }))]))).toEqual({});
+  });
+
+  test('a new pod that backs off before it first becomes Ready, and then stays so, is in no crash loop', () => {
+    const starting = [added(s(10), backingOff(down('d', { restarts: 1 }))), modified(s(30), web('d', { restarts: 2 }))];
+    expect(broken(judge(THREE, starting))).toEqual({});
+    const relapse = modified(s(40), down('d', { restarts: 2 }));
+    expect(broken(judge(THREE, [...starting, relapse]))).toEqual({ [CRASHES]: 'violated' });
   });
 });
 

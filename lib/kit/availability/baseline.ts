@@ -46,14 +46,23 @@ function isInCrashLoop(container: ContainerStatus, serverNow: number): boolean {
   return isBackingOff(container) || (restartCount >= 2 && age < BACKOFF_RESET_MS && !hasOutlivedIt);
 }
 
-function whyFailing(pod: Pod, serverNow: number): string | undefined {
-  if (containersOf(pod).some((container) => isInCrashLoop(container, serverNow))) return 'in a crash loop';
+/** Only hindsight tells a Ready pod that is between two crashes from one that is past its last. */
+type Hindsight = (pod: Pod) => boolean;
+
+function whyFailing(pod: Pod, serverNow: number, crashesAgain: Hindsight): string | undefined {
+  const mayLoop = containersOf(pod).some((container) => isInCrashLoop(container, serverNow));
+  if (mayLoop && (!isReady(pod) || crashesAgain(pod))) return 'in a crash loop';
   const isStarting = restartsOf(pod) === 0 && serverNow - Date.parse(pod.metadata.creationTimestamp ?? '') < STARTUP_MS;
   return isReady(pod) || isStarting ? undefined : podState(pod);
 }
 
-function baselineOf({ controllers, pods }: Workload, serverNow: number, inSight: number): Baseline {
-  const failing = pods.filter((pod) => whyFailing(pod, serverNow));
+function baselineOf(
+  { controllers, pods }: Workload,
+  serverNow: number,
+  inSight: number,
+  crashesAgain: Hindsight,
+): Baseline {
+  const failing = pods.filter((pod) => whyFailing(pod, serverNow, crashesAgain));
   const ready = pods.filter((pod) => isReady(pod) && !failing.includes(pod)).length;
   const scale = scaleOf(controllers);
   const counted = controllers.reduce((sum, controller) => sum + readyOf(controller), 0);
@@ -61,7 +70,7 @@ function baselineOf({ controllers, pods }: Workload, serverNow: number, inSight:
   const wanted = controllers.length === 0 || isPartlySeen ? undefined : scale;
   const isRolling = failing.length === 0 && controllers.some(hasOldPods);
   const [sick] = failing;
-  const why = sick && `pod ${sick.metadata.name} was ${whyFailing(sick, serverNow)}`;
+  const why = sick && `pod ${sick.metadata.name} was ${whyFailing(sick, serverNow, crashesAgain)}`;
   return {
     ready,
     wanted,
@@ -79,6 +88,7 @@ export function baselinesIn(
   objects: readonly KubeObject[],
   serverNow: number,
   hasSelector = false,
+  crashesAgain: Hindsight = () => true,
 ): Map<string, Baseline> {
   const selecting = selectorIndex(
     objects.flatMap((object) => (isBudget(object) || isService(object) ? { object } : [])),
@@ -98,7 +108,12 @@ export function baselinesIn(
       name,
       isBatch
         ? batch
-        : baselineOf(workload, serverNow, hasSelector ? (inSight.get(name)?.length ?? 0) : Number.POSITIVE_INFINITY),
+        : baselineOf(
+            workload,
+            serverNow,
+            hasSelector ? (inSight.get(name)?.length ?? 0) : Number.POSITIVE_INFINITY,
+            crashesAgain,
+          ),
     );
   }
   return baselines;

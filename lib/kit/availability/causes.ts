@@ -12,6 +12,7 @@ import {
 } from '../../objects/pod-state.ts';
 import { isBackingOff, isLive } from '../../objects/workload-state.ts';
 import { isRemoval } from './lives.ts';
+import { wasReleased } from './releases.ts';
 import type { Transition } from './transitions.ts';
 
 /** Why a workload lacks pods, in the cluster's words, and what to do. */
@@ -39,6 +40,7 @@ export function fateOf({ pod, change, isUnseen }: Transition): string {
   const disruption = podCondition(pod, 'DisruptionTarget');
   const reason = disruption?.status === 'True' ? (disruption.reason ?? '') : undefined;
   if (reason !== undefined) return DISRUPTIONS[reason] ?? `was disrupted (${reason})`;
+  if (wasReleased(pod)) return "was relabelled out of its controller's selector";
   if (isRemoval(change)) return isUnseen ? 'went during a gap in the recording' : 'was deleted';
   if (isReady(pod)) return 'was not Ready for a time during a gap in the recording';
   const exit = pod.status?.containerStatuses?.find(({ state }) => state?.terminated)?.state?.terminated;

@@ -48,14 +48,17 @@ export function intentsOf(changes: readonly Change<Controller>[], startedAt: num
   let editedAt: number | undefined;
   for (const change of changes) {
     const { object, at } = change;
-    const was = current.get(object.metadata.uid);
-    if (change.change === 'deleted') current.delete(object.metadata.uid);
-    else current.set(object.metadata.uid, object);
+    const { name, uid } = object.metadata;
+    const was = current.get(name);
+    if (change.change !== 'deleted') current.set(name, object);
+    else if (was?.metadata.uid === uid) current.delete(name);
+    else continue;
     const wanted = scaleOf([...current.values()]);
     const isAtStart = at <= startedAt;
     // The digest alone moves with the API server's defaults, and the generation alone with scaling or an annotation.
     const writes = (object.metadata.generation ?? 0) - (was?.metadata.generation ?? 1);
-    const isEdited = writes > 0 && object.spec?.templateDigest !== was?.spec?.templateDigest;
+    const isEdited =
+      (writes > 0 || (was && was.metadata.uid !== uid)) && object.spec?.templateDigest !== was?.spec?.templateDigest;
     if (isEdited || isAtStart) editedAt = Math.max(at, startedAt);
     if (isAtStart) intents.length = 0;
     else if (change.change === 'listed') {

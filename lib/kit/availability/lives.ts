@@ -1,14 +1,15 @@
 import { groupBy } from '../../base/group-by.ts';
 import { onFirstUse } from '../../base/on-first-use.ts';
 import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from '../../objects/kinds.ts';
-import { isTerminating } from '../../objects/pod-state.ts';
+import { containersOf, isTerminating } from '../../objects/pod-state.ts';
 import { type Controller, revisionOf } from '../../objects/revisions.ts';
 import { describeSubject, type Subject } from '../../objects/subject.ts';
-import { isLive, isPod } from '../../objects/workload-state.ts';
+import { isBackingOff, isLive, isPod, restartsOf } from '../../objects/workload-state.ts';
 import type { Change, Entry, Moment } from '../../timeline/entries.ts';
 import { type Baseline, baselinesIn, NEW_WORKLOAD, RUNS_TO_COMPLETION } from './baseline.ts';
 import { type BudgetLife, budgetLives } from './budgets.ts';
 import { type Intent, intentsOf } from './intents.ts';
+import { withReleases } from './releases.ts';
 import { isBudget, isService, selectorIndex } from './selectors.ts';
 import { indexAt, type Series } from './series.ts';
 import { isController, runsToCompletion, workloadFinder } from './workloads.ts';
@@ -52,6 +53,7 @@ export interface Lives {
   pods: Map<string, PodLife>;
   budgets: BudgetLife[];
   budgetsOf(pod: Pod): BudgetLife[];
+  services: ServiceLife[];
   servicesOf(pod: Pod): ServiceLife[];
   /** Whether it also selects pods of another workload, which can answer for this one. */
   isShared(service: ServiceLife): boolean;
@@ -101,21 +103,52 @@ function objectsBefore(entries: readonly Entry[], start: Entry): KubeObject[] {
   return [...objects.values()];
 }
 
-/** `entries` has pods, their controllers, budgets, Services and namespaces. `serverNow` is the server's time at `start`. */
-export function livesOf(entries: readonly Entry[], start: Entry, serverNow: number, hasSelector: boolean): Lives {
+/** The UIDs of the pods that restarted after that time, and the names of the workloads whose later pods did. */
+function crashingAfter(pods: Iterable<Changes<Pod>>, time: number, nameOf: (pod: Pod) => string): Set<string> {
+  return new Set(
+    [...pods].flatMap((changes) => {
+      const [before, { object }] = [lastBy(changes, time)?.object, changes.at(-1) as Change<Pod>];
+      const hasCrashed =
+        restartsOf(object) > (before ? restartsOf(before) : 0) || containersOf(object).some(isBackingOff);
+      return hasCrashed ? (before ? object.metadata.uid : nameOf(object)) : [];
+    }),
+  );
+}
+
+/** A controller that is deleted with `--cascade=orphan` is meant to leave its pods running. */
+function withoutOrphaning(changes: Change<Controller>[]): Change<Controller>[] {
+  const orphaning = new Set(
+    changes.flatMap(({ object: { metadata } }) => (metadata.finalizers?.includes('orphan') ? metadata.uid : [])),
+  );
+  return changes.filter((change) => !(orphaning.has(change.object.metadata.uid) && isRemoval(change)));
+}
+
+/** `recorded` has pods, their controllers, budgets, Services and namespaces. `serverNow` is the server's time at `start`. */
+export function livesOf(recorded: readonly Entry[], start: Entry, serverNow: number, hasSelector: boolean): Lives {
+  const services = serviceLives(
+    recorded.filter((entry): entry is Change<Service> => entry.type === 'change' && isService(entry.object)),
+  );
+  const servicesOf = selectorIndex(services);
+  const entries = withReleases(recorded, (was, is) => {
+    const [had, has] = [servicesOf(was), servicesOf(is)];
+    return had.length > 0 && had.every((service) => has.includes(service));
+  });
   const changes = entries.filter((entry) => entry.type === 'change');
   const of = <T extends KubeObject>(is: (object: KubeObject) => object is T): Change<T>[] =>
     changes.filter((change): change is Change<T> => is(change.object));
-  const baselines = baselinesIn(objectsBefore(entries, start), serverNow, hasSelector);
   const workloadOf = workloadFinder(of(isController).map(({ object }) => object));
-  const controllers = groupBy(of(isController), ({ object }) => describeSubject(workloadOf(object)));
+  const nameOf = (object: KubeObject): string => describeSubject(workloadOf(object));
+  const byPod = groupBy(of<Pod>(isPod), ({ object }) => object.metadata.uid);
+  const crashing = crashingAfter(byPod.values(), start.at, nameOf);
+  const crashesAgain = (pod: Pod): boolean => crashing.has(pod.metadata.uid) || crashing.has(nameOf(pod));
+  const baselines = baselinesIn(objectsBefore(entries, start), serverNow, hasSelector, crashesAgain);
+  const controllers = groupBy(withoutOrphaning(of(isController)), ({ object }) => nameOf(object));
   const namespaces = groupBy(
     changes.filter(({ object }) => object.kind === NAMESPACES.kind),
     ({ object }) => object.metadata.name,
   );
   const budgets = budgetLives(of<Budget>(isBudget), start.at);
   const budgetsOf = selectorIndex(budgets);
-  const servicesOf = selectorIndex(serviceLives(of<Service>(isService)));
   const isServing = (pod: Pod): boolean => budgetsOf(pod).length + servicesOf(pod).length > 0;
 
   const workloads = new Map<string, WorkloadLife>();
@@ -138,7 +171,7 @@ export function livesOf(entries: readonly Entry[], start: Entry, serverNow: numb
 
   const pods = new Map<string, PodLife>();
   const revisions = new Map<string, number>();
-  for (const [uid, own] of groupBy(of<Pod>(isPod), ({ object }) => object.metadata.uid)) {
+  for (const [uid, own] of byPod) {
     const [first] = own;
     const workload = lifeOf(first.object);
     const key = `${describeSubject(workload.subject)} ${revisionOf(first.object)}`;
@@ -179,6 +212,7 @@ export function livesOf(entries: readonly Entry[], start: Entry, serverNow: numb
     pods,
     budgets,
     budgetsOf,
+    services,
     servicesOf,
     namespaces,
     hasSelector,

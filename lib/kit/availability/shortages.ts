@@ -9,6 +9,7 @@ import { causeIn, fateOf, namePod, seeEvents } from './causes.ts';
 import { type Dip, describeLength, lengthOf, likelyLengthOf } from './dips.ts';
 import { SKEW_MS, speaksForItself } from './excuses.ts';
 import { isRemoval, type Lives, type WorkloadLife } from './lives.ts';
+import { wasReleased } from './releases.ts';
 import type { BudgetKept, Replay } from './replay.ts';
 import { indexAt, valueAt } from './series.ts';
 import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
@@ -66,12 +67,13 @@ function statesDuring({ pods }: WorkloadLife, start: Moment, end: Moment | undef
 function remedyFor({ budget, loss, dip }: Shortage, life: WorkloadLife, idle: string[], attained: number): string {
   const accept = `To accept such an outage, annotate the workload or its namespace with ${MAX_DOWNTIME}.`;
   if (loss.isUnseen) return `Find what took its pods while the API server was away. ${accept}`;
-  if (!wasDisrupted(loss.pod)) {
+  if (wasReleased(loss.pod)) return "Find who relabelled its pods in the API server's audit log.";
+  if (!wasDisrupted(loss.pod) && (budget || attained >= 2 || !isRemoval(loss.change))) {
     const isDeleted = isRemoval(loss.change);
     if (!isDeleted) return isReady(loss.pod) ? accept : `Find why its pods stopped being Ready. ${seeEvents(loss.pod)}`;
     return "A deletion ignores PodDisruptionBudgets. Find who deleted its pods in the API server's audit log, and have it evict them.";
   }
-  if (budget || !dip.losses.every((each) => fateOf(each) === 'was evicted')) {
+  if (budget || dip.losses.some((each) => wasDisrupted(each.pod) && fateOf(each) !== 'was evicted')) {
     return 'A PodDisruptionBudget binds only evictions. Spread its pods over more nodes, and drain nodes before they go.';
   }
   if (idle.length > 0) return `Correct the selector of ${some(idle)}.`;

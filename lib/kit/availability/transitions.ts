@@ -27,7 +27,7 @@ export interface Transition extends Moment {
 
 export const isUp = ({ change, object }: Change<Pod>): boolean => change !== 'deleted' && isHealthy(object);
 
-const hasOtherLabels = ({ metadata: a }: Pod, { metadata: b }: Pod): boolean =>
+export const hasOtherLabels = ({ metadata: a }: Pod, { metadata: b }: Pod): boolean =>
   a.labels !== b.labels && JSON.stringify(a.labels) !== JSON.stringify(b.labels);
 
 /** The entries, with transitions in the place of the pods' changes. */

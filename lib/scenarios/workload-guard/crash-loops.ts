@@ -2,6 +2,7 @@ import { plural } from '../../base/wording.ts';
 import { held, type Judgement, violated } from '../../invariants/invariant.ts';
 import { logsRemedy, namePod } from '../../kit/availability/causes.ts';
 import { isRemoval, type PodLife, type WorkloadLife } from '../../kit/availability/lives.ts';
+import { isUp } from '../../kit/availability/transitions.ts';
 import type { Pod } from '../../objects/kinds.ts';
 import { type ContainerStatus, containersOf } from '../../objects/pod-state.ts';
 import { isBackingOff } from '../../objects/workload-state.ts';
@@ -17,12 +18,17 @@ interface Loop {
 /** Restart counts are durable, so a gap hides no loop of a pod that outlives it. */
 function loopOf(pod: PodLife, startedAt: number, most: number): Loop | undefined {
   const atStart = pod.changes.findLast(({ at }) => at <= startedAt)?.object;
-  for (const change of pod.changes) {
+  // A new pod may crash once or twice while it waits for what it depends on.
+  const firstUp = pod.changes.findIndex(isUp);
+  const hasStayedUp = pod.changes.slice(firstUp).every((change) => isUp(change) || isRemoval(change));
+  const startUp = firstUp > 0 && hasStayedUp ? firstUp : 0;
+  for (const [index, change] of pod.changes.entries()) {
     if (change.at <= startedAt || isRemoval(change)) continue;
     for (const container of containersOf(change.object)) {
       const before = atStart && containersOf(atStart).find(({ name }) => name === container.name);
       const restarts = container.restartCount - (before?.restartCount ?? 0);
-      if (isBackingOff(container) || restarts >= most) return { pod, change, container, restarts };
+      if ((isBackingOff(container) && index >= startUp) || restarts >= most)
+        return { pod, change, container, restarts };
     }
   }
   return undefined;

@@ -21,6 +21,7 @@ import { CONTROLLER_KINDS } from '../../objects/revisions.ts';
 import { describeSubject } from '../../objects/subject.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { judgeCrashes } from './crash-loops.ts';
+import { hiddenOutages } from './hidden-outages.ts';
 import { type GuardHistory, historyOf } from './history.ts';
 import { AT_THE_END, READY_OVER, readyCheck } from './record.ts';
 
@@ -165,15 +166,19 @@ function waitsIn(timeline: Timeline, within: number): Wait[] {
 }
 
 /** `last` is the wait up to which it is judged. */
-export function readyAfterwards({ deadline, grace }: Limits, last = AT_THE_END): Invariant {
+function readyAfterwards({ deadline, grace }: Limits, last: string): Invariant {
   const { judge, ...invariant } = invariantOf(
     {
       id: 'ready-afterwards',
       guarantee: 'every workload has its ready pods back, after each disruption and at the end',
       kind: 'deadline',
-      judge({ timeline, course }) {
-        const waits = waitsIn(timeline, deadline);
-        return (life) => waits.map((wait) => judgeRecovery(course, life, wait));
+      judge(history) {
+        const waits = waitsIn(history.timeline, deadline).map((wait) => ({
+          wait,
+          hidden: hiddenOutages(history, wait),
+        }));
+        return (life) =>
+          waits.flatMap(({ wait, hidden }) => [judgeRecovery(history.course, life, wait), ...hidden(life)]);
       },
       summary: (workloads, parts) => held(`${workloads} had enough ready pods ${last}`, { tookMs: slowest(parts) }),
     },
@@ -189,7 +194,7 @@ export function readyAfterwards({ deadline, grace }: Limits, last = AT_THE_END):
   };
 }
 
-export function guardInvariants(limits: Limits): Invariant[] {
+export function guardInvariants(limits: Limits, last = AT_THE_END): Invariant[] {
   const rules = [withinBudget, staysAvailable, noUnaskedRollout, noCrashLoops(limits.restarts)];
-  return [...rules.map((rule) => invariantOf(rule, limits.grace)), readyAfterwards(limits)];
+  return [...rules.map((rule) => invariantOf(rule, limits.grace)), readyAfterwards(limits, last)];
 }

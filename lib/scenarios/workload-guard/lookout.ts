@@ -17,6 +17,7 @@ import { verdictOn } from '../../engine/verdict.ts';
 import { isBuiltInIssue } from '../../history/built-in-issues.ts';
 import type { Recording } from '../../invariants/invariant.ts';
 import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../invariants/restart-record.ts';
+import { describeSubject } from '../../objects/subject.ts';
 import type { Target } from '../../objects/target.ts';
 import { awaitCompanions, markReady } from '../../steps/companions.ts';
 import {
@@ -28,7 +29,7 @@ import {
   liveThrough,
 } from '../../steps/upgrade.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { guardInvariants, type Limits, readyAfterwards } from './invariants.ts';
+import { guardInvariants, type Limits } from './invariants.ts';
 import { KUBELET_RESTARTS } from './record.ts';
 import { awaitReady, type Readiness } from './steps.ts';
 
@@ -50,14 +51,20 @@ async function recordRestarts(run: Run): Promise<void> {
   }
 }
 
-/** An upstream bug that every cluster of its version has, and that is over, is no reason to stop. */
+/** An upstream bug that every cluster of its version has, and that is over, is no reason to stop. A doubt is, after a wait. */
 function objectionTo(run: Run, duty: Duty, recording: Recording, occasion: string | undefined): string | undefined {
-  for (const { id, findings = [] } of verdictOn(guardInvariants(duty), recording, undefined).invariants) {
+  const { invariants } = verdictOn(guardInvariants(duty, occasion), recording, undefined);
+  for (const { id, findings = [] } of invariants) {
     const finding = findings.find((each) => !isBuiltInIssue(run.id.scenario, id, each));
     if (finding) return `${id}: ${findingLine(finding)}`;
   }
   if (occasion === undefined) return undefined;
-  return verdictOn([readyAfterwards(duty, occasion)], recording, undefined).reason || undefined;
+  for (const { id, verdict, message, unjudged = [] } of invariants) {
+    if (verdict === 'unknown') return `${id}: ${message}`;
+    const doubt = unjudged.find((each) => each.verdict === 'unknown');
+    if (doubt) return `${id}: ${describeSubject(doubt)}: ${doubt.message}`;
+  }
+  return undefined;
 }
 
 /** Judges the timeline up to now, and answers with the first violation. It is read whole, but only once a question. */

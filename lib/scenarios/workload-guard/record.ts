@@ -42,3 +42,6 @@ export function readyCheck(occasion: string): { due: Mark<void>; over: Mark<void
 
 /** A kubelet restart by another scenario of the run, from its start until the new kubelet was seen. */
 export const KUBELET_RESTARTS = probeOf<{ node: string; from: number; to: number }>('kubelet-restarts');
+
+/** By a wait's occasion, the nodes that had Ready pods and had stopped renewing their Leases. */
+export const SILENT_NODES = probeOf<string[]>('silent-nodes');

@@ -4,7 +4,7 @@ import { count, duration, text } from '../../engine/params.ts';
 import { arrange, observe, scenario } from '../../engine/scenario.ts';
 import { SETTLE_MS } from '../../kit/availability/baseline.ts';
 import { REFUSAL_PERMISSIONS } from '../../kit/availability/refusals.ts';
-import { PODS } from '../../objects/kinds.ts';
+import { LEASES, PODS } from '../../objects/kinds.ts';
 import { UPGRADE_PERMISSIONS } from '../../steps/upgrade.ts';
 import { accountOf } from './account.ts';
 import { historyOf } from './history.ts';
@@ -46,6 +46,7 @@ export const workloadGuard = scenario({
     permissions: [
       ...UPGRADE_PERMISSIONS,
       ...REFUSAL_PERMISSIONS,
+      { resource: LEASES, verbs: ['list'] },
       ...[PODS, ...GUARDED_OWNERS].map((resource) => ({ resource, verbs: ['list', 'watch'] })),
     ],
     async cluster(run, { namespaces, selector }) {
@@ -63,7 +64,7 @@ export const workloadGuard = scenario({
       observe('See every workload ready', (run) => awaitReady(run, AT_THE_END, duty)),
     ];
   },
-  invariants: guardInvariants,
+  invariants: (limits) => guardInvariants(limits),
   account({ grace }, { timeline }, invariants) {
     const history = historyOf(timeline, grace);
     return history && accountOf(history, invariants);

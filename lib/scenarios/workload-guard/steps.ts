@@ -25,7 +25,8 @@ import { parseSubject } from '../../objects/subject.ts';
 import { qualifiedName } from '../../objects/target.ts';
 import { isPod, isRolledOut } from '../../objects/workload-state.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { type GuardedWatch, guardedWatches, REACH, type Reach, readyCheck, STARTED } from './record.ts';
+import { type GuardedWatch, guardedWatches, REACH, type Reach, readyCheck, SILENT_NODES, STARTED } from './record.ts';
+import { awaitSilentNodes } from './silent-nodes.ts';
 
 export interface Guarded {
   /** Separated by commas. */
@@ -137,6 +138,9 @@ export async function awaitReady(run: Run, occasion: string, { deadline, settle 
   const since = await run.remember(due, () => undefined);
   if (run.marked(over)) return;
   const { serverNow: startedAt } = run.recall(STARTED).value;
+  const podsNow = (): Pod[] => objectsNow(run).filter(isPod);
+  const silent = await awaitSilentNodes(run, podsNow, { since, within: deadline });
+  if (silent.length > 0) await run.read(SILENT_NODES, occasion, async () => silent);
   // It looks by the clock, not at each change.
   const isProved = async (isGood: (pod: Pod) => boolean): Promise<boolean> => {
     if (!haveEnough(run, isGood)) return false;

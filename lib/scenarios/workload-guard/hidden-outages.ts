@@ -1,0 +1,85 @@
+import { some } from '../../base/wording.ts';
+import { type Judgement, unknown, violated } from '../../invariants/invariant.ts';
+import { ALL_NODES, isLeaving } from '../../invariants/node-record.ts';
+import { isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife } from '../../kit/availability/lives.ts';
+import type { Wait } from '../../kit/availability/recovery.ts';
+import { valueAt } from '../../kit/availability/series.ts';
+import { DAEMON_SETS, type Pod } from '../../objects/kinds.ts';
+import { isReady } from '../../objects/pod-state.ts';
+import type { GuardHistory } from './history.ts';
+import { SILENT_NODES } from './record.ts';
+
+// A workload can have all the ready pods that its controller wants, and serve nobody.
+
+/** The names of the Services that select a pod at that time, as "namespace name". */
+function servicesAt({ servicesOf }: Lives, pods: readonly Pod[], time: number): Set<string> {
+  const current = pods
+    .flatMap(servicesOf)
+    .filter(({ since, until }) => since.at <= time && !(until && until.at <= time));
+  return new Set(current.map(({ object: { metadata } }) => `${metadata.namespace} ${metadata.name}`));
+}
+
+/** The Services that have a selector, and no pod that it matches. With a selector of ours, not all pods are in sight. */
+function emptyServices(lives: Lives, time: number): Set<string> {
+  if (lives.hasSelector) return new Set();
+  const pods = lives.workloads.flatMap((life) => livePodsAt(life, time));
+  const served = servicesAt(lives, pods, time);
+  const selecting = lives.services.filter(
+    ({ object, since, until }) =>
+      since.at <= time && !(until && until.at <= time) && Object.keys(object.spec?.selector ?? {}).length > 0,
+  );
+  const names = selecting.map(({ object: { metadata } }) => `${metadata.namespace} ${metadata.name}`);
+  return new Set(names.filter((name) => !served.has(name)));
+}
+
+function lostService(lives: Lives, life: WorkloadLife, { occasion, over }: Wait, empty: Set<string>): Judgement | [] {
+  if (empty.size === 0 || livePodsAt(life, over.at).length === 0) return [];
+  const had = servicesAt(lives, livePodsAt(life, lives.start.at).filter(isReady), lives.start.at);
+  const name = [...had].find((each) => empty.has(each))?.split(' ')[1];
+  if (!name) return [];
+  return violated(`Service ${name} selected its pods at the start, and no pod at all ${occasion}`, {
+    remedy: `Make the selector of Service ${name} and the labels of the pods match again.`,
+    at: over.at,
+  });
+}
+
+/** Its count follows the nodes' labels and taints, which an upgrade can change. */
+function lostNodes(lives: Lives, life: WorkloadLife, { occasion, over }: Wait, staying: Set<string>): Judgement | [] {
+  if (life.subject.kind !== DAEMON_SETS.kind || valueAt(life.intents, over.at)?.wanted !== 0) return [];
+  const [first, last] = [lastBy(life.controllers, lives.start.at), lastBy(life.controllers, over.at)];
+  if (!last || isRemoval(last) || last.object.metadata.generation !== first?.object.metadata.generation) return [];
+  const nodes = livePodsAt(life, lives.start.at).flatMap(
+    ({ spec }) => (staying.has(spec?.nodeName ?? '') && spec?.nodeName) || [],
+  );
+  if (nodes.length === 0) return [];
+  return unknown(
+    `fitted no node ${occasion}, though it was not edited and it had run on ${some(nodes)}; it is not known whether that was deliberate`,
+    "Check the nodes' labels and taints against its node selector and tolerations.",
+  );
+}
+
+function onSilentNodes(life: WorkloadLife, { occasion, over }: Wait, silent: string[]): Judgement | [] {
+  const pods = silent.length > 0 ? livePodsAt(life, over.at).filter(isReady) : [];
+  const nodes = silent.filter((name) => pods.some(({ spec }) => spec?.nodeName === name));
+  if (nodes.length === 0) return [];
+  return unknown(
+    `had pods on ${some(nodes)}, whose kubelet had stopped renewing its Lease ${occasion}, so their readiness proves nothing`,
+    'Check that node.',
+  );
+}
+
+export function hiddenOutages(
+  { timeline, course: { lives } }: GuardHistory,
+  wait: Wait,
+): (life: WorkloadLife) => Judgement[] {
+  const empty = emptyServices(lives, wait.over.at);
+  const nodes = timeline.worldAt(wait.over.at).objects(ALL_NODES);
+  const staying = new Set(nodes.flatMap((node) => (isLeaving(node) ? [] : node.metadata.name)));
+  const silent = timeline.readings(SILENT_NODES, wait.occasion).at(-1)?.value ?? [];
+  return (life) =>
+    [
+      lostService(lives, life, wait, empty),
+      lostNodes(lives, life, wait, staying),
+      onSilentNodes(life, wait, silent),
+    ].flat();
+}
