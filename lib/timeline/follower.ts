@@ -188,6 +188,8 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
   async function connect(signal: AbortSignal): Promise<void> {
     const cluster = await source();
     if (!isTimed) findBacklog();
+    // The first changes may be ones that an earlier invocation was never sent, and only the server's clock dates them.
+    else if (!hasProbed) hasProbed = await probe().then(Boolean, () => hasProbed);
     try {
       for await (const event of cluster.watch(resource, scope, resourceVersion, signal)) {
         if (signal.aborted) return;
