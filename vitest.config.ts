@@ -15,10 +15,12 @@ const offline = {
 
 const minutes = (count: number): number => count * 60_000;
 
+/** Tests are filed by subject. What one needs is in its name, as in `sweep.lab.test.ts`; a unit test needs nothing. */
 const project = (name: string, timeout: number) => ({
   test: {
     name,
-    include: [`test/${name}/**/*.test.ts`],
+    include: [name === 'unit' ? 'test/**/*.test.ts' : `test/**/*.${name}.test.ts`],
+    exclude: name === 'unit' ? ['**/*.{aws,lab,slow}.test.ts'] : [],
     env: offline,
     setupFiles: ['test/support/explain-failures.ts'],
     testTimeout: timeout,
@@ -29,7 +31,8 @@ const project = (name: string, timeout: number) => ({
 /** The emulated NFS node takes as long as half of all the other slow files, so it must not start late. */
 class NfsFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const isNfs = ({ moduleId }: TestSpecification): number => Number(moduleId.endsWith('/slow/nfs.test.ts'));
+    const isNfs = ({ moduleId }: TestSpecification): number =>
+      Number(moduleId.endsWith('/nfs-cleanup/scenario.slow.test.ts'));
     return (await super.sort(files)).sort((a, b) => isNfs(b) - isNfs(a));
   }
 }
@@ -40,7 +43,7 @@ export default defineConfig({
     projects: [
       project('unit', minutes(1)),
       project('aws', minutes(5)),
-      project('cluster', minutes(5)),
+      project('lab', minutes(5)),
       project('slow', minutes(10)),
     ],
   },

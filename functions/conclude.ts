@@ -1,4 +1,4 @@
-import { concludeTasks } from '../lib/tasks/conclude-tasks.ts';
+import { concludeTasks } from '../lib/run/conclude/tasks.ts';
 import { handlerFor } from './runtime/handler.ts';
 
 export const handler = handlerFor(concludeTasks);

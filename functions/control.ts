@@ -1,4 +1,4 @@
-import { controlTasks } from '../lib/tasks/control-tasks.ts';
+import { controlTasks } from '../lib/workflow/control-tasks.ts';
 import { handlerFor } from './runtime/handler.ts';
 
 export const handler = handlerFor(controlTasks);

@@ -1,5 +1,5 @@
 import type { EventBridgeEvent } from 'aws-lambda';
-import { sweepTasks } from '../lib/tasks/sweep-tasks.ts';
+import { sweepTasks } from '../lib/sweep/tasks.ts';
 import { handlerFor } from './runtime/handler.ts';
 import { CLUSTER_REACH } from './runtime/reach.ts';
 

@@ -1,4 +1,4 @@
-import { upgradeTasks } from '../lib/tasks/cluster-tasks.ts';
+import { upgradeTasks } from '../lib/workflow/cluster-tasks.ts';
 import { handlerFor } from './runtime/handler.ts';
 import { CLUSTER_REACH } from './runtime/reach.ts';
 

@@ -1,7 +1,7 @@
 import { build } from 'esbuild';
 
 await build({
-  entryPoints: { cli: 'lib/cli/main.ts', index: 'lib/api/index.ts', 'lab-hub': 'lib/lab/hub-main.ts' },
+  entryPoints: { cli: 'lib/cli/main.ts', index: 'lib/sdk/index.ts', 'lab-hub': 'lib/lab/hub-main.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,

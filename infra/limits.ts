@@ -1,6 +1,6 @@
 import { UsageError } from '../lib/base/errors.ts';
 import type { Config } from '../lib/config/config.ts';
-import { clusterStarts } from '../lib/tasks/plan-tasks.ts';
+import { clusterStarts } from '../lib/run/plan/tasks.ts';
 import type { Resources } from './stack/template.ts';
 
 const MOST_RESOURCES = 500;

@@ -1,6 +1,6 @@
 import { copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import type { Compiled } from '../lib/user-scenarios/evaluate.ts';
+import type { Compiled } from '../lib/sdk/loading/evaluate.ts';
 import { bundleHandler, zipOf } from './bundle.ts';
 import { checkLimits, checkRunLimits } from './limits.ts';
 import { osls, ROOT } from './osls.ts';

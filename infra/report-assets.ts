@@ -3,8 +3,8 @@ import { basename, extname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
-const SOURCE = fileURLToPath(new URL('../lib/report/browser', import.meta.url));
-export const ASSETS_FILE = fileURLToPath(new URL('../lib/report/assets.generated.json', import.meta.url));
+const SOURCE = fileURLToPath(new URL('../lib/results/report/browser', import.meta.url));
+export const ASSETS_FILE = fileURLToPath(new URL('../lib/results/report/assets.generated.json', import.meta.url));
 
 /** The pages' scripts and style as data, which reads the same from source, from dist and in a function's bundle. */
 export async function reportAssets(): Promise<string> {

@@ -5,7 +5,7 @@ import type { Config } from '../lib/config/config.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, scenarioFilesOf } from '../lib/config/load-config.ts';
 import { refuseRepeatedOptions } from '../lib/config/single-values.ts';
 import { builtInScenarios } from '../lib/scenarios/catalogue.ts';
-import { type Loaded, loadScenarios } from '../lib/user-scenarios/load.ts';
+import { type Loaded, loadScenarios } from '../lib/sdk/loading/load.ts';
 import { cautions, deployable } from './deployable.ts';
 import { ROOT } from './osls.ts';
 

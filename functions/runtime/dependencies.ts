@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { systemClock } from '../../lib/base/clock.ts';
 import type { Config } from '../../lib/config/config.ts';
-import type { Catalogue } from '../../lib/engine/scenario.ts';
+import type { Catalogue } from '../../lib/engine/trial/scenario.ts';
+import { type Dependencies, SLICE_MS } from '../../lib/run/task.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
+import type { Compiled } from '../../lib/sdk/loading/evaluate.ts';
 import { openStore } from '../../lib/store/open-store.ts';
-import { type Dependencies, SLICE_MS } from '../../lib/tasks/task.ts';
-import type { Compiled } from '../../lib/user-scenarios/evaluate.ts';
 import { logProgress } from './logging.ts';
 
 const environmentSchema = z.object({ LAMBDA_TASK_ROOT: z.string(), SEATRIAL_STORE: z.string().startsWith('s3://') });
@@ -23,7 +23,7 @@ export const NO_REACH: Reach = { connect: async () => outOfReach(), providers: o
 
 async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
   if (compiled.length === 0) return builtInScenarios;
-  const { evaluateOrStandIn } = await import('../../lib/user-scenarios/stand-ins.ts');
+  const { evaluateOrStandIn } = await import('../../lib/sdk/loading/stand-ins.ts');
   const catalogue = [...builtInScenarios];
   for (const file of compiled) catalogue.push(...(await evaluateOrStandIn(file)));
   return catalogue;

@@ -2,7 +2,7 @@ import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import middy, { type MiddlewareObj, type MiddyfiedHandler } from '@middy/core';
 import type { Context } from 'aws-lambda';
 import { keepHeapLean } from '../../lib/base/lean-heap.ts';
-import type { Dependencies, Task } from '../../lib/tasks/task.ts';
+import type { Dependencies, Task } from '../../lib/run/task.ts';
 import { loadDependencies, NO_REACH, type Reach } from './dependencies.ts';
 import { logger, logTask } from './logging.ts';
 

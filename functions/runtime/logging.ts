@@ -2,7 +2,7 @@ import { Logger } from '@aws-lambda-powertools/logger';
 import type { MiddlewareObj } from '@middy/core';
 import * as z from 'zod';
 import { messageOf, Trouble, UsageError } from '../../lib/base/errors.ts';
-import { type Progress, trialIdSchema } from '../../lib/engine/trial.ts';
+import { type Progress, trialIdSchema } from '../../lib/engine/trial/trial.ts';
 import { redact } from './redact.ts';
 
 export const logger = new Logger({

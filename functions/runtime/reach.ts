@@ -1,6 +1,6 @@
 import { systemClock } from '../../lib/base/clock.ts';
-import { openConnections } from '../../lib/tasks/connections.ts';
-import { providersFor } from '../../lib/tasks/providers-for.ts';
+import { openConnections } from '../../lib/run/execute/connections.ts';
+import { providersFor } from '../../lib/run/execute/providers-for.ts';
 import type { Reach } from './dependencies.ts';
 
 /** In a file of its own, so that the functions which only use the store do not load the Kubernetes client. */

@@ -1,5 +1,5 @@
-import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
 import type { Config } from '../../lib/config/config.ts';
+import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/results/alerts/metrics.ts';
 import { pascalCase } from '../../lib/workflow/states.ts';
 import { dimensionsOf } from './missing-runs.ts';
 import { type Blueprint, nameIn, type Resources, ref } from './template.ts';

@@ -1,5 +1,5 @@
-import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
 import type { Config } from '../../lib/config/config.ts';
+import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/results/alerts/metrics.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { DEPLOYED_FUNCTIONS } from './function-roles.ts';
 import { machineId, nameIn, pseudo, type Resources } from './template.ts';

@@ -1,7 +1,7 @@
-import { alertSecrets } from '../../lib/alerts/alerts-config.ts';
 import type { Config } from '../../lib/config/config.ts';
+import { alertSecrets } from '../../lib/config/schemas/alerts.ts';
 import { eksUpdateRights, type ProviderFunction, providerRights, type Right } from '../../lib/providers/aws-rights.ts';
-import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
+import { FUNCTION_NAMES } from '../../lib/run/function-names.ts';
 import { allow, deny, role, type Statement, trustLambda } from './iam.ts';
 import { bucketArn, storeArn } from './storage.ts';
 import { arn, arnOf, filled, nameIn, pseudo, type Resources, roleId } from './template.ts';

@@ -1,8 +1,8 @@
-import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/alerts/metrics.ts';
 import { digest } from '../../lib/base/digest.ts';
 import { HOUR } from '../../lib/base/duration.ts';
 import type { Config } from '../../lib/config/config.ts';
 import { longestGapMs, parseSchedule } from '../../lib/config/schedule.ts';
+import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/results/alerts/metrics.ts';
 import { type Blueprint, nameIn, type Resource, type Resources } from './template.ts';
 import { topicArn } from './topic.ts';
 

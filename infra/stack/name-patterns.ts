@@ -1,6 +1,6 @@
-import { alertSecrets } from '../../lib/alerts/alerts-config.ts';
 import type { ClusterConfig, Config } from '../../lib/config/config.ts';
 import type { Problem } from '../../lib/config/plain-words.ts';
+import { alertSecrets } from '../../lib/config/schemas/alerts.ts';
 
 /* A role cannot name each cluster of a large fleet. `stack.namePatterns` says which wildcards may stand for them. */
 

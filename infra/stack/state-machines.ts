@@ -1,5 +1,5 @@
 import type { Config } from '../../lib/config/config.ts';
-import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
+import { FUNCTION_NAMES } from '../../lib/run/function-names.ts';
 import { machinesOf } from '../../lib/workflow/machines.ts';
 import { functionPlaceholder, machinePlaceholder } from '../../lib/workflow/states.ts';
 import { allow, role, type Statement, trustService } from './iam.ts';

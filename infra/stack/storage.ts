@@ -1,5 +1,5 @@
 import type { Config } from '../../lib/config/config.ts';
-import { runKey } from '../../lib/engine/trial.ts';
+import { runKey } from '../../lib/engine/trial/trial.ts';
 import { policy } from './iam.ts';
 import { filled, pseudo, type Resources, ref, type Value } from './template.ts';
 

@@ -1,5 +1,5 @@
 import type { Config } from '../../lib/config/config.ts';
-import type { Catalogue } from '../../lib/engine/scenario.ts';
+import type { Catalogue } from '../../lib/engine/trial/scenario.ts';
 import { pascalCase } from '../../lib/workflow/states.ts';
 
 /* The words in which the pieces of the template are written. */

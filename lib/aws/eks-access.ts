@@ -2,7 +2,7 @@ import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Clock } from '../base/clock.ts';
 import { Trouble } from '../base/errors.ts';
-import { configFor } from '../cluster/server-access.ts';
+import { configFor } from '../kubernetes/client/server-access.ts';
 import { callAws, PATIENCE } from './calls.ts';
 import type { Credentials } from './credentials.ts';
 import { eksToken } from './eks-token.ts';

@@ -1,7 +1,7 @@
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { messageOf, Trouble } from '../base/errors.ts';
-import type { AuthenticatingConfig } from '../cluster/authenticating-config.ts';
-import { parseKubeconfig } from '../cluster/kubeconfig.ts';
+import type { AuthenticatingConfig } from '../kubernetes/client/authenticating-config.ts';
+import { parseKubeconfig } from '../kubernetes/client/kubeconfig.ts';
 import { readSecret } from './secrets.ts';
 
 const OWN_CREDENTIALS =

@@ -1,9 +1,9 @@
 import { systemClock } from '../base/clock.ts';
 import { oneLine } from '../base/one-line.ts';
-import { providersFor } from '../tasks/providers-for.ts';
-import { type Dependencies, SLICE_MS } from '../tasks/task.ts';
-import { chosenStore } from './chosen-store.ts';
+import { providersFor } from '../run/execute/providers-for.ts';
+import { type Dependencies, SLICE_MS } from '../run/task.ts';
 import { onDemand } from './on-demand.ts';
+import { chosenStore } from './options/store.ts';
 
 /** Does a task's work in this process, and closes its connections afterwards. */
 export async function atTerminal<T>(

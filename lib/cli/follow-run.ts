@@ -3,11 +3,11 @@ import type { Ending, RemoteExecution } from '../aws/executions.ts';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE, SECOND } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
-import { findCheckpoint } from '../engine/checkpoint.ts';
-import { type Progress, resultKey, runKey, type TrialId, trialKey } from '../engine/trial.ts';
+import { findCheckpoint } from '../engine/trial/checkpoint.ts';
+import { type Progress, resultKey, runKey, type TrialId, trialKey } from '../engine/trial/trial.ts';
+import { readResult } from '../run/conclude/results.ts';
+import { type RunPlan, readPlan, runIdOf } from '../run/plan/run-plan.ts';
 import type { Store } from '../store/store.ts';
-import { readResult } from '../tasks/results.ts';
-import { type RunPlan, readPlan, runIdOf } from '../tasks/run-plan.ts';
 
 const POLL_MS = 2 * SECOND;
 /** A laptop's network may come and go during a run of an hour. */

@@ -4,7 +4,7 @@ import { messageOf, Trouble, UsageError } from '../base/errors.ts';
 import { keepHeapLean } from '../base/lean-heap.ts';
 import { oneLine } from '../base/one-line.ts';
 import { builtInScenarios } from '../scenarios/catalogue.ts';
-import { EXIT } from './exit-status.ts';
+import { EXIT } from './output/exit-status.ts';
 import { programOf } from './program.ts';
 
 function report(error: unknown): number {

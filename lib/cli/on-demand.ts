@@ -3,7 +3,7 @@
  * neither. The command line reaches them only through these modules.
  */
 export const onDemand = {
-  kubeconfig: () => import('../cluster/kubeconfig.ts'),
-  connections: () => import('../tasks/connections.ts'),
+  kubeconfig: () => import('../kubernetes/client/kubeconfig.ts'),
+  connections: () => import('../run/execute/connections.ts'),
   localRunner: () => import('../workflow/run-locally.ts'),
 };

@@ -4,14 +4,14 @@ import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Config } from '../config/config.ts';
 import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
-import { foldVerdicts, type RunResult, runResultSchema } from '../engine/result.ts';
-import type { Catalogue } from '../engine/scenario.ts';
-import { runIdSchema, runKey } from '../engine/trial.ts';
+import { foldVerdicts, type RunResult, runResultSchema } from '../engine/judging/result.ts';
+import type { Catalogue } from '../engine/trial/scenario.ts';
+import { runIdSchema, runKey } from '../engine/trial/trial.ts';
+import { runResultKey } from '../run/conclude/results.ts';
 import { readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
-import { runResultKey } from '../tasks/results.ts';
-import { chosenStore, DEFAULT_STORE } from './chosen-store.ts';
-import { configIfAny } from './options.ts';
+import { configIfAny } from './options/cluster.ts';
+import { chosenStore, DEFAULT_STORE } from './options/store.ts';
 
 const RECENT_DAYS = 8;
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { DAYS } from './guards-config.ts';
 import { parseSchedule } from './schedule.ts';
+import { DAYS } from './schemas/guards.ts';
 
 const day = z.enum(DAYS);
 type Day = z.infer<typeof day>;

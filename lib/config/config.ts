@@ -1,15 +1,15 @@
 import * as z from 'zod';
-import { alertsConfigSchema } from '../alerts/alerts-config.ts';
-import { ALLOWANCES } from '../engine/allowances.ts';
-import { podSettingsShape } from '../engine/pod-settings.ts';
+import { ALLOWANCES } from '../engine/trial/allowances.ts';
+import { podSettingsShape } from '../engine/trial/pod-settings.ts';
 import { cadenceSchema } from './cadence.ts';
-import { clusterGuardsShape, fleetGuardsShape } from './guards-config.ts';
-import { knownIssueSchema } from './known-issues.ts';
 import { labelSelectorSchema } from './label-selector.ts';
-import { paramsSchema } from './params-config.ts';
-import { providersShape } from './providers-config.ts';
-import { reachShape } from './reach-config.ts';
-import { stackShape } from './stack-config.ts';
+import { alertsConfigSchema } from './schemas/alerts.ts';
+import { clusterGuardsShape, fleetGuardsShape } from './schemas/guards.ts';
+import { knownIssueSchema } from './schemas/known-issues.ts';
+import { paramsSchema } from './schemas/params.ts';
+import { providersShape } from './schemas/providers.ts';
+import { reachShape } from './schemas/reach.ts';
+import { stackShape } from './schemas/stack.ts';
 import { durationSchema, imageSchema, text } from './values.ts';
 
 export const DEFAULT_IMAGE = 'registry.k8s.io/e2e-test-images/busybox:1.37.0-1';

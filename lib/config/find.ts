@@ -1,6 +1,6 @@
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
-import type { Catalogue, Scenario } from '../engine/scenario.ts';
+import type { Catalogue, Scenario } from '../engine/trial/scenario.ts';
 import type { ClusterConfig, Config } from './config.ts';
 
 function findNamed<T extends { name: string }>(what: string, all: readonly T[], name: string): T {

@@ -1,13 +1,13 @@
 import { MINUTE, parseDuration } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
-import { NODE_ALLOWANCES } from '../engine/allowances.ts';
-import { parseParam } from '../engine/params.ts';
-import { type Catalogue, defaultParams } from '../engine/scenario.ts';
+import { NODE_ALLOWANCES } from '../engine/trial/allowances.ts';
+import { parseParam } from '../engine/trial/params.ts';
+import { type Catalogue, defaultParams } from '../engine/trial/scenario.ts';
 import { type Cadence, daysOf } from './cadence.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
 import type { Problem } from './plain-words.ts';
-import { providerProblems } from './providers-config.ts';
+import { providerProblems } from './schemas/providers.ts';
 
 /** Undefined for a command that must work whatever the configuration says of scenarios. That is then not checked. */
 export type KnownScenarios = Catalogue | undefined;

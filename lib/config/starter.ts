@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
-import type { Context } from '../cluster/kubeconfig.ts';
-import { ALLOWANCES } from '../engine/allowances.ts';
-import { reachShape } from './reach-config.ts';
+import { ALLOWANCES } from '../engine/trial/allowances.ts';
+import type { Context } from '../kubernetes/client/kubeconfig.ts';
+import { reachShape } from './schemas/reach.ts';
 
 export interface Starter {
   contexts: Context[];

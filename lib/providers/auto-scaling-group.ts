@@ -3,8 +3,8 @@ import { callAws, PATIENCE } from '../aws/calls.ts';
 import type { Credentials } from '../aws/credentials.ts';
 import type { Clock } from '../base/clock.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
+import { type NodeRemover, SUCCEEDED } from '../engine/providers.ts';
 import { OPT_IN_TAG } from './aws-rights.ts';
-import { type NodeRemover, SUCCEEDED } from './provider.ts';
 import { THROTTLED, whileRefused } from './refusals.ts';
 
 /** `aws:///ZONE/INSTANCE`. A zone's name starts with its region's, a Local Zone's too. */

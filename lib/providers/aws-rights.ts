@@ -1,6 +1,6 @@
-import type { ProvidersConfig } from '../config/providers-config.ts';
-import type { Allowance } from '../engine/allowances.ts';
-import type { HookName } from './provider.ts';
+import type { ProvidersConfig } from '../config/schemas/providers.ts';
+import type { HookName } from '../engine/providers.ts';
+import type { Allowance } from '../engine/trial/allowances.ts';
 
 /** An Auto Scaling group without this tag is never touched. The provider checks it, and so does IAM. */
 export const OPT_IN_TAG = { key: 'seatrial.dev/allow-node-removal', value: 'true' } as const;

@@ -7,8 +7,8 @@ import { StringDecoder } from 'node:string_decoder';
 import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
 import { pipedBytes } from '../base/text-file.ts';
-import { processGroupOf } from './process-group.ts';
-import { type Errand, type Hook, type HookName, type Outcome, SUCCEEDED } from './provider.ts';
+import { processGroupOf } from '../engine/coordination/process-group.ts';
+import { type Errand, type Hook, type HookName, type Outcome, SUCCEEDED } from '../engine/providers.ts';
 
 const RELAY_EVERY_MS = 100;
 const CHUNK_BYTES = 64 * 1024;

@@ -4,8 +4,8 @@ import { callAws, PATIENCE } from '../aws/calls.ts';
 import type { Credentials } from '../aws/credentials.ts';
 import type { Clock } from '../base/clock.ts';
 import { together } from '../base/together.ts';
+import type { Update, UpgradeFollower } from '../engine/providers.ts';
 import { EKS_UPDATE_ACTIONS } from './aws-rights.ts';
-import type { Update, UpgradeFollower } from './provider.ts';
 import { THROTTLED, whileRefused } from './refusals.ts';
 
 const AT_ONCE = 4;

@@ -3,8 +3,8 @@ import { errorMessageIn } from '../aws/function-errors.ts';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
+import { type Hook, type HookName, type Outcome, SUCCEEDED } from '../engine/providers.ts';
 import { HOOK_ACTION } from './aws-rights.ts';
-import { type Hook, type HookName, type Outcome, SUCCEEDED } from './provider.ts';
 import { whileRefused } from './refusals.ts';
 
 const LONGEST_INVOCATION_MS = 16 * MINUTE;

@@ -1,4 +1,4 @@
-import type { Hook, NodeRemover } from './provider.ts';
+import type { Hook, NodeRemover } from '../engine/providers.ts';
 
 export function hookRemover(remove: Hook, restore: Hook | undefined): NodeRemover {
   return { name: 'hook', inspect: async () => ({}), remove: (_machine, errand) => remove.run(errand), restore };

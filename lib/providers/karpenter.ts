@@ -1,6 +1,6 @@
 import { Unfit } from '../base/errors.ts';
-import { NODES, type Node } from '../objects/kinds.ts';
-import { type NodeRemover, SUCCEEDED } from './provider.ts';
+import { type NodeRemover, SUCCEEDED } from '../engine/providers.ts';
+import { NODES, type Node } from '../kubernetes/objects/kinds.ts';
 
 export const KARPENTER_FINALIZER = 'karpenter.sh/termination';
 const POOL_LABELS = ['karpenter.sh/nodepool', 'karpenter.sh/provisioner-name'];

@@ -1,21 +1,21 @@
 import type { ClusterConfig } from '../config/config.ts';
 import { findScenario } from '../config/find.ts';
-import type { Catalogue, Scenario } from '../engine/scenario.ts';
-import { missingAllowances } from '../engine/scenario.ts';
-import { concurrentEvictions } from './concurrent-evictions.ts';
-import { daemonsetUpgrade } from './daemonset-upgrade.ts';
-import { evictionBudget } from './eviction-budget.ts';
-import { k3kRestart, k3kRestartAcrossNodes } from './k3k-restart.ts';
-import { kubeletPodCleanup } from './kubelet-pod-cleanup.ts';
-import { kubeletRestart } from './kubelet-restart.ts';
-import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup.ts';
+import type { Catalogue, Scenario } from '../engine/trial/scenario.ts';
+import { missingAllowances } from '../engine/trial/scenario.ts';
+import { concurrentEvictions } from './concurrent-evictions/scenario.ts';
+import { daemonsetUpgrade } from './daemonset-upgrade/scenario.ts';
+import { evictionBudget } from './eviction-budget/scenario.ts';
+import { k3kRestart, k3kRestartAcrossNodes } from './k3k-restart/scenario.ts';
+import { kubeletPodCleanup } from './kubelet-pod-cleanup/scenario.ts';
+import { kubeletRestart } from './kubelet-restart/scenario.ts';
+import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup/scenario.ts';
 import { nodeDrain } from './node-drain/scenario.ts';
-import { nodeLeaseDeletion } from './node-lease-deletion.ts';
-import { terminalPodEviction } from './terminal-pod-eviction.ts';
-import { unhealthyPodEviction } from './unhealthy-pod-eviction.ts';
-import { upgradeCanary } from './upgrade-canary.ts';
+import { nodeLeaseDeletion } from './node-lease-deletion/scenario.ts';
+import { terminalPodEviction } from './terminal-pod-eviction/scenario.ts';
+import { unhealthyPodEviction } from './unhealthy-pod-eviction/scenario.ts';
 import { workloadGuard } from './workload-guard/scenario.ts';
-import { workloadUpgrade } from './workload-upgrade.ts';
+import { upgradeCanary } from './workload-upgrade/canary/scenario.ts';
+import { workloadUpgrade } from './workload-upgrade/scenario.ts';
 
 export const builtInScenarios: Catalogue = [
   concurrentEvictions,

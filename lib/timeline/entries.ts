@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { KubeObject, Resource } from '../objects/kinds.ts';
+import type { KubeObject, Resource } from '../kubernetes/objects/kinds.ts';
 
 /** When something happened: no earlier than `notBefore`, no later than `at`. Both are our clock's. */
 export interface Moment {

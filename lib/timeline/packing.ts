@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import * as z from 'zod';
-import type { KubeObject } from '../objects/kinds.ts';
-import { sharer } from '../objects/sharing.ts';
+import type { KubeObject } from '../kubernetes/objects/kinds.ts';
+import { sharer } from '../kubernetes/objects/sharing.ts';
 import { kubeObjectSchema } from './entries.ts';
 
 /** Pages of objects, each a JSON array in gzip and base64. Thousands of objects are never one text in memory. */

@@ -1,7 +1,7 @@
 import type { Clock } from '../base/clock.ts';
 import { SECOND } from '../base/duration.ts';
-import type { Cluster } from '../cluster/client.ts';
-import type { Resource } from '../objects/kinds.ts';
+import type { Cluster } from '../kubernetes/client/client.ts';
+import type { Resource } from '../kubernetes/objects/kinds.ts';
 
 // A change's arrival says only that it has happened: a stalled connection or a suspended process holds changes back.
 // The store's revision says more. A change above it happened after we asked; any other, before the answer.

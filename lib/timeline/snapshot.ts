@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { onFirstUse } from '../base/on-first-use.ts';
-import { fingerprintSchema } from '../cluster/fingerprint-format.ts';
-import type { KubeObject, Node } from '../objects/kinds.ts';
+import { fingerprintSchema } from '../kubernetes/client/fingerprint-format.ts';
+import type { KubeObject, Node } from '../kubernetes/objects/kinds.ts';
 import { kubeObjectSchema } from './entries.ts';
 import { MOST_PLAIN, pack, packedSchema, unpack } from './packing.ts';
 

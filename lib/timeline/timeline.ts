@@ -1,6 +1,6 @@
 import { groupBy } from '../base/group-by.ts';
 import { onFirstUse } from '../base/on-first-use.ts';
-import type { KubeObject } from '../objects/kinds.ts';
+import type { KubeObject } from '../kubernetes/objects/kinds.ts';
 import type { Change, Entry, Gap, Mark, Marked, Moment, Probe, Reading, Watch } from './entries.ts';
 
 /** The objects of each watch at one point of the timeline. A running step sees the present through the same shape. */

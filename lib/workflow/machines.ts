@@ -1,4 +1,4 @@
-import type { Catalogue } from '../engine/scenario.ts';
+import type { Catalogue } from '../engine/trial/scenario.ts';
 import { scenarioMachine } from './scenario-machine.ts';
 import {
   CONCLUDE,

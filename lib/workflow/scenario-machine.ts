@@ -1,10 +1,10 @@
-import { BEGIN } from '../engine/begin.ts';
-import { CLEAN_UP } from '../engine/clean-up.ts';
-import { CLOSE } from '../engine/close.ts';
-import { STEP_RETRIES } from '../engine/run-step.ts';
-import { defaultParams, type Scenario, type Step } from '../engine/scenario.ts';
-import { functionFor } from '../tasks/function-names.ts';
-import type { Stage } from '../tasks/verdict-tasks.ts';
+import { CLEAN_UP } from '../engine/clean-up/clean-up.ts';
+import { BEGIN } from '../engine/trial/begin.ts';
+import { CLOSE } from '../engine/trial/close.ts';
+import { STEP_RETRIES } from '../engine/trial/run-step.ts';
+import { defaultParams, type Scenario, type Step } from '../engine/trial/scenario.ts';
+import type { Stage } from '../run/execute/verdict-tasks.ts';
+import { functionFor } from '../run/function-names.ts';
 import {
   CONCLUDE,
   catchAll,

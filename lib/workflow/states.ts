@@ -1,4 +1,4 @@
-import type { FunctionName } from '../tasks/function-names.ts';
+import type { FunctionName } from '../run/function-names.ts';
 
 export type State = { Type: string } & Record<string, unknown>;
 export type States = Record<string, State>;

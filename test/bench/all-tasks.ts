@@ -1,7 +1,7 @@
-import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/tasks/cluster-tasks.ts';
-import { concludeTasks } from '../../lib/tasks/conclude-tasks.ts';
-import { controlTasks } from '../../lib/tasks/control-tasks.ts';
-import { sweepTasks } from '../../lib/tasks/sweep-tasks.ts';
+import { concludeTasks } from '../../lib/run/conclude/tasks.ts';
+import { sweepTasks } from '../../lib/sweep/tasks.ts';
+import { removeNodeTasks, stepTasks, upgradeTasks } from '../../lib/workflow/cluster-tasks.ts';
+import { controlTasks } from '../../lib/workflow/control-tasks.ts';
 
 export const TASKS = {
   control: controlTasks,

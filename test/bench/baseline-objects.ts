@@ -1,8 +1,8 @@
-import { namespaceManifest } from '../../lib/engine/run-namespace.ts';
-import { BUDGETS, PODS, REPLICATION_CONTROLLERS } from '../../lib/objects/kinds.ts';
-import { MANAGED_BY } from '../../lib/objects/ownership.ts';
-import { EXEC_PROBE } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
-import { podManifest, podTemplate, roleSelector } from '../../lib/steps/workload.ts';
+import { namespaceManifest } from '../../lib/engine/trial/run-namespace.ts';
+import { podManifest, podTemplate, roleSelector } from '../../lib/kit/pods/manifests.ts';
+import { BUDGETS, PODS, REPLICATION_CONTROLLERS } from '../../lib/kubernetes/objects/kinds.ts';
+import { MANAGED_BY } from '../../lib/kubernetes/objects/ownership.ts';
+import { EXEC_PROBE } from '../../lib/scenarios/kubelet-pod-cleanup/scenario.ts';
 import type { Bench } from './lab-work.ts';
 
 let made = 0;

@@ -1,10 +1,10 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import { MINUTE, SECOND } from '../../lib/base/duration.ts';
-import { evict } from '../../lib/cluster/evictions.ts';
-import { runningPods } from '../../lib/cluster/kubelet.ts';
-import { BUDGETS, NAMESPACES, PODS, REPLICATION_CONTROLLERS } from '../../lib/objects/kinds.ts';
-import { isReady } from '../../lib/objects/pod-state.ts';
-import { targetOf } from '../../lib/objects/target.ts';
+import { evict } from '../../lib/kubernetes/client/evictions.ts';
+import { runningPods } from '../../lib/kubernetes/client/kubelet.ts';
+import { BUDGETS, NAMESPACES, PODS, REPLICATION_CONTROLLERS } from '../../lib/kubernetes/objects/kinds.ts';
+import { isReady } from '../../lib/kubernetes/objects/pod-state.ts';
+import { targetOf } from '../../lib/kubernetes/objects/target.ts';
 import { objectsOf } from './baseline-objects.ts';
 import type { Bench } from './lab-work.ts';
 

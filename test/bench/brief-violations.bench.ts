@@ -2,12 +2,12 @@
 import { EventEmitter, once } from 'node:events';
 import { systemClock } from '../../lib/base/clock.ts';
 import { MINUTE, SECOND } from '../../lib/base/duration.ts';
-import { arrange, observe } from '../../lib/engine/scenario.ts';
-import { allOf, held, violated } from '../../lib/invariants/invariant.ts';
-import { OUR_PODS } from '../../lib/invariants/pods.ts';
-import { PODS } from '../../lib/objects/kinds.ts';
-import { isReady, podCondition } from '../../lib/objects/pod-state.ts';
-import { startPods } from '../../lib/steps/pods.ts';
+import { allOf, held, violated } from '../../lib/engine/judging/invariant.ts';
+import { OUR_PODS } from '../../lib/engine/judging/pods.ts';
+import { arrange, observe } from '../../lib/engine/trial/scenario.ts';
+import { startPods } from '../../lib/kit/pods/steps.ts';
+import { PODS } from '../../lib/kubernetes/objects/kinds.ts';
+import { isReady, podCondition } from '../../lib/kubernetes/objects/pod-state.ts';
 import { folderStore } from '../../lib/store/folder-store.ts';
 import { markOf } from '../../lib/timeline/entries.ts';
 import { scenarioOf } from '../support/scenario-of.ts';

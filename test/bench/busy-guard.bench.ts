@@ -1,8 +1,8 @@
 // workload-guard over PODS (5,000) pods and forty changes for each, and over a tenth of that.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readCheckpoint, readEntries } from '../../lib/engine/checkpoint.ts';
-import { wholeRunReport } from '../../lib/report/publish.ts';
+import { readCheckpoint, readEntries } from '../../lib/engine/trial/checkpoint.ts';
+import { wholeRunReport } from '../../lib/results/report/publish.ts';
 import { report } from './figures.ts';
 import { cpuOf, peakOf, startFunctions } from './measured-functions.ts';
 import { type App, budgetOf, deploymentOf, nodeName, nodeOf, podOf, type Stage } from './realistic-objects.ts';

@@ -1,15 +1,15 @@
 // What a night on one cluster costs, counted on the lab, and what the stack costs a month besides.
 import { systemClock } from '../../lib/base/clock.ts';
-import { needsNfs } from '../../lib/cli/demo-plan.ts';
+import { needsNfs } from '../../lib/cli/commands/demo/plan.ts';
 import { configSchema } from '../../lib/config/config.ts';
-import { ALLOWANCES } from '../../lib/engine/allowances.ts';
-import { kindOf } from '../../lib/engine/scenario.ts';
+import { ALLOWANCES } from '../../lib/engine/trial/allowances.ts';
+import { kindOf } from '../../lib/engine/trial/scenario.ts';
 import { startLab } from '../../lib/lab/lab.ts';
 import { labProviders } from '../../lib/lab/lab-providers.ts';
 import { NODE_KIND_LABEL } from '../../lib/lab/protocol.ts';
+import { openConnections } from '../../lib/run/execute/connections.ts';
+import { SLICE_MS } from '../../lib/run/task.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
-import { openConnections } from '../../lib/tasks/connections.ts';
-import { SLICE_MS } from '../../lib/tasks/task.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { packageWith } from '../support/stack/packaged.ts';
 import { countingBucket, S3_LATENCY_MS } from './bucket.ts';

@@ -1,9 +1,9 @@
 // A bad night on a large fleet with a year of history, and on a tenth of it: fleet.bench.ts [CLUSTERS...]
 
 import { findScenario } from '../../lib/config/find.ts';
-import { indexHistories } from '../../lib/history/history-index.ts';
+import { indexHistories } from '../../lib/results/history/history-index.ts';
+import { select } from '../../lib/run/plan/select.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
-import { select } from '../../lib/tasks/select.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { deployed } from '../support/scripted.ts';
 import { packageWith } from '../support/stack/packaged.ts';

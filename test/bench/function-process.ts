@@ -3,8 +3,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { handlerFor } from '../../functions/runtime/handler.ts';
 import { systemClock } from '../../lib/base/clock.ts';
-import { openConnections } from '../../lib/tasks/connections.ts';
-import { providersFor } from '../../lib/tasks/providers-for.ts';
+import { openConnections } from '../../lib/run/execute/connections.ts';
+import { providersFor } from '../../lib/run/execute/providers-for.ts';
 import { TASKS } from './all-tasks.ts';
 
 const tasks = TASKS[process.argv[2]];

@@ -2,8 +2,8 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { systemClock } from '../../lib/base/clock.ts';
-import { type Cluster, connectCluster } from '../../lib/cluster/client.ts';
-import { loadKubeconfig } from '../../lib/cluster/kubeconfig.ts';
+import { type Cluster, connectCluster } from '../../lib/kubernetes/client/client.ts';
+import { loadKubeconfig } from '../../lib/kubernetes/client/kubeconfig.ts';
 import { type Lab, startLab } from '../../lib/lab/lab.ts';
 
 export interface Bench {

@@ -4,11 +4,17 @@ import { writeFile } from 'node:fs/promises';
 import { get } from 'node:https';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import type { Cluster, Named } from '../../lib/cluster/client.ts';
+import type { Cluster, Named } from '../../lib/kubernetes/client/client.ts';
+import {
+  NAMESPACES,
+  NODES as NODE_KIND,
+  PODS,
+  type Pod,
+  REPLICATION_CONTROLLERS,
+} from '../../lib/kubernetes/objects/kinds.ts';
+import { SCENARIO_LABEL } from '../../lib/kubernetes/objects/ownership.ts';
+import { targetOf } from '../../lib/kubernetes/objects/target.ts';
 import { type Lab, startLab } from '../../lib/lab/lab.ts';
-import { NAMESPACES, NODES as NODE_KIND, PODS, type Pod, REPLICATION_CONTROLLERS } from '../../lib/objects/kinds.ts';
-import { SCENARIO_LABEL } from '../../lib/objects/ownership.ts';
-import { targetOf } from '../../lib/objects/target.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { report } from './figures.ts';
 import { connectTo, poller } from './lab-work.ts';

@@ -1,5 +1,5 @@
-import { FUNCTION_NAMES } from '../../lib/tasks/function-names.ts';
-import type { Dependencies } from '../../lib/tasks/task.ts';
+import { FUNCTION_NAMES } from '../../lib/run/function-names.ts';
+import type { Dependencies } from '../../lib/run/task.ts';
 import { localWorkflows } from '../../lib/workflow/local/local-workflows.ts';
 import { machinesOf } from '../../lib/workflow/machines.ts';
 import { functionPlaceholder, machinePlaceholder } from '../../lib/workflow/states.ts';

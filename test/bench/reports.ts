@@ -2,10 +2,10 @@
 import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { cpus, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { historyKeys } from '../../lib/history/history-index.ts';
-import { readFleet } from '../../lib/report/fleet.ts';
-import { fleetPage } from '../../lib/report/fleet-report.ts';
-import { runReport } from '../../lib/report/run-report.ts';
+import { historyKeys } from '../../lib/results/history/history-index.ts';
+import { readFleet } from '../../lib/results/report/fleet/fleet.ts';
+import { fleetPage } from '../../lib/results/report/fleet/page.ts';
+import { runReport } from '../../lib/results/report/run-report.ts';
 import { folderStore } from '../../lib/store/folder-store.ts';
 import { startBrowser, visit } from '../support/browser.ts';
 import { fleetNight, runOf, storeFleet, storeLongRun } from '../support/report-samples.ts';

@@ -1,12 +1,12 @@
-import type { ScenarioResult } from '../../lib/engine/result.ts';
-import { defaultParams, type Scenario } from '../../lib/engine/scenario.ts';
-import { runReportKey, type TrialId, trialKey } from '../../lib/engine/trial.ts';
-import { advance } from '../../lib/history/advance.ts';
-import { emptyHistory } from '../../lib/history/history-format.ts';
-import { historyKey } from '../../lib/history/record-result.ts';
+import type { ScenarioResult } from '../../lib/engine/judging/result.ts';
+import { defaultParams, type Scenario } from '../../lib/engine/trial/scenario.ts';
+import { runReportKey, type TrialId, trialKey } from '../../lib/engine/trial/trial.ts';
+import { advance } from '../../lib/results/history/advance.ts';
+import { emptyHistory } from '../../lib/results/history/history-format.ts';
+import { historyKey } from '../../lib/results/history/record-result.ts';
+import { judgementKey } from '../../lib/run/conclude/results.ts';
+import { runIdOf } from '../../lib/run/plan/run-plan.ts';
 import { writeDocument } from '../../lib/store/documents.ts';
-import { judgementKey } from '../../lib/tasks/results.ts';
-import { runIdOf } from '../../lib/tasks/run-plan.ts';
 import { DAY_MS } from '../support/nights.ts';
 import { TASKS } from './all-tasks.ts';
 

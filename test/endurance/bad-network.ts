@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions.ts';
-import { evictionBudget } from '../../lib/scenarios/eviction-budget.ts';
-import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup.ts';
-import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction.ts';
-import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction.ts';
+import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions/scenario.ts';
+import { evictionBudget } from '../../lib/scenarios/eviction-budget/scenario.ts';
+import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup/scenario.ts';
+import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction/scenario.ts';
+import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction/scenario.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { type Fault, startFaultProxy, status } from '../support/fault-proxy.ts';
 import { conflictOnEviction, evictionIgnoresBudget, kubeletKeepsListing } from '../support/faults.ts';

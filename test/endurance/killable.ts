@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Dependencies } from '../../lib/tasks/task.ts';
+import type { Dependencies } from '../../lib/run/task.ts';
 
 export interface CrashPoint {
   /** Which write to the cluster or a provider, counted from 1 over the whole run. */

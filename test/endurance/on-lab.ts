@@ -1,4 +1,4 @@
-import type { ScenarioResult } from '../../lib/engine/result.ts';
+import type { ScenarioResult } from '../../lib/engine/judging/result.ts';
 import { type Lab, startLab } from '../../lib/lab/lab.ts';
 import { type LabDeeds, labProviders } from '../../lib/lab/lab-providers.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';

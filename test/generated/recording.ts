@@ -1,4 +1,4 @@
-import { prune } from '../../lib/objects/prune.ts';
+import { prune } from '../../lib/kubernetes/objects/prune.ts';
 import { AT_THE_END, guardedWatches, REACH, readyCheck, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
 import { namedNamespaces } from './story.ts';
 

@@ -1,6 +1,6 @@
+import { type HookName, type Providers, SUCCEEDED } from '../../lib/engine/providers.ts';
 import type { Lab } from '../../lib/lab/lab.ts';
 import { type LabDeeds, labProviders } from '../../lib/lab/lab-providers.ts';
-import { type HookName, type Providers, SUCCEEDED } from '../../lib/providers/provider.ts';
 
 type Deeds = Partial<Record<HookName, (node: string) => Promise<unknown>>>;
 

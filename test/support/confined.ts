@@ -5,10 +5,10 @@ import { promisify } from 'node:util';
 import type { Command } from 'commander';
 import { vi } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
-import { rbacCommand } from '../../lib/cli/rbac-command.ts';
-import { type Cluster, connectCluster } from '../../lib/cluster/client.ts';
-import { loadKubeconfig } from '../../lib/cluster/kubeconfig.ts';
-import type { Catalogue } from '../../lib/engine/scenario.ts';
+import { rbacCommand } from '../../lib/cli/commands/rbac.ts';
+import type { Catalogue } from '../../lib/engine/trial/scenario.ts';
+import { type Cluster, connectCluster } from '../../lib/kubernetes/client/client.ts';
+import { loadKubeconfig } from '../../lib/kubernetes/client/kubeconfig.ts';
 import type { Lab } from '../../lib/lab/lab.ts';
 import { kubectl } from './lab.ts';
 

@@ -1,5 +1,5 @@
-import { findingLine } from '../../lib/engine/result.ts';
-import { markKnownIssues } from '../../lib/history/known-issues.ts';
+import { findingLine } from '../../lib/engine/judging/result.ts';
+import { markKnownIssues } from '../../lib/results/history/known-issues.ts';
 import { invariant, passed } from './nights.ts';
 
 /* Results of a guard, with findings and an account. A workload is "web", in the namespace shop, or "payments/ledger". */

@@ -1,4 +1,4 @@
-import { ALL_NODES } from '../../lib/invariants/node-record.ts';
+import { ALL_NODES } from '../../lib/engine/judging/node-record.ts';
 import { guardedWatches, REACH, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
 import { gap, listed, mark, synced } from './timelines.ts';
 

@@ -1,5 +1,5 @@
-import type { Fingerprint } from '../../lib/cluster/fingerprint-format.ts';
-import type { InvariantResult, ScenarioResult } from '../../lib/engine/result.ts';
+import type { InvariantResult, ScenarioResult } from '../../lib/engine/judging/result.ts';
+import type { Fingerprint } from '../../lib/kubernetes/client/fingerprint-format.ts';
 
 /* Results of nightly runs, for tests of history and alerts. Night 0 is Monday, 2 March 2026. */
 

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DEFAULT_IMAGE } from '../../lib/config/config.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
-import { loadScenarios } from '../../lib/user-scenarios/load.ts';
+import { loadScenarios } from '../../lib/sdk/loading/load.ts';
 import { scratchFolder } from './cli.ts';
 
 export const example = (name: string) => readFileSync(new URL(`../../docs/examples/${name}`, import.meta.url), 'utf8');

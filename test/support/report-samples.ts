@@ -1,10 +1,10 @@
-import { createCheckpoint, readCheckpoint, writeCheckpoint, writeChunk } from '../../lib/engine/checkpoint.ts';
-import { foldVerdicts, type RunResult, type ScenarioResult } from '../../lib/engine/result.ts';
-import { trialKey } from '../../lib/engine/trial.ts';
-import { advance } from '../../lib/history/advance.ts';
-import { emptyHistory } from '../../lib/history/history-format.ts';
-import { historyKey } from '../../lib/history/record-result.ts';
-import { NODES } from '../../lib/objects/kinds.ts';
+import { foldVerdicts, type RunResult, type ScenarioResult } from '../../lib/engine/judging/result.ts';
+import { createCheckpoint, readCheckpoint, writeCheckpoint, writeChunk } from '../../lib/engine/trial/checkpoint.ts';
+import { trialKey } from '../../lib/engine/trial/trial.ts';
+import { NODES } from '../../lib/kubernetes/objects/kinds.ts';
+import { advance } from '../../lib/results/history/advance.ts';
+import { emptyHistory } from '../../lib/results/history/history-format.ts';
+import { historyKey } from '../../lib/results/history/record-result.ts';
 import { writeDocument } from '../../lib/store/documents.ts';
 import type { Store } from '../../lib/store/store.ts';
 import { type Entry, watchOf } from '../../lib/timeline/entries.ts';

@@ -1,5 +1,5 @@
-import { arrange, scenario } from '../../lib/engine/scenario.ts';
-import { held } from '../../lib/invariants/invariant.ts';
+import { held } from '../../lib/engine/judging/invariant.ts';
+import { arrange, scenario } from '../../lib/engine/trial/scenario.ts';
 
 const anything = { id: 'anything', guarantee: 'the steps are what is tested', kind: 'safety', judge: () => held('') };
 

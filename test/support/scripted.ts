@@ -1,9 +1,9 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import { Trouble } from '../../lib/base/errors.ts';
 import { configSchema } from '../../lib/config/config.ts';
-import { duration, text } from '../../lib/engine/params.ts';
-import { observe, scenario } from '../../lib/engine/scenario.ts';
-import { held, violated } from '../../lib/invariants/invariant.ts';
+import { held, violated } from '../../lib/engine/judging/invariant.ts';
+import { duration, text } from '../../lib/engine/trial/params.ts';
+import { observe, scenario } from '../../lib/engine/trial/scenario.ts';
 import { markOf } from '../../lib/timeline/entries.ts';
 import { memoryStore } from './memory-store.ts';
 

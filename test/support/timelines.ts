@@ -1,6 +1,6 @@
-import { defaultParams, type Scenario } from '../../lib/engine/scenario.ts';
-import { verdictOn } from '../../lib/engine/verdict.ts';
-import { OUR_PODS } from '../../lib/invariants/pods.ts';
+import { OUR_PODS } from '../../lib/engine/judging/pods.ts';
+import { verdictOn } from '../../lib/engine/judging/verdict.ts';
+import { defaultParams, type Scenario } from '../../lib/engine/trial/scenario.ts';
 import type { Entry, Watch } from '../../lib/timeline/entries.ts';
 import { timelineOf } from '../../lib/timeline/timeline.ts';
 

@@ -1,10 +1,16 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
 import { groupBy } from '../../base/group-by.ts';
 import { plural } from '../../base/wording.ts';
-import type { KubeObject, Pod } from '../../objects/kinds.ts';
-import { type ContainerStatus, containersOf, isReady, podState, readySince } from '../../objects/pod-state.ts';
-import { describeSubject } from '../../objects/subject.ts';
-import { hasOldPods, isBackingOff, isPod, readyOf, restartsOf } from '../../objects/workload-state.ts';
+import type { KubeObject, Pod } from '../../kubernetes/objects/kinds.ts';
+import {
+  type ContainerStatus,
+  containersOf,
+  isReady,
+  podState,
+  readySince,
+} from '../../kubernetes/objects/pod-state.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
+import { hasOldPods, isBackingOff, isPod, readyOf, restartsOf } from '../../kubernetes/objects/workload-state.ts';
 import { isBudget, isService, selectorIndex } from './selectors.ts';
 import {
   BARE_POD,

@@ -1,4 +1,4 @@
-import type { Budget } from '../../objects/kinds.ts';
+import type { Budget } from '../../kubernetes/objects/kinds.ts';
 import type { Change } from '../../timeline/entries.ts';
 import { extend, type Series } from './series.ts';
 

@@ -1,6 +1,6 @@
 import { shellCommand } from '../../base/shell.ts';
 import { plural } from '../../base/wording.ts';
-import type { Pod } from '../../objects/kinds.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import {
   type ContainerStatus,
   cannotPull,
@@ -9,8 +9,8 @@ import {
   podCondition,
   podState,
   waitingReason,
-} from '../../objects/pod-state.ts';
-import { isBackingOff, isLive } from '../../objects/workload-state.ts';
+} from '../../kubernetes/objects/pod-state.ts';
+import { isBackingOff, isLive } from '../../kubernetes/objects/workload-state.ts';
 import { isRemoval } from './lives.ts';
 import { wasReleased } from './releases.ts';
 import type { Transition } from './transitions.ts';

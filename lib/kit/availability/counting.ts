@@ -1,4 +1,4 @@
-import type { Pod } from '../../objects/kinds.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import type { Watch } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { type Dip, trackDips } from './dips.ts';

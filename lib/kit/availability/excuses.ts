@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { isFinished, wasDisrupted } from '../../objects/pod-state.ts';
-import { isRolledOut, readyOf } from '../../objects/workload-state.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { isFinished, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
+import { isRolledOut, readyOf } from '../../kubernetes/objects/workload-state.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import type { Intent, Rollout } from './intents.ts';
 import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';

@@ -1,5 +1,5 @@
-import type { Controller } from '../../objects/revisions.ts';
-import { hasOldPods, wantedBy } from '../../objects/workload-state.ts';
+import type { Controller } from '../../kubernetes/objects/revisions.ts';
+import { hasOldPods, wantedBy } from '../../kubernetes/objects/workload-state.ts';
 import type { Change } from '../../timeline/entries.ts';
 import { extend, type Series } from './series.ts';
 import { scaleOf } from './workloads.ts';

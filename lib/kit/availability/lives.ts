@@ -1,10 +1,10 @@
 import { groupBy } from '../../base/group-by.ts';
 import { onFirstUse } from '../../base/on-first-use.ts';
-import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from '../../objects/kinds.ts';
-import { containersOf, isTerminating } from '../../objects/pod-state.ts';
-import { type Controller, revisionOf } from '../../objects/revisions.ts';
-import { describeSubject, type Subject } from '../../objects/subject.ts';
-import { isBackingOff, isLive, isPod, restartsOf } from '../../objects/workload-state.ts';
+import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from '../../kubernetes/objects/kinds.ts';
+import { containersOf, isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { type Controller, revisionOf } from '../../kubernetes/objects/revisions.ts';
+import { describeSubject, type Subject } from '../../kubernetes/objects/subject.ts';
+import { isBackingOff, isLive, isPod, restartsOf } from '../../kubernetes/objects/workload-state.ts';
 import type { Change, Entry, Moment } from '../../timeline/entries.ts';
 import { type Baseline, baselinesIn, NEW_WORKLOAD, RUNS_TO_COMPLETION } from './baseline.ts';
 import { type BudgetLife, budgetLives } from './budgets.ts';

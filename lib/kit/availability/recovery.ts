@@ -1,10 +1,10 @@
 import { formatDuration } from '../../base/duration.ts';
 import { plural } from '../../base/wording.ts';
-import { judgeDeadline } from '../../invariants/deadline.ts';
-import { held, type Judgement, unknown, violated } from '../../invariants/invariant.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { isFinished, isReady, wasDisrupted } from '../../objects/pod-state.ts';
-import { describeSubject } from '../../objects/subject.ts';
+import { judgeDeadline } from '../../engine/judging/deadline.ts';
+import { held, type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { isFinished, isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Change, Moment } from '../../timeline/entries.ts';
 import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';

@@ -1,9 +1,9 @@
 import { shortLine } from '../../base/one-line.ts';
-import { wasRefused } from '../../cluster/answers.ts';
-import type { Cluster } from '../../cluster/client.ts';
-import type { Permission } from '../../engine/scenario.ts';
-import { EVENTS, type Event, type KubeObject, type PodSpec } from '../../objects/kinds.ts';
-import { describeSubject } from '../../objects/subject.ts';
+import type { Permission } from '../../engine/trial/scenario.ts';
+import { wasRefused } from '../../kubernetes/client/answers.ts';
+import type { Cluster } from '../../kubernetes/client/client.ts';
+import { EVENTS, type Event, type KubeObject, type PodSpec } from '../../kubernetes/objects/kinds.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import { CONTROLLERS, workloadFinder } from './workloads.ts';
 
 export const REFUSAL_PERMISSIONS: Permission[] = [EVENTS, ...CONTROLLERS].map((resource) => ({

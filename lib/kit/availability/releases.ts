@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/group-by.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { controllerOf } from '../../objects/ownership.ts';
-import { isPod } from '../../objects/workload-state.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { controllerOf } from '../../kubernetes/objects/ownership.ts';
+import { isPod } from '../../kubernetes/objects/workload-state.ts';
 import type { Change, Entry } from '../../timeline/entries.ts';
 import { hasOtherLabels } from './transitions.ts';
 

@@ -1,5 +1,5 @@
 import { groupBy } from '../../base/group-by.ts';
-import type { Pod } from '../../objects/kinds.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Moment } from '../../timeline/entries.ts';
 import { mostOwed } from './baseline.ts';
 import type { BudgetLife } from './budgets.ts';

@@ -1,7 +1,6 @@
 import { formatDuration } from '../../base/duration.ts';
 import { plural } from '../../base/wording.ts';
-import { judgeDeadline } from '../../invariants/deadline.ts';
-import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from '../../invariants/hindrances.ts';
+import { judgeDeadline } from '../../engine/judging/deadline.ts';
 import {
   held,
   type Invariant,
@@ -10,15 +9,16 @@ import {
   type Recording,
   unknown,
   violated,
-} from '../../invariants/invariant.ts';
-import { podCause } from '../../invariants/outside-causes.ts';
-import { describeState, OUR_PODS } from '../../invariants/pods.ts';
-import { BEFORE_UPGRADE, UPGRADED } from '../../invariants/upgrade-record.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { isHealthy, isTerminating } from '../../objects/pod-state.ts';
-import { describePod, targetOf } from '../../objects/target.ts';
+} from '../../engine/judging/invariant.ts';
+import { podCause } from '../../engine/judging/outside-causes.ts';
+import { describeState, OUR_PODS } from '../../engine/judging/pods.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { isHealthy, isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import type { Mark } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
+import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from '../pods/hindrances.ts';
+import { BEFORE_UPGRADE, UPGRADED } from '../upgrade/record.ts';
 import { causeOfShortfall, fateOf } from './causes.ts';
 import { countReady, type Tally } from './counting.ts';
 import { describeLength } from './dips.ts';

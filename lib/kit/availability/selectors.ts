@@ -1,5 +1,12 @@
-import { covers } from '../../objects/drain-rules.ts';
-import { BUDGETS, type Budget, type KubeObject, type Pod, SERVICES, type Service } from '../../objects/kinds.ts';
+import { covers } from '../../kubernetes/objects/drain-rules.ts';
+import {
+  BUDGETS,
+  type Budget,
+  type KubeObject,
+  type Pod,
+  SERVICES,
+  type Service,
+} from '../../kubernetes/objects/kinds.ts';
 
 export const isBudget = (object: KubeObject): object is Budget => object.kind === BUDGETS.kind;
 export const isService = (object: KubeObject): object is Service => object.kind === SERVICES.kind;

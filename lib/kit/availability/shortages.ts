@@ -1,8 +1,8 @@
 import { plural, some } from '../../base/wording.ts';
-import { type Finding, held, type Judgement, unknown } from '../../invariants/invariant.ts';
-import type { Budget, Pod } from '../../objects/kinds.ts';
-import { isReady, wasDisrupted } from '../../objects/pod-state.ts';
-import { describeSubject } from '../../objects/subject.ts';
+import { type Finding, held, type Judgement, unknown } from '../../engine/judging/invariant.ts';
+import type { Budget, Pod } from '../../kubernetes/objects/kinds.ts';
+import { isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import { mostOwed } from './baseline.ts';
 import { causeIn, fateOf, namePod, seeEvents } from './causes.ts';

@@ -1,7 +1,7 @@
-import { isDeparture } from '../../invariants/pods.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { isHealthy, readySince } from '../../objects/pod-state.ts';
-import { isPod } from '../../objects/workload-state.ts';
+import { isDeparture } from '../../engine/judging/pods.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { isHealthy, readySince } from '../../kubernetes/objects/pod-state.ts';
+import { isPod } from '../../kubernetes/objects/workload-state.ts';
 import type { Change, Entry, Gap, Moment } from '../../timeline/entries.ts';
 
 // Ready pods are counted from the pods themselves, since a controller's or a budget's own count lags and skips short dips.

@@ -7,11 +7,11 @@ import {
   REPLICATION_CONTROLLERS,
   type Resource,
   STATEFUL_SETS,
-} from '../../objects/kinds.ts';
-import { controllerOf } from '../../objects/ownership.ts';
-import { type Controller, deploymentOf } from '../../objects/revisions.ts';
-import { describeSubject, type Subject } from '../../objects/subject.ts';
-import { isLive, isPod, wantedBy } from '../../objects/workload-state.ts';
+} from '../../kubernetes/objects/kinds.ts';
+import { controllerOf } from '../../kubernetes/objects/ownership.ts';
+import { type Controller, deploymentOf } from '../../kubernetes/objects/revisions.ts';
+import { describeSubject, type Subject } from '../../kubernetes/objects/subject.ts';
+import { isLive, isPod, wantedBy } from '../../kubernetes/objects/workload-state.ts';
 
 const POD_SETS: Resource[] = [REPLICA_SETS, REPLICATION_CONTROLLERS];
 /** The kinds whose scale is read. */

@@ -1,15 +1,22 @@
 import { formatDuration } from '../../base/duration.ts';
-import { OUR_DEPLOYMENTS } from '../../invariants/deployment-record.ts';
-import { DRAIN_SITE, mishapOf, RESIDENTS, tamperingWith } from '../../invariants/drain-record.ts';
-import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../invariants/eviction-record.ts';
-import { held, type Invariant, NOT_REACHED, type Recording, unknown, violated } from '../../invariants/invariant.ts';
-import { podCause } from '../../invariants/outside-causes.ts';
-import { isDeparture, OUR_PODS } from '../../invariants/pods.ts';
-import { CORDONED } from '../../invariants/removal-record.ts';
+import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
+import {
+  held,
+  type Invariant,
+  NOT_REACHED,
+  type Recording,
+  unknown,
+  violated,
+} from '../../engine/judging/invariant.ts';
+import { podCause } from '../../engine/judging/outside-causes.ts';
+import { isDeparture, OUR_PODS } from '../../engine/judging/pods.ts';
 import { countReady } from '../../kit/availability/counting.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { describePod, targetOf } from '../../objects/target.ts';
+import { CORDONED } from '../../kit/drain/record.ts';
+import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import type { Change } from '../../timeline/entries.ts';
+import { DRAIN_SITE, mishapOf, RESIDENTS, tamperingWith } from './record.ts';
 
 /** A budget binds only evictions, and lags behind any other loss. */
 function otherCause(recording: Recording, loss: Change<Pod>): string | undefined {

@@ -1,16 +1,16 @@
-import { count, duration } from '../../engine/params.ts';
-import { arrange, disrupt, observe, restore, scenario } from '../../engine/scenario.ts';
-import { displacedRecover, nodeUncordoned, podsReturn } from '../../invariants/node-drain.ts';
-import { BUDGETS, DEPLOYMENTS, NODES } from '../../objects/kinds.ts';
-import { DISPLACED_PERMISSIONS, settle } from '../../steps/displaced.ts';
-import { DRAIN_PERMISSIONS, previewDrain } from '../../steps/drain.ts';
-import { awaitOthers } from '../../steps/drain-recovery.ts';
-import { drainResidents, reopenNode, undoDrain } from '../../steps/drain-residents.ts';
-import { chooseDrainSite, settleResidents } from '../../steps/drain-site.ts';
-import { protect } from '../../steps/evictions.ts';
-import { firstSpareNode } from '../../steps/node-choice.ts';
-import { startup } from '../../steps/pods.ts';
+import { count, duration } from '../../engine/trial/params.ts';
+import { arrange, disrupt, observe, restore, scenario } from '../../engine/trial/scenario.ts';
+import { DISPLACED_PERMISSIONS, settle } from '../../kit/drain/displaced.ts';
+import { DRAIN_PERMISSIONS, previewDrain } from '../../kit/drain/drain.ts';
+import { firstSpareNode } from '../../kit/drain/node-choice.ts';
+import { awaitOthers } from '../../kit/drain/recovery.ts';
+import { protect } from '../../kit/evictions/steps.ts';
+import { startup } from '../../kit/pods/steps.ts';
+import { BUDGETS, DEPLOYMENTS, NODES } from '../../kubernetes/objects/kinds.ts';
+import { displacedRecover, nodeUncordoned, podsReturn } from './invariants.ts';
 import { availabilityHolds } from './minimum-available.ts';
+import { drainResidents, reopenNode, undoDrain } from './steps.ts';
+import { chooseDrainSite, settleResidents } from './target-node.ts';
 
 export const nodeDrain = scenario({
   name: 'node-drain',

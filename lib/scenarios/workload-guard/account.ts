@@ -1,13 +1,13 @@
 import { groupBy } from '../../base/group-by.ts';
 import { plural } from '../../base/wording.ts';
-import type { InvariantResult, ScenarioResult, WorkloadResult } from '../../engine/result.ts';
+import type { InvariantResult, ScenarioResult, WorkloadResult } from '../../engine/judging/result.ts';
 import { type Dip, likelyLengthOf } from '../../kit/availability/dips.ts';
 import type { WorkloadLife } from '../../kit/availability/lives.ts';
 import { describeRequirements, requirementsOf } from '../../kit/availability/requirements.ts';
 import { valueAt } from '../../kit/availability/series.ts';
 import { budgetBreaches, type Course, describeShortage, outages } from '../../kit/availability/shortages.ts';
 import { toleranceOf } from '../../kit/availability/tolerance.ts';
-import { describeSubject } from '../../objects/subject.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { GuardHistory } from './history.ts';
 
 const ORDER: WorkloadResult['verdict'][] = ['violated', 'unknown', 'not-judged', 'held'];

@@ -1,11 +1,11 @@
 import { plural } from '../../base/wording.ts';
-import { held, type Judgement, violated } from '../../invariants/invariant.ts';
+import { held, type Judgement, violated } from '../../engine/judging/invariant.ts';
 import { logsRemedy, namePod } from '../../kit/availability/causes.ts';
 import { isRemoval, type PodLife, type WorkloadLife } from '../../kit/availability/lives.ts';
 import { isUp } from '../../kit/availability/transitions.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { type ContainerStatus, containersOf } from '../../objects/pod-state.ts';
-import { isBackingOff } from '../../objects/workload-state.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { type ContainerStatus, containersOf } from '../../kubernetes/objects/pod-state.ts';
+import { isBackingOff } from '../../kubernetes/objects/workload-state.ts';
 import type { Change } from '../../timeline/entries.ts';
 
 interface Loop {

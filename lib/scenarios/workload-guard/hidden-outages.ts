@@ -1,11 +1,11 @@
 import { some } from '../../base/wording.ts';
-import { type Judgement, unknown, violated } from '../../invariants/invariant.ts';
-import { ALL_NODES, isLeaving } from '../../invariants/node-record.ts';
+import { type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
+import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife } from '../../kit/availability/lives.ts';
 import type { Wait } from '../../kit/availability/recovery.ts';
 import { valueAt } from '../../kit/availability/series.ts';
-import { DAEMON_SETS, type Pod } from '../../objects/kinds.ts';
-import { isReady } from '../../objects/pod-state.ts';
+import { DAEMON_SETS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { isReady } from '../../kubernetes/objects/pod-state.ts';
 import type { GuardHistory } from './history.ts';
 import { SILENT_NODES } from './record.ts';
 

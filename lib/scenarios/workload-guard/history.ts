@@ -1,4 +1,3 @@
-import { CREATION_FAILURES } from '../../invariants/hindrances.ts';
 import { NEW_WORKLOAD } from '../../kit/availability/baseline.ts';
 import { speaksForItself } from '../../kit/availability/excuses.ts';
 import { type Lives, livesOf, type WorkloadLife } from '../../kit/availability/lives.ts';
@@ -7,7 +6,8 @@ import { replay } from '../../kit/availability/replay.ts';
 import { idleBudgets } from '../../kit/availability/selectors.ts';
 import { valueAt } from '../../kit/availability/series.ts';
 import type { Course } from '../../kit/availability/shortages.ts';
-import { PODS, SERVICES } from '../../objects/kinds.ts';
+import { CREATION_FAILURES } from '../../kit/pods/hindrances.ts';
+import { PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { type Reset, readinessResets } from './readiness-resets.ts';

@@ -9,16 +9,16 @@ import {
   slowest,
   unknown,
   unlessStale,
-} from '../../invariants/invariant.ts';
-import { ALL_NODES } from '../../invariants/node-record.ts';
-import { judgeEachRollout } from '../../invariants/rollouts.ts';
+} from '../../engine/judging/invariant.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { RUNS_TO_COMPLETION } from '../../kit/availability/baseline.ts';
 import { isRemoval, type WorkloadLife } from '../../kit/availability/lives.ts';
 import { judgeRecovery, type Wait } from '../../kit/availability/recovery.ts';
 import { requirementsOf } from '../../kit/availability/requirements.ts';
 import { budgetBreaches, judgeShortages, outages, type Shortages } from '../../kit/availability/shortages.ts';
-import { CONTROLLER_KINDS } from '../../objects/revisions.ts';
-import { describeSubject } from '../../objects/subject.ts';
+import { judgeEachRollout } from '../../kit/rollouts/invariants.ts';
+import { CONTROLLER_KINDS } from '../../kubernetes/objects/revisions.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { judgeCrashes } from './crash-loops.ts';
 import { hiddenOutages } from './hidden-outages.ts';

@@ -1,7 +1,7 @@
 import { formatDuration } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
-import { findCheckpoint, readCheckpoint } from '../../engine/checkpoint.ts';
-import { readRecording } from '../../engine/judge.ts';
+import { isBuiltInIssue } from '../../config/built-in-issues.ts';
+import { awaitCompanions, markReady } from '../../engine/coordination/companions.ts';
 import {
   areDisruptionsOver,
   giveAnswer,
@@ -9,17 +9,15 @@ import {
   lastAnswer,
   lastQuestion,
   postedLookouts,
-} from '../../engine/lookouts.ts';
-import { findingLine } from '../../engine/result.ts';
-import type { Run } from '../../engine/run.ts';
-import { disrupt, observe, type Step } from '../../engine/scenario.ts';
-import { verdictOn } from '../../engine/verdict.ts';
-import { isBuiltInIssue } from '../../history/built-in-issues.ts';
-import type { Recording } from '../../invariants/invariant.ts';
-import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../invariants/restart-record.ts';
-import { describeSubject } from '../../objects/subject.ts';
-import type { Target } from '../../objects/target.ts';
-import { awaitCompanions, markReady } from '../../steps/companions.ts';
+} from '../../engine/coordination/lookouts.ts';
+import type { Recording } from '../../engine/judging/invariant.ts';
+import { readRecording } from '../../engine/judging/judge.ts';
+import { findingLine } from '../../engine/judging/result.ts';
+import { verdictOn } from '../../engine/judging/verdict.ts';
+import { findCheckpoint, readCheckpoint } from '../../engine/trial/checkpoint.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { disrupt, observe, type Step } from '../../engine/trial/scenario.ts';
+import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../kit/kubelet/record.ts';
 import {
   ASKS_PROVIDER,
   allowedUpgradeHook,
@@ -27,7 +25,9 @@ import {
   checkUpgradeHook,
   getReady,
   liveThrough,
-} from '../../steps/upgrade.ts';
+} from '../../kit/upgrade/steps.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { guardInvariants, type Limits } from './invariants.ts';
 import { KUBELET_RESTARTS } from './record.ts';

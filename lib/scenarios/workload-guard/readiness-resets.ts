@@ -1,9 +1,9 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
-import { ALL_NODES } from '../../invariants/node-record.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { isRemoval, type Lives, type PodLife } from '../../kit/availability/lives.ts';
 import { isUp } from '../../kit/availability/transitions.ts';
-import type { Pod } from '../../objects/kinds.ts';
-import { containersOf } from '../../objects/pod-state.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { containersOf } from '../../kubernetes/objects/pod-state.ts';
 import type { Change } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { KUBELET_RESTARTS } from './record.ts';

@@ -1,6 +1,6 @@
 import type { Baseline } from '../../kit/availability/baseline.ts';
 import { CONTROLLERS } from '../../kit/availability/workloads.ts';
-import { BUDGETS, NAMESPACES, PODS, type Resource, SERVICES } from '../../objects/kinds.ts';
+import { BUDGETS, NAMESPACES, PODS, type Resource, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import { type Mark, markOf, probeOf, type Watch, watchOf } from '../../timeline/entries.ts';
 
 /** Where the user's objects are watched. An empty name stands for every namespace. */

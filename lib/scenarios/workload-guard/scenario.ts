@@ -1,11 +1,11 @@
 import { Unfit } from '../../base/errors.ts';
 import { labelSelectorSchema } from '../../config/label-selector.ts';
-import { count, duration, text } from '../../engine/params.ts';
-import { arrange, observe, scenario } from '../../engine/scenario.ts';
+import { count, duration, text } from '../../engine/trial/params.ts';
+import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
 import { SETTLE_MS } from '../../kit/availability/baseline.ts';
 import { REFUSAL_PERMISSIONS } from '../../kit/availability/refusals.ts';
-import { LEASES, PODS } from '../../objects/kinds.ts';
-import { UPGRADE_PERMISSIONS } from '../../steps/upgrade.ts';
+import { UPGRADE_PERMISSIONS } from '../../kit/upgrade/steps.ts';
+import { LEASES, PODS } from '../../kubernetes/objects/kinds.ts';
 import { accountOf } from './account.ts';
 import { historyOf } from './history.ts';
 import { guardInvariants } from './invariants.ts';

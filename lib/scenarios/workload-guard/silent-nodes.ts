@@ -1,8 +1,8 @@
 import { SECOND } from '../../base/duration.ts';
-import type { Patience, Run } from '../../engine/run.ts';
-import { NODE_LEASE_NAMESPACE, termOf } from '../../invariants/node-record.ts';
-import { LEASES, type Lease, type Pod } from '../../objects/kinds.ts';
-import { isHealthy } from '../../objects/pod-state.ts';
+import { NODE_LEASE_NAMESPACE, termOf } from '../../engine/judging/node-record.ts';
+import type { Patience, Run } from '../../engine/trial/run.ts';
+import { LEASES, type Lease, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 
 /** A kubelet renews four times in a term, so this is half an interval late. */
 const OVERDUE_SHARE = 3 / 8;

@@ -3,10 +3,8 @@ import { SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
-import type { Scope } from '../../cluster/client.ts';
-import type { Run } from '../../engine/run.ts';
-import { CREATION_FAILURES } from '../../invariants/hindrances.ts';
-import { ALL_NODES } from '../../invariants/node-record.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
+import type { Run } from '../../engine/trial/run.ts';
 import {
   type Baseline,
   baselinesIn,
@@ -18,12 +16,14 @@ import {
 import { refusalsIn } from '../../kit/availability/refusals.ts';
 import { idleBudgets, isBudget } from '../../kit/availability/selectors.ts';
 import { labelSelectorFor, type Workload, workloadsIn } from '../../kit/availability/workloads.ts';
-import { type KubeObject, NAMESPACES, PODS, type Pod } from '../../objects/kinds.ts';
-import { MANAGED_BY, selectorOf } from '../../objects/ownership.ts';
-import { isReady, isTerminating } from '../../objects/pod-state.ts';
-import { parseSubject } from '../../objects/subject.ts';
-import { qualifiedName } from '../../objects/target.ts';
-import { isPod, isRolledOut } from '../../objects/workload-state.ts';
+import { CREATION_FAILURES } from '../../kit/pods/hindrances.ts';
+import type { Scope } from '../../kubernetes/client/client.ts';
+import { type KubeObject, NAMESPACES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
+import { isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { parseSubject } from '../../kubernetes/objects/subject.ts';
+import { qualifiedName } from '../../kubernetes/objects/target.ts';
+import { isPod, isRolledOut } from '../../kubernetes/objects/workload-state.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { type GuardedWatch, guardedWatches, REACH, type Reach, readyCheck, SILENT_NODES, STARTED } from './record.ts';
 import { awaitSilentNodes } from './silent-nodes.ts';

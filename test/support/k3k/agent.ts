@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Cluster } from '../../../lib/cluster/client.ts';
-import { hostNameOf, type K3kCluster } from '../../../lib/objects/k3k.ts';
-import { NODES, PODS, type Pod } from '../../../lib/objects/kinds.ts';
-import { isTerminating } from '../../../lib/objects/pod-state.ts';
-import { targetOf } from '../../../lib/objects/target.ts';
+import type { Cluster } from '../../../lib/kubernetes/client/client.ts';
+import { NODES, PODS, type Pod } from '../../../lib/kubernetes/objects/kinds.ts';
+import { isTerminating } from '../../../lib/kubernetes/objects/pod-state.ts';
+import { targetOf } from '../../../lib/kubernetes/objects/target.ts';
+import { hostNameOf, type K3kCluster } from '../../../lib/scenarios/k3k-restart/objects.ts';
 import { ownedBy, virtualNode } from './objects.ts';
 
 /** The two bugs of k3k v1.1.0. */

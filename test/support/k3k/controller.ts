@@ -1,8 +1,8 @@
-import type { Cluster } from '../../../lib/cluster/client.ts';
-import { K3K_CLUSTERS, type K3kCluster } from '../../../lib/objects/k3k.ts';
-import { DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NODES, PODS, SECRETS } from '../../../lib/objects/kinds.ts';
-import { isHealthy, isTerminating } from '../../../lib/objects/pod-state.ts';
-import { targetOf } from '../../../lib/objects/target.ts';
+import type { Cluster } from '../../../lib/kubernetes/client/client.ts';
+import { DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NODES, PODS, SECRETS } from '../../../lib/kubernetes/objects/kinds.ts';
+import { isHealthy, isTerminating } from '../../../lib/kubernetes/objects/pod-state.ts';
+import { targetOf } from '../../../lib/kubernetes/objects/target.ts';
+import { K3K_CLUSTERS, type K3kCluster } from '../../../lib/scenarios/k3k-restart/objects.ts';
 import { type Bug, deleteDanglingPods, registerNode, type Scene, syncPods } from './agent.ts';
 import { agentSet, FINALIZER, ownedBy, STATEFUL_SETS, serverSet } from './objects.ts';
 import { openDoor } from './wiring.ts';

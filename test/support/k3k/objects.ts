@@ -1,4 +1,4 @@
-import { resource } from '../../../lib/objects/kinds.ts';
+import { resource } from '../../../lib/kubernetes/objects/kinds.ts';
 
 export const STATEFUL_SETS = resource('StatefulSet', 'statefulsets.apps');
 export const FINALIZER = 'cluster.k3k.io/finalizer';

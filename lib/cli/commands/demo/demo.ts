@@ -1,0 +1,143 @@
+import { Command } from 'commander';
+import * as z from 'zod';
+import { configSchema } from '../../../config/config.ts';
+import { findScenario } from '../../../config/find.ts';
+import type { Allowance } from '../../../engine/trial/allowances.ts';
+import { BEGIN } from '../../../engine/trial/begin.ts';
+import type { Catalogue } from '../../../engine/trial/scenario.ts';
+import { cacheDir } from '../../../lab/fetch/cache.ts';
+import { fetchTools } from '../../../lab/fetch/tools.ts';
+import { fetchVm } from '../../../lab/fetch/vm.ts';
+import { type Lab, startLab } from '../../../lab/lab.ts';
+import { labProviders } from '../../../lab/lab-providers.ts';
+import { NODE_KIND_LABEL, VM_NODE } from '../../../lab/protocol.ts';
+import { deploySampleApp } from '../../../lab/sample-app.ts';
+import { DEFAULT_VERSION } from '../../../lab/version.ts';
+import { type Repeatable, scenariosToRepeat } from '../../../results/alerts/reproduce.ts';
+import { select } from '../../../run/plan/select.ts';
+import { execute, type Job, type OutputOptions, withOutputOptions } from '../../execute.ts';
+import { parseSettings } from '../../options/cluster.ts';
+import { type Again, againWith } from '../../output/news.ts';
+import {
+  type DemoVersions,
+  demoCatalogue,
+  demoParams,
+  demoVersions,
+  findingsOf,
+  isCanary,
+  isGuard,
+  isOptIn,
+  needsNfs,
+  PREVIOUS_VERSION,
+  type VersionOptions,
+  watchesUpgrade,
+  whatRanWhere,
+} from './plan.ts';
+
+const HELP = `
+Upgrade scenarios run last. With one among those chosen, the lab boots ${PREVIOUS_VERSION}, runs the others
+there, and is then upgraded to ${DEFAULT_VERSION}. Otherwise it boots ${DEFAULT_VERSION}.
+
+Two scenarios run only when named. For workload-guard the lab gets a sample application to guard.
+upgrade-canary is named alone: it runs once, the lab is upgraded, and it runs again.
+
+Examples:
+  seatrial demo
+  seatrial demo --vm-node                    the NFS scenarios too
+  seatrial demo --kubernetes ${DEFAULT_VERSION}          all on that version, with no upgrade
+  seatrial demo daemonset-upgrade --kubernetes ${PREVIOUS_VERSION} --upgrade-to 1.34.0
+  seatrial demo eviction-budget --json`;
+
+const ALLOW: Allowance[] = ['kubelet-api', 'privileged', 'restart', 'drain', 'remove-node', 'upgrade'];
+
+type DemoOptions = OutputOptions & VersionOptions & { vmNode?: boolean };
+
+const beginning = z.object({ step: z.literal(BEGIN), trial: z.object({ scenario: z.string() }) });
+
+/** An emulated machine is slow and takes a whole core, so it is there only while the scenarios that need it run. */
+function vmOnDemand(lab: Lab, catalogue: Catalogue): Job['around'] {
+  let isOn = false;
+  return async (event, invoke) => {
+    const scenario = beginning.safeParse(event).data?.trial.scenario;
+    const isNeeded = scenario === undefined ? isOn : needsNfs(findScenario(catalogue, scenario));
+    if (isNeeded !== isOn) await (isNeeded ? lab.addVmNode() : lab.removeNode(VM_NODE));
+    isOn = isNeeded;
+    return invoke();
+  };
+}
+
+/** On its own a scenario could get another version than it had here, so the command names it. */
+function againOn(run: Repeatable, { boot }: DemoVersions, options: DemoOptions): Again {
+  return (trial) => {
+    const scenarios = scenariosToRepeat(trial, run).map((name) => findScenario(run.catalogue, name));
+    const onBoot = { ...options, kubernetes: boot };
+    return [
+      ...againWith('demo', onBoot, run)(trial),
+      ...(options.upgradeTo && scenarios.some((each) => watchesUpgrade(each) || isCanary(each))
+        ? ['--upgrade-to', options.upgradeTo]
+        : []),
+      ...(options.vmNode && scenarios.some(needsNfs) ? ['--vm-node'] : []),
+    ];
+  };
+}
+
+async function demo(catalogue: Catalogue, names: string[], options: DemoOptions): Promise<void> {
+  const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
+  const usual = catalogue.filter((scenario) => !isOptIn(scenario));
+  const cluster = { name: 'lab', allow: ALLOW, nodes: NODE_KIND_LABEL, scenarios: usual.map(({ name }) => name) };
+  const { clusters } = select(
+    { catalogue, config: configSchema.parse({ clusters: [cluster] }), origin: 'terminal' },
+    request,
+  );
+  const chosen = request.scenarios?.map((name) => findScenario(catalogue, name)) ?? usual;
+  const versions = demoVersions(chosen, options);
+  const { upgradeTo } = versions;
+
+  // Once the run has the terminal, a line from the lab would tear its live view.
+  let isBooting = true;
+  const onProgress = (line: string): void => void (isBooting && console.error(line));
+  const lab = await startLab({ lifetime: 'attached', version: versions.boot, onProgress });
+  try {
+    const cache = { dir: cacheDir(), progress: onProgress };
+    if (upgradeTo) await lab.prefetch(upgradeTo);
+    if (options.vmNode) await fetchVm(cache, await fetchTools(cache));
+    if (chosen.some(isGuard)) await deploySampleApp(lab);
+    isBooting = false;
+
+    const params = demoParams(catalogue, lab.nfsImage);
+    const config = configSchema.parse({
+      // The cap is for fleets. It would count every demo of the day.
+      maxNodeRemovalsPerNight: 1000,
+      clusters: [{ ...cluster, params, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
+    });
+    const job: Job = {
+      ...{ catalogue: demoCatalogue(catalogue, versions), config, request },
+      providers: () => labProviders(lab, { upgradeTo }),
+      around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
+      // The canary settles in on its first night, and then comes an upgrade that nobody announces.
+      betweenRuns: chosen.some(isCanary) && upgradeTo ? () => lab.upgrade(upgradeTo) : undefined,
+      remarks: findingsOf,
+      parting: 'Exiting. The lab ends with this process.',
+      again: againOn({ catalogue, clusters }, versions, options),
+    };
+    process.exitCode = await execute(job, options);
+    console.error(`On trial: ${whatRanWhere(chosen, versions)}`);
+    if (!options.vmNode && chosen.some(needsNfs)) console.error('For a node with NFS, add --vm-node');
+    const unnamed = request.scenarios ? [] : catalogue.filter(isOptIn).map(({ name }) => name);
+    if (unnamed.length > 0) console.error(`These run only when named: ${unnamed.join(', ')}`);
+  } finally {
+    await lab.stop();
+  }
+}
+
+export function demoCommand(catalogue: Catalogue): Command {
+  const command = new Command('demo')
+    .description('boot a real Kubernetes cluster on this machine, run every scenario that it can, and remove it')
+    .argument('[scenario...]', 'default: all but upgrade-canary and workload-guard')
+    .option('--kubernetes <version>', 'the version that the lab boots')
+    .option('--upgrade-to <version>', `where the upgrade scenarios take it (default: ${DEFAULT_VERSION})`)
+    .option('--vm-node', 'add a virtual machine as a node, for the NFS scenarios');
+  return withOutputOptions(command)
+    .addHelpText('after', HELP)
+    .action((names: string[], options: DemoOptions) => demo(catalogue, names, options));
+}

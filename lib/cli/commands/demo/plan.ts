@@ -1,0 +1,99 @@
+import semver from 'semver';
+import { parseDuration } from '../../../base/duration.ts';
+import { Unfit, UsageError } from '../../../base/errors.ts';
+import type { ParamsByScenario } from '../../../config/config.ts';
+import { hasNewViolation, type RunResult } from '../../../engine/judging/result.ts';
+import type { Scenario } from '../../../engine/trial/scenario.ts';
+import { SAMPLE_NAMESPACE } from '../../../lab/sample-app.ts';
+import { DEFAULT_VERSION, minorOf, parseVersion } from '../../../lab/version.ts';
+
+/** Where the lab starts when it is to end on the default version. */
+export const PREVIOUS_VERSION = '1.33.4';
+/** A kubelet renews its Lease every 10 s, and a hold must outlast that. */
+const HOLD = '12s';
+
+export interface VersionOptions {
+  kubernetes?: string | undefined;
+  upgradeTo?: string | undefined;
+}
+
+export interface DemoVersions {
+  boot: string;
+  /** Absent when there is nothing to upgrade to, or nothing that would watch. */
+  upgradeTo?: string | undefined;
+}
+
+export const isCanary = ({ name }: Scenario): boolean => name === 'upgrade-canary';
+export const isGuard = ({ name }: Scenario): boolean => name === 'workload-guard';
+
+/** These are about a cluster with a life of its own, which the demo stages only when they are named. */
+export const isOptIn = (scenario: Scenario): boolean => isCanary(scenario) || isGuard(scenario);
+
+export const watchesUpgrade = ({ needs }: Scenario): boolean =>
+  [...(needs?.allow ?? []), ...(needs?.optional ?? [])].includes('upgrade');
+
+export const needsNfs = ({ params }: Scenario): boolean => 'serverImage' in params;
+
+const canUpgrade = (from: string, to: string): boolean => semver.lt(from, to) && minorOf(to) - minorOf(from) <= 1;
+
+/** `--kubernetes` is always the version that the lab boots, and that all but the upgrade scenarios run on. */
+export function demoVersions(chosen: readonly Scenario[], options: VersionOptions): DemoVersions {
+  const [asked, target] = [options.kubernetes, options.upgradeTo].map((each) =>
+    each === undefined ? undefined : parseVersion(each),
+  );
+  const hasCanary = chosen.some(isCanary);
+  if (hasCanary && chosen.length > 1) {
+    throw new UsageError('upgrade-canary runs before and after an upgrade of its own: name it alone');
+  }
+  if (!hasCanary && !chosen.some(watchesUpgrade)) {
+    if (target) throw new UsageError('--upgrade-to needs an upgrade scenario, such as daemonset-upgrade');
+    return { boot: asked ?? DEFAULT_VERSION };
+  }
+  const [boot, upgradeTo] = [asked ?? PREVIOUS_VERSION, target ?? DEFAULT_VERSION];
+  if (canUpgrade(boot, upgradeTo)) return { boot, upgradeTo };
+  if (!target && !hasCanary) return { boot };
+  throw new UsageError(
+    `${boot} cannot be upgraded to ${upgradeTo}: give --kubernetes an older version, at most one minor back`,
+  );
+}
+
+/** Observers run last, so most verdicts are about the version that the lab does not end on. */
+export function whatRanWhere(chosen: readonly Scenario[], { boot, upgradeTo }: DemoVersions): string {
+  if (!upgradeTo) return `Kubernetes ${boot}`;
+  const upgrade = `the upgrade from ${boot} to ${upgradeTo}`;
+  if (chosen.every(watchesUpgrade) || chosen.some(isCanary)) return upgrade;
+  const observers = chosen.filter(watchesUpgrade).map(({ name }) => name);
+  return `Kubernetes ${boot}, then ${upgrade} for ${observers.join(', ')}. For the others on ${upgradeTo}: --kubernetes ${upgradeTo}`;
+}
+
+/** Says why a run with a failure can end well. */
+export function findingsOf({ results }: RunResult): string[] {
+  return results.flatMap((result) => {
+    const reasons = new Set(result.invariants.flatMap(({ knownIssue }) => knownIssue?.reason ?? []));
+    if (reasons.size === 0 || hasNewViolation(result)) return [];
+    return `Finding: ${result.scenario} caught a real Kubernetes bug: ${[...reasons].join('; ')}. As a known issue, it does not fail the demo.`;
+  });
+}
+
+/** With no upgrade to come, its observers would wait for hours. A lookout still has the disruptions to watch. */
+export function demoCatalogue(catalogue: readonly Scenario[], { boot, upgradeTo }: DemoVersions): Scenario[] {
+  const cluster = () => Promise.reject(new Unfit(`it needs a version to upgrade ${boot} to: give --upgrade-to`));
+  return catalogue.map((each) =>
+    upgradeTo || each.lookout || !watchesUpgrade(each) ? each : { ...each, needs: { ...each.needs, cluster } },
+  );
+}
+
+/** Shorter holds, the lab's own NFS server, and workloads to guard. `--set` still replaces them. */
+export function demoParams(catalogue: readonly Scenario[], nfsImage: string): ParamsByScenario {
+  const isLong = (hold = '0'): boolean => (parseDuration(hold) ?? 0) > (parseDuration(HOLD) ?? 0);
+  return Object.fromEntries(
+    catalogue.map((scenario) => [
+      scenario.name,
+      {
+        ...(isLong(scenario.params.hold?.default) && { hold: HOLD }),
+        ...(needsNfs(scenario) && { serverImage: nfsImage }),
+        ...(isGuard(scenario) && { namespaces: SAMPLE_NAMESPACE }),
+      },
+    ]),
+  );
+}

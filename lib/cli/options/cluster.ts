@@ -1,0 +1,162 @@
+import type { Command } from 'commander';
+import type * as z from 'zod';
+import { UsageError } from '../../base/errors.ts';
+import { unknownChoice } from '../../base/wording.ts';
+import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } from '../../config/config.ts';
+import { findCluster } from '../../config/find.ts';
+import { labelSelectorSchema } from '../../config/label-selector.ts';
+import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../../config/load-config.ts';
+import { type KnownScenarios, meaningProblems } from '../../config/problems.ts';
+import { imageSchema } from '../../config/values.ts';
+import { HOOKS, type HookName } from '../../engine/providers.ts';
+import { ALLOWANCES, type Allowance } from '../../engine/trial/allowances.ts';
+import { parseInput } from '../../run/task.ts';
+import { onDemand } from '../on-demand.ts';
+import { checkSameCluster } from './same-cluster.ts';
+
+/** The options that choose clusters and replace what the configuration says of them. */
+export interface ClusterOptions {
+  config?: string;
+  cluster?: string;
+  kubeconfig?: string;
+  context?: string;
+  allow?: string[];
+  nodes?: string;
+  image?: string;
+  hook?: string[];
+}
+
+export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+/** Stands for a hook's command wherever a command line is printed, since that may hold a secret. */
+export const HOOK_PLACEHOLDER = 'COMMAND';
+
+export function withClusterOptions(command: Command): Command {
+  return command
+    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
+    .option('--cluster <name>', 'only this cluster of the configuration')
+    .option('--kubeconfig <file>', 'as for kubectl (default: KUBECONFIG, then ~/.kube/config)')
+    .option('--context <name>', 'as for kubectl');
+}
+
+function oneOf<T extends string>(what: string, given: string, choices: readonly T[]): T {
+  const found = choices.find((choice) => choice === given);
+  if (!found) throw new UsageError(unknownChoice(what, given, choices));
+  return found;
+}
+
+function parseAllowances(lists: string[]): Allowance[] {
+  const names = lists.flatMap((list) => list.split(',')).map((name) => name.trim());
+  return names.filter(Boolean).map((name) => oneOf('allowance', name, ALLOWANCES));
+}
+
+export function parseHooks(given: string[] = []): Map<HookName, string> {
+  const hooks = new Map<HookName, string>();
+  for (const hook of given) {
+    const [, name, command] = /^([^=]+)=(.*\S.*)$/s.exec(hook) ?? [];
+    if (!name || !command) throw new UsageError(`--hook takes NAME=COMMAND, not ${JSON.stringify(hook)}`);
+    const known = oneOf('hook', name, HOOKS);
+    if (hooks.has(known)) {
+      throw new UsageError(`--hook ${name} was given more than once, but takes one command. Join them with &&`);
+    }
+    if (command === HOOK_PLACEHOLDER)
+      throw new UsageError(`--hook ${hook}: replace ${command} with your shell command`);
+    hooks.set(known, command);
+  }
+  return hooks;
+}
+
+export function parseSettings(given: string[] = []): ParamsByScenario {
+  const params = new Map<string, Record<string, string>>();
+  for (const setting of given) {
+    const [, scenario, param, value] = /^([^.=]+)\.([^=]+)=(.*)$/s.exec(setting) ?? [];
+    if (!scenario || !param || value === undefined) {
+      throw new UsageError(
+        `--set takes SCENARIO.PARAM=VALUE, such as kubelet-pod-cleanup.deadline=90s, not ${JSON.stringify(setting)}`,
+      );
+    }
+    if (Object.hasOwn(params.get(scenario) ?? {}, param)) {
+      throw new UsageError(
+        `--set ${scenario}.${param} was given more than once, but takes one value. Give it once; a list is separated by commas`,
+      );
+    }
+    params.set(scenario, { ...params.get(scenario), [param]: value });
+  }
+  return Object.fromEntries(params);
+}
+
+function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterConfig {
+  const { kubeconfig: path, allow, nodes, image, hook } = options;
+  const checked = (schema: z.ZodType<string>, value: string | undefined, option: string): string | undefined =>
+    value === undefined ? undefined : parseInput(schema, value, option);
+  // Another file's current context may be any cluster, so the configured context stays.
+  const context = options.context ?? cluster.kubeconfig?.context;
+  const reach = path === undefined ? { ...cluster.kubeconfig, context } : { path, context };
+  return {
+    ...cluster,
+    ...((path ?? options.context) !== undefined && { eks: undefined, kubeconfig: reach }),
+    allow: allow ? parseAllowances(allow) : cluster.allow,
+    nodes: checked(labelSelectorSchema, nodes, '--nodes') ?? cluster.nodes,
+    image: checked(imageSchema, image, '--image') ?? cluster.image,
+    hooks: { ...cluster.hooks, ...Object.fromEntries(parseHooks(hook)) },
+  };
+}
+
+export async function configIfAny(
+  options: { config?: string },
+  catalogue: KnownScenarios,
+): Promise<Config | undefined> {
+  const file = configFileOf(options.config);
+  return file === undefined ? undefined : loadConfig(file, catalogue);
+}
+
+/** With no file there is one cluster, named after its context unless --cluster names it. */
+async function impliedConfig({ cluster, kubeconfig: path, context }: ClusterOptions): Promise<Config> {
+  const { loadKubeconfig } = await onDemand.kubeconfig();
+  const name = cluster || (await loadKubeconfig({ path, context })).getCurrentContext();
+  return configSchema.parse({ clusters: [{ name }] });
+}
+
+/** What a command does with a cluster's settings. To clean up, it may bring back a machine. */
+export type Purpose = 'disrupt' | 'clean-up' | 'none';
+
+/** The configured settings that could do harm on another cluster, and that no option replaces. */
+function riskySettings(
+  { allow, hooks, nodeRemoval }: ClusterConfig,
+  options: ClusterOptions,
+  purpose: Purpose,
+): string[] {
+  // kubelet-api only reads.
+  const allowed = (options.allow ? parseAllowances(options.allow) : allow).filter((each) => each !== 'kubelet-api');
+  const disrupts = purpose === 'disrupt' && allowed.length > 0;
+  const given = parseHooks(options.hook);
+  const mayRun = (hook: HookName): boolean => disrupts || (purpose === 'clean-up' && hook === 'restore-node');
+  const ownHooks = HOOKS.filter((hook) => hooks[hook] && !given.has(hook) && mayRun(hook));
+  return [
+    ...(disrupts && !options.allow ? [`allow: ${allowed.join(', ')}`] : []),
+    ...(ownHooks.length > 0 ? [`hooks: ${ownHooks.join(', ')}`] : []),
+    ...(disrupts && nodeRemoval ? ['nodeRemoval'] : []),
+  ];
+}
+
+/** The configuration as the options leave it, with only the chosen clusters. */
+export async function effectiveConfig(
+  options: ClusterOptions,
+  catalogue: KnownScenarios,
+  purpose: Purpose = 'clean-up',
+): Promise<Config> {
+  const base = (await configIfAny(options, catalogue)) ?? (await impliedConfig(options));
+  const chosen = options.cluster === undefined ? base.clusters : [findCluster(base, options.cluster)];
+  if (chosen.length > 1 && (options.kubeconfig ?? options.context) !== undefined) {
+    const names = chosen.map(({ name }) => name).join(', ');
+    throw new UsageError(`--kubeconfig and --context reach one cluster; say which with --cluster, one of: ${names}`);
+  }
+  const config = { ...base, clusters: chosen.map((cluster) => withOptions(cluster, options)) };
+  const [problem] = meaningProblems(catalogue, config);
+  if (problem) throw new UsageError(problem.message);
+  for (const configured of chosen) {
+    const used = findCluster(config, configured.name).kubeconfig;
+    await checkSameCluster({ configured, used, options }, riskySettings(configured, options, purpose));
+  }
+  return config;
+}

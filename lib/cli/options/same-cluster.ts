@@ -1,0 +1,80 @@
+import { UsageError } from '../../base/errors.ts';
+import type { ClusterConfig } from '../../config/config.ts';
+import { onDemand } from '../on-demand.ts';
+
+/** A configured cluster, and the options that may send a command somewhere else. */
+export interface Redirection {
+  configured: ClusterConfig;
+  /** Its `kubeconfig` once the options are applied. */
+  used: ClusterConfig['kubeconfig'];
+  options: { cluster?: string; kubeconfig?: string; context?: string };
+}
+
+type Source = NonNullable<ClusterConfig['kubeconfig']>;
+
+interface Destination {
+  context: string;
+  /** Only to be compared: it can hold a password. Undefined for a context in a secret. */
+  address?: string;
+}
+
+function unlessUnreadable(error: unknown): undefined {
+  if (error instanceof UsageError) return undefined;
+  throw error;
+}
+
+async function destinationOf(source: Source): Promise<Destination | undefined> {
+  if (source.secret) return { context: source.context ?? '' };
+  const kubeConfig = await (await onDemand.kubeconfig()).loadKubeconfig(source).catch(unlessUnreadable);
+  if (!kubeConfig) return undefined;
+  const { server = '', proxyUrl } = kubeConfig.getCurrentCluster() ?? {};
+  return { context: kubeConfig.getCurrentContext(), address: `${new URL(server).href} ${proxyUrl}` };
+}
+
+/** Undefined unless the configuration leads to one context that can be read here. Anyone can switch a current context. */
+async function configuredDestination(own: Source, used: Source): Promise<Destination | undefined> {
+  if (own.context) return (await destinationOf(own)) ?? destinationOf({ ...used, context: own.context });
+  const { listContexts } = await onDemand.kubeconfig();
+  const contexts = own.path ? await listContexts(own.path).catch(unlessUnreadable) : undefined;
+  return contexts?.length === 1 ? destinationOf({ ...own, context: contexts[0]?.name }) : undefined;
+}
+
+/**
+ * Refuses to use `settings`, which were configured for one cluster, on what may be another. It reads only local files.
+ * A cluster with an `identity` is checked on connection instead, which is exact.
+ */
+export async function checkSameCluster(
+  { configured, used = {}, options }: Redirection,
+  settings: string[],
+): Promise<void> {
+  const { name, identity, eks, kubeconfig: own = {} } = configured;
+  const isRedirected = (options.kubeconfig ?? options.context) !== undefined;
+  if (settings.length === 0 || identity !== undefined) return;
+  if (!isRedirected && (eks || own.secret || own.context)) return;
+
+  const destination = await destinationOf(used);
+  // Then nothing is reached, and the attempt to connect says why.
+  if (!destination) return;
+  const { context, address } = destination;
+  // With no path, the configuration leaves the choice of the file to KUBECONFIG or --kubeconfig.
+  if (context === own.context && !own.path && !own.secret) return;
+  const refuse = (cause: string, remedy: string): never => {
+    throw new UsageError(
+      `context "${context}" ${cause}, so that cluster's settings (${settings.join('; ')}) are not used on it. ${remedy}`,
+    );
+  };
+  const expected = await configuredDestination(own, used);
+  if (expected?.address && address) {
+    if (expected.address === address) return;
+    refuse(
+      `has another API server than the one configured for cluster ${name}`,
+      `If it is the same cluster, set "identity" in the configuration (seatrial doctor shows it). Otherwise give it an entry of its own`,
+    );
+  }
+  const isStated = options.cluster !== undefined && options.context !== undefined;
+  if (isStated || context === name || context === own.context) return;
+  refuse(
+    `is not known to be cluster ${name}`,
+    `If it is, give both --cluster and --context, or set ${isRedirected ? '' : '"kubeconfig.context" or '}"identity" in the configuration`,
+  );
+}

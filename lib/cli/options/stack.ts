@@ -1,0 +1,39 @@
+import type { Command } from 'commander';
+import { findStack, type Stack } from '../../aws/stack.ts';
+import { DEFAULT_CONFIG_FILE } from '../../config/load-config.ts';
+import type { KnownScenarios } from '../../config/problems.ts';
+import { stackShape } from '../../config/schemas/stack.ts';
+import { regionSchema } from '../../config/values.ts';
+import { parseInput } from '../../run/task.ts';
+import { openStore } from '../../store/open-store.ts';
+import type { Store } from '../../store/store.ts';
+import { configIfAny } from './cluster.ts';
+
+export interface StackOptions {
+  config?: string;
+  stack?: string;
+  region?: string;
+}
+
+export function withStackOptions(command: Command): Command {
+  return command
+    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
+    .option('--stack <name>', "the deployed stack (default: the configuration's stack.name, else seatrial)")
+    .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)");
+}
+
+export const namesStack = ({ stack, region }: StackOptions): boolean => (stack ?? region) !== undefined;
+
+/** With both --stack and --region no configuration is read, so the command in an alert works from any folder. */
+export async function chosenStack(options: StackOptions, catalogue: KnownScenarios): Promise<Stack> {
+  if (options.region !== undefined) parseInput(regionSchema, options.region, '--region');
+  const config = options.stack && options.region ? undefined : await configIfAny(options, catalogue);
+  const configured = config?.stack ?? stackShape.stack.parse(undefined);
+  return findStack({ name: options.stack ?? configured.name, region: options.region ?? configured.region });
+}
+
+export function stackStore(stack: Stack): Promise<Store> {
+  // The store's client takes its region from the environment, which may name none.
+  process.env.AWS_REGION ||= stack.region;
+  return openStore(stack.output('StoreLocation'));
+}

@@ -1,0 +1,49 @@
+import { UsageError } from '../../base/errors.ts';
+import { some } from '../../base/wording.ts';
+import type { ClusterConfig, Config } from '../../config/config.ts';
+import { findCluster, findScenario } from '../../config/find.ts';
+import type { HookName } from '../../engine/providers.ts';
+import type { Allowance } from '../../engine/trial/allowances.ts';
+import type { Catalogue, Scenario } from '../../engine/trial/scenario.ts';
+import type { Selection } from '../../run/plan/select.ts';
+
+/** A scenario runs a hook if it needs, or can use, all of these. The hook itself needs the first. */
+const ALLOWANCES_OF: Record<HookName, [Allowance, ...Allowance[]]> = {
+  upgrade: ['upgrade'],
+  'remove-node': ['remove-node'],
+  'restore-node': ['remove-node'],
+  // It stands in for a privileged pod. Restarting k3k's agents takes neither.
+  'restart-kubelet': ['restart', 'privileged'],
+};
+
+export function usesHook({ needs }: Scenario, hook: HookName): boolean {
+  const allowances = [...(needs?.allow ?? []), ...(needs?.optional ?? [])];
+  return ALLOWANCES_OF[hook].every((allowance) => allowances.includes(allowance));
+}
+
+/** Why a scenario that uses the hook would still not run it on this cluster. */
+function obstacleTo(hook: HookName, { allow, hooks, nodeRemoval }: ClusterConfig): string | undefined {
+  const [allowance] = ALLOWANCES_OF[hook];
+  if (!allow.includes(allowance)) return `it needs the allowance ${allowance}. Add that to --allow`;
+  if (allowance !== 'remove-node') return undefined;
+  const provider = nodeRemoval?.provider ?? 'hook';
+  if (provider !== 'hook') return `nodeRemoval.provider is ${provider}. Set that to hook`;
+  return hooks['remove-node'] ? undefined : 'it runs only after a remove-node hook. Give that hook too';
+}
+
+/** A pipeline whose `--hook` never ran must not end green. Configured hooks are there for other runs too. */
+export function checkHooksAreUsed(
+  { catalogue, config }: { catalogue: Catalogue; config: Config },
+  { clusters }: Selection,
+  hooks: HookName[],
+): void {
+  for (const hook of hooks) {
+    const obstacles = clusters
+      .filter(({ scenarios }) => scenarios.some((name) => usesHook(findScenario(catalogue, name), hook)))
+      .map(({ name }) => obstacleTo(hook, findCluster(config, name)));
+    if (obstacles.includes(undefined)) continue;
+    const users = catalogue.filter((scenario) => usesHook(scenario, hook)).map(({ name }) => name);
+    const why = obstacles[0] ?? `no scenario in this run uses it. Name one that does (${some(users, 30) || 'none'})`;
+    throw new UsageError(`--hook ${hook} would never run: ${why}, or leave out the hook`);
+  }
+}

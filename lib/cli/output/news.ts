@@ -1,0 +1,58 @@
+import { oneLine } from '../../base/one-line.ts';
+import { shellCommand } from '../../base/shell.ts';
+import type { TrialId } from '../../engine/trial/trial.ts';
+import type { Alert } from '../../results/alerts/alert.ts';
+import { type Repeatable, scenariosToRepeat } from '../../results/alerts/reproduce.ts';
+import { alertsOfRun } from '../../run/conclude/conclude-run.ts';
+import type { Store } from '../../store/store.ts';
+import { HOOK_PLACEHOLDER, parseHooks } from '../options/cluster.ts';
+import { usesHook } from '../options/used-hooks.ts';
+
+/** The words of the command that repeats a scenario's run on one cluster. */
+export type Again = (what: Pick<TrialId, 'scenario' | 'cluster'>) => string[];
+
+/** The options without which the same scenarios would run elsewhere, otherwise, or not at all. */
+const REPEATED = ['config', 'kubeconfig', 'context', 'kubernetes', 'allow', 'nodes', 'image', 'store'];
+
+/** From the options as they were typed, less those for scenarios that are not repeated, which would be refused. */
+export function againWith(
+  command: 'run' | 'demo',
+  options: { hook?: string[]; set?: string[] },
+  run: Repeatable,
+): Again {
+  const given = Object.entries(options).filter(([name, value]) => REPEATED.includes(name) && value !== undefined);
+  const words = given.flatMap(([name, values]) => [values].flat().flatMap((value) => [`--${name}`, String(value)]));
+  return (failure) => {
+    const names = scenariosToRepeat(failure, run);
+    const scenarios = run.catalogue.filter(({ name }) => names.includes(name));
+    const hooks = [...parseHooks(options.hook).keys()].filter((hook) => scenarios.some((each) => usesHook(each, hook)));
+    const settings = (options.set ?? []).filter((setting) => names.some((name) => setting.startsWith(`${name}.`)));
+    return [
+      ...['seatrial', command, ...names],
+      ...(command === 'run' ? ['--cluster', failure.cluster] : []),
+      ...words,
+      ...settings.flatMap((setting) => ['--set', setting]),
+      ...hooks.flatMap((hook) => ['--hook', `${hook}=${HOOK_PLACEHOLDER}`]),
+    ];
+  };
+}
+
+const MOST_ITEMS = 5;
+
+/** The summary above it has the evidence for what is wrong now; only what history adds to that is spelt out. */
+function alertLines({ status, severity, title, items }: Alert, again: Again | undefined): string[] {
+  const details = items.slice(0, MOST_ITEMS).flatMap((item) => {
+    const command = again ? shellCommand(again(item)) : item.reproduce;
+    const isFailure = status === 'firing' && severity === 'error';
+    return [...(severity === 'notice' ? item.lines : []), ...(isFailure && command ? [`reproduce: ${command}`] : [])];
+  });
+  return [title, ...details.map((line) => `  ${line}`)];
+}
+
+/** A run's alerts for a terminal, as a paragraph to follow its summary. Empty when nothing is new. */
+export async function newsOf(store: Store, runId: string, again?: Again): Promise<string> {
+  const lines = ((await alertsOfRun(store, runId)) ?? []).flatMap((alert) => alertLines(alert, again));
+  return lines.length === 0
+    ? ''
+    : `\nNews since earlier runs:\n${lines.map((line) => `  ${oneLine(line)}\n`).join('')}`;
+}

@@ -1,0 +1,32 @@
+import type { FindingResult } from '../engine/judging/result.ts';
+import { isWithin, type KnownIssue } from './schemas/known-issues.ts';
+
+const READINESS_RESET = {
+  kubeletVersions: '<1.35',
+  reason: 'a kubelet before 1.35 forgets the results of readiness probes when it restarts (kubernetes#100277)',
+};
+
+/** Upstream bugs that every cluster of some versions has, and that nobody should be woken for. */
+export const BUILT_IN_ISSUES: readonly KnownIssue[] = [
+  { ...READINESS_RESET, scenario: 'kubelet-restart', invariant: 'pods-stay-ready' },
+  { ...READINESS_RESET, scenario: 'kubelet-restart', invariant: 'unready-pods-stay-unready' },
+  { ...READINESS_RESET, scenario: 'workload-guard', invariant: 'availability-within-budget' },
+  { ...READINESS_RESET, scenario: 'workload-guard', invariant: 'stays-available' },
+];
+
+/** Whether one finding is an upstream bug of that list, whatever `builtInKnownIssues` says. */
+export function isBuiltInIssue(
+  scenario: string,
+  invariant: string,
+  { kubeletVersion }: Pick<FindingResult, 'kubeletVersion'>,
+): boolean {
+  return BUILT_IN_ISSUES.some(
+    (issue) =>
+      issue.scenario === scenario && issue.invariant === invariant && isWithin(issue.kubeletVersions, kubeletVersion),
+  );
+}
+
+/** The configured ones come first, so that their reason is the one shown. */
+export function knownIssuesOf(config: { knownIssues: KnownIssue[]; builtInKnownIssues: boolean }): KnownIssue[] {
+  return [...config.knownIssues, ...(config.builtInKnownIssues ? BUILT_IN_ISSUES : [])];
+}

@@ -1,0 +1,26 @@
+import * as z from 'zod';
+import { regionSchema, roleArnSchema, secretIdSchema, text } from '../values.ts';
+
+const eksSchema = z.strictObject({
+  name: z
+    .string()
+    .regex(/^[0-9A-Za-z][\w-]{0,99}$/, 'must be the name of an EKS cluster, not its ARN')
+    .describe("The cluster's name in EKS."),
+  region: regionSchema.describe('Its region.'),
+  roleArn: roleArnSchema.optional().describe("A role in the cluster's account to assume, for another account."),
+  externalId: text.optional().describe("The external ID that the role's trust policy asks for."),
+});
+
+const kubeconfigSchema = z.strictObject({
+  path: text.optional().describe('A kubeconfig file, relative to the configuration. Not for a deployment.'),
+  secret: secretIdSchema.optional().describe('The name or ARN of a secret in Secrets Manager that holds a kubeconfig.'),
+  context: text.optional().describe("The context to use. By default, the kubeconfig's current one."),
+});
+
+/** A cluster's keys that say how it is reached. */
+export const reachShape = {
+  eks: eksSchema.optional().describe('Reach an EKS cluster by IAM.'),
+  kubeconfig: kubeconfigSchema
+    .optional()
+    .describe("Reach it by a kubeconfig. With neither key, kubectl's own is used."),
+};

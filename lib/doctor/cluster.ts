@@ -1,0 +1,99 @@
+import * as z from 'zod';
+import { messageOf, Unfit } from '../base/errors.ts';
+import { plural, some } from '../base/wording.ts';
+import type { ClusterConfig } from '../config/config.ts';
+import { findTraces } from '../engine/clean-up/survey.ts';
+import { checkAllPaused, checkClusterPaused } from '../engine/coordination/pause.ts';
+import { POD_SIZE } from '../kit/pods/manifests.ts';
+import { isSuccess } from '../kubernetes/client/answers.ts';
+import type { Cluster } from '../kubernetes/client/client.ts';
+import { serverVersion } from '../kubernetes/client/fingerprint.ts';
+import { surveyNodes } from '../kubernetes/client/room.ts';
+import type { Dependencies } from '../run/task.ts';
+import { type Outcome, ok, problem, unchecked, warning } from './findings.ts';
+
+const reviewSchema = z.object({
+  status: z.object({ userInfo: z.object({ username: z.string(), groups: z.array(z.string()).default([]) }) }),
+});
+
+/** Servers before 1.28 do not say. */
+async function whoAmI(cluster: Cluster): Promise<string> {
+  const apiVersion = 'authentication.k8s.io/v1';
+  const body = { apiVersion, kind: 'SelfSubjectReview' };
+  const answer = await cluster.send({ method: 'POST', path: `/apis/${apiVersion}/selfsubjectreviews`, body });
+  const user = isSuccess(answer) ? reviewSchema.safeParse(JSON.parse(answer.body)).data?.status.userInfo : undefined;
+  return user ? `, as ${user.username} (groups: ${some(user.groups) || 'none'})` : '';
+}
+
+export async function checkConnection(cluster: Cluster): Promise<Outcome> {
+  const { version } = await serverVersion(cluster);
+  // Anybody may ask for the version, but only someone whom the server knows for its API.
+  await cluster.json({ method: 'GET', path: '/api' });
+  // Without any user and password that the address holds.
+  const server = cluster.kubeConfig.getCurrentCluster()?.server.replace(/\/\/.*@/s, '//');
+  return ok(`Kubernetes ${version} at ${server}${await whoAmI(cluster)}`);
+}
+
+export function judgeIdentity({ identity }: ClusterConfig, uid: string | undefined): Outcome {
+  if (uid !== undefined && uid === identity?.toLowerCase()) return ok(`pinned to ${uid}`);
+  if (identity !== undefined) {
+    return problem(
+      `this is another cluster: its kube-system namespace has the UID ${uid}, not ${identity}`,
+      `Check the context. If the cluster was rebuilt, configure identity: ${uid}`,
+    );
+  }
+  return warning(
+    'not pinned, so a wrong context would not be refused',
+    `Add to the cluster's configuration: identity: ${uid}`,
+  );
+}
+
+const ENOUGH_NODES = 10;
+
+/** The nodes with room for a pod of ours, and why the others have none. */
+export async function usableNodes(
+  cluster: Cluster,
+  { pods }: ClusterConfig,
+  selector?: string,
+): Promise<{ usable: string[]; leftOut: string[] }> {
+  const [usable, leftOut]: [string[], string[]] = [[], []];
+  for await (const candidate of surveyNodes(cluster, POD_SIZE, selector, pods?.tolerations)) {
+    const { name } = candidate.node.metadata;
+    if ('room' in candidate && candidate.room > 0) usable.push(name);
+    else leftOut.push(`${name} (${'unfit' in candidate ? candidate.unfit : 'full'})`);
+    if (usable.length === ENOUGH_NODES) break;
+  }
+  return { usable, leftOut };
+}
+
+type Survey = Awaited<ReturnType<typeof usableNodes>>;
+
+const MAKE_ROOM = 'Keep a Ready, uncordoned Linux node with room, or tolerate its taints with pods.tolerations.';
+
+export function judgeNodes(all: Survey, selected?: Survey & { selector: string }): Outcome {
+  const but = ({ leftOut }: Survey): string => (leftOut.length > 0 ? `; left out: ${some(leftOut)}` : '');
+  const count = ({ usable }: Survey): string =>
+    `${usable.length === ENOUGH_NODES ? 'at least ' : ''}${plural(usable.length, 'node')}`;
+  if (all.usable.length === 0) return problem(`no node can take our pods${but(all)}`, MAKE_ROOM);
+  const found = `${count(all)} can take our pods`;
+  if (!selected) return ok(`${found}${but(all)}`);
+  const { selector, usable, leftOut } = selected;
+  if (usable.length > 0) return ok(`${found}, and ${count(selected)} of those that match ${selector}${but(all)}`);
+  return leftOut.length === 0
+    ? problem(`no node matches ${selector}`, 'Label the nodes that may be disrupted, or correct the selector.')
+    : warning(`no node that matches ${selector} can take our pods${but(selected)}`, MAKE_ROOM);
+}
+
+export async function checkRuns({ store, clock }: Dependencies, cluster: Cluster): Promise<Outcome> {
+  const looks = await Promise.allSettled([checkClusterPaused(cluster), checkAllPaused(store, clock.now())]);
+  const errors = looks.flatMap((look): unknown[] => (look.status === 'rejected' ? [look.reason] : []));
+  const paused = errors.find((error) => error instanceof Unfit);
+  const traces = await findTraces(cluster);
+  const dead = traces.filter(({ alive }) => !alive).map(({ namespace }) => namespace);
+  if (dead.length > 0) return warning(`dead runs left things behind: ${some(dead)}`, 'Run seatrial sweep.');
+  if (paused) return warning(messageOf(paused), 'Run seatrial resume.');
+  if (errors.length > 0) return unchecked(`cannot tell whether runs are paused: ${messageOf(errors[0])}`);
+  return ok(
+    `not paused; ${plural(traces.filter(({ keptBy }) => !keptBy).length, 'run')} under way, and nothing left by a dead one`,
+  );
+}

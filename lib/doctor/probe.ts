@@ -1,0 +1,83 @@
+import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
+import { bindRunRole, type Home, namespaceManifest } from '../engine/trial/run-namespace.ts';
+import type { PodSecurity } from '../engine/trial/scenario.ts';
+import { podManifest } from '../kit/pods/manifests.ts';
+import { runningPods } from '../kubernetes/client/kubelet.ts';
+import { NAMESPACES, PODS, type Pod } from '../kubernetes/objects/kinds.ts';
+import { MAIN_CONTAINER, MANAGED_BY } from '../kubernetes/objects/ownership.ts';
+import { cannotPull, podState, waitingReason } from '../kubernetes/objects/pod-state.ts';
+import { type Patient, PROBE } from './admission.ts';
+import { type Outcome, ok, problem, unchecked, warning } from './findings.ts';
+
+const START_PATIENCE_MS = 2 * MINUTE;
+const CANNOT_START = /^(Create|Run)Container|^CrashLoop/;
+
+const OTHER_IMAGE =
+  'Name a stock busybox that the nodes can pull, with --image or "image"; for a login, add pods.pullSecrets.';
+
+/** Made as a run's is. If the doctor dies, a sweep takes it for that of a dead run. */
+export async function makeHome({ cluster, config }: Patient, namespace: string, level: PodSecurity): Promise<Home> {
+  const home = { cluster, namespace, labels: MANAGED_BY };
+  await cluster.create(
+    NAMESPACES,
+    namespaceManifest({ name: namespace, labels: MANAGED_BY }, config.namespaces, level),
+  );
+  await bindRunRole(home);
+  return home;
+}
+
+export function createProbe({ cluster, config }: Patient, { namespace, labels }: Home, on: string[]): Promise<Pod> {
+  const workload = { role: PROBE, script: 'sleep 0', spec: { restartPolicy: 'Never' }, ...(on.length > 0 && { on }) };
+  const { metadata, spec } = podManifest({ ...config, labels }, PROBE, workload);
+  return cluster.create(PODS, { metadata: { ...metadata, namespace }, spec });
+}
+
+/** Undefined while the pod may still get there. */
+export function judgeProbe(pod: Pod, image: string): Outcome | undefined {
+  const where = `on ${pod.spec?.nodeName}`;
+  const ended = pod.status?.containerStatuses?.find(({ name }) => name === MAIN_CONTAINER)?.state?.terminated;
+  const waiting = waitingReason(pod)?.reason ?? '';
+  if (cannotPull(pod)) return problem(`${image} cannot be pulled ${where}: ${podState(pod)}`, OTHER_IMAGE);
+  if (CANNOT_START.test(waiting)) return problem(`${image} does not start ${where}: ${podState(pod)}`, OTHER_IMAGE);
+  if (!ended && pod.status?.phase === 'Failed') {
+    return problem(`our pod failed ${where}: ${podState(pod)}`, "See that node's events and its kubelet's log.");
+  }
+  if (!ended) return undefined;
+  if (ended.exitCode !== 0) {
+    return problem(
+      `sh in ${image} ended with ${ended.exitCode} ${where}: ${ended.message ?? ended.reason}`,
+      OTHER_IMAGE,
+    );
+  }
+  const injected = pod.spec?.containers.filter(({ name }) => name !== MAIN_CONTAINER).map(({ name }) => name) ?? [];
+  if (injected.length === 0) return ok(`${image} ran ${where}`);
+  return warning(
+    `${image} ran ${where}, beside injected containers that keep a pod from finishing: ${injected.join(', ')}`,
+    "Switch the injection off with its injector's label or annotation, under pods or namespaces.",
+  );
+}
+
+export async function checkImage(
+  { cluster, config, clock }: Patient,
+  probe: Pod,
+  interrupt: AbortSignal | undefined,
+): Promise<Outcome> {
+  const giveUpAt = clock.now() + START_PATIENCE_MS;
+  while (!interrupt?.aborted) {
+    const pod = await cluster.get(PODS, probe.metadata);
+    if (!pod) return problem('someone else deleted our pod', 'Exempt the seatrial-* namespaces from whatever did.');
+    const outcome = judgeProbe(pod, config.image);
+    if (outcome) return outcome;
+    if (clock.now() > giveUpAt) {
+      const message = `our pod is ${podState(pod)} after ${formatDuration(START_PATIENCE_MS)}`;
+      return problem(message, "Check the scheduler, the node's network plugin and the speed of the registry.");
+    }
+    await clock.sleep(SECOND / 4, interrupt);
+  }
+  return unchecked('interrupted');
+}
+
+export async function checkKubelet({ cluster }: Patient, node: string): Promise<Outcome> {
+  await runningPods(cluster, node, '');
+  return ok(`the kubelet of ${node} answers through the API server`);
+}

@@ -1,0 +1,109 @@
+import { messageOf } from '../../base/errors.ts';
+import { Unreachable } from '../../kubernetes/client/answers.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { endHeartbeat, readLock, releaseLock } from '../coordination/leases.ts';
+import { forgetEnded, type RunningHook, reportOf } from '../coordination/running-hooks.ts';
+import type { UpgradeFollower } from '../providers.ts';
+import { type Checkpoint, readCheckpoint, writeCheckpoint } from '../trial/checkpoint.ts';
+import { STEP_RETRIES } from '../trial/run-step.ts';
+import { hasNamespace, type Scenario } from '../trial/scenario.ts';
+import { namespaceOf, type Trial } from '../trial/trial.ts';
+import { liftCordons, removeNamespace, type Undo } from './undo.ts';
+
+export const CLEAN_UP = 'Clean up';
+
+export interface Undoing {
+  cordons: boolean;
+  lock: boolean;
+  /** For a scenario that made none. */
+  noNamespace?: boolean;
+  /** Keeps the namespace, which blocks further disruptions and lets a sweep find the run and try again. */
+  isUnrecovered: boolean;
+  /** Tells whether an upgrade that the run started is still in progress. */
+  upgrades: UpgradeFollower | undefined;
+  /** Whether an unreachable cluster is thrown, for the workflow to try again, and not reported. */
+  mayRetry?: boolean;
+}
+
+export interface Undone {
+  /** What could not be undone. */
+  leftovers: string[];
+  /** The run's hooks for which the lock is kept. */
+  running: RunningHook[];
+}
+
+const mayDrain = ({ needs }: Scenario): boolean =>
+  needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
+
+/** For an undo step that is about to fail for a reason that says nothing of machines or displaced workloads. */
+export const CLUSTER_RECOVERED = markOf('cluster-recovered');
+
+/** Whether the cluster may still lack a machine or a displaced workload: the undo step did not see them back. */
+export function isUnrecovered(scenario: Scenario, { settings, touched, steps, marks }: Checkpoint): boolean {
+  const undo = scenario.undo?.(settings.params);
+  if (!undo || !touched || !mayDrain(scenario)) return false;
+  return !steps[undo.name]?.finished && !(CLUSTER_RECOVERED.name in marks);
+}
+
+/** Undoes what a run did to a cluster. One failure does not stop the rest. */
+export async function undoAll(undo: Undo, undoing: Undoing): Promise<Undone> {
+  const { cordons, lock, noNamespace, isUnrecovered, upgrades, mayRetry } = undoing;
+  const { cluster, namespace } = undo;
+  const leftovers: string[] = [];
+  let running: RunningHook[] = [];
+  const attempt = (what: string, work: () => Promise<void>): Promise<unknown> =>
+    work().catch((error: unknown) => {
+      if (mayRetry && error instanceof Unreachable) throw error;
+      const why = messageOf(error);
+      leftovers.push(why.startsWith(what) ? why : `${what} may remain: ${why}`);
+    });
+  const lookForHooks = async (): Promise<void> => {
+    const records = (await readLock(cluster)).hooks.filter(({ by }) => by === namespace);
+    running = await forgetEnded(records, { cluster, upgrades });
+  };
+
+  if (cordons) {
+    await attempt('a cordon', async () => {
+      if (isUnrecovered) await lookForHooks();
+      if (!running.some(({ record }) => record.work.hook === 'remove-node')) return liftCordons(undo);
+      leftovers.push('the node stays cordoned while its machine may be being removed');
+    });
+  }
+  if (isUnrecovered) {
+    leftovers.push(
+      `namespace ${namespace} was kept because the cluster has not recovered. Disruptive scenarios are blocked until seatrial sweep, with this run's store, finds that it has, or you run seatrial sweep --force`,
+    );
+  } else if (!noNamespace) await attempt(`namespace ${namespace}`, () => removeNamespace(undo));
+  // If this fails, the heartbeat expires by itself.
+  if (!noNamespace && leftovers.length > 0) await endHeartbeat(cluster, namespace, { isUnrecovered }).catch(() => {});
+  if (lock) {
+    await attempt('the disruption lock', async () => {
+      await releaseLock(cluster, namespace);
+      await lookForHooks();
+    });
+  }
+  return { leftovers, running };
+}
+
+export async function cleanUp(trial: Trial, timeoutMs: number, retries: number): Promise<string[]> {
+  const { id, store, clock, scenario, providers } = trial;
+  // With no checkpoint to say how far the trial got, everything is tried.
+  const checkpoint = await readCheckpoint(store, id).catch(() => undefined);
+  if (checkpoint && !checkpoint.touched && !checkpoint.lock) return [];
+  trial.progress({ id, type: 'step', step: CLEAN_UP });
+
+  const undo: Undo = { cluster: await trial.connect(), clock, namespace: namespaceOf(id), timeoutMs };
+  const { leftovers, running } = await undoAll(undo, {
+    cordons: mayDrain(scenario),
+    lock: !checkpoint || checkpoint.lock !== undefined,
+    noNamespace: !hasNamespace(scenario),
+    isUnrecovered: checkpoint !== undefined && isUnrecovered(scenario, checkpoint),
+    upgrades: providers.upgrades,
+    mayRetry: retries < STEP_RETRIES,
+  });
+  const hooks = reportOf(running);
+  if (checkpoint && hooks.notes.length > 0) {
+    await writeCheckpoint(store, id, { ...checkpoint, notes: [...checkpoint.notes, ...hooks.notes] });
+  }
+  return [...(checkpoint?.leftovers ?? []), ...leftovers, ...hooks.leftovers];
+}

@@ -1,0 +1,81 @@
+import { MINUTE, SECOND } from '../../base/duration.ts';
+import { checkHalts, checkNotSwept, Halted } from '../trial/halts.ts';
+import type { Invocation } from '../trial/invocation.ts';
+import type { Run } from '../trial/run.ts';
+import { claimLock, readLock } from './leases.ts';
+import { askLookouts, heedLookouts } from './lookouts.ts';
+import { checkClusterPaused } from './pause.ts';
+import { findRunning, forgetEnded } from './running-hooks.ts';
+
+const LOCK_PATIENCE = { within: 15 * MINUTE, every: 2 * SECOND };
+/** A look can be several calls to the platform. */
+const HOOK_CHECK_MS = 15 * SECOND;
+
+export function lockLost(holder: string): Halted {
+  return new Halted(`the cluster's disruption lock is held by the run in namespace ${holder}`, {
+    remedy: 'Wait for that run to end. If it is dead, free the lock with: seatrial sweep --force',
+  });
+}
+
+interface Obstacle {
+  message: string;
+  /** Absent while the hook's run renews the lock: that run sees to its own hooks. */
+  remedy?: string;
+}
+
+/** Frees a lock that is kept only for hooks that have ended. Returns one that has not. */
+async function hookInTheWay({ cluster, providers: { upgrades } }: Run): Promise<Obstacle | undefined> {
+  const { expired, hooks } = await readLock(cluster);
+  if (expired) return (await forgetEnded(hooks, { cluster, upgrades }))[0];
+  const [running] = await findRunning(hooks, { cluster, upgrades });
+  return running && { message: running.message };
+}
+
+/** Waits for the cluster's disruption lock, or confirms it. */
+export async function holdLock(run: Run, { checkpoint, save }: Invocation): Promise<void> {
+  const { cluster, namespace, clock } = run;
+  const hadIt = checkpoint.lock === 'held';
+  if (!checkpoint.lock) {
+    checkpoint.lock = 'wanted';
+    await save();
+  }
+  let holder = namespace;
+  let hook: Obstacle | undefined;
+  let lookedAt = Number.NEGATIVE_INFINITY;
+  let said = '';
+  const claim = async (): Promise<boolean> => {
+    holder = await claimLock(cluster, namespace);
+    if (holder !== namespace && hadIt) throw lockLost(holder);
+    if (holder !== namespace && clock.now() - lookedAt >= HOOK_CHECK_MS) {
+      lookedAt = clock.now();
+      hook = await hookInTheWay(run);
+      holder = await claimLock(cluster, namespace);
+    }
+    if (holder === namespace) return true;
+    const why = hook ? `: ${[hook.message, hook.remedy].filter(Boolean).join('. ')}` : '';
+    const waiting = `waiting for the disruption lock, held by ${holder}${why}`;
+    if (waiting !== said) run.say(waiting);
+    said = waiting;
+    return false;
+  };
+  if (!(await run.poll(claim, LOCK_PATIENCE))) {
+    if (!hook?.remedy) throw lockLost(holder);
+    throw new Halted(`the cluster's disruption lock is kept because ${hook.message}`, { remedy: `${hook.remedy}.` });
+  }
+  checkpoint.lock = 'held';
+}
+
+/** All that must be true before a disruption. The guards are asked only before the first: a disruption may unsettle them. */
+export async function clearForDisruption(run: Run, invocation: Invocation): Promise<void> {
+  const { trial, checkpoint } = invocation;
+  await checkNotSwept(run.cluster, trial);
+  await holdLock(run, invocation);
+  await (trial.scenario.observer ? heedLookouts(run) : askLookouts(run, { isFirst: false }));
+  if (!checkpoint.disrupting) {
+    await trial.guards.beforeDisruption(run);
+    await holdLock(run, invocation);
+    checkpoint.disrupting = true;
+    await invocation.save();
+  }
+  await Promise.all([checkHalts(trial), checkClusterPaused(run.cluster)]);
+}

@@ -1,0 +1,70 @@
+import type { Store } from '../../store/store.ts';
+import { timelineOf } from '../../timeline/timeline.ts';
+import { type Checkpoint, readCheckpoint, readEntries, type Stop } from '../trial/checkpoint.ts';
+import type { Scenario } from '../trial/scenario.ts';
+import { readSnapshot } from '../trial/snapshots.ts';
+import { type TrialId, trialKey } from '../trial/trial.ts';
+import type { Recording } from './invariant.ts';
+import type { ScenarioResult } from './result.ts';
+import { verdictOn } from './verdict.ts';
+
+export async function readRecording(store: Store, id: TrialId, checkpoint: Checkpoint): Promise<Recording> {
+  const [entries, before, after] = await Promise.all([
+    readEntries(store, id, checkpoint),
+    readSnapshot(store, id, 'before'),
+    readSnapshot(store, id, 'after'),
+  ]);
+  return { timeline: timelineOf(entries), before, after };
+}
+
+function whyUnfinished(scenario: Scenario, checkpoint: Checkpoint, failure: string | undefined): Stop | undefined {
+  const { stop, closed, steps, settings } = checkpoint;
+  if (stop) return stop;
+  const undone = scenario.steps(settings.params).find(({ name }) => !steps[name]?.finished);
+  if (!undone && closed) return undefined;
+  const where = undone ? `the run did not finish "${undone.name}"` : 'the timeline was not closed';
+  return { verdict: 'inconclusive', reason: failure ? `${where}: ${failure}` : where };
+}
+
+/** A result for a trial of which nothing else is known. Until clean-up reports, it counts as incomplete. */
+export function bareResult(id: TrialId, reason: string, startedAt: number): ScenarioResult {
+  return {
+    ...id,
+    verdict: 'inconclusive',
+    reason,
+    startedAt: new Date(startedAt).toISOString(),
+    durationMs: 0,
+    cleanup: 'incomplete',
+    leftovers: [],
+    invariants: [],
+    timings: {},
+    notes: [],
+    key: trialKey(id),
+  };
+}
+
+/** The undo step runs after the judge, so its notes are only in the checkpoint. */
+export function notesOf({ notes }: ScenarioResult, checkpoint: Checkpoint | undefined): string[] {
+  return [...new Set([...notes, ...(checkpoint?.notes ?? [])])];
+}
+
+/** Judges from the store alone. `failure` is the error that the workflow caught, if it caught one. */
+export async function judgeTrial(
+  { store, id, scenario }: { store: Store; id: TrialId; scenario: Scenario },
+  failure?: string,
+): Promise<ScenarioResult> {
+  const checkpoint = await readCheckpoint(store, id);
+  const { params, allow } = checkpoint.settings;
+  const recording = await readRecording(store, id, checkpoint);
+  const invariants = scenario
+    .invariants(params)
+    .filter(({ allowance }) => allowance === undefined || allow.some((each) => each === allowance));
+  const outcome = verdictOn(invariants, recording, whyUnfinished(scenario, checkpoint, failure));
+  return {
+    ...bareResult(id, '', checkpoint.startedAt),
+    ...outcome,
+    ...scenario.account?.(params, recording, outcome.invariants),
+    notes: checkpoint.notes,
+    fingerprint: recording.after?.fingerprint ?? checkpoint.fingerprint,
+  };
+}

@@ -1,0 +1,67 @@
+import type { Node } from '../../kubernetes/objects/kinds.ts';
+import { isNodeReady, readyCondition } from '../../kubernetes/objects/node-state.ts';
+import { MAIN_CONTAINER } from '../../kubernetes/objects/ownership.ts';
+import { containersOf, isReady, isTerminating, podCondition } from '../../kubernetes/objects/pod-state.ts';
+import { describePod, type Target } from '../../kubernetes/objects/target.ts';
+import { EVICTION_ANSWERS } from './eviction-record.ts';
+import type { Finding, Recording } from './invariant.ts';
+import { isLeaving, isTakenByAutoscaler } from './node-record.ts';
+import { OUR_PODS } from './pods.ts';
+
+function fateOf(before: Node | null | undefined, after: Node | null): string | undefined {
+  if (after === null) return 'was removed';
+  if (before && before.metadata.uid !== after.metadata.uid) return 'was replaced';
+  if (isTakenByAutoscaler(after)) return 'was taken by an autoscaler';
+  if (!isNodeReady(after)) return 'stopped being Ready';
+  if (isLeaving(after)) return 'began to leave';
+  const flapped = before && readyCondition(before)?.lastTransitionTime !== readyCondition(after)?.lastTransitionTime;
+  return flapped ? 'was not Ready for a time' : undefined;
+}
+
+function nodeCause({ before, after }: Recording, name: string): string | undefined {
+  const node = after?.nodes[name];
+  if (node === undefined) return before?.nodes[name] ? `node ${name} could not be read, and may be gone` : undefined;
+  const fate = fateOf(before?.nodes[name], node);
+  return fate && `node ${name} ${fate} during the run`;
+}
+
+export function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): string | undefined {
+  const reason = timeline
+    .life(watch, pod.uid)
+    .map(({ object }) => podCondition(object, 'DisruptionTarget'))
+    .find((condition) => condition?.status === 'True')?.reason;
+  const wasOurs = reason === 'EvictionByEvictionAPI' && timeline.readings(EVICTION_ANSWERS, pod.uid).length > 0;
+  return reason && !wasOurs ? `${describePod(pod)} was disrupted from outside (${reason})` : undefined;
+}
+
+/** A kubelet needs a moment to report a pod that it had to kill. */
+const KILL_MS = 10_000;
+
+/** A container that was injected into our pod can keep it from stopping, or make it unready. */
+function sidecarCause(
+  { timeline }: Recording,
+  pod: Target,
+  { watch = OUR_PODS, waitedMs }: Finding,
+): string | undefined {
+  const life = timeline.life(watch, pod.uid).map(({ object }) => object);
+  const sinceReady = life.slice(Math.max(0, life.findIndex(isReady)));
+  const names = new Set(sinceReady.flatMap(containersOf).flatMap(({ name, state }) => (state?.running ? name : [])));
+  const sidecars = names.delete(MAIN_CONTAINER) ? [...names] : [];
+  if (sidecars.length === 0) return undefined;
+
+  const graceMs = Math.max(...life.map(({ metadata }) => (metadata.deletionGracePeriodSeconds ?? 0) * 1000));
+  const mayStillBeStopping = waitedMs !== undefined && graceMs > 0 && waitedMs < graceMs + KILL_MS;
+  const faltered = sinceReady.some((state) => {
+    const unready = containersOf(state).flatMap(({ name, ready }) => (ready ? [] : name));
+    return !isTerminating(state) && !unready.includes(MAIN_CONTAINER) && unready.some((name) => names.has(name));
+  });
+  return mayStillBeStopping || faltered ? `the container ${sidecars.join(', ')} was injected into our pod` : undefined;
+}
+
+/** Something that was not ours and that explains a finding, which then says nothing about the guarantee. */
+export function outsideCause(recording: Recording, finding: Finding): string | undefined {
+  const { pod, watch, node = pod?.node } = finding;
+  if (recording.after?.namespaceLost) return "the run's namespace was deleted from outside";
+  const onNode = node && nodeCause(recording, node);
+  return onNode || (pod && (podCause(recording, pod, watch) ?? sidecarCause(recording, pod, finding)));
+}

@@ -1,0 +1,87 @@
+import { messageOf } from '../../base/errors.ts';
+import { markOf } from '../../timeline/entries.ts';
+import type { Stop } from '../trial/checkpoint.ts';
+import { describeFinding, type Invariant, type Judgement, type Recording, unknown } from './invariant.ts';
+import { outsideCause } from './outside-causes.ts';
+import type { InvariantResult, ScenarioResult } from './result.ts';
+
+export type Outcome = Pick<
+  ScenarioResult,
+  'verdict' | 'reason' | 'remedy' | 'paused' | 'quiet' | 'invariants' | 'timings'
+>;
+
+/** A run that marks this, with the reason, and then finishes is skipped quietly. */
+export const NOTHING_TO_JUDGE = markOf<string>('nothing-to-judge');
+
+const MOST_EVIDENCE = 20;
+
+/** Undefined for an invariant that does not apply. */
+function judgeFairly(invariant: Invariant, recording: Recording, finished: boolean): Judgement | undefined {
+  try {
+    if (!(invariant.applies?.(recording) ?? true)) return undefined;
+    const judgement = invariant.judge(recording);
+    if (judgement.verdict === 'held' && invariant.kind === 'safety' && !finished) {
+      return { ...unknown('it held as far as the run got'), unjudged: judgement.unjudged };
+    }
+    if (judgement.verdict !== 'violated') return judgement;
+    const findings = judgement.findings.filter((finding) => !outsideCause(recording, finding));
+    const [first] = judgement.findings;
+    if (findings.length > 0 || !first) return { ...judgement, findings };
+    return unknown(`${outsideCause(recording, first)}, which explains that ${first.message}`);
+  } catch (error) {
+    return unknown(`its judge failed, which is a fault of Seatrial's: ${messageOf(error)}`);
+  }
+}
+
+function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): InvariantResult {
+  const { verdict, unjudged = [] } = judgement;
+  const base = { id, guarantee, kind, verdict, ...(unjudged.length > 0 && { unjudged }) };
+  if (judgement.verdict === 'unknown') return { ...base, message: judgement.message, evidence: [] };
+  if (judgement.verdict === 'held') {
+    const { message, evidence = [], measured } = judgement;
+    return { ...base, message, evidence: evidence.slice(0, MOST_EVIDENCE), measured };
+  }
+  const [message = '', ...rest] = judgement.findings.map(describeFinding);
+  const more = rest.length > MOST_EVIDENCE ? [`and ${rest.length - MOST_EVIDENCE} more`] : [];
+  const seen = judgement.findings
+    .slice(0, 1 + MOST_EVIDENCE)
+    .map(({ at, pod, podUid }) => ({ at, uid: podUid ?? pod?.uid }));
+  const findings = judgement.findings.flatMap(({ subject, nodes, message, remedy, kubeletVersion }) =>
+    subject ? [{ ...subject, nodes, message, remedy, kubeletVersion }] : [],
+  );
+  const { kubeletVersion } = judgement.findings[0] ?? {};
+  const evidence = [...rest.slice(0, MOST_EVIDENCE), ...more];
+  const blame = findings.length > 0 ? { findings } : kubeletVersion && { kubeletVersion };
+  return { ...base, message, evidence, seen, ...blame };
+}
+
+/** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */
+export function verdictOn(invariants: readonly Invariant[], recording: Recording, stop: Stop | undefined): Outcome {
+  const idle = stop ? undefined : recording.timeline.marked(NOTHING_TO_JUDGE);
+  if (idle) return { verdict: 'skipped', reason: idle.value, quiet: true, invariants: [], timings: {} };
+  const judged = invariants.flatMap((invariant) => {
+    const judgement = judgeFairly(invariant, recording, !stop);
+    return judgement ? [{ invariant, judgement }] : [];
+  });
+  const results = judged.map(({ invariant, judgement }) => resultOf(invariant, judgement));
+  const timings = Object.fromEntries(
+    judged.flatMap(({ invariant, judgement }) =>
+      judgement.verdict === 'held' && judgement.tookMs !== undefined ? [[invariant.id, judgement.tookMs]] : [],
+    ),
+  );
+  const found = { invariants: results, timings };
+
+  const violation = results.find(({ verdict }) => verdict === 'violated');
+  if (violation) {
+    const [first] = judged.flatMap(({ judgement }) => (judgement.verdict === 'violated' ? judgement.findings : []));
+    return { verdict: 'failed', reason: `${violation.id}: ${violation.message}`, remedy: first?.remedy, ...found };
+  }
+  if (stop) return stop.verdict === 'skipped' ? { ...stop, invariants: [], timings: {} } : { ...stop, ...found };
+  for (const { invariant, judgement } of judged) {
+    if (judgement.verdict !== 'unknown') continue;
+    const { message, remedy } = judgement;
+    return { verdict: 'inconclusive', reason: `${invariant.id}: ${message}`, remedy, ...found };
+  }
+  if (results.length === 0) return { verdict: 'inconclusive', reason: 'no invariant applied', ...found };
+  return { verdict: 'passed', reason: '', ...found };
+}

@@ -1,0 +1,88 @@
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { together } from '../../base/together.ts';
+import { takeFingerprint } from '../../kubernetes/client/fingerprint.ts';
+import { LEASES, NAMESPACES } from '../../kubernetes/objects/kinds.ts';
+import {
+  DISRUPTIVE_LABEL,
+  EXECUTION_ANNOTATION,
+  RETAINED_LABEL,
+  TRIAL_ANNOTATION,
+} from '../../kubernetes/objects/ownership.ts';
+import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { freshTerm, HEARTBEAT, renewHeartbeat } from '../coordination/leases.ts';
+import { holdLock } from '../coordination/lock.ts';
+import { checkClusterPaused } from '../coordination/pause.ts';
+import { OUR_PODS } from '../judging/pods.ts';
+import type { Invocation } from './invocation.ts';
+import { isRetained, RETAINED_DAYS, RETAINING } from './retained.ts';
+import type { Run } from './run.ts';
+import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
+import { hasNamespace, kindOf, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
+import type { Settings } from './trial.ts';
+
+export const BEGIN = 'Begin';
+
+/** Needs no connection, so that a scenario which is not allowed is skipped even when the cluster is down. */
+export function checkAllowed(scenario: Scenario, { allow }: Settings): void {
+  const missing = missingAllowances(scenario, allow);
+  if (missing.length > 0) throw new Unfit(`it needs --allow ${missing.join(',')}`);
+}
+
+const LOCKED = markOf('locked');
+
+async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: Invocation): Promise<void> {
+  const { namespace: name, id } = run;
+  const labels = {
+    ...run.labels,
+    ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
+    ...(isRetained(scenario) && { [RETAINED_LABEL]: 'true' }),
+  };
+  // One that is retained names no trial or execution, since it must not be swept when they end.
+  const annotations: Record<string, string> = isRetained(scenario)
+    ? {}
+    : { [TRIAL_ANNOTATION]: JSON.stringify(id), [EXECUTION_ANNOTATION]: checkpoint.executionId };
+  const level = podSecurityOf(scenario, { allows: run.allows, hasHook: (hook) => !!run.providers.hook(hook) });
+  const created = await run.cluster.create(
+    NAMESPACES,
+    namespaceManifest({ name, labels, annotations }, checkpoint.settings.namespaces, level),
+  );
+  if (isTerminating(created)) throw new Trouble(`namespace ${name} is being deleted`);
+  await bindRunRole(run);
+}
+
+async function startHeartbeat({ create, cluster, namespace }: Run, scenario: Scenario): Promise<void> {
+  await create(LEASES, { metadata: { name: HEARTBEAT }, spec: freshTerm(cluster, namespace) });
+  if (isRetained(scenario)) await renewHeartbeat(cluster, namespace, RETAINED_DAYS * 24 * 3600);
+}
+
+/** The step that every scenario starts with. It makes the namespace, and starts recording its pods. */
+export async function begin(run: Run, invocation: Invocation): Promise<void> {
+  const {
+    trial: { scenario, guards },
+    checkpoint,
+    save,
+  } = invocation;
+  const { cluster } = run;
+  // Before the fingerprint, so that a wrong cluster leaves no trace in the right one's history.
+  await guards.checkIdentity(cluster);
+  checkpoint.fingerprint ??= await takeFingerprint(cluster);
+  await checkClusterPaused(cluster);
+  await scenario.needs?.cluster?.(run, checkpoint.settings.params);
+  if (kindOf(scenario) === 'disruptive') {
+    await guards.checkOccasion(run);
+    await holdLock(run, invocation);
+    await guards.awaitHealth(run, await run.remember(LOCKED, () => undefined));
+  }
+  if (isRetained(scenario)) await run.remember(RETAINING, () => undefined);
+  else if (!hasNamespace(scenario)) return;
+
+  checkpoint.touched = true;
+  await save();
+  await createNamespace(run, invocation);
+  await together<unknown>([
+    startHeartbeat(run, scenario),
+    run.watch(OUR_PODS),
+    ...(run.pods?.pullSecrets ?? []).map((name) => copyPullSecret(run, name)),
+  ]);
+}

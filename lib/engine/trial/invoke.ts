@@ -1,0 +1,49 @@
+import type { Cluster } from '../../kubernetes/client/client.ts';
+import type { Checkpoint } from './checkpoint.ts';
+import { interrupted } from './halts.ts';
+import { type Invocation, openInvocation } from './invocation.ts';
+import { keepAlive, listenForHalts } from './keep-alive.ts';
+import { makeRun } from './make-run.ts';
+import type { Run } from './run.ts';
+import type { Trial } from './trial.ts';
+import { HandOff } from './waiting.ts';
+
+export interface Work<T> {
+  step: string;
+  retries: number;
+  /** An undo must go on after an interrupt, a pause or a lost lock. */
+  interruptible: boolean;
+  work(run: Run, invocation: Invocation): Promise<T>;
+}
+
+/** Does one invocation's work on a trial, recording all the while, and saves for the next however the work ends. */
+export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: Work<T>): Promise<T> {
+  const { step, retries, interruptible, work } = options;
+  const { clock, scenario } = trial;
+  const cluster = await trial.connect();
+  const connectTo = (server: string): Promise<Cluster> => {
+    const connect = scenario.servers?.(checkpoint.settings.params)[server];
+    if (!connect) throw new Error(`${scenario.name} names no server "${server}"`);
+    return connect(run);
+  };
+  const invocation = openInvocation({ trial, checkpoint, cluster, step, retries, connectTo });
+  const startedAt = checkpoint.steps[step]?.startedAt ?? clock.now();
+  const halt = new AbortController();
+  const done = new AbortController();
+  const run = makeRun(invocation, { notBefore: startedAt, at: startedAt }, halt.signal);
+
+  const stop = (reason: Error): void => (interruptible ? halt.abort(reason) : undefined);
+  if (trial.interrupt?.aborted) stop(interrupted());
+  trial.interrupt?.addEventListener('abort', () => stop(interrupted()), { signal: done.signal });
+  void listenForHalts(invocation, stop, done.signal);
+  void clock.sleep(trial.sliceMs, done.signal).then(() => halt.abort(new HandOff()));
+  const alive = keepAlive(invocation, stop, done.signal);
+  try {
+    return await work(run, invocation);
+  } finally {
+    done.abort();
+    await invocation.end();
+    // A renewal that ran on after clean-up would take the lock again.
+    await alive;
+  }
+}

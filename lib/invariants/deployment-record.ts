@@ -1,5 +1,0 @@
-import { DEPLOYMENTS } from '../objects/kinds.ts';
-import { watchOf } from '../timeline/entries.ts';
-
-/** Those in the run's namespace. */
-export const OUR_DEPLOYMENTS = watchOf('deployments', DEPLOYMENTS);

@@ -1,0 +1,176 @@
+import { plural, some } from '../../base/wording.ts';
+import { duration } from '../../engine/trial/params.ts';
+import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Permission } from '../../engine/trial/scenario.ts';
+import { movesInDrain } from '../../kubernetes/objects/drain-rules.ts';
+import {
+  BUDGETS,
+  type KubeObject,
+  NAMESPACES,
+  PODS,
+  type Pod,
+  type Resource,
+  SERVICES,
+} from '../../kubernetes/objects/kinds.ts';
+import { controllerOf } from '../../kubernetes/objects/ownership.ts';
+import { isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { describeSubject, parseSubject } from '../../kubernetes/objects/subject.ts';
+import { restartsOf } from '../../kubernetes/objects/workload-state.ts';
+import { baselinesIn, isSteady, SETTLE_MS } from '../availability/baseline.ts';
+import { causeOfShortfall } from '../availability/causes.ts';
+import { REFUSAL_PERMISSIONS, refusalsIn } from '../availability/refusals.ts';
+import {
+  BARE_POD,
+  CONTROLLERS,
+  labelSelectorFor,
+  scaleOf,
+  type Workload,
+  workloadFinder,
+  workloadsIn,
+} from '../availability/workloads.ts';
+import { podsOn } from './drain.ts';
+import { type Displaced, describeLack, LACKING, type Shortfall } from './record.ts';
+
+const SYSTEM = 'kube-system';
+/** They tell an operator's pods that serve from those that run to completion. */
+const SELECTING: Resource[] = [SERVICES, BUDGETS];
+
+export const DISPLACED_PERMISSIONS: Permission[] = [
+  ...[PODS, ...SELECTING].map((resource) => ({ resource, verbs: ['list'] })),
+  ...REFUSAL_PERMISSIONS,
+];
+
+export const settle = duration(
+  `${SETTLE_MS / 1000}s`,
+  'How long a new pod of those workloads must stay Ready, since one with no probe is Ready between crashes.',
+);
+
+async function objectsIn(
+  { cluster }: Run,
+  namespaces: readonly (string | undefined)[],
+  more: Resource[] = [],
+): Promise<KubeObject[]> {
+  const objects: KubeObject[][] = [];
+  for (const namespace of new Set(namespaces)) {
+    for (const resource of [PODS, ...CONTROLLERS, ...more]) {
+      objects.push((await cluster.list(resource, { namespace, labelSelector: labelSelectorFor(resource) })).items);
+    }
+  }
+  return objects.flat();
+}
+
+/** Other people's workloads that a drain of this node would move, and the system's, as they are now. */
+export async function displacedFrom(run: Run, node: string): Promise<Displaced[]> {
+  const moving = (await podsOn(run, node)).filter(
+    (pod) => movesInDrain(pod) && pod.metadata.namespace !== run.namespace,
+  );
+  const objects = await objectsIn(run, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)], SELECTING);
+  const moved = new Set(moving.map(workloadFinder(objects)).map(describeSubject));
+  const displaced = [...baselinesIn(objects, run.cluster.serverNow())].flatMap(([name, baseline]): Displaced | [] => {
+    const subject = parseSubject(name);
+    if (!moved.has(name) && (subject.namespace !== SYSTEM || baseline.wanted === 0)) return [];
+    const isLost = moved.has(name) && subject.kind === BARE_POD;
+    const notJudged =
+      baseline.notJudged ??
+      (isLost
+        ? 'it has no controller, and is marked safe to evict'
+        : baseline.ready === 0
+          ? 'it had no ready pod before the drain'
+          : undefined);
+    const mustReturn = moved.has(name) && baseline.wanted === undefined ? true : undefined;
+    return { ...subject, healthy: notJudged ? 0 : baseline.ready, mustReturn, notJudged };
+  });
+  // The invariant that would name them is then left out.
+  if (displaced.length > 0 && displaced.every(({ notJudged }) => notJudged))
+    run.note(`Not judged: ${some(displaced.map((each) => `${describeSubject(each)}, since ${each.notJudged}`))}`);
+  return displaced;
+}
+
+/** Scaling down, or a node that is gone, lowers what is owed. An operator's scale is not read. */
+function owedBy({ controllers, pods }: Workload, { healthy, mustReturn }: Displaced): number {
+  return mustReturn ? healthy : Math.min(healthy, controllers.length > 0 ? scaleOf(controllers) : pods.length);
+}
+
+function workloadOf(workloads: Map<string, Workload>, subject: Displaced): Workload {
+  // Format 1 named a pod's own controller, such as a Deployment's ReplicaSet.
+  const isOwn = (pod: Pod): boolean =>
+    pod.metadata.namespace === subject.namespace &&
+    controllerOf(pod)?.name === subject.name &&
+    controllerOf(pod)?.kind === subject.kind;
+  const found = workloads.get(describeSubject(subject)) ?? [...workloads.values()].find(({ pods }) => pods.some(isOwn));
+  return found ?? { subject, controllers: [], pods: [] };
+}
+
+async function isOpen({ cluster }: Run, name = ''): Promise<boolean> {
+  const namespace = await cluster.get(NAMESPACES, { name });
+  return namespace !== undefined && !isTerminating(namespace);
+}
+
+export interface RecoveryLimits {
+  recovery: number;
+  settle: number;
+}
+
+interface Recovery extends Patience {
+  every: number;
+  settle: number;
+}
+
+/**
+ * Looks, and records each look, until the workloads have had their ready pods for `settle`, or lack some when the time
+ * is up. Returns what is lacking then.
+ */
+export async function awaitDisplaced(run: Run, displaced: readonly Displaced[], recovery: Recovery): Promise<string[]> {
+  const { since = run.stepStarted, within, every, settle } = recovery;
+  const judged = displaced.filter(({ healthy }) => healthy > 0);
+  const restarts = new Map<string, number>();
+  let lacking: (string | Shortfall)[] = [];
+  let areSteady = false;
+  let wholeSince: number | undefined;
+
+  /** A pod can crash and be Ready again between two looks. */
+  const hasRestarted = (pod: Pod): boolean =>
+    restartsOf(pod) > (restarts.get(pod.metadata.uid) ?? Number.POSITIVE_INFINITY);
+
+  async function look(isOverdue: boolean): Promise<Shortfall[]> {
+    const workloads = workloadsIn(
+      await objectsIn(
+        run,
+        judged.map(({ namespace }) => namespace),
+      ),
+    );
+    const all = judged.map((before) => {
+      const workload = workloadOf(workloads, before);
+      const ready = workload.pods.filter((pod) => isReady(pod) && !hasRestarted(pod));
+      return { ...workload, ready, owed: owedBy(workload, before) };
+    });
+    const serverNow = run.cluster.serverNow();
+    areSteady = all.every(({ ready, owed }) => ready.filter((pod) => isSteady(pod, serverNow, settle)).length >= owed);
+    const short = all.filter(({ ready, owed }) => ready.length < owed);
+    const namespaces = [...new Set(short.map(({ subject }) => subject.namespace ?? ''))];
+    // The drain that displaced them came before the wait.
+    const refusals = isOverdue ? await refusalsIn(run.cluster, namespaces, 0) : undefined;
+    const found: Shortfall[] = [];
+    for (const { subject, pods, ready, owed } of short) {
+      if (pods.length === 0 && !(await isOpen(run, subject.namespace))) continue;
+      const refusal = pods.length < owed ? refusals?.get(describeSubject(subject)) : undefined;
+      const { cause, remedy } = causeOfShortfall(pods, refusal, pods.find(hasRestarted));
+      const { kind, namespace, name } = subject;
+      found.push({ kind, namespace, name, lack: `had ${ready.length} of ${plural(owed, 'pod')} ready`, cause, remedy });
+    }
+    for (const pod of all.flatMap(({ pods }) => pods)) restarts.set(pod.metadata.uid, restartsOf(pod));
+    return found;
+  }
+
+  async function isOver(): Promise<boolean> {
+    const askedAt = run.clock.now();
+    const isOverdue = askedAt >= since.at + within;
+    lacking = await run.read(LACKING, 'workloads', () => look(isOverdue));
+    wholeSince = lacking.length === 0 ? (wholeSince ?? askedAt) : undefined;
+    return wholeSince === undefined ? isOverdue : areSteady || askedAt - wholeSince >= settle;
+  }
+
+  if (!(await run.poll(isOver, { since, within, every })))
+    await run.poll(isOver, { within: Number.POSITIVE_INFINITY, every });
+  return lacking.map(describeLack);
+}

@@ -1,0 +1,197 @@
+import pLimit from 'p-limit';
+import { formatDuration, SECOND } from '../../base/duration.ts';
+import { Trouble } from '../../base/errors.ts';
+import { together } from '../../base/together.ts';
+import { some } from '../../base/wording.ts';
+import { EVICTION_ANSWERS } from '../../engine/judging/eviction-record.ts';
+import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Effect, Permission } from '../../engine/trial/scenario.ts';
+import { cordon } from '../../kubernetes/client/cordons.ts';
+import { evict } from '../../kubernetes/client/evictions.ts';
+import {
+  cordonBypassOf,
+  covers,
+  movesInDrain,
+  PERSISTENT_VOLUMES,
+  whyNodeStays,
+  whyPodStays,
+  whyVolumeStays,
+} from '../../kubernetes/objects/drain-rules.ts';
+import type { EvictionAnswer } from '../../kubernetes/objects/eviction-answer.ts';
+import { BUDGETS, type Budget, NODES, type Node, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { controllerOf } from '../../kubernetes/objects/ownership.ts';
+import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { qualifiedName, type Target, targetOf } from '../../kubernetes/objects/target.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { CORDONED } from './record.ts';
+
+/** The pods and budgets are anyone's, in any namespace. */
+export const DRAIN_PERMISSIONS: Permission[] = [
+  { resource: NODES, verbs: ['get', 'list', 'patch'] },
+  { resource: PODS, verbs: ['list'] },
+  { resource: PODS, subresource: 'eviction', verbs: ['create'] },
+  { resource: BUDGETS, verbs: ['list'] },
+  { resource: PERSISTENT_VOLUMES, verbs: ['list'] },
+];
+
+const EVICTIONS_AT_ONCE = 10;
+const ASK_AGAIN_MS = 5 * SECOND;
+
+/** Whole objects, which stay in memory: their volumes and annotations decide, and are never recorded. */
+export async function podsOn({ cluster }: Run, node: string): Promise<Pod[]> {
+  const pods: Pod[] = [];
+  for await (const { items } of cluster.pages(PODS, { fieldSelector: `spec.nodeName=${node}` })) pods.push(...items);
+  return pods;
+}
+
+function whyPodsStay(run: Run, pods: Pod[]): string | undefined {
+  const reasons = pods.flatMap((pod) => (pod.metadata.namespace === run.namespace ? [] : (whyPodStays(pod) ?? [])));
+  return some(reasons, 3) || undefined;
+}
+
+/** Why this node must not be drained. Only reads. */
+export async function whyNotDrain(run: Run, node: Node): Promise<string | undefined> {
+  const pods = await podsOn(run, node.metadata.name);
+  const reason = whyNodeStays(node) ?? whyPodsStay(run, pods);
+  if (reason) return reason;
+  for await (const { items } of run.cluster.pages(PERSISTENT_VOLUMES)) {
+    const held = items.map((volume) => whyVolumeStays(volume, node, pods)).find(Boolean);
+    if (held) return held;
+  }
+  return undefined;
+}
+
+/** The node, and the pods that its drain would evict now. Only reads. */
+export async function previewDrain(run: Run, { name }: Target): Promise<Effect[]> {
+  const pods = (await podsOn(run, name)).filter((pod) => movesInDrain(pod) && !isTerminating(pod));
+  const budgets = new Map<string | undefined, Budget[]>();
+  for (const namespace of new Set(pods.map(({ metadata }) => metadata.namespace))) {
+    budgets.set(namespace, (await run.cluster.list(BUDGETS, { namespace })).items);
+  }
+  const evictions = pods.map((pod): Effect => {
+    const { namespace, name } = pod.metadata;
+    const spent = budgets.get(namespace)?.find((each) => covers(each, pod) && !each.status?.disruptionsAllowed);
+    const bypass = cordonBypassOf(pod);
+    const details = [spent && `its budget ${spent.metadata.name} allows no disruption now`, bypass && `it ${bypass}`];
+    return {
+      action: 'evict',
+      kind: PODS.kind,
+      namespace,
+      name,
+      detail: details.filter(Boolean).join('; ') || undefined,
+    };
+  });
+  return [{ action: 'drain', kind: NODES.kind, name }, ...evictions];
+}
+
+async function blockerOf(run: Run, pod: Pod, answer: EvictionAnswer | undefined): Promise<string> {
+  const name = `pod ${qualifiedName(pod.metadata)}`;
+  if (isTerminating(pod)) return `${name} is still Terminating`;
+  if (answer?.outcome !== 'budget-spent')
+    return `${name} was not evicted${answer?.message ? `: ${answer.message}` : ''}`;
+  const budgets = await run.cluster.list(BUDGETS, { namespace: pod.metadata.namespace });
+  const budget = budgets.items.find((each) => covers(each, pod));
+  if (!budget) return `${name} is held by a disruption budget`;
+  const { currentHealthy, desiredHealthy } = budget.status ?? {};
+  return `${name} is held by the disruption budget ${budget.metadata.name} (${currentHealthy} healthy, ${desiredHealthy} needed)`;
+}
+
+/** As in "pod shop/web-0 tolerates the cordon with the toleration {operator: Exists}". */
+export function describeArrival(pod: Pod): string {
+  return `pod ${qualifiedName(pod.metadata)} ${cordonBypassOf(pod) ?? 'arrived after the cordon'}`;
+}
+
+/** A pod without a controller comes back, if it does, under its name. */
+const workloadOf = (pod: Pod): string => controllerOf(pod)?.uid ?? qualifiedName(pod.metadata);
+
+/**
+ * Which of the node's pods are still to be evicted. The choice is stored before the first eviction, and a replacement
+ * that lands on the node is never added to it: it would be evicted over and over.
+ */
+async function dueForEviction(run: Run, node: Target, pods: Pod[]): Promise<Pod[]> {
+  const choose = async (which: string, chosen: Pod[]): Promise<{ due: Pod[]; workloads: string[] }> => {
+    const { value } = await run.remember(
+      markOf<{ uids: string[]; workloads: string[] }>(`${which} ${node.uid}`),
+      () => {
+        const returning = chosen.filter(cordonBypassOf).map(describeArrival);
+        if (returning.length > 0) {
+          run.note(`These pods are evicted only once, since they can return to node ${node.name}: ${some(returning)}`);
+        }
+        return { uids: chosen.map(({ metadata }) => metadata.uid), workloads: chosen.map(workloadOf) };
+      },
+    );
+    return { due: pods.filter(({ metadata }) => value.uids.includes(metadata.uid)), workloads: value.workloads };
+  };
+  const first = await choose('pods-to-evict', pods);
+  if (first.due.length > 0) return first.due;
+  // The scheduler may have been binding a pod as the node was cordoned.
+  const late = pods.filter((pod) => !cordonBypassOf(pod) && !first.workloads.includes(workloadOf(pod)));
+  return (await choose('late-pods-to-evict', late)).due;
+}
+
+/**
+ * Cordons the node and evicts its pods, as far as their budgets allow, until they are gone. As with `kubectl drain`, a
+ * pod that comes back in spite of the cordon stays. Throws a Trouble that names whatever stands in the way. Clean-up
+ * lifts the cordon. False when `mayGoOn`, which is asked before each round of evictions, ended it early.
+ */
+export async function drain(
+  run: Run,
+  target: Target,
+  patience: Patience,
+  mayGoOn: () => Promise<boolean> = async () => true,
+): Promise<boolean> {
+  const refuse = (reason: string | undefined): void => {
+    if (reason) throw new Trouble(`node ${target.name} was not drained: ${reason}`);
+  };
+  await run.perform(CORDONED, async () => {
+    const node = await run.cluster.get(NODES, target);
+    refuse(node?.metadata.uid === target.uid ? await whyNotDrain(run, node) : 'someone else removed it');
+    await cordon(run.cluster, target, run.namespace);
+  });
+
+  const answers = new Map<string, EvictionAnswer & { againAt: number }>();
+  const inTurn = pLimit(EVICTIONS_AT_ONCE);
+  let staying: Pod[] = [];
+  let isGivenUp = false;
+
+  async function ask(pod: Target): Promise<void> {
+    if (run.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
+    const answer = await run.read(EVICTION_ANSWERS, pod.uid, () => evict(run.cluster, pod));
+    // A namespace that is being deleted refuses evictions, and its pods go anyway.
+    if (answer.outcome === 'denied' && !/is being terminated/.test(answer.message))
+      refuse(`the eviction of pod ${qualifiedName(pod)} was refused: ${answer.message}`);
+    const pause = answer.retryAfterMs ?? (answer.outcome === 'budget-spent' ? ASK_AGAIN_MS : 0);
+    answers.set(pod.uid, { ...answer, againAt: run.clock.now() + pause });
+  }
+
+  async function isOver(): Promise<boolean> {
+    isGivenUp = !(await mayGoOn());
+    if (isGivenUp) return true;
+    const node = await run.cluster.get(NODES, target);
+    // Names are reused: the pods on a successor are not ours to evict.
+    if (node?.metadata.uid !== target.uid) refuse('someone else removed it');
+    // The evicted pods could simply come back.
+    if (!node?.spec?.unschedulable) refuse('someone else lifted its cordon');
+    const pods = await podsOn(run, target.name);
+    // A pod can arrive between the check and the cordon.
+    refuse(whyPodsStay(run, pods));
+    const movable = pods.filter(movesInDrain);
+    staying = await dueForEviction(run, target, movable);
+    await together(staying.filter((pod) => !isTerminating(pod)).map((pod) => inTurn(() => ask(targetOf(pod)))));
+    if (staying.length > 0) return false;
+    if (movable.length > 0)
+      run.note(`Left on node ${target.name} after its drain: ${some(movable.map(describeArrival))}`);
+    return true;
+  }
+
+  if (await run.poll(isOver, { ...patience, every: SECOND })) return !isGivenUp;
+  // Ours come last, so that a short list names the pods that their owners must look at.
+  const rank = ({ metadata }: Pod): number => Number(metadata.namespace === run.namespace);
+  staying.sort((a, b) => rank(a) - rank(b));
+  const blockers = await together(
+    staying.map((pod) => inTurn(() => blockerOf(run, pod, answers.get(pod.metadata.uid)))),
+  );
+  throw new Trouble(`node ${target.name} was not drained in ${formatDuration(patience.within)}: ${some(blockers, 3)}`, {
+    remedy: 'Give that workload room to move, or leave its nodes out of --nodes.',
+  });
+}

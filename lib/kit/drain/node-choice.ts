@@ -1,0 +1,60 @@
+import { Unfit } from '../../base/errors.ts';
+import { some } from '../../base/wording.ts';
+import { explainCordon } from '../../engine/clean-up/survey.ts';
+import { isLeaving } from '../../engine/judging/node-record.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';
+import { exoticKind, isControlPlane, isNodeReady, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
+
+function whyNotAWorker(node: Node): string | undefined {
+  if (isControlPlane(node)) return 'a control plane node';
+  if (!isNodeReady(node)) return 'not Ready';
+  if (isLeaving(node)) return 'already leaving';
+  return node.spec?.unschedulable ? 'cordoned' : exoticKind(node);
+}
+
+/** Why the cluster cannot do without this node, even for a while. */
+export function whyNotSpare(node: Node, all: readonly Node[]): string | undefined {
+  const canTakeOver = (other: Node): boolean =>
+    other.metadata.uid !== node.metadata.uid &&
+    !isLeaving(other) &&
+    (!whyNotAWorker(other) || !whyUnschedulable(other));
+  return whyNotAWorker(node) ?? (all.some(canTakeOver) ? undefined : 'the last node that can run pods');
+}
+
+/**
+ * Tries the selected nodes that can be spared, oldest first, so that each night's removal takes another. `attempt`
+ * refuses one by throwing Unfit. When all are refused, this throws Unfit with their reasons.
+ */
+export async function firstSpareNode<T>(
+  run: Run,
+  fate: 'drained' | 'removed',
+  attempt: (node: Node) => Promise<T>,
+): Promise<T> {
+  if (!run.nodes) throw new Unfit(`it needs --nodes, to say which nodes may be ${fate}`);
+  const { items: all } = await run.cluster.list(NODES);
+  if (all.filter(isNodeReady).length < 2) throw new Unfit('it needs two or more Ready nodes');
+  const { items: selected } = await run.cluster.list(NODES, { labelSelector: run.nodes });
+  if (selected.length === 0) throw new Unfit(`no node matches ${run.nodes}`);
+  const born = ({ metadata }: Node): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  const refusals: string[] = [];
+  for (const node of selected.toSorted((a, b) => born(a).localeCompare(born(b)))) {
+    try {
+      const reason = whyNotSpare(node, all);
+      if (reason) throw new Unfit(reason);
+      return await attempt(node);
+    } catch (error) {
+      if (!(error instanceof Unfit)) throw error;
+      refusals.push(`${node.metadata.name} (${error.message})`);
+    }
+  }
+  // Any node's cordon can be the cause: the selected one may be the last that can run pods.
+  const cordons = all
+    .filter(({ spec }) => spec?.unschedulable)
+    .map(async (node) => {
+      const explanation = await explainCordon(run.cluster, node);
+      return explanation ? [`Node ${node.metadata.name} is ${explanation}`] : [];
+    });
+  const reason = `no node that matches ${run.nodes} can be ${fate}: ${some(refusals, 3)}`;
+  throw new Unfit([reason, ...(await Promise.all(cordons)).flat()].join('. '));
+}

@@ -1,0 +1,152 @@
+import { formatDuration } from '../../base/duration.ts';
+import { plural } from '../../base/wording.ts';
+import { type EvictionRecord, evictionRecord, quote } from '../../engine/judging/eviction-record.ts';
+import {
+  allOf,
+  held,
+  type Invariant,
+  type Judgement,
+  unknown,
+  violated,
+  type Wording,
+} from '../../engine/judging/invariant.ts';
+import { afterDeed, type DeedMarks, judgePodsGone, lostReadiness } from '../../engine/judging/pods.ts';
+import { describePod } from '../../kubernetes/objects/target.ts';
+import type { Moment } from '../../timeline/entries.ts';
+import type { Timeline } from '../../timeline/timeline.ts';
+
+/** The pods that a step evicted, and the mark under which it did. */
+export type Evictions = DeedMarks;
+
+export function judgeEvictions(
+  timeline: Timeline,
+  evictions: Evictions,
+  judge: (records: EvictionRecord[], deed: Moment) => Judgement,
+): Judgement {
+  return afterDeed(timeline, evictions, (pods, deed) =>
+    judge(
+      pods.map((pod) => evictionRecord(timeline, pod, deed.notBefore)),
+      deed,
+    ),
+  );
+}
+
+/** For a pod whose eviction got no answer that says anything about the cluster. */
+export function noClearAnswer({ pod, last, departed, stayed }: EvictionRecord): Judgement {
+  if (departed) return unknown(`${describePod(pod)} was deleted by someone else`);
+  if (!stayed) return unknown(`${describePod(pod)} was not seen after its eviction`);
+  const answer = last ? `: ${quote(last)}` : '';
+  return unknown(`the eviction of ${describePod(pod)} got no clear answer${answer}`, last?.value.remedy);
+}
+
+export function notDeleted({ pod, last }: EvictionRecord): Judgement {
+  return violated(`the eviction of ${describePod(pod)} was accepted, but the pod was not deleted`, {
+    pod,
+    at: last?.at,
+  });
+}
+
+function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
+  const { pod, last, answers } = record;
+  if (record.evicted) return held('');
+  if (!record.stayed || !last) return noClearAnswer(record);
+  if (last.value.outcome === 'accepted') return notDeleted(record);
+  if (last.value.outcome === 'conflict') {
+    return violated(`the eviction of ${describePod(pod)} ended in ${quote(last)}`, { pod, at: last.at });
+  }
+  // A request that got no answer may have charged the budget without deleting the pod.
+  const refusal = answers.findLast(({ value }) => value.outcome === 'budget-spent');
+  if (!refusal || record.got('unanswered')) return noClearAnswer(record);
+  const after = formatDuration(refusal.at - deed.notBefore);
+  return violated(`the eviction of ${describePod(pod)} was still refused after ${after}: ${quote(refusal)}`, {
+    pod,
+    at: refusal.at,
+  });
+}
+
+function judgeRefused(record: EvictionRecord, deed: Moment, timeline: Timeline): Judgement {
+  const { pod } = record;
+  // A pod that is not Ready may be evicted for free.
+  if (lostReadiness(timeline, pod, deed.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
+  if (record.evicted || record.got('accepted')) {
+    return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, {
+      pod,
+      at: record.last?.at,
+    });
+  }
+  return record.got('budget-spent') && record.stayed ? held('') : noClearAnswer(record);
+}
+
+function ofEveryEviction(
+  wording: Wording,
+  evictions: Evictions,
+  judgeOne: (record: EvictionRecord, deed: Moment, timeline: Timeline) => Judgement,
+  summary: (count: number) => string,
+): Invariant {
+  return {
+    ...wording,
+    kind: 'safety',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) =>
+        allOf(
+          records.map((record) => judgeOne(record, deed, timeline)),
+          () => held(summary(records.length)),
+        ),
+      ),
+  };
+}
+
+export function evictionsAccepted(wording: Wording, evictions: Evictions): Invariant {
+  return ofEveryEviction(wording, evictions, judgeAccepted, (count) => `${plural(count, 'pod')} evicted`);
+}
+
+export function evictionsRefused(wording: Wording, evictions: Evictions): Invariant {
+  return ofEveryEviction(wording, evictions, judgeRefused, () => 'refused with 429 by the budget');
+}
+
+/** A timeout or a server error does not say what became of the eviction, so it is no evidence against a 409. */
+function noConflictAmong(records: EvictionRecord[]): Judgement {
+  const requests = records.flatMap(({ answers }) => answers);
+  const unanswered = requests.filter(({ value }) => value.outcome === 'unanswered').length;
+  if (unanswered === requests.length) return unknown('no eviction got an answer from the API server');
+  const rest = unanswered > 0 ? `; ${plural(unanswered, 'more request')} got no answer or a server error` : '';
+  return held(`no 409 in ${plural(requests.length - unanswered, 'answer')}${rest}`);
+}
+
+export function noConflicts(evictions: Evictions): Invariant {
+  const judgeAnswers = (record: EvictionRecord): Judgement => {
+    const conflict = record.answers.find(({ value }) => value.outcome === 'conflict');
+    if (conflict) {
+      return violated(`the eviction of ${describePod(record.pod)} was answered ${quote(conflict)}`, {
+        at: conflict.at,
+      });
+    }
+    return record.evicted || record.got('accepted') || record.got('budget-spent') ? held('') : noClearAnswer(record);
+  };
+  return {
+    id: 'no-conflicts',
+    guarantee: 'evictions that race for one budget are never answered 409 Conflict',
+    kind: 'safety',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) => {
+        const lost = timeline.lostReadings(deed.notBefore).filter(({ notBefore }) => notBefore <= deed.at);
+        const doubts = lost.map(() => unknown('some answers were lost with the invocation that got them'));
+        const judgement = allOf([...records.map(judgeAnswers), ...doubts], () => held(''));
+        return judgement.verdict === 'held' ? noConflictAmong(records) : judgement;
+      }),
+  };
+}
+
+export function evictedPodsGone(evictions: Evictions, within: number): Invariant {
+  return {
+    id: 'evicted-pods-gone',
+    guarantee: 'an evicted pod is gone within the deadline',
+    kind: 'deadline',
+    judge: ({ timeline }) =>
+      judgeEvictions(timeline, evictions, (records, deed) => {
+        const pods = records.filter((record) => record.evicted || record.got('accepted')).map(({ pod }) => pod);
+        if (pods.length === 0) return unknown('no pod was evicted');
+        return judgePodsGone(timeline, pods, { since: deed, within, cause: 'its eviction' });
+      }),
+  };
+}

@@ -1,0 +1,104 @@
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { some } from '../../base/wording.ts';
+import { type Outcome, SUCCEEDED } from '../../engine/providers.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { Refused } from '../../kubernetes/client/answers.ts';
+import { exec, outputOf } from '../../kubernetes/client/exec.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { insist } from '../pods/commands.ts';
+import { PRIVILEGED } from '../pods/containers.ts';
+import type { Workload } from '../pods/manifests.ts';
+
+/** Process IDs are reused, so a process is known by its start time too. */
+export interface Process {
+  pid: string;
+  started: string;
+}
+
+export const USE_A_HOOK = 'give --hook restart-kubelet=COMMAND';
+
+/** It only idles. Were the signal its own command, a restart of its container would send another. */
+export function signallerPod(node: string): Workload {
+  return { role: 'signaller', on: [node], container: PRIVILEGED, spec: { securityContext: {}, hostPID: true } };
+}
+
+/**
+ * A line for each live process named kubelet. A node can run other clusters' kubelets in containers; its own is the
+ * one that keeps the directory of this very pod, whose UID is "$1".
+ */
+const SURVEY = `
+uid=$1
+for comm in /proc/[0-9]*/comm; do
+  { read -r name <"$comm"; } 2>/dev/null && [ "$name" = kubelet ] || continue
+  dir=\${comm%/comm}
+  { read -r stat <"$dir/stat"; } 2>/dev/null || continue
+  set -- $stat
+  [ "$3" != Z ] || continue
+  root=$(tr '\\0' '\\n' <"$dir/cmdline" | sed -n -e 's/^--root-dir=//p' -e '/^--root-dir$/{n;p;}' | tail -n 1)
+  root=\${root:-/var/lib/kubelet} whose=other restart=
+  # A link to another disk would be followed from this container's root.
+  case $(readlink "$dir/root/\${root%/}" || true) in /*) root=$(readlink "$dir/root/\${root%/}") ;; esac
+  [ ! -d "$dir/root/$root/pods/$uid" ] || whose=own
+  unit=$(grep -o '[^/]*[.]service$' "$dir/cgroup" | head -n 1)
+  if [ -n "$unit" ] && [ "$(cat /proc/1/comm)" = systemd ]; then
+    restart=$(timeout 5 nsenter -t 1 -m -- systemctl show -p Restart -- "$unit" 2>/dev/null || true)
+  fi
+  echo "kubelet $1 $4 \${22} $whose $restart"
+done
+echo end`;
+
+/** The node's own kubelet in a survey. Throws Unfit unless there is exactly one, which it is safe to kill. */
+export function kubeletIn(survey: string, node: string): Process {
+  if (!/^end$/m.test(survey)) throw new Trouble(`the list of processes on ${node} is not understood`);
+  const named = [...survey.matchAll(/^kubelet (\d+) (\d+) (\d+) (own|other) ?(.*)$/gm)].map(
+    ([, pid = '', parent, started = '', whose, restart = '']) => ({ pid, parent, started, whose, restart }),
+  );
+  const owners = named.filter(({ whose }) => whose === 'own');
+  // A child has its parent's name until it runs its own program.
+  const own = owners.filter(({ parent }) => !owners.some(({ pid }) => pid === parent));
+  const refusal = (why: string): Unfit => new Unfit(`${why}, so nothing was signalled: ${USE_A_HOOK}`);
+  const [kubelet] = own;
+  if (named.length === 0) throw refusal(`no process on ${node} is named kubelet`);
+  if (!kubelet) throw refusal(`no process named kubelet on ${node} keeps that node's pods`);
+  if (own.length > 1)
+    throw refusal(`several processes on ${node} could be its kubelet (${some(own.map(({ pid }) => pid))})`);
+  if (/^Restart=(no|on-success|on-watchdog)$/.test(kubelet.restart)) {
+    throw refusal(`systemd would not start the kubelet of ${node} again (${kubelet.restart})`);
+  }
+  return { pid: kubelet.pid, started: kubelet.started };
+}
+
+export async function findKubelet(run: Run, signaller: Target): Promise<Process> {
+  const { node = '' } = signaller;
+  const { survey } = await insist(run, `look for the kubelet of ${node}`, async () => ({
+    survey: await outputOf(run.cluster, signaller, SURVEY, [signaller.uid]),
+  }));
+  return kubeletIn(survey, node);
+}
+
+const NOT_THAT_PROCESS = 64;
+
+/** On SIGTERM a kubelet exits with 0, which a unit with Restart=on-failure, as on EKS, takes for its wish to stay down. */
+const KILL = `
+pid=$1 started=$2
+read -r stat <"/proc/$pid/stat" || exit ${NOT_THAT_PROCESS}
+set -- $stat
+[ "$2 \${22}" = "(kubelet) $started" ] || exit ${NOT_THAT_PROCESS}
+kill -KILL "$pid"`;
+
+/** Kills that process and no successor of it. The answer travels through the kubelet, so mostly there is none. */
+export async function killKubelet(run: Run, signaller: Target, { pid, started }: Process): Promise<Outcome> {
+  try {
+    const { status, stderr } = await exec(run.cluster, signaller, ['sh', '-c', KILL, 'sh', pid, started]);
+    if (status === 0) return SUCCEEDED;
+    if (status === NOT_THAT_PROCESS) return { state: 'failed', why: 'it had ended before it could be signalled' };
+    return {
+      state: 'failed',
+      why: `the signal was refused: ${stderr.trim().slice(-200)}`,
+      remedy: `Instead, ${USE_A_HOOK}.`,
+    };
+  } catch (error) {
+    if (error instanceof Refused || !(error instanceof Trouble)) throw error;
+    return { state: 'unanswered', why: error.message };
+  }
+}

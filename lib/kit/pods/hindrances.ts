@@ -1,0 +1,76 @@
+import { describeFinding, type Judgement, unknown } from '../../engine/judging/invariant.ts';
+import { OUR_PODS } from '../../engine/judging/pods.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { cannotPull, podCondition, waitingReason } from '../../kubernetes/objects/pod-state.ts';
+import { probeOf } from '../../timeline/entries.ts';
+import type { Timeline } from '../../timeline/timeline.ts';
+
+/* Room, quotas and images are ours to see to, so a pod of ours that they hold up says nothing about the cluster. */
+
+export interface Excuse {
+  cause: string;
+  remedy?: string | undefined;
+}
+
+/** Why a controller could not create a pod of ours, or null if none said so. */
+export const CREATION_FAILURES = probeOf<string | null>('creation-failures');
+
+/** A violation that has a cause outside the guarantee is unknown. */
+export function unless(excuseOf: () => Excuse | string | undefined, judgement: Judgement): Judgement {
+  if (judgement.verdict !== 'violated') return judgement;
+  const found = excuseOf();
+  if (!found) return judgement;
+  const { cause, remedy }: Excuse = typeof found === 'string' ? { cause: found } : found;
+  return unknown(`${cause}, which explains that ${judgement.findings.map(describeFinding)[0]}`, remedy);
+}
+
+export const refusal = (why: string | undefined): Excuse => ({
+  cause: `a pod of ours was refused (${why})`,
+  remedy: "Make room in the quota, or let the policy admit the run's pods.",
+});
+
+const imagesOf = ({ spec }: Pod): (string | undefined)[] => spec?.containers.map(({ image }) => image) ?? [];
+
+/** A kubelet pulls one image at a time, and the status of a pod that waits its turn does not say so. */
+function mayBePulling(timeline: Timeline, pod: Pod, deadline: number): boolean {
+  const isStarting = /^(ContainerCreating|PodInitializing)$/.test(waitingReason(pod)?.reason ?? '');
+  if (!isStarting || pod.status?.initContainerStatuses?.some(({ state }) => state?.running)) return false;
+  return !timeline
+    .changes(OUR_PODS)
+    .filter(({ at, object }) => at <= deadline && object.spec?.nodeName === pod.spec?.nodeName)
+    .some(
+      ({ object }) =>
+        object.status?.phase === 'Running' && imagesOf(pod).every((image) => imagesOf(object).includes(image)),
+    );
+}
+
+/** The scheduler's words for a node that a pod's own spec rules out, and for one that would do if it had room. */
+const OWN_CONSTRAINTS = /affinity|topology spread|free ports|volume|PersistentVolumeClaim/i;
+const NO_ROOM = /Insufficient |Too many pods/;
+
+/**
+ * What held up this pod, given as it stood when its deadline ran out. When it `isUsers`, from their manifest, a
+ * constraint of its own that no node meets is what they want to hear of.
+ */
+export function hindranceOf(
+  timeline: Timeline,
+  pod: Pod,
+  deadline: number,
+  { isUsers = false } = {},
+): Excuse | undefined {
+  // Even a hindrance that passed has used up the pod's time.
+  for (const { object } of timeline.life(OUR_PODS, pod.metadata.uid)) {
+    const { reason, message = '' } = podCondition(object, 'PodScheduled') ?? {};
+    if (reason === 'Unschedulable' && !(isUsers && OWN_CONSTRAINTS.test(message) && !NO_ROOM.test(message))) {
+      return { cause: 'no other node could take our pod', remedy: 'Leave room for it on a node that is not cordoned.' };
+    }
+    if (cannotPull(object)) {
+      return { cause: 'our image could not be pulled', remedy: 'Name an image that every node can pull.' };
+    }
+  }
+  if (!mayBePulling(timeline, pod, deadline)) return undefined;
+  return {
+    cause: `node ${pod.spec?.nodeName} had not run our image before, and may still have been pulling it`,
+    remedy: "Lengthen the deadline. If the pod's events in evidence.json show no pull, look at that node.",
+  };
+}

@@ -1,0 +1,121 @@
+import type { Run } from '../../engine/trial/run.ts';
+import type { Container, Manifest, Pod, PodSpec } from '../../kubernetes/objects/kinds.ts';
+import { MAIN_CONTAINER, REMOVAL_ORDER, ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
+
+export const POD_SIZE = { cpu: '5m', memory: '16Mi' };
+/** An exec probe's runtime helper counts against the container, so the limits leave room for one. */
+const POD_LIMITS = { cpu: '250m', memory: '64Mi' };
+
+/** As process 1, a shell ignores SIGTERM unless it traps it, and runs a trap only between commands or in `wait`. */
+export const IDLE = 'while :; do sleep 3600 & wait $!; done';
+
+export interface Workload {
+  /** Selects the pod among the run's others. */
+  role: string;
+  /** For `sh -c`. By default it idles. Text from outside belongs in `args`, which the script reads as "$1" and on. */
+  script?: string;
+  args?: string[];
+  /** The names of the nodes that it may run on. By default, any Linux node. */
+  on?: readonly string[];
+  /** The one of those that it goes to while it can. */
+  preferring?: string;
+  /** Clean-up removes pods with a lower number first. */
+  removalOrder?: number;
+  container?: Partial<Container>;
+  spec?: Partial<PodSpec>;
+}
+
+const NO_SIDECARS = {
+  labels: { 'sidecar.istio.io/inject': 'false', 'kuma.io/sidecar-injection': 'disabled' },
+  annotations: {
+    'linkerd.io/inject': 'disabled',
+    'consul.hashicorp.com/connect-inject': 'false',
+    'appmesh.k8s.aws/sidecarInjectorWebhook': 'disabled',
+  },
+};
+
+export const ON_LINUX = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
+
+const named = (node: string) => [{ key: 'metadata.name', operator: 'In', values: [node] }];
+
+function affinityFor({ on: nodes, preferring }: Workload): PodSpec['affinity'] {
+  // A field selector takes one value, so each node is a term of its own.
+  const nodeSelectorTerms = nodes?.map((name) => ({
+    matchExpressions: [ON_LINUX],
+    matchFields: named(name),
+  })) ?? [{ matchExpressions: [ON_LINUX] }];
+  return {
+    nodeAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms },
+      ...(preferring && {
+        preferredDuringSchedulingIgnoredDuringExecution: [
+          { weight: 100, preference: { matchFields: named(preferring) } },
+        ],
+      }),
+    },
+  };
+}
+
+export interface PodTemplate {
+  metadata: { labels: Record<string, string>; annotations: Record<string, string> };
+  spec: PodSpec;
+}
+
+export const roleSelector = (role: string): Record<string, string> => ({ [ROLE_LABEL]: role });
+
+/** A small busybox pod that meets the restricted Pod Security level, unless `container` or `spec` say otherwise. */
+export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workload: Workload): PodTemplate {
+  const { role, script = IDLE, args = [], removalOrder, container, spec } = workload;
+  return {
+    metadata: {
+      labels: { ...NO_SIDECARS.labels, ...run.pods?.labels, ...run.labels, ...roleSelector(role) },
+      annotations: {
+        ...NO_SIDECARS.annotations,
+        ...run.pods?.annotations,
+        ...(removalOrder !== undefined && { [REMOVAL_ORDER]: String(removalOrder) }),
+      },
+    },
+    spec: {
+      affinity: affinityFor(workload),
+      tolerations: run.pods?.tolerations,
+      priorityClassName: run.pods?.priorityClassName,
+      imagePullSecrets: run.pods?.pullSecrets?.map((name) => ({ name })),
+      automountServiceAccountToken: false,
+      enableServiceLinks: false,
+      securityContext: {
+        runAsNonRoot: true,
+        runAsUser: 65534,
+        runAsGroup: 65534,
+        seccompProfile: { type: 'RuntimeDefault' },
+      },
+      containers: [
+        {
+          name: MAIN_CONTAINER,
+          image: run.image,
+          imagePullPolicy: 'IfNotPresent',
+          // The kubelet expands $(NAME) in a command and reads $$ as $.
+          command: ['sh', '-c', `trap 'exit 0' TERM; ${script}`, 'sh', ...args].map((word) =>
+            word.replaceAll('$', () => '$$'),
+          ),
+          resources: { requests: POD_SIZE, limits: POD_LIMITS },
+          securityContext: {
+            allowPrivilegeEscalation: false,
+            readOnlyRootFilesystem: true,
+            capabilities: { drop: ['ALL'] },
+          },
+          ...container,
+        },
+      ],
+      ...spec,
+    },
+  };
+}
+
+export function podManifest(
+  run: Pick<Run, 'labels' | 'image' | 'pods'>,
+  name: string,
+  workload: Workload,
+): Manifest<Pod> {
+  const { metadata, spec } = podTemplate(run, workload);
+  return { metadata: { ...metadata, name }, spec };
+}

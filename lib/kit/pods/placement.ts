@@ -1,0 +1,88 @@
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { plural, some } from '../../base/wording.ts';
+import { explainCordon } from '../../engine/clean-up/survey.ts';
+import { awaitTurn } from '../../engine/coordination/turns.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import type { Permission } from '../../engine/trial/scenario.ts';
+import { surveyNodes } from '../../kubernetes/client/room.ts';
+import { NODES, PODS } from '../../kubernetes/objects/kinds.ts';
+import { exoticKind } from '../../kubernetes/objects/node-state.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { POD_SIZE } from './manifests.ts';
+
+export const PLACEMENT_PERMISSIONS: Permission[] = [
+  { resource: NODES, verbs: ['list'] },
+  { resource: PODS, verbs: ['list'] },
+];
+
+export const CHOSEN_NODES = markOf<string[]>('chosen-nodes');
+
+export interface Wanted {
+  /** A node with less room is left out. */
+  podsEach: number;
+  /** The least room that the chosen nodes must have together. */
+  podsInAll: number;
+  /** The search ends at this many nodes, once they have that room. */
+  nodes: number;
+  labelSelector?: string | undefined;
+}
+
+/** More than all the harmless scenarios together put on one node by default. */
+const CROWD = 40;
+
+interface Found {
+  chosen: string[];
+  leftOut: string[];
+  room: number;
+  /** Whether scenarios side by side, each counting the same room, could overfill a node. */
+  isTight: boolean;
+}
+
+async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: Wanted): Promise<Found> {
+  const chosen: string[] = [];
+  const leftOut: string[] = [];
+  let room = 0;
+  let hasOrdinaryNode = false;
+  let isTight = false;
+  for await (const candidate of surveyNodes(run.cluster, POD_SIZE, labelSelector, run.pods?.tolerations)) {
+    const { name } = candidate.node.metadata;
+    hasOrdinaryNode ||= !exoticKind(candidate.node);
+    isTight ||= 'room' in candidate && candidate.room < CROWD;
+    const cordon = candidate.node.spec?.unschedulable && (await explainCordon(run.cluster, candidate.node));
+    if ('unfit' in candidate) leftOut.push(`${name} (${cordon || candidate.unfit})`);
+    else if (candidate.room < podsEach) leftOut.push(`${name} (no room for ${plural(podsEach, 'pod')})`);
+    else {
+      chosen.push(name);
+      room += candidate.room;
+    }
+    if (chosen.length >= nodes && room >= podsInAll) break;
+  }
+  if (!hasOrdinaryNode)
+    throw new Unfit(`there is no Linux node${labelSelector ? ` that matches ${labelSelector}` : ''}`);
+  return { chosen, leftOut, room, isTight };
+}
+
+async function choose(run: Run, wanted: Wanted): Promise<string[]> {
+  const first = await search(run, wanted);
+  if (first.isTight) await awaitTurn(run);
+  const { chosen, leftOut, room } = first.isTight ? await search(run, wanted) : first;
+  const { podsInAll } = wanted;
+  const named = `left out: ${some(leftOut, 20)}`;
+  if (room < podsInAll) {
+    throw new Trouble(`no room for ${plural(podsInAll, 'pod')} of ours${leftOut.length > 0 ? `; ${named}` : ''}`, {
+      remedy: `Keep a Ready, untainted Linux node with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
+    });
+  }
+  if (leftOut.length > 0) run.note(`Nodes ${named}`);
+  return chosen;
+}
+
+/** Chooses, once, Ready Linux nodes on which our pods fit as they are, so that the scheduler preempts nobody. */
+export async function chooseNodes(run: Run, wanted: Wanted): Promise<string[]> {
+  return (await run.remember(CHOSEN_NODES, () => choose(run, wanted))).value;
+}
+
+/** For pods that may run anywhere. The spare nodes let scenarios side by side spread out. */
+export function nodesFor(run: Run, pods: number): Promise<string[]> {
+  return chooseNodes(run, { podsEach: 1, podsInAll: pods, nodes: 10 });
+}

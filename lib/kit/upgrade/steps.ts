@@ -1,0 +1,164 @@
+import { formatDuration, MINUTE, SECOND } from '../../base/duration.ts';
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { leads, markDone, meetCompanions } from '../../engine/coordination/companions.ts';
+import { forgetHooks, readLock } from '../../engine/coordination/leases.ts';
+import { heedLookouts } from '../../engine/coordination/lookouts.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
+import type { Hook, Outcome } from '../../engine/providers.ts';
+import { duration } from '../../engine/trial/params.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { disrupt, observe, type Permission, type Step } from '../../engine/trial/scenario.ts';
+import { trialKey } from '../../engine/trial/trial.ts';
+import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
+import { NODES } from '../../kubernetes/objects/kinds.ts';
+import { type Versions, versionsOf } from '../../kubernetes/objects/versions.ts';
+import { readDocument, writeDocument } from '../../store/documents.ts';
+import { type Deed, deedState, errandOf, startDeed } from '../hooks/deeds.ts';
+import {
+  advance,
+  hasStopped,
+  type Look,
+  progressSchema,
+  standingOf,
+  type Terms,
+  type UpgradeProgress,
+} from './progress.ts';
+import { BEFORE_UPGRADE, UPGRADED } from './record.ts';
+
+export const UPGRADE_PARAMS = {
+  timeout: duration('6h', 'How long the upgrade may take to begin, and from then to end. Longer is inconclusive.'),
+  hold: duration('2m', 'How long nothing may change before the upgrade counts as over.'),
+};
+
+export const UPGRADE_PERMISSIONS: Permission[] = [{ resource: NODES, verbs: ['list', 'watch'] }];
+
+type UpgradeLimits = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
+
+const UPGRADE: Deed = { name: 'upgrade', shared: true };
+export const COMPANION_PATIENCE_MS = 60 * MINUTE;
+export const ASKS_PROVIDER = { allowance: 'upgrade' } as const;
+
+/** For `needs.cluster`. Waiting for hours beside a hook that may not run would help nobody. */
+export async function checkUpgradeHook(run: Run): Promise<void> {
+  if (run.providers.hook('upgrade') && !run.allows('upgrade'))
+    throw new Unfit('its upgrade hook needs --allow upgrade');
+}
+
+export const allowedUpgradeHook = (run: Run): Hook | undefined =>
+  run.allows('upgrade') ? run.providers.hook('upgrade') : undefined;
+
+/** The nodes are those of the watch `ALL_NODES`. With `fresh`, a list brings it up to date first. */
+export async function versionsNow(run: Run, { fresh = false } = {}): Promise<Versions> {
+  const { version } = await serverVersion(run.cluster);
+  if (fresh) await run.sync();
+  return versionsOf(version, run.objects(ALL_NODES));
+}
+
+export async function getReady(run: Run, { timeout }: UpgradeLimits): Promise<void> {
+  await run.watch(ALL_NODES, {});
+  await run.remember(BEFORE_UPGRADE, async () => {
+    const updates = (await run.providers.upgrades?.updates([])) ?? [];
+    const pastUpdates = updates.filter(({ state }) => state !== 'running').map(({ id }) => id);
+    return { versions: await versionsNow(run, { fresh: true }), pastUpdates };
+  });
+  await meetCompanions(run, COMPANION_PATIENCE_MS);
+  await heedLookouts(run);
+  if (!allowedUpgradeHook(run)) run.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
+}
+
+async function runHook(run: Run, hook: Hook): Promise<Outcome> {
+  const errand = errandOf(run);
+  if (hook.mayOnlyStart || run.providers.upgrades) {
+    const { pastUpdates } = run.recall(BEFORE_UPGRADE).value;
+    await errand.begin({ type: 'upgrade', hook: 'upgrade', pastUpdates, mayBeginLater: hook.mayOnlyStart });
+  }
+  return hook.run(errand);
+}
+
+/** The upgrade no longer keeps the lock. Nor does a hook that succeeded, which an API outage may have left on record. */
+async function forgetUpgrade(run: Run): Promise<void> {
+  if (!allowedUpgradeHook(run)) return;
+  const hasSucceeded = (await deedState(run, UPGRADE)).state === 'succeeded';
+  const ours = (await readLock(run.cluster)).hooks.filter(
+    ({ runId, work }) => runId === run.id.runId && work.hook === 'upgrade',
+  );
+  await forgetHooks(
+    run.cluster,
+    ours.filter(({ work }) => hasSucceeded || work.type === 'upgrade'),
+  );
+}
+
+async function tendHook(run: Run, hook: Hook): Promise<Look['hook']> {
+  if ((await deedState(run, UPGRADE)).state === 'not-started' && (await leads(run))) {
+    await run.lock();
+    await startDeed(run, UPGRADE, () => runHook(run, hook));
+  }
+  return { ...(await deedState(run, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
+}
+
+/** In an upgrade the API server goes away, and denies access while it starts. Only silence that lasts is trouble. */
+async function lookAround(run: Run, pastUpdates: string[], fresh: boolean): Promise<Look> {
+  let silence: string | undefined;
+  const unanswered = (error: unknown): undefined => {
+    if (!(error instanceof Trouble)) throw error;
+    silence = error.message;
+    return undefined;
+  };
+  const given = allowedUpgradeHook(run);
+  const hook = given && (await tendHook(run, given));
+  const updates = (await run.providers.upgrades?.updates(pastUpdates).catch(unanswered)) ?? [];
+  const versions = await versionsNow(run, { fresh }).catch(unanswered);
+  return { at: run.clock.now(), hook, updates, versions, silence };
+}
+
+function sayWhatMoved(run: Run, was: UpgradeProgress, is: UpgradeProgress): void {
+  if (was.begunAt === undefined && is.begunAt !== undefined) run.say('the upgrade has begun');
+  if (is.changes.join() !== was.changes.join()) run.say(is.changes.join('; ') || 'back on the versions of before');
+}
+
+async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: UpgradeLimits): Promise<string[]> {
+  const { versions: before, pastUpdates } = run.recall(BEFORE_UPGRADE).value;
+  const terms: Terms = { before, startedAt: run.stepStarted.at, timeout, hold, commandSuffices };
+  const key = `${trialKey(run.id)}/upgrade.json`;
+  const untouched: UpgradeProgress = { changes: [], furthest: [], pastUpdates, failures: [] };
+  let progress = (await readDocument(run.store, key, progressSchema)) ?? untouched;
+  let changes: string[] = [];
+
+  async function isOver(fresh: boolean): Promise<boolean> {
+    const look = await lookAround(run, progress.pastUpdates, fresh);
+    const next = advance(progress, look, terms);
+    if (JSON.stringify(next) !== JSON.stringify(progress)) await writeDocument(run.store, key, next);
+    sayWhatMoved(run, progress, next);
+    progress = next;
+    const standing = standingOf(progress, look, terms);
+    if (fresh && standing.state === 'given-up') {
+      if (hasStopped(progress, look, terms)) await forgetUpgrade(run);
+      throw new Trouble(standing.why, standing);
+    }
+    if (standing.state === 'settled') changes = standing.changes;
+    return standing.state !== 'waiting';
+  }
+
+  // A watch can lag behind an outage, so only a look that lists may end the wait. `standingOf` keeps the time.
+  const every = Math.min(Math.max(hold / 10, SECOND), 15 * SECOND);
+  await run.poll(async () => (await isOver(false)) && isOver(true), { within: Number.POSITIVE_INFINITY, every });
+  return changes;
+}
+
+export async function liveThrough(run: Run, limits: UpgradeLimits): Promise<void> {
+  const { value: changes } = await run.remember(UPGRADED, () => awaitSettled(run, limits));
+  await forgetUpgrade(run);
+  await markDone(run, changes);
+  run.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
+}
+
+/**
+ * The middle of every upgrade observer, between setting up and checking. They mark `BEFORE_UPGRADE` and `UPGRADED`, and
+ * record `ALL_NODES`. Without an upgrade they end the run as inconclusive.
+ */
+export function upgradeSteps(limits: UpgradeLimits): Step[] {
+  return [
+    observe('Be ready for the upgrade', (run) => getReady(run, limits), ASKS_PROVIDER),
+    disrupt('Live through the upgrade', (run) => liveThrough(run, limits), ASKS_PROVIDER),
+  ];
+}

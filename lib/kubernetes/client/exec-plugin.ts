@@ -1,0 +1,92 @@
+import { execFile } from 'node:child_process';
+import * as z from 'zod';
+import { MINUTE } from '../../base/duration.ts';
+import { Trouble } from '../../base/errors.ts';
+import { pluginOutput } from './plugin-output.ts';
+
+export const execSchema = z.object({
+  command: z.string(),
+  args: z.array(z.coerce.string()).nullish(),
+  env: z.array(z.object({ name: z.string(), value: z.coerce.string() })).nullish(),
+  apiVersion: z.string().nullish(),
+  installHint: z.string().nullish(),
+  provideClusterInfo: z.boolean().nullish(),
+});
+export type Exec = z.infer<typeof execSchema>;
+
+const statusSchema = z
+  .object({
+    token: z.string().optional(),
+    clientCertificateData: z.string().optional(),
+    clientKeyData: z.string().optional(),
+    expirationTimestamp: z.string().nullish(),
+  })
+  .refine(({ token, clientCertificateData }) => token || clientCertificateData);
+export type Credential = z.infer<typeof statusSchema>;
+
+/** Long enough to sign in with a browser. */
+const PATIENCE_MS = 2 * MINUTE;
+export const SIGN_IN_AGAIN = 'Sign in again, and check that kubectl works with the same kubeconfig and context.';
+
+function run(exec: Exec, cluster: object, patienceMs: number, show: (output: string) => void): Promise<Credential> {
+  const { command, apiVersion, installHint } = exec;
+  const spec = { interactive: false, ...(exec.provideClusterInfo && { cluster }) };
+  const env = {
+    ...process.env,
+    ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
+    KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
+  };
+  return new Promise((resolve, reject) => {
+    const fail = (why: string, remedy = SIGN_IN_AGAIN): void =>
+      reject(new Trouble(`the kubeconfig's credential plugin ${command} ${why}`, { remedy }));
+    const options = { env, timeout: patienceMs, killSignal: 'SIGKILL' } as const;
+    // Its arguments and its output may hold secrets, and Node's and the parser's messages would repeat them.
+    const child = execFile(command, exec.args ?? [], options, (error, output, complaint) => {
+      if (error) show(complaint);
+      const said = complaint.trim() ? '; its output is on standard error, and is not stored' : '';
+      if (error?.code === 'ENOENT')
+        return fail('is not installed', installHint?.trim() || 'Install it, or add it to PATH.');
+      if (error)
+        return fail(
+          error.killed
+            ? `gave no answer in ${patienceMs / 1000} s${said}`
+            : `failed (${error.code ?? error.signal})${said}`,
+        );
+      try {
+        resolve(statusSchema.parse(JSON.parse(output).status));
+      } catch {
+        fail('did not print an ExecCredential with a token or a certificate');
+      }
+    });
+    child.stdin?.end();
+  });
+}
+
+export interface Plugin {
+  credential(): Promise<Credential>;
+  /** The server has refused the credential, whatever its expiry says. */
+  forget(): void;
+}
+
+/**
+ * Runs a credential plugin as kubectl does. The client library's own way tells it nothing of the cluster, waits for
+ * ever, and goes on sending a credential that was refused.
+ */
+export function execPlugin(exec: Exec, cluster: object, patienceMs = PATIENCE_MS): Plugin {
+  const show = pluginOutput(`credential plugin ${exec.command}`);
+  let kept: Credential | undefined;
+  let running: Promise<Credential> | undefined;
+  return {
+    async credential() {
+      if (kept && !(Date.parse(kept.expirationTimestamp ?? '') <= Date.now())) return kept;
+      running ??= run(exec, cluster, patienceMs, show).finally(() => {
+        running = undefined;
+      });
+      kept = await running;
+      return kept;
+    },
+    forget() {
+      kept = undefined;
+    },
+  };
+}

@@ -1,0 +1,89 @@
+import { SECOND } from '../../base/duration.ts';
+import {
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  type KubeObject,
+  MUTATING_WEBHOOKS,
+  NODES,
+  type Resource,
+  VALIDATING_WEBHOOKS,
+} from '../objects/kinds.ts';
+import { poolOf } from '../objects/node-state.ts';
+import { wasRefused } from './answers.ts';
+import type { Cluster, Scope } from './client.ts';
+import type { Fingerprint } from './fingerprint-format.ts';
+
+export async function serverVersion(cluster: Cluster): Promise<Fingerprint['server']> {
+  const version = await cluster.json<{ gitVersion: string; platform: string }>({ method: 'GET', path: '/version' });
+  return { version: version.gitVersion, platform: version.platform };
+}
+
+async function* each<T extends KubeObject>(cluster: Cluster, kinds: Resource<T>[], scope?: Scope): AsyncGenerator<T> {
+  for (const kind of kinds) for await (const { items } of cluster.pages(kind, scope)) yield* items;
+}
+
+const including = (known: string[] = [], value?: string): string[] =>
+  !value || known.includes(value) ? known : [...known, value].sort();
+
+async function nodePools(cluster: Cluster): Promise<Fingerprint['nodePools']> {
+  const pools = new Map<string, NonNullable<Fingerprint['nodePools']>[string]>();
+  for await (const node of each(cluster, [NODES])) {
+    const pool = pools.get(poolOf(node));
+    const info = node.status?.nodeInfo;
+    pools.set(poolOf(node), {
+      kubelet: including(pool?.kubelet, info?.kubeletVersion),
+      runtime: including(pool?.runtime, info?.containerRuntimeVersion),
+      osImage: including(pool?.osImage, info?.osImage),
+      kernel: including(pool?.kernel, info?.kernelVersion),
+    });
+  }
+  return Object.fromEntries(pools);
+}
+
+const FRESH_MS = 5 * SECOND;
+const underWay = new WeakMap<Cluster, { since: number; pools: ReturnType<typeof nodePools> }>();
+
+/** Scenarios that begin together in one process list the nodes once. */
+function sharedNodePools(cluster: Cluster): ReturnType<typeof nodePools> {
+  const other = underWay.get(cluster);
+  if (other && cluster.serverNow() - other.since < FRESH_MS) return other.pools;
+  const pools = nodePools(cluster).finally(() => underWay.delete(cluster));
+  underWay.set(cluster, { since: cluster.serverNow(), pools });
+  return pools;
+}
+
+async function addons(cluster: Cluster): Promise<Fingerprint['addons']> {
+  const images = new Map<string, string[]>();
+  for (const kind of [DAEMON_SETS, DEPLOYMENTS] as (typeof DAEMON_SETS)[]) {
+    for await (const { metadata, spec } of each(cluster, [kind], { namespace: 'kube-system' })) {
+      for (const { image } of spec?.template.spec?.containers ?? []) {
+        images.set(metadata.name, including(images.get(metadata.name), image));
+      }
+    }
+  }
+  return Object.fromEntries(images);
+}
+
+async function webhooks(cluster: Cluster): Promise<string[]> {
+  let names: string[] = [];
+  for await (const configuration of each(cluster, [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS])) {
+    for (const { name } of configuration.webhooks ?? []) names = including(names, name);
+  }
+  return names;
+}
+
+function unlessDenied(error: unknown): undefined {
+  if (wasRefused(error, 403, 404)) return undefined;
+  throw error;
+}
+
+export async function takeFingerprint(cluster: Cluster): Promise<Fingerprint> {
+  // Alone and first, so that an unreachable cluster is asked one question, not four.
+  const server = await serverVersion(cluster);
+  const [pools, images, hooks] = await Promise.all([
+    sharedNodePools(cluster).catch(unlessDenied),
+    addons(cluster).catch(unlessDenied),
+    webhooks(cluster).catch(unlessDenied),
+  ]);
+  return { server, nodePools: pools, addons: images, webhooks: hooks };
+}

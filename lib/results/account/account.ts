@@ -1,0 +1,106 @@
+import { groupBy } from '../../base/group-by.ts';
+import type { FindingResult, InvariantResult, ScenarioResult, WorkloadResult } from '../../engine/judging/result.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
+
+/* A result by workload: its findings, what it did not judge and a guard's own account, with each thing said once. */
+
+/** The most pressing first. `known` is at fault only in known issues. */
+export const STANDINGS = ['violated', 'unknown', 'known', 'not-judged', 'held'] as const;
+export type WorkloadStanding = (typeof STANDINGS)[number];
+
+export interface Fact {
+  verdict: WorkloadStanding;
+  /** Those that say so. Empty for what only the guard's account says. */
+  invariants: string[];
+  message: string;
+  remedy?: string | undefined;
+  knownIssue?: FindingResult['knownIssue'];
+  /** A finding's place among its first invariant's. */
+  line?: number;
+}
+
+export interface Row {
+  /** As in "Deployment shop/web". */
+  name: string;
+  standing: WorkloadStanding;
+  requirement: string | undefined;
+  downMs: number;
+  /** The most pressing first. */
+  facts: Fact[];
+  remedies: string[];
+}
+
+export interface Account {
+  /** In the order of their standings. */
+  rows: Row[];
+  /** Workloads that held, and have no row. */
+  moreHeld: number;
+}
+
+const rank = (standing: WorkloadStanding): number => STANDINGS.indexOf(standing);
+
+function factsOf({ id, findings = [], unjudged = [] }: InvariantResult): (Fact & { name: string })[] {
+  return [
+    ...findings.map((finding, line) => {
+      const { message, remedy, knownIssue } = finding;
+      const verdict = knownIssue ? ('known' as const) : ('violated' as const);
+      return { name: describeSubject(finding), verdict, invariants: [id], message, remedy, knownIssue, line };
+    }),
+    ...unjudged.map((subject) => {
+      const { verdict, message, remedy } = subject;
+      return { name: describeSubject(subject), verdict, invariants: [id], message, remedy };
+    }),
+  ];
+}
+
+/** What a workload's message adds to its findings, which it often quotes. */
+function addedBy({ message }: WorkloadResult, facts: Fact[]): string {
+  if (facts.some((fact) => fact.message.includes(message))) return '';
+  const parts = facts.reduce((left, fact) => left.flatMap((part) => part.split(fact.message)), [message]);
+  if (parts.length === 1) return message;
+  return parts
+    .map((part) => part.replace(/^[\s;,.]+|[\s;,]+$/g, ''))
+    .filter(Boolean)
+    .join('; ');
+}
+
+function rowOf(name: string, said: Fact[], workload: WorkloadResult | undefined): Row {
+  const facts: Fact[] = [...groupBy(said, ({ verdict, message }) => `${verdict} ${message}`).values()]
+    .map((alike) => ({ ...alike[0], invariants: alike.flatMap(({ invariants }) => invariants) }))
+    .sort((a, b) => rank(a.verdict) - rank(b.verdict));
+  const worst = facts[0]?.verdict;
+  // The account knows nothing of known issues, and an invariant may pass over a workload that the others judge.
+  const standing = (worst === 'not-judged' ? (workload?.verdict ?? worst) : worst) ?? workload?.verdict ?? 'held';
+  const remedies = new Set([...facts, workload].flatMap((each) => each?.remedy || []));
+  const added = workload && addedBy(workload, facts);
+  if (added) facts.push({ verdict: standing, invariants: [], message: added });
+  const { requirement, downMs = 0 } = workload ?? {};
+  return { name, standing, requirement, downMs, facts, remedies: [...remedies] };
+}
+
+export function accountOf(result: Pick<ScenarioResult, 'invariants' | 'workloads' | 'moreWorkloads'>): Account {
+  const workloads = new Map(result.workloads?.map((workload) => [describeSubject(workload), workload]));
+  const facts = groupBy(result.invariants.flatMap(factsOf), ({ name }) => name);
+  const rows = [...new Set([...workloads.keys(), ...facts.keys()])]
+    .map((name) => rowOf(name, facts.get(name) ?? [], workloads.get(name)))
+    .sort((a, b) => rank(a.standing) - rank(b.standing));
+  return { rows, moreHeld: result.moreWorkloads ?? 0 };
+}
+
+export const isEmpty = ({ rows, moreHeld }: Account): boolean => rows.length + moreHeld === 0;
+
+/** Whether an invariant's message and evidence only repeat the account. */
+export function isInAccount({ verdict, message, findings = [], unjudged = [] }: InvariantResult): boolean {
+  if (verdict !== 'unknown') return findings.length > 0;
+  return unjudged.some((subject) => subject.verdict === 'unknown' && message.includes(subject.message));
+}
+
+/** A result's reason and remedy, unless they are those of a workload in its account. */
+export function besideAccount(
+  { reason, remedy, invariants }: ScenarioResult,
+  { rows }: Account,
+): { reason: string; remedy: string | undefined } {
+  const isTold = invariants.some((each) => reason === `${each.id}: ${each.message}` && isInAccount(each));
+  const isAdvised = rows.some(({ remedies }) => remedies.some((each) => each === remedy));
+  return { reason: isTold ? '' : reason, remedy: isAdvised ? undefined : remedy };
+}

@@ -1,0 +1,90 @@
+import { formatDuration } from '../../base/duration.ts';
+import { groupBy } from '../../base/group-by.ts';
+import { type Account, type Fact, isEmpty, type Row, STANDINGS, type WorkloadStanding } from './account.ts';
+
+/* The words of an account, which all outputs share, and how much of a large one they show. */
+
+export const STANDING_WORDS: Record<WorkloadStanding, string> = {
+  violated: 'at fault',
+  unknown: 'unknown',
+  known: 'known issue',
+  'not-judged': 'not judged',
+  held: 'held',
+};
+
+/** As in "2 at fault, 1 not judged, 412 held". */
+export function tallyOfAccount({ rows, moreHeld }: Account): string {
+  return STANDINGS.flatMap((standing) => {
+    const count = rows.filter((row) => row.standing === standing).length + (standing === 'held' ? moreHeld : 0);
+    return count > 0 ? `${count} ${standing === 'known' ? 'with a known issue' : STANDING_WORDS[standing]}` : [];
+  }).join(', ');
+}
+
+/** What it was judged against, and how long it was down unless its facts say. */
+export function termsOf({ requirement, downMs, facts }: Row): string {
+  const length = formatDuration(downMs);
+  const isUntold = downMs > 0 && !facts.some(({ message }) => message.includes(` ${length}`));
+  return [...(requirement ? [`had to keep ${requirement}`] : []), ...(isUntold ? [`down for ${length}`] : [])].join(
+    '; ',
+  );
+}
+
+/** The invariants behind a fact, with their verdict where it is not the workload's. */
+export function sourceOf({ verdict, invariants }: Fact, { standing }: Row): string {
+  if (invariants.length === 0 || standing === 'not-judged') return '';
+  const differs = verdict !== standing && verdict !== 'known';
+  return `${invariants.join(', ')}${differs ? ` (${STANDING_WORDS[verdict]})` : ''}`;
+}
+
+export function factLine(fact: Fact, row: Row): string {
+  const source = sourceOf(fact, row);
+  return source ? `${source}: ${fact.message}` : fact.message;
+}
+
+/** The first `most` of each standing, but fewer of those that held; and the rest. A remedy is spelt out once. */
+export function excerptOf({ rows, moreHeld }: Account, most: number): { shown: Row[]; rest: Account } {
+  const chosen = [...groupBy(rows, ({ standing }) => standing)].flatMap(([standing, alike]) =>
+    alike.slice(0, standing === 'held' || standing === 'known' ? Math.ceil(most / 2) : most),
+  );
+  const firstWith = new Map<string, string>();
+  const once = (remedy: string, name: string): string => {
+    const reference = firstWith.get(remedy);
+    if (reference === undefined) firstWith.set(remedy, `as for ${name}`);
+    return reference ?? remedy;
+  };
+  const shown = chosen.map((row) => ({
+    ...row,
+    remedies: [...new Set(row.remedies.map((each) => once(each, row.name)))],
+  }));
+  const isShown = new Set(chosen);
+  return { shown, rest: { rows: rows.filter((row) => !isShown.has(row)), moreHeld } };
+}
+
+/** What `write` makes of as many rows of each standing as fit in `room` characters, from `most` down to one. */
+export function fitted(write: (most: number) => string[], most: number, room: number): string[] {
+  const lines = write(most);
+  return most > 1 && lines.join('\n').length > room ? fitted(write, Math.floor(most * 0.7), room) : lines;
+}
+
+export function rowLines(row: Row): string[] {
+  const terms = termsOf(row);
+  const heading = `${STANDING_WORDS[row.standing]}: ${row.name}${terms && ` (${terms})`}`;
+  const [first, ...lines] = [
+    ...row.facts.flatMap((fact) => [
+      factLine(fact, row),
+      ...(fact.knownIssue ? [`known issue: ${fact.knownIssue.reason}`] : []),
+    ]),
+    ...row.remedies.map((remedy) => `what to do: ${remedy}`),
+  ];
+  if (first === undefined) return [heading];
+  const isBrief = row.standing === 'held' || row.standing === 'not-judged';
+  return [...(isBrief ? [`${heading}: ${first}`] : [heading, `  ${first}`]), ...lines.map((line) => `  ${line}`)];
+}
+
+/** An account as plain text, indented under its tally. The lines still hold whatever a cluster said. */
+export function accountLines(account: Account, most: number, title = 'workloads'): string[] {
+  if (isEmpty(account)) return [];
+  const { shown, rest } = excerptOf(account, most);
+  const lines = [...shown.flatMap(rowLines), ...(isEmpty(rest) ? [] : [`not listed here: ${tallyOfAccount(rest)}`])];
+  return [`${title}: ${tallyOfAccount(account)}`, ...lines.map((line) => `  ${line}`)];
+}

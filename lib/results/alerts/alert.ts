@@ -1,0 +1,57 @@
+import * as z from 'zod';
+import { SEVERITIES, type Severity } from '../../config/schemas/alerts.ts';
+
+/** One cluster and scenario in an alert. Every string is one line. */
+const itemSchema = z.object({
+  cluster: z.string(),
+  scenario: z.string(),
+  /** One for each problem, the same from the alert that opens it to the one that resolves it. */
+  keys: z.array(z.string()),
+  lines: z.array(z.string()),
+  /** The problems that are one workload's, with their keys. */
+  findings: z
+    .array(
+      z.object({
+        key: z.string(),
+        invariant: z.string(),
+        kind: z.string(),
+        namespace: z.string().optional(),
+        name: z.string(),
+        message: z.string(),
+        remedy: z.string().optional(),
+      }),
+    )
+    .optional(),
+  links: z.array(z.object({ text: z.string(), href: z.string() })),
+  storedAt: z.string().optional(),
+  reproduce: z.string().optional(),
+});
+export type AlertItem = z.infer<typeof itemSchema>;
+
+export const alertSchema = z.object({
+  /** The same whenever this alert is composed again. */
+  id: z.string(),
+  runId: z.string(),
+  status: z.enum(['firing', 'resolved', 'digest', 'test']),
+  /** A recovery has the severity of its problem, so that it reaches whoever heard of that. */
+  severity: z.enum(SEVERITIES),
+  title: z.string(),
+  items: z.array(itemSchema),
+});
+export type Alert = z.infer<typeof alertSchema>;
+
+export interface Channel {
+  /** Names its outbox. */
+  name: string;
+  minSeverity: Severity;
+  /** What it throws is stored and logged, so must hold no secret. */
+  send(alert: Alert): Promise<void>;
+}
+
+/** The receiver will never take this alert, so trying again would only hold up the next. */
+export class Rejected extends Error {
+  override readonly name = 'Rejected';
+}
+
+export const wants = (channel: Channel, alert: Alert): boolean =>
+  SEVERITIES.indexOf(alert.severity) >= SEVERITIES.indexOf(channel.minSeverity);

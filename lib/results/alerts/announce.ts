@@ -1,0 +1,53 @@
+import { randomUUID } from 'node:crypto';
+import { type Clock, systemClock } from '../../base/clock.ts';
+import { messageOf } from '../../base/errors.ts';
+import { together } from '../../base/together.ts';
+import type { Store } from '../../store/store.ts';
+import { type Alert, type Channel, wants } from './alert.ts';
+import { type Composition, composeAlerts } from './compose.ts';
+import { type Delivery, deliver } from './outbox.ts';
+
+export interface Mailing {
+  store: Store;
+  channels: Channel[];
+  clock?: Clock | undefined;
+}
+
+/** Every channel finishes before one's store error ends the task, or a send could go unrecorded. */
+function deliverAll({ store, channels, clock = systemClock }: Mailing, alerts: Alert[]): Promise<Delivery[]> {
+  const wantedBy = (channel: Channel): Alert[] => alerts.filter((alert) => wants(channel, alert));
+  return together(channels.map((channel) => deliver(store, channel, wantedBy(channel), clock)));
+}
+
+/** Tells each channel a run's news, after whatever it still waits for. Safe to repeat. A failing channel is no error. */
+export async function announce(options: Mailing & Composition): Promise<{ alerts: Alert[]; deliveries: Delivery[] }> {
+  const alerts = composeAlerts(options);
+  return { alerts, deliveries: await deliverAll(options, alerts) };
+}
+
+/** Sends what earlier runs could not. */
+export function redeliver(mailing: Mailing): Promise<Delivery[]> {
+  return deliverAll(mailing, []);
+}
+
+/** To every channel whatever its minimum severity, once, past the outbox. `error` is absent where it arrived. */
+export function sendTestAlert({ channels }: Pick<Mailing, 'channels'>): Promise<{ channel: string; error?: string }[]> {
+  const id = randomUUID();
+  const lines = ['Someone asked Seatrial for a test alert. Nothing is wrong.'];
+  const alert: Alert = {
+    id,
+    runId: 'none',
+    status: 'test',
+    severity: 'notice',
+    title: 'TEST alerts reach this channel',
+    items: [{ cluster: 'no cluster', scenario: 'test', keys: [`seatrial-test-${id}`], lines, links: [] }],
+  };
+  return Promise.all(
+    channels.map((channel) =>
+      channel.send(alert).then(
+        () => ({ channel: channel.name }),
+        (error) => ({ channel: channel.name, error: messageOf(error) }),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,71 @@
+import { clip, oneLine, shortLine } from '../../base/one-line.ts';
+import type { ScenarioResult } from '../../engine/judging/result.ts';
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
+import { type Account, accountOf, besideAccount, isInAccount, type Row } from '../account/account.ts';
+import { accountLines, fitted } from '../account/text.ts';
+import { dayOf } from '../history/entries.ts';
+import type { Change } from '../history/history-format.ts';
+import { problemText } from '../history/problem-text.ts';
+
+/* What an alert says of one result's changes of one kind and phase. */
+
+const MAX_EVIDENCE = 8;
+const MAX_CHANGES = 20;
+const ACCOUNT = { rows: 10, characters: 5000, line: 1000 };
+
+export const atMost = (lines: string[], most: number): string[] =>
+  lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more lines`] : lines;
+
+function endLine({ kind, subject, workload, detail, unjudged }: Change, { invariants }: ScenarioResult): string {
+  if (kind !== 'violation') return subject ? `${subject}: ${detail}` : detail;
+  if (unjudged) return `${subject}${workload ? ` of ${describeSubject(workload)}` : ''} is closed: ${unjudged}`;
+  if (workload) return `${describeSubject(workload)} no longer violates ${subject}`;
+  const holds = invariants.some(({ id, verdict }) => id === subject && verdict === 'held');
+  return holds ? `${subject} holds again` : `the workloads of this problem no longer violate ${subject}`;
+}
+
+function linesOf(change: Change, result: ScenarioResult, account: Account): string[] {
+  const { kind, phase, subject, detail, since, joined } = change;
+  const said = subject ? `${subject}: ${problemText(change)}` : detail;
+  if (phase === 'standing') return [`since ${dayOf(since)}: ${said}`];
+  if (phase === 'resolved') {
+    const began = `began on ${dayOf(since)}`;
+    return change.workload ? [`${endLine(change, result)} (${began})`] : [endLine(change, result), began];
+  }
+  if (kind === 'leftovers')
+    return [said, 'remedy: Run seatrial sweep on this cluster, then check that these are gone.'];
+  if (kind === 'unjudged') {
+    const { reason, remedy } = besideAccount(result, account);
+    const isTold = result.verdict === 'inconclusive' && !reason && account.rows.length > 0;
+    return [...(isTold ? [] : [said]), ...(remedy ? [`remedy: ${remedy}`] : [])];
+  }
+  const invariant = kind === 'violation' && result.invariants.find(({ id }) => id === subject);
+  if (!invariant) return [said];
+  const guarantee = `${subject}: ${invariant.guarantee}`;
+  if (!isInAccount(invariant)) return [guarantee, detail, ...atMost(invariant.evidence, MAX_EVIDENCE)];
+  return joined ? [guarantee, detail] : [guarantee];
+}
+
+/** The workloads that the alert is about come before those that it has told of already. */
+function withNewsFirst(account: Account, changes: Change[]): Account {
+  const news = new Set(changes.flatMap(({ workload, joined = [] }) => workload ?? joined).map(describeSubject));
+  const ofStanding = (standing: Row['standing']): Row[] => {
+    const rows = account.rows.filter((row) => row.standing === standing);
+    return [...rows.filter(({ name }) => news.has(name)), ...rows.filter(({ name }) => !news.has(name))];
+  };
+  return { ...account, rows: [...new Set(account.rows.map(({ standing }) => standing))].flatMap(ofStanding) };
+}
+
+export function changeLines(changes: [Change, ...Change[]], result: ScenarioResult): string[] {
+  const [{ kind, phase }] = changes;
+  const account = accountOf(result);
+  const all = changes.flatMap((change) => linesOf(change, result, account));
+  const isByWorkload = changes.some(({ workload }) => workload);
+  // Each workload of an invariant would repeat its guarantee.
+  const lines = (isByWorkload ? atMost([...new Set(all)], MAX_CHANGES) : all).map((line) => shortLine(line));
+  if (phase === 'standing' || (kind !== 'violation' && kind !== 'unjudged')) return lines;
+  const ordered = withNewsFirst(account, changes);
+  const write = (most: number): string[] =>
+    accountLines(ordered, most).map((line) => clip(oneLine(line), ACCOUNT.line));
+  return [...lines, ...fitted(write, ACCOUNT.rows, ACCOUNT.characters)];
+}

@@ -1,0 +1,73 @@
+import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
+import { newViolationsOf, type ScenarioResult } from '../../engine/judging/result.ts';
+import { inconclusiveReason } from '../history/verdict-findings.ts';
+import type { Delivery } from './outbox.ts';
+
+export const METRIC_NAMESPACE = 'Seatrial';
+
+/**
+ * Counts, to be summed. `notifies` says whether the metric's alarm has an action: not where an alert has told the same
+ * news already, only where no alert could.
+ */
+export const METRICS = {
+  invariantsViolated: { name: 'InvariantsViolated', perCluster: true, notifies: false },
+  runsInconclusive: { name: 'RunsInconclusive', perCluster: true, notifies: false },
+  cleanupsIncomplete: { name: 'CleanupsIncomplete', perCluster: true, notifies: false },
+  /** Its alarm is for a cluster with none, so missing data breaches. */
+  runsFinished: { name: 'RunsFinished', perCluster: true, notifies: true },
+  alertsWaiting: { name: 'AlertsWaiting', perCluster: false, notifies: true },
+  deadLetters: { name: 'DeadLetters', perCluster: false, notifies: true },
+} as const;
+
+/** Every metric exists for the stack, and those `perCluster` for each configured cluster too. There are no others. */
+export function metricDimensions(stack: string, cluster?: string): Record<string, string> {
+  return { service: stack, ...(cluster !== undefined && { cluster }) };
+}
+
+export interface MetricsOptions {
+  stack: string;
+  /** Takes one line of CloudWatch's embedded metric format. Default: standard output, which Lambda sends to the log. */
+  write?: ((line: string) => void) | undefined;
+}
+
+type Counts = Partial<Record<keyof typeof METRICS, number>>;
+
+function emit(
+  counts: Counts,
+  { stack, write = (line) => process.stdout.write(`${line}\n`) }: MetricsOptions,
+  cluster?: string,
+): void {
+  const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: stack });
+  if (cluster !== undefined) metrics.addDimension('cluster', cluster);
+  for (const [metric, count] of Object.entries(counts)) {
+    metrics.addMetric(METRICS[metric as keyof Counts].name, MetricUnit.Count, count);
+  }
+  write(JSON.stringify(metrics.serializeMetrics()));
+}
+
+function countsOf(results: ScenarioResult[], resting: string[]): Counts {
+  return {
+    invariantsViolated: results.flatMap(newViolationsOf).length,
+    runsInconclusive: results.filter((result) => inconclusiveReason(result) !== undefined).length,
+    cleanupsIncomplete: results.filter(({ cleanup }) => cleanup === 'incomplete').length,
+    runsFinished: results.length + resting.length,
+  };
+}
+
+/** Zeros too, so that an alarm returns to OK. A `resting` cluster had no scenario due, and has missed no run. */
+export function emitResultMetrics(
+  results: ScenarioResult[],
+  { resting = [], ...options }: MetricsOptions & { resting?: string[] },
+): void {
+  emit(countsOf(results, resting), options);
+  for (const cluster of new Set(results.map((result) => result.cluster))) {
+    const own = results.filter((result) => result.cluster === cluster);
+    emit(countsOf(own, []), options, cluster);
+  }
+  for (const cluster of resting) emit(countsOf([], [cluster]), options, cluster);
+}
+
+export function emitDeliveryMetrics(deliveries: Delivery[], options: MetricsOptions): void {
+  const total = (of: 'waiting' | 'dead'): number => deliveries.reduce((sum, delivery) => sum + delivery[of], 0);
+  emit({ alertsWaiting: total('waiting'), deadLetters: total('dead') }, options);
+}

@@ -1,0 +1,86 @@
+import type { ScenarioResult } from '../../engine/judging/result.ts';
+import { fingerprintChanges } from './drift.ts';
+import { dayOf, entryFor, withEntry } from './entries.ts';
+import { FLAKE_WINDOW, flakeObservations } from './flakes.ts';
+import type { Change, Entry, History } from './history-format.ts';
+import { reconcile } from './problems.ts';
+import { wasJudged } from './reruns.ts';
+import { PACE_WINDOW, trackPaces } from './slowdowns.ts';
+import { verdictObservations } from './verdict-findings.ts';
+
+export interface Recorded {
+  /** Empty on a night with no news. */
+  changes: Change[];
+  /** Absent when there is no pass to compare with, or no fingerprint. */
+  changedSinceLastPass?: string[] | undefined;
+}
+
+const MAX_DRIFT_LINES = 40;
+const MAX_DETAIL_LENGTH = 1000;
+
+function driftOf({ lastPass }: History, { fingerprint }: ScenarioResult): string[] | undefined {
+  if (!lastPass?.fingerprint || !fingerprint) return undefined;
+  const lines = fingerprintChanges(lastPass.fingerprint, fingerprint);
+  const more = lines.length - MAX_DRIFT_LINES;
+  return more > 0 ? [...lines.slice(0, MAX_DRIFT_LINES), `and ${more} more`] : lines;
+}
+
+/** Flaky and slow runs are passes, so what set them off is not in the difference from the last pass but further back. */
+function withEarlierDrift(change: Change, earlier: Entry[]): Change {
+  if (change.phase !== 'new' || (change.kind !== 'flaky' && change.kind !== 'slower')) return change;
+  const drift = earlier
+    .filter(({ verdict }) => verdict === 'passed')
+    .slice(1 - (change.kind === 'flaky' ? FLAKE_WINDOW : PACE_WINDOW))
+    .flatMap(
+      ({ answer, startedAt }) => answer?.changedSinceLastPass?.map((line) => `${line} on ${dayOf(startedAt)}`) ?? [],
+    );
+  return drift.length === 0 ? change : { ...change, detail: `${change.detail} (${drift.slice(0, 5).join('; ')})` };
+}
+
+/**
+ * The history after one more result, and the news in it. Pure: time is the result's own. A run that is in the history
+ * already changes nothing and gets the answer it got before, unless it was given up for dead and has a verdict after
+ * all. `damage` says why the history starts afresh.
+ */
+export function advance(before: History, result: ScenarioResult, damage?: string): Recorded & { history: History } {
+  const { runId, startedAt, fingerprint } = result;
+  const repeated = before.entries.findLast((entry) => entry.runId === runId);
+  const isLate = repeated?.verdict === 'inconclusive' && wasJudged(result);
+  if (repeated && !isLate) return { history: before, changes: [], ...repeated.answer };
+
+  const entry = entryFor(result);
+  const isSound = wasJudged(result) && entry.violated?.length === entry.known?.length;
+  const timed = trackPaces(before.paces, isSound ? entry.timings : {});
+  const entries = withEntry(
+    before.entries.filter((other) => other !== repeated),
+    entry,
+  );
+  const observations = [
+    ...verdictObservations(result, before),
+    ...flakeObservations(entries, entry, before.problems),
+    ...timed.observations,
+  ];
+  for (const observation of observations) {
+    observation.detail = observation.detail.slice(0, MAX_DETAIL_LENGTH);
+    observation.unjudged &&= observation.unjudged.slice(0, MAX_DETAIL_LENGTH);
+  }
+  const { problems, changes } = reconcile(before.problems, observations, startedAt);
+  if (damage) changes.push({ kind: 'history', phase: 'new', subject: '', since: startedAt, detail: damage });
+
+  const answer = {
+    changes: changes.map((change) => withEarlierDrift(change, before.entries)),
+    changedSinceLastPass: driftOf(before, result),
+  };
+  entry.answer = answer;
+  const isLastPass = result.verdict === 'passed' && entries.findLast(({ verdict }) => verdict === 'passed') === entry;
+  const history = {
+    cluster: before.cluster,
+    scenario: before.scenario,
+    entries,
+    problems,
+    paces: timed.paces,
+    hasRun: before.hasRun || wasJudged(result),
+    lastPass: isLastPass ? { runId, startedAt, fingerprint } : before.lastPass,
+  };
+  return { history, ...answer };
+}

@@ -1,0 +1,12 @@
+import { describeSubject } from '../../kubernetes/objects/subject.ts';
+import type { OpenProblem } from './history-format.ts';
+
+/** What was last seen of a problem, with its workload. */
+export function problemText({
+  workload,
+  detail,
+  unjudged,
+}: Pick<OpenProblem, 'workload' | 'detail' | 'unjudged'>): string {
+  const who = workload ? `${describeSubject(workload)}: ` : '';
+  return unjudged === undefined ? `${who}${detail}` : `${who}not judged now (${unjudged}). Before that: ${detail}`;
+}

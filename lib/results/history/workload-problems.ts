@@ -1,0 +1,128 @@
+import { plural, some } from '../../base/wording.ts';
+import type { FindingResult, ScenarioResult } from '../../engine/judging/result.ts';
+import { describeSubject, type Subject } from '../../kubernetes/objects/subject.ts';
+import { qualifiedName } from '../../kubernetes/objects/target.ts';
+import type { Group, OpenProblem } from './history-format.ts';
+import type { Observation } from './problems.ts';
+import { type Fate, type Fates, fatesUnder } from './workload-fates.ts';
+
+/*
+ * The problems of an invariant that has findings. A workload has a problem of its own, unless too many fail at once:
+ * those are a group, whose one problem is keyed by the invariant alone.
+ */
+
+/** For each invariant: problems opened by one run, problems open, known issues among those, and names in the group. */
+export const MOST = { atOnce: 10, open: 50, known: 10, members: 500 };
+
+type Seen = Omit<Observation, 'kind' | 'subject' | 'remind'>;
+type Member = Group['members'][number];
+
+const subjectOf = ({ kind, namespace, name }: Subject): Subject => ({ kind, namespace, name });
+const isNew = ({ knownIssue }: FindingResult): boolean => knownIssue === undefined;
+
+function ownObservation(workload: Subject, fate: Fate, selector: string | undefined, open?: OpenProblem): Seen[] {
+  const about = { workload: subjectOf(workload) };
+  if (fate.is === 'at-fault') {
+    const { message, knownIssue } = fate.finding;
+    return [{ ...about, state: 'present', detail: message, knownIssue: knownIssue?.reason, selector }];
+  }
+  if (fate.is === 'sound') return [{ ...about, state: 'absent', detail: fate.why }];
+  if (fate.is === 'unseen' || !open) return [];
+  const { detail, knownIssue } = open;
+  return [{ ...about, state: 'present', detail, knownIssue, selector: open.selector, unjudged: fate.why }];
+}
+
+/**
+ * Who else, beside its members, is in an open group. A problem that was opened with no findings names nobody but in
+ * its message, so all who are at fault now are taken to have been so then.
+ */
+function unnamedOf(open: OpenProblem | undefined, atFault: FindingResult[], unjudged: Subject[]): Subject[] {
+  if (!open) return [];
+  if (open.group) return [...atFault, ...unjudged].slice(0, open.group.unnamed);
+  if (open.toldAt === undefined) return [];
+  return [...atFault, ...unjudged.filter((subject) => open.detail.includes(qualifiedName(subject)))];
+}
+
+/** The group after this run: those of `earlier` that have not recovered, and those who join. */
+function groupObservation(
+  earlier: Member[],
+  joining: Member[],
+  { fateOf }: Fates,
+  selector: string | undefined,
+): Seen[] {
+  const staying = [...earlier, ...joining].flatMap((member) => {
+    const fate = fateOf(member, member.selector);
+    if (fate.is !== 'at-fault') return fate.is === 'sound' ? [] : { member, fate: fate.is, hasExpired: false };
+    const knownIssue = fate.finding.knownIssue?.reason;
+    const hasExpired = member.knownIssue !== undefined && knownIssue === undefined;
+    return { member: { ...subjectOf(member), selector, knownIssue }, fate: fate.is, hasExpired };
+  });
+  if (staying.length === 0) return [{ state: 'absent', detail: '' }];
+  if (staying.every(({ fate }) => fate === 'unseen')) return [];
+
+  const members = staying.map(({ member }) => member);
+  const news = [...joining, ...staying.flatMap(({ member, hasExpired }) => (hasExpired ? member : []))];
+  const unjudged = staying.filter(({ fate }) => fate !== 'at-fault').length;
+  const counts = [
+    `${plural(members.length, 'workload')} at fault`,
+    ...(unjudged > 0 ? [`${unjudged} not judged since`] : []),
+    ...(news.length > 0 && news.length < members.length ? [`${news.length} new`] : []),
+  ];
+  const named = members.slice(0, MOST.members);
+  return [
+    {
+      state: news.length > 0 ? 'worse' : 'present',
+      detail: `${counts.join(', ')}: ${some((news.length > 0 ? news : members).map(describeSubject), 3)}`,
+      knownIssue: members.every(({ knownIssue }) => knownIssue) ? members[0]?.knownIssue : undefined,
+      group: { members: named, unnamed: members.length - named.length },
+      joined: news.length > 0 ? news.slice(0, MOST.atOnce).map(subjectOf) : undefined,
+    },
+  ];
+}
+
+/** For a problem with no findings, by the first object that its message names. */
+function isOfAnotherNamespace({ group, detail }: OpenProblem, { scope }: ScenarioResult): boolean {
+  const namespace = /([a-z0-9-]+)\/[a-z0-9]/.exec(detail)?.[1];
+  return !group && namespace !== undefined && scope?.namespaces?.includes(namespace) === false;
+}
+
+/** What a result shows of the problems of one invariant, which it may have left out. `open` are that invariant's. */
+export function workloadObservations(result: ScenarioResult, id: string, open: OpenProblem[]): Observation[] {
+  const invariant = result.invariants.find((each) => each.id === id);
+  const fates = fatesUnder(result, invariant);
+  const selector = result.scope?.selector;
+  const own = open.filter(({ workload }) => workload);
+  const seen = own.flatMap((problem) => {
+    const { workload } = problem;
+    return workload ? ownObservation(workload, fates.fateOf(workload, problem.selector), selector, problem) : [];
+  });
+
+  const shared = open.find(({ workload }) => !workload);
+  const isElsewhere = shared !== undefined && isOfAnotherNamespace(shared, result);
+  const members = shared?.group?.members ?? [];
+  const tracked = new Set([...own.flatMap(({ workload }) => workload ?? []), ...members].map(describeSubject));
+  const untracked = <T extends Subject>(all: T[]): T[] => all.filter((each) => !tracked.has(describeSubject(each)));
+  const unnamed = isElsewhere ? [] : unnamedOf(shared, untracked(invariant?.findings ?? []), untracked(fates.unjudged));
+  for (const subject of unnamed) tracked.add(describeSubject(subject));
+
+  const others = untracked(invariant?.findings ?? []);
+  const fresh = others.filter(isNew);
+  const staying = own.length - seen.filter(({ state }) => state === 'absent').length;
+  const fits = fresh.length <= MOST.atOnce && staying + fresh.length <= MOST.open;
+  // A known issue that is not kept here loses nothing: it is news when it stops being one.
+  const roomForKnown = Math.min(MOST.known - own.filter(({ knownIssue }) => knownIssue).length, MOST.open - staying);
+  const known = others.filter((finding) => !isNew(finding)).slice(0, Math.max(0, roomForKnown));
+  for (const finding of [...(fits ? fresh : []), ...known]) {
+    seen.push(...ownObservation(finding, { is: 'at-fault', finding }, selector));
+  }
+
+  const earlier = [
+    ...members,
+    ...unnamed.map((subject) => ({ ...subjectOf(subject), selector, knownIssue: shared?.knownIssue })),
+  ];
+  const joining = fits ? [] : fresh.map(subjectOf);
+  if (earlier.length + joining.length > 0 || (fates.wasTested && !isElsewhere)) {
+    seen.push(...groupObservation(earlier, joining, fates, selector));
+  }
+  return seen.map((each) => ({ kind: 'violation', subject: id, remind: true, ...each }));
+}

@@ -1,0 +1,62 @@
+import { groupBy } from '../../base/group-by.ts';
+import type { FindingResult } from '../../engine/judging/result.ts';
+import { type Account, type Fact, isEmpty, type Row, type WorkloadStanding } from '../account/account.ts';
+import { excerptOf, sourceOf, tallyOfAccount, termsOf } from '../account/text.ts';
+import { type Content, folded, type Html, html } from './html.ts';
+import { badge } from './page.ts';
+import type { Picture } from './picture/format.ts';
+import type { Status } from './statuses.ts';
+
+/** Of each standing. */
+const UNFOLDED = 5;
+
+const BADGES: Record<WorkloadStanding, [Status, string]> = {
+  violated: ['failed', 'At fault'],
+  unknown: ['inconclusive', 'Unknown'],
+  known: ['known', 'Known issue'],
+  'not-judged': ['skipped', 'Not judged'],
+  held: ['passed', 'Held'],
+};
+
+/** For the line of an invariant's message (0) or evidence, if the picture has a mark for it. */
+export function timelineButton(
+  picture: Picture | undefined,
+  invariant: string | undefined,
+  line: number | undefined,
+): Content {
+  const index = picture?.violations.findIndex((each) => each.invariant === invariant && each.line === line) ?? -1;
+  return (
+    index >= 0 && html` <button type="button" class="link" data-violation="${index}">Show on the timeline</button>`
+  );
+}
+
+export const knownIssueNote = (issue: FindingResult['knownIssue']): Content =>
+  issue && html`<p>Known issue: ${issue.reason}${issue.expires && ` (until ${issue.expires})`}</p>`;
+
+function factItem(fact: Fact, row: Row, picture: Picture | undefined): Html {
+  const source = sourceOf(fact, row);
+  const button = timelineButton(picture, fact.invariants[0], fact.line);
+  return html`<p class="fact ${fact.verdict === 'violated' ? 'fault' : ''}">${source && html`<code>${source}</code>: `}${fact.message}${button}</p>${knownIssueNote(fact.knownIssue)}`;
+}
+
+function rowItem(row: Row, picture: Picture | undefined): Html {
+  return html`<li>${badge(...BADGES[row.standing])}<div>
+    <p><b>${row.name}</b> <span class="muted">${termsOf(row)}</span></p>
+    ${row.facts.map((fact) => factItem(fact, row, picture))}
+    ${row.remedies.map((remedy) => html`<p><b>What to do:</b> ${remedy}</p>`)}
+  </div></li>`;
+}
+
+/** What each workload went through, with at most `most` of each standing. */
+export function accountSection(account: Account, most: number, picture: Picture | undefined): Content {
+  if (isEmpty(account)) return false;
+  const { shown, rest } = excerptOf(account, most);
+  const items = (rows: Row[]): Html => html`<ul class="invariants">${rows.map((row) => rowItem(row, picture))}</ul>`;
+  const groups = [...groupBy(shown, ({ standing }) => standing).values()].map((rows) => {
+    const others = rows.slice(UNFOLDED);
+    const title = `And ${tallyOfAccount({ rows: others, moreHeld: 0 })}`;
+    return [items(rows.slice(0, UNFOLDED)), others.length > 0 && folded(title, items(others))];
+  });
+  return html`<div class="account"><h3>Workloads <span class="muted">${tallyOfAccount(account)}</span></h3>${groups}
+    ${!isEmpty(rest) && html`<p class="muted">Not listed here: ${tallyOfAccount(rest)}.</p>`}</div>`;
+}

@@ -1,0 +1,94 @@
+import type { Lane, Picture, State } from '../picture/format.ts';
+import { clamp } from './dom.ts';
+
+export const ROW = 22;
+/** Above the lanes: the axis, the steps, and the row of violations and gaps. */
+export const HEAD = { steps: 22, marks: 46, height: 66 };
+const SHORTEST_MS = 10;
+const MARGIN = 10;
+
+/** The part of a picture that is on the screen. */
+export interface View {
+  from: number;
+  to: number;
+  width: number;
+  height: number;
+  scrollTop: number;
+  lane: number | undefined;
+  /** The moment last gone to. */
+  cursor: number | undefined;
+  /** While the pointer is dragged, the times at both ends. */
+  brush: [number, number] | undefined;
+}
+
+export const labelWidth = ({ width }: View): number => Math.round(clamp(width * 0.3, 104, 220));
+export const plotWidth = (view: View): number => view.width - labelWidth(view) - 2 * MARGIN;
+
+export const xOf = (view: View, time: number): number =>
+  labelWidth(view) + MARGIN + ((time - view.from) / (view.to - view.from)) * plotWidth(view);
+
+export const timeAt = (view: View, x: number): number =>
+  view.from + ((x - labelWidth(view) - MARGIN) / plotWidth(view)) * (view.to - view.from);
+
+export function framed(picture: Picture, centre: number, length: number): Pick<View, 'from' | 'to'> {
+  const fitted = Math.min(Math.max(length, SHORTEST_MS), picture.to - picture.from);
+  const from = clamp(centre - fitted / 2, picture.from, picture.to - fitted);
+  return { from, to: from + fitted };
+}
+
+/** From the picture's zero, to the millisecond: `+2.415 s`, `+1:02:03.015`. */
+export function offset(ms: number): string {
+  const whole = Math.round(Math.abs(ms));
+  const sign = whole === 0 ? '' : ms < 0 ? '−' : '+';
+  if (whole < 60_000) return `${sign}${whole / 1000} s`;
+  const [hours, minutes, seconds] = [
+    Math.floor(whole / 3_600_000),
+    Math.floor(whole / 60_000) % 60,
+    (whole % 60_000) / 1000,
+  ];
+  const padded = (value: number): string => (value < 10 ? `0${value}` : String(value));
+  return `${sign}${hours > 0 ? `${hours}:${padded(minutes)}` : minutes}:${padded(seconds)}`;
+}
+
+/** A state, an answer or a run of like answers, on one lane. */
+export interface Happening extends State {
+  notBefore: number;
+  at: number;
+  until: number;
+  /** For answers and readings. */
+  count?: number;
+}
+
+const stateAt = (picture: Picture, index: number): State => picture.states[index] ?? { text: '', tone: 'plain' };
+
+export function statesOf(picture: Picture, { spans }: Lane): Happening[] {
+  return spans.map(([notBefore, at, state], index) => {
+    const { text, tone } = stateAt(picture, state);
+    return { text, tone, notBefore, at, until: tone === 'gone' ? at : (spans[index + 1]?.[1] ?? picture.to) };
+  });
+}
+
+export function readingsOf(picture: Picture, { ticks }: Lane): Happening[] {
+  return ticks.map(([at, until, count, state]) => ({ ...stateAt(picture, state), notBefore: at, at, until, count }));
+}
+
+export function happeningsOf(picture: Picture, lane: Lane): Happening[] {
+  return [...statesOf(picture, lane), ...readingsOf(picture, lane)].sort((a, b) => a.at - b.at);
+}
+
+const harms = new WeakMap<Picture, Happening[]>();
+
+/** Every lane's bad states together, so that one far down the page is still seen at its top. */
+export function harmsOf(picture: Picture): Happening[] {
+  const own = (lane: Lane): Happening[] =>
+    statesOf(picture, lane).flatMap((state) =>
+      state.tone === 'bad' ? { ...state, text: `${laneTitle(lane)}: ${state.text}` } : [],
+    );
+  const found = harms.get(picture) ?? picture.lanes.flatMap(own);
+  harms.set(picture, found);
+  return found;
+}
+
+export function laneTitle({ kind, name, node, server }: Lane): string {
+  return `${kind} ${name}${node ? ` on ${node}` : ''}${server ? ` in ${server}` : ''}`;
+}

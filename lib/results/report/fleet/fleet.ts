@@ -1,0 +1,119 @@
+import pLimit from 'p-limit';
+import { DAY } from '../../../base/duration.ts';
+import { DamagedDocument, readDocument } from '../../../store/documents.ts';
+import type { Store } from '../../../store/store.ts';
+import { dayOf } from '../../history/entries.ts';
+import { type Entry, type History, historySchema, type OpenProblem } from '../../history/history-format.ts';
+import { wasJudged } from '../../history/reruns.ts';
+import { anchorOf, statusOfEntry } from '../standing.ts';
+import { STATUS_ORDER, type Status } from '../statuses.ts';
+import type { Cell, Row } from './format.ts';
+
+export const NIGHTS = 90;
+/** A larger fleet gets fewer nights, so that its report fits a function's memory. */
+const MOST_CELLS = 300_000;
+const MOST_SERIES = 3;
+
+export interface Problem extends OpenProblem {
+  cluster: string;
+  scenario: string;
+  /** The run that last showed it, as an index into the fleet's runs. */
+  run: number | undefined;
+  drift: string[];
+}
+
+/** The histories, reduced to what the page shows. A night is counted in days since the epoch. */
+export interface Fleet {
+  rows: Row[];
+  problems: Problem[];
+  /** The status of each row's last run. */
+  latest: Status[];
+  runIds: string[];
+  lastRunAt: string | undefined;
+  damaged: string[];
+}
+
+export const nightOf = (time: string): number => Math.floor(Date.parse(time) / DAY);
+export const dateOf = (night: number): string => dayOf(new Date(night * DAY).toISOString());
+
+const rankOf = (entry: Entry): number => STATUS_ORDER.indexOf(statusOfEntry(entry));
+
+/** Each change on the night it was first seen. Only recent entries say more than the server's version. */
+function versionChanges(entries: Entry[]): Row['changes'] {
+  const changes: Row['changes'] = {};
+  let version: string | undefined;
+  let told: string[] = [];
+  for (const { serverVersion, answer, startedAt, verdict } of entries) {
+    const server =
+      version && serverVersion && version !== serverVersion ? [`server ${version} -> ${serverVersion}`] : [];
+    const drift = answer?.changedSinceLastPass ?? told;
+    const lines = [...server, ...drift.filter((line) => !told.includes(line) && !line.startsWith('server '))];
+    const night = nightOf(startedAt);
+    if (lines.length > 0) changes[night] = [changes[night] ?? [], lines.slice(0, 5)].flat().join('; ');
+    version = serverVersion ?? version;
+    told = verdict === 'passed' ? [] : drift;
+  }
+  return changes;
+}
+
+function rowOf(
+  { cluster, scenario, entries, problems }: History,
+  nights: number,
+  runIndex: (runId: string) => number,
+): Row {
+  const byNight = new Map<number, Entry[]>();
+  for (const entry of entries)
+    byNight.set(nightOf(entry.startedAt), [...(byNight.get(nightOf(entry.startedAt)) ?? []), entry]);
+  const slow = problems.filter(({ kind }) => kind === 'slower').map(({ subject }) => subject);
+  const timed = [...new Set([...slow, ...entries.toReversed().flatMap(({ timings }) => Object.keys(timings))])].slice(
+    0,
+    MOST_SERIES,
+  );
+  const violated: Row['violated'] = {};
+  const cells = [...byNight].slice(-nights).map(([night, runs]): Cell => {
+    const worst = runs.reduce((so, entry) => (rankOf(entry) <= rankOf(so) ? entry : so));
+    const judged = runs.findLast(wasJudged);
+    if (worst.violated) violated[night] = worst.violated.join(', ');
+    const values = timed.length > 0 ? timed.map((name) => judged?.timings[name] ?? null) : [judged?.durationMs ?? null];
+    return [night, rankOf(worst), runIndex(worst.runId), runs.length, ...values];
+  });
+  return {
+    ...{ cluster, scenario, cells, violated },
+    anchor: anchorOf({ cluster, scenario }),
+    series: timed.length > 0 ? timed : ['whole run'],
+    changes: versionChanges(entries),
+    open: problems.length > 0,
+    slower: slow.length > 0,
+  };
+}
+
+/** Reduces each history as it arrives: those of a large fleet do not fit a function's memory together. */
+export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
+  const fleet: Fleet = { rows: [], problems: [], latest: [], runIds: [], lastRunAt: undefined, damaged: [] };
+  const nights = Math.min(NIGHTS, Math.ceil(MOST_CELLS / keys.length));
+  const indexes = new Map<string, number>();
+  const runIndex = (runId: string): number => {
+    if (!indexes.has(runId)) indexes.set(runId, fleet.runIds.push(runId) - 1);
+    return indexes.get(runId) ?? 0;
+  };
+  await pLimit(16).map(keys, async (key) => {
+    const history = await readDocument(store, key, historySchema).catch((error: unknown) => {
+      if (!(error instanceof DamagedDocument)) throw error;
+      fleet.damaged.push(error.message);
+    });
+    const last = history?.entries.at(-1);
+    if (!history || !last) return;
+    const { cluster, scenario, entries } = history;
+    fleet.rows.push(rowOf(history, nights, runIndex));
+    fleet.latest.push(statusOfEntry(last));
+    // The last run need not be the worst of its night, and is wanted all the same.
+    runIndex(last.runId);
+    if (last.startedAt > (fleet.lastRunAt ?? '')) fleet.lastRunAt = last.startedAt;
+    for (const { group: _group, ...problem } of history.problems) {
+      const entry = entries.findLast(({ startedAt }) => startedAt === problem.lastSeen);
+      const drift = entry?.answer?.changedSinceLastPass ?? [];
+      fleet.problems.push({ ...problem, cluster, scenario, run: entry && runIndex(entry.runId), drift });
+    }
+  });
+  return fleet;
+}

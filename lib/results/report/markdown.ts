@@ -1,0 +1,149 @@
+import { formatDuration } from '../../base/duration.ts';
+import { shortLine } from '../../base/one-line.ts';
+import { plural } from '../../base/wording.ts';
+import type { InvariantResult, RunResult, ScenarioResult } from '../../engine/judging/result.ts';
+import { type Account, accountOf, besideAccount, isEmpty, isInAccount, type Row } from '../account/account.ts';
+import { excerptOf, factLine, fitted, STANDING_WORDS, tallyOfAccount, termsOf } from '../account/text.ts';
+import { type Circumstances, missedIn, needsAttention, overall, statusOf, tallyOf, worstFirst } from './standing.ts';
+import { STATUSES, type Status } from './statuses.ts';
+
+const SIGNS: Record<Status, string> = {
+  failed: '❌',
+  inconclusive: '⚠️',
+  known: '📌',
+  flaky: '🔁',
+  passed: '✅',
+  skipped: '⏭️',
+};
+/** A GitHub comment holds 65,536 characters. */
+const MOST = { sections: 40_000, accounts: 20_000, table: 20_000, evidence: 3, lines: 25, notes: 10, workloads: 30 };
+/** However many clusters are guarded, an account that is shown has this much room. */
+const LEAST_ACCOUNT = 3000;
+
+/** Only in a code span does GitHub leave all text alone: escaped text still becomes mentions, references and links. */
+function code(text: string, most = 400): string {
+  const line = shortLine(text, most) || ' ';
+  const fence = '`'.repeat(Math.max(0, ...(line.match(/`+/g) ?? []).map(({ length }) => length)) + 1);
+  return fence.length > 1 ? `${fence} ${line} ${fence}` : `\`${line}\``;
+}
+
+/** A table is cut into cells before code spans are read, and parsers differ on a backslash before a bar. */
+const cell = (text: string): string => code(text.replaceAll('|', '¦'));
+
+function label(result: ScenarioResult, isMissed: boolean): string {
+  const status = statusOf(result);
+  const isUntidy = result.cleanup === 'incomplete';
+  const sign = SIGNS[status !== 'failed' && (isUntidy || isMissed) ? 'inconclusive' : status];
+  return `${sign} ${STATUSES[status].word}${isUntidy ? ', not cleaned up' : ''}`;
+}
+
+function invariantItem(invariant: InvariantResult): string[] {
+  const { id, verdict, guarantee, message, evidence, knownIssue } = invariant;
+  const heading = `- **${verdict === 'violated' ? 'Violated' : 'Unknown'}:** ${code(`${id}: ${guarantee}`)}`;
+  if (isInAccount(invariant)) return [heading];
+  return [
+    heading,
+    ...[message, ...evidence.slice(0, MOST.evidence)].map((line) => `  - ${code(line)}`),
+    ...(knownIssue ? [`  - Known issue: ${code(knownIssue.reason)}`] : []),
+  ];
+}
+
+function workloadItem(row: Row): string[] {
+  const terms = termsOf(row);
+  const word = STANDING_WORDS[row.standing];
+  return [
+    `  - ${row.standing === 'held' ? word : `**${word}**`}: ${code(row.name)}${terms && `, ${code(terms)}`}`,
+    ...row.facts.flatMap((fact) => [
+      // The cause that the cluster gave comes last, and is not to be cut off.
+      `    - ${code(factLine(fact, row), 1000)}`,
+      ...(fact.knownIssue ? [`    - Known issue: ${code(fact.knownIssue.reason)}`] : []),
+    ]),
+    ...row.remedies.map((remedy) => `    - What to do: ${code(remedy)}`),
+  ];
+}
+
+function accountItem(account: Account, most: number): string[] {
+  if (isEmpty(account)) return [];
+  const { shown, rest } = excerptOf(account, most);
+  return [
+    `- **Workloads:** ${tallyOfAccount(account)}`,
+    ...shown.flatMap(workloadItem),
+    ...(isEmpty(rest) ? [] : [`  - Not listed here: ${tallyOfAccount(rest)}`]),
+  ];
+}
+
+interface Told {
+  result: ScenarioResult;
+  account: Account;
+  isMissed: boolean;
+}
+
+const isProblem = ({ result, isMissed }: Told): boolean => isMissed || needsAttention(result);
+const hasSection = (told: Told): boolean => isProblem(told) || !isEmpty(told.account) || told.result.notes.length > 0;
+
+function section({ result, account, isMissed }: Told, room: number): string {
+  const { verdict, invariants, changedSinceLastPass = [], cleanup, leftovers, notes } = result;
+  const { reason, remedy } = besideAccount(result, account);
+  const unheld = invariants.filter(
+    (each) => each.verdict === 'violated' || (each.verdict === 'unknown' && verdict === 'failed'),
+  );
+  const isExplained = verdict === 'inconclusive' || verdict === 'skipped';
+  const lines = [
+    ...(isExplained && (reason || isEmpty(account)) ? [`- Why: ${code(reason)}`] : []),
+    ...(cleanup === 'incomplete' ? [`- **Left behind:** ${code(leftovers.join('; ') || 'not known')}`] : []),
+    ...unheld.flatMap(invariantItem).slice(0, MOST.lines),
+    ...(result.flaky ? [`- First attempt: ${code(result.attempts?.[0]?.reason ?? '')}`] : []),
+    ...(remedy ? [`- What to do: ${code(remedy)}`] : []),
+    ...fitted((most) => accountItem(account, most), MOST.workloads, room),
+    ...(changedSinceLastPass.length > 0 ? [`- Since the last pass: ${code(changedSinceLastPass.join('; '))}`] : []),
+    ...notes.slice(0, MOST.notes).map((note) => `- Note: ${code(note)}`),
+    ...(notes.length > MOST.notes ? [`- And ${plural(notes.length - MOST.notes, 'more note')}`] : []),
+  ];
+  return [`### ${label(result, isMissed)}: ${code(result.scenario)} on ${code(result.cluster)}`, '', ...lines].join(
+    '\n',
+  );
+}
+
+function row(told: Told): string {
+  const { scenario, cluster, verdict, reason, durationMs } = told.result;
+  const whyNot = hasSection(told) ? '' : cell(reason);
+  const last = verdict === 'skipped' ? whyNot : formatDuration(durationMs);
+  return `| ${label(told.result, told.isMissed)} | ${cell(scenario)} | ${cell(cluster)} | ${last} |`;
+}
+
+function fitting(parts: string[], room: number, what: string): string[] {
+  let left = room;
+  const over = parts.findIndex(({ length }) => {
+    left -= length + 2;
+    return left < 0;
+  });
+  return over < 0 ? parts : [...parts.slice(0, over), `\nAnd ${plural(parts.length - over, `more ${what}`)}.`];
+}
+
+const heading = (status: Status, title: string): string => `## ${SIGNS[status]} Seatrial: ${title}`;
+
+/** For a pull request or a job summary, and small enough for either. */
+export function markdownOf({ runId, results }: RunResult, circumstances: Circumstances = {}): string {
+  const isMissed = missedIn(results, circumstances);
+  const all = worstFirst(results).map((result) => ({ result, account: accountOf(result), isMissed: isMissed(result) }));
+  const room = Math.max(LEAST_ACCOUNT, MOST.accounts / all.filter(({ account }) => !isEmpty(account)).length);
+  const sectionsOf = (some: Told[]): string[] => some.filter(hasSection).map((told) => section(told, room));
+  const problems = fitting(sectionsOf(all.filter(isProblem)), MOST.sections, 'problem');
+  const left = MOST.sections - problems.join('\n\n').length;
+  const others = fitting(sectionsOf(all.filter((told) => !isProblem(told))), left, 'section');
+
+  const { status, title } = overall(results, circumstances);
+  const tally = tallyOf(results.map(statusOf)).map(({ text }) => text);
+  const head = ['| Verdict | Scenario | Cluster | Took, or why not |', '|---|---|---|---|'];
+  return `${[
+    heading(status, title),
+    `${tally.join(', ') || 'No results'} in run ${code(runId)}.`,
+    ...(circumstances.trouble ? [code(circumstances.trouble)] : []),
+    ...problems,
+    ...others,
+    ...(results.length > 0 ? [[...head, ...fitting(all.map(row), MOST.table, 'result')].join('\n')] : []),
+  ].join('\n\n')}\n`;
+}
+
+/** For a run that has no result. `why` is our own text. */
+export const markdownOfUnfinished = (why: string): string => `${heading('inconclusive', 'No result')}\n\n${why}\n`;

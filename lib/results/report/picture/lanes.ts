@@ -1,0 +1,101 @@
+import { clip } from '../../../base/one-line.ts';
+import type { Lease, Pod } from '../../../kubernetes/objects/kinds.ts';
+import { type Change, type Entry, HOST } from '../../../timeline/entries.ts';
+import { compare } from '../natural-order.ts';
+import type { Lane, State, Tick } from './format.ts';
+import { stateOf, stateOfReading } from './object-states.ts';
+
+export interface Tracked extends Lane {
+  uid?: string;
+}
+
+const MOST_TEXT = 300;
+/** A lane's readings beyond these are counted with the last. Changes of state are never dropped. */
+const MOST_TICKS = 500;
+
+function stateTable(): { states: State[]; indexOf(state: State): number } {
+  const states: State[] = [];
+  const known = new Map<string, number>();
+  const indexOf = ({ text, tone }: State): number => {
+    const key = tone + text;
+    if (!known.has(key)) known.set(key, states.push({ text: clip(text, MOST_TEXT), tone }) - 1);
+    return known.get(key) ?? 0;
+  };
+  return { states, indexOf };
+}
+
+/** A lane for each object that was watched, each node that held a pod, and each other subject of a reading. */
+export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Tracked[]; states: State[] } {
+  const { states, indexOf } = stateTable();
+  const lanes = new Map<string, Tracked>();
+  const everGood = new Set<Tracked>();
+  const lastTicks = new Map<Tracked, Map<string, Tick>>();
+
+  function laneAt(key: string, identity: Omit<Tracked, 'spans' | 'ticks'>): Tracked {
+    const lane = lanes.get(key) ?? { ...identity, spans: [], ticks: [] };
+    lanes.set(key, lane);
+    return lane;
+  }
+
+  function tick(lane: Tracked, probe: string, at: number, state: State): void {
+    const own = lastTicks.get(lane) ?? new Map<string, Tick>();
+    const isTooMany = lane.ticks.length >= MOST_TICKS && state.tone !== 'bad';
+    const index = indexOf(isTooMany ? { text: `${probe}: further readings`, tone: 'plain' } : state);
+    const last = own.get(probe);
+    if (last?.[3] === index) {
+      last[1] = at - zero;
+      last[2]++;
+      return;
+    }
+    const next: Tick = [at - zero, at - zero, 1, index];
+    lane.ticks.push(next);
+    lastTicks.set(lane, own.set(probe, next));
+  }
+
+  function follow({ watch, server, change, object, notBefore, at }: Change): void {
+    const { kind = 'Object', metadata } = object;
+    const identity = { kind, name: metadata.name, uid: metadata.uid, server: server === HOST ? undefined : server };
+    const lane = laneAt(`${watch} ${metadata.uid}`, { ...identity, watch });
+    lane.node = (kind === 'Pod' && (object as Pod).spec?.nodeName) || lane.node;
+    const state: State = change === 'deleted' ? { text: 'Gone', tone: 'gone' } : stateOf(object, everGood.has(lane));
+    if (state.tone === 'good') everGood.add(lane);
+    const index = indexOf(state);
+    // A first list has no lower bound worth drawing.
+    const earliest = lane.spans.length === 0 ? at : notBefore;
+    if (lane.spans.at(-1)?.[2] !== index) lane.spans.push([earliest - zero, at - zero, index]);
+    else if ((object as Lease).spec?.renewTime) tick(lane, 'renewal', at, { text: 'renewed', tone: 'plain' });
+  }
+
+  for (const entry of entries) if (entry.type === 'change') follow(entry);
+
+  const watchedNodes = new Set([...lanes.values()].flatMap((lane) => (lane.kind === 'Node' ? nodeKey(lane) : [])));
+  for (const { node, server } of [...lanes.values()]) {
+    const unwatched = node !== undefined && { kind: 'Node', name: node, server };
+    if (unwatched && !watchedNodes.has(nodeKey(unwatched))) laneAt(`node ${nodeKey(unwatched)}`, unwatched);
+  }
+
+  // A node's Lease has the node's name, and a reading by that name is of the node.
+  const nodesLast = [...lanes.values()].sort((a, b) => Number(a.kind === 'Node') - Number(b.kind === 'Node'));
+  const bySubject = new Map(nodesLast.flatMap((lane) => [lane.name, lane.uid].map((key) => [key, lane] as const)));
+  for (const entry of entries) {
+    if (entry.type !== 'reading') continue;
+    const { subject, probe, value, at } = entry;
+    const lane = bySubject.get(subject) ?? laneAt(`probe ${subject}`, { kind: 'Probe', name: subject || probe });
+    tick(lane, probe, at, stateOfReading(probe, value));
+  }
+  return { lanes: [...lanes.values()], states };
+}
+
+const nodeKey = ({ server = '', name }: Pick<Lane, 'server' | 'name'>): string => `${server} ${name}`;
+
+/** By API server: other kinds, then each node with its pods under it. */
+export function inReadingOrder(a: Lane, b: Lane): number {
+  const home = ({ kind, name, node }: Lane): string => (kind === 'Node' ? name : (node ?? ''));
+  return (
+    compare(a.server ?? '', b.server ?? '') ||
+    compare(home(a), home(b)) ||
+    Number(a.kind === 'Pod') - Number(b.kind === 'Pod') ||
+    compare(a.kind, b.kind) ||
+    compare(a.name, b.name)
+  );
+}

@@ -1,0 +1,81 @@
+import { plural } from '../../../base/wording.ts';
+import type { KubeObject, Node, Pod } from '../../../kubernetes/objects/kinds.ts';
+import { readyCondition } from '../../../kubernetes/objects/node-state.ts';
+import { isReady, isTerminating, podState, waitingReason } from '../../../kubernetes/objects/pod-state.ts';
+import type { State, Tone } from './format.ts';
+
+const STARTING = /^(ContainerCreating|PodInitializing)$/;
+
+function podTone(pod: Pod, wasGood: boolean): Tone {
+  if (isTerminating(pod)) return 'leaving';
+  if (isReady(pod)) return 'good';
+  if (pod.status?.phase === 'Succeeded') return 'done';
+  const reason = waitingReason(pod)?.reason;
+  return wasGood || pod.status?.phase === 'Failed' || (reason && !STARTING.test(reason)) ? 'bad' : 'waiting';
+}
+
+function ofPod(pod: Pod, wasGood: boolean): State {
+  const restarts = (pod.status?.containerStatuses ?? []).reduce((sum, { restartCount = 0 }) => sum + restartCount, 0);
+  return { text: podState(pod) + (restarts ? `, ${plural(restarts, 'restart')}` : ''), tone: podTone(pod, wasGood) };
+}
+
+function ofNode(node: Node, wasGood: boolean): State {
+  const status = readyCondition(node)?.status;
+  const isLeaving = node.spec?.unschedulable || isTerminating(node);
+  const words = [
+    status === 'True' ? 'Ready' : status === 'Unknown' ? 'Not answering' : 'Not Ready',
+    node.spec?.unschedulable && 'cordoned',
+    isTerminating(node) && 'being deleted',
+    node.status?.nodeInfo?.kubeletVersion,
+  ];
+  const unready = wasGood || status === 'Unknown' ? 'bad' : 'waiting';
+  return { text: words.filter(Boolean).join(', '), tone: status !== 'True' ? unready : isLeaving ? 'leaving' : 'good' };
+}
+
+interface Other extends KubeObject {
+  spec?: { replicas?: number; holderIdentity?: string };
+  status?: Partial<Record<'disruptionsAllowed' | 'currentHealthy' | 'desiredHealthy' | 'readyReplicas', number>> & {
+    desiredNumberScheduled?: number;
+    numberReady?: number;
+    phase?: string;
+  };
+}
+
+/** By the fields that it has, so that a kind nobody thought of still gets a lane. */
+function ofOther(object: Other): State {
+  const { spec = {}, status = {} } = object;
+  if (isTerminating(object)) return { text: 'Terminating', tone: 'leaving' };
+  if (status.disruptionsAllowed !== undefined) {
+    const { disruptionsAllowed, currentHealthy = 0, desiredHealthy = 0 } = status;
+    const text = `${plural(disruptionsAllowed, 'disruption')} allowed, ${currentHealthy} healthy, ${desiredHealthy} needed`;
+    return { text, tone: currentHealthy < desiredHealthy ? 'bad' : 'plain' };
+  }
+  const wanted = status.desiredNumberScheduled ?? spec.replicas;
+  if (wanted !== undefined) {
+    const ready = status.numberReady ?? status.readyReplicas ?? 0;
+    return { text: `${ready} of ${wanted} ready`, tone: wanted === 0 ? 'plain' : ready >= wanted ? 'good' : 'waiting' };
+  }
+  return { text: spec.holderIdentity ? `Held by ${spec.holderIdentity}` : (status.phase ?? 'Present'), tone: 'plain' };
+}
+
+/** Not being Ready yet is waiting; not being Ready any more is bad. `wasGood` tells them apart. */
+export function stateOf(object: KubeObject, wasGood: boolean): State {
+  if (object.kind === 'Pod') return ofPod(object, wasGood);
+  return object.kind === 'Node' ? ofNode(object, wasGood) : ofOther(object);
+}
+
+function brief(value: unknown): string {
+  if (Array.isArray(value)) return `${value.length} listed`;
+  return typeof value === 'object' && value !== null ? JSON.stringify(value) : String(value);
+}
+
+/** Any probe's value in a line. */
+export function stateOfReading(probe: string, value: unknown): State {
+  const isRecord = typeof value === 'object' && value !== null && !Array.isArray(value);
+  const fields: Record<string, unknown> = isRecord ? { ...value } : { value };
+  const said = Object.entries(fields)
+    .filter(([key, each]) => key !== 'remedy' && each !== '' && each !== undefined)
+    .map(([key, each]) => (/^(value|outcome|message|uids)$/.test(key) ? brief(each) : `${key} ${brief(each)}`));
+  const isBad = 'error' in fields || (typeof fields.code === 'number' && (fields.code === 0 || fields.code >= 400));
+  return { text: `${probe}: ${said.join(', ') || 'read'}`, tone: isBad ? 'bad' : 'plain' };
+}

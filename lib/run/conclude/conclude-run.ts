@@ -1,0 +1,122 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import * as z from 'zod';
+import { deploymentOf } from '../../aws/deployment.ts';
+import type { Config } from '../../config/config.ts';
+import { foldVerdicts, runResultSchema, type ScenarioResult, type Verdict } from '../../engine/judging/result.ts';
+import { runKey } from '../../engine/trial/trial.ts';
+import { type Alert, alertSchema, type Channel } from '../../results/alerts/alert.ts';
+import { announce } from '../../results/alerts/announce.ts';
+import { channelsFor } from '../../results/alerts/channels.ts';
+import { composeAlerts, type Outcome } from '../../results/alerts/compose.ts';
+import { emitDeliveryMetrics, emitResultMetrics } from '../../results/alerts/metrics.ts';
+import { invokeCommandFor } from '../../results/alerts/reproduce.ts';
+import { recordAnyhow } from '../../results/history/record-result.ts';
+import { isSettled } from '../../results/history/reruns.ts';
+import { FORMAT_VERSION, readDocument, unlessDamaged, writeDocument } from '../../store/documents.ts';
+import type { Store } from '../../store/store.ts';
+import { isScheduled, type RunPlan, readPlan } from '../plan/run-plan.ts';
+import type { Dependencies } from '../task.ts';
+import { type Gathering, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
+import { runResultKey, type Standing, standingOfRun } from './results.ts';
+
+export type Concluding = Gathering & Pick<Dependencies, 'origin' | 'catalogue'>;
+
+export interface Conclusion extends Standing {
+  runId: string;
+  verdict: Verdict;
+  /** Where the run's result is. */
+  result: string;
+  /** Why a report was not finished. That changes nothing else. */
+  unreported: string[];
+}
+
+/** Written after all but the reports, so it also says that nothing that matters remains to be done for the run. */
+const alertsKey = (runId: string): string => `${runKey(runId)}/alerts.json`;
+const alertsSchema = z.object({ alerts: z.array(alertSchema) });
+
+/** The run's news, sent or not. Undefined until the run has been concluded. */
+export async function alertsOfRun(store: Store, runId: string): Promise<Alert[] | undefined> {
+  return (await readDocument(store, alertsKey(runId), alertsSchema).catch(unlessDamaged))?.alerts;
+}
+
+export function deployedChannels({ alerts }: Config): Channel[] {
+  return channelsFor(alerts, { topicArn: deploymentOf().topicArn });
+}
+
+/** The stored results, if the run was concluded on these verdicts. An execution given up for dead can still find more. */
+async function concludedOn(store: Store, runId: string, now: ScenarioResult[]): Promise<ScenarioResult[] | undefined> {
+  if (!(await alertsOfRun(store, runId))) return undefined;
+  const stored = await readDocument(store, runResultKey(runId), runResultSchema).catch(unlessDamaged);
+  const verdicts = (results: ScenarioResult[] = []): Verdict[] => results.map(({ verdict }) => verdict);
+  return isDeepStrictEqual(verdicts(stored?.results), verdicts(now)) ? stored?.results : undefined;
+}
+
+function storeResults(store: Store, runId: string, results: ScenarioResult[]): Promise<void> {
+  const verdict = foldVerdicts(results.map((result) => result.verdict));
+  return writeDocument(store, runResultKey(runId), { runId, verdict, results });
+}
+
+/** Only a deployment's own runs reach its channels and metrics. */
+async function tell(concluding: Concluding, plan: RunPlan, outcomes: Outcome[]): Promise<Alert[]> {
+  const { store, config, clock, catalogue } = concluding;
+  const { runId, origin, params, clusters } = plan;
+  if (origin !== 'aws') return composeAlerts({ store, runId, outcomes });
+  const deployment = deploymentOf();
+  const run = { catalogue, clusters, params, isScheduled: isScheduled(plan) };
+  const reproduce = (result: ScenarioResult): string[] => invokeCommandFor(result, run, deployment);
+  const channels = deployedChannels(config);
+  const { alerts, deliveries } = await announce({ store, channels, clock, runId, outcomes, reproduce });
+  const { stack } = deployment;
+  if (stack) {
+    const resting = clusters.flatMap(({ name, scenarios, notDue }) => (!scenarios.length && notDue ? [name] : []));
+    const results = outcomes.map(({ result }) => result);
+    emitResultMetrics(results, { stack, resting });
+    emitDeliveryMetrics(deliveries, { stack });
+  }
+  return alerts;
+}
+
+async function conclude(concluding: Concluding, plan: RunPlan): Promise<ScenarioResult[]> {
+  const { store, interrupt } = concluding;
+  const { runId, origin = 'terminal' } = plan;
+  const { results, isWhole } = await gatherResults(concluding, plan);
+  const concluded = await concludedOn(store, runId, results);
+  if (concluded) return concluded;
+  await storeResults(store, runId, results);
+  // A terminal has no channels. Recording a deployment's run there would use up news that nobody was told.
+  if (origin === 'aws' && concluding.origin === 'terminal') return results;
+
+  const wasStopped = origin === 'terminal' && (interrupt?.aborted || !isWhole);
+  const outcomes = await pLimit(STORE_CONCURRENCY).map(results, async (result): Promise<Outcome> => {
+    if (wasStopped && !isSettled(result)) return { result, changes: [] };
+    const recorded = await recordAnyhow(store, result, origin);
+    return { ...recorded, result: { ...result, changedSinceLastPass: recorded.changedSinceLastPass } };
+  });
+  const compared = outcomes.map(({ result }) => result);
+  await storeResults(store, runId, compared);
+  await writeDocument(store, alertsKey(runId), { alerts: await tell(concluding, plan, outcomes) });
+  return compared;
+}
+
+/**
+ * Ends a run, alive or dead: stores its result, compares it with history, tells the news, and last writes the reports.
+ * Safe to repeat. It throws only when the store fails, and must then be repeated: an alert may not be queued.
+ */
+export async function concludeRun(concluding: Concluding, runId: string): Promise<Conclusion> {
+  const { store } = concluding;
+  const plan = await readPlan(store, runId);
+  const results = await conclude(concluding, plan);
+  const nothingWasDue = results.length === 0 && plan.clusters.some(({ notDue }) => notDue);
+  const verdict = foldVerdicts(results.map((result) => result.verdict));
+  // On demand, since few sweeps conclude a run.
+  const { publishReports } = await import('../../results/report/publish.ts');
+  const publishing = { store, origin: plan.origin ?? 'terminal', region: deploymentOf().region, named: plan.named };
+  return {
+    runId,
+    verdict,
+    unreported: await publishReports(publishing, { formatVersion: FORMAT_VERSION, runId, verdict, results }),
+    result: store.locate(runResultKey(runId)),
+    ...(nothingWasDue ? { standing: 'fine', cause: '' } : standingOfRun(results, plan)),
+  };
+}

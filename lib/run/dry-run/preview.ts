@@ -1,0 +1,85 @@
+import { messageOf, Unfit } from '../../base/errors.ts';
+import { findCluster, findScenario } from '../../config/find.ts';
+import { checkAllPaused, checkClusterPaused } from '../../engine/coordination/pause.ts';
+import type { ParamValue } from '../../engine/trial/params.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { type Effect, kindOf, type Scenario } from '../../engine/trial/scenario.ts';
+import { Unreachable } from '../../kubernetes/client/answers.ts';
+import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
+import { runIdOf } from '../plan/run-plan.ts';
+import { checkIdentity } from '../preflight/identity.ts';
+import { guardsFor } from '../preflight/preflight.ts';
+import type { Dependencies } from '../task.ts';
+import { lookingRun, lookOnly } from './look-only.ts';
+
+export interface Question {
+  cluster: string;
+  scenario: string;
+  params: Record<string, ParamValue>;
+}
+
+/** What a cluster says about a scenario, as things stand. */
+export interface Preview {
+  /** Why it would not run. */
+  skipped?: string;
+  /** What it would do to objects that are not ours. */
+  disrupts?: Effect[];
+  /** What kept the dry run from finding out more, and would most likely stop the run too. */
+  trouble?: string;
+  /** Why the cluster could not be asked at all. */
+  unasked?: string;
+}
+
+/** An observer disrupts only through the upgrade hook. */
+function isGuarded(scenario: Scenario, { allows, providers }: Run): boolean {
+  const runsHook = scenario.needs?.optional?.includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
+  return kindOf(scenario) === 'disruptive' || Boolean(runsHook);
+}
+
+async function ask(run: Run, { scenario: name, params }: Question, dependencies: Dependencies): Promise<Preview> {
+  const { catalogue, config, store, clock } = dependencies;
+  const scenario = findScenario(catalogue, name);
+  const found: Preview = {};
+  try {
+    await scenario.needs?.cluster?.(run, params);
+    // Before the guards, so that a dry run at noon still names the node that tonight's run would take.
+    if (scenario.preview) found.disrupts = await scenario.preview(run, params);
+    await checkClusterPaused(run.cluster);
+    await checkAllPaused(store, clock.now());
+    if (isGuarded(scenario, run)) {
+      await guardsFor(config, findCluster(config, run.id.cluster), scenario).beforeDisruption(run);
+    }
+    return found;
+  } catch (error) {
+    if (error instanceof Unreachable) throw error;
+    return { ...found, [error instanceof Unfit ? 'skipped' : 'trouble']: messageOf(error) };
+  }
+}
+
+/** Answers questions with reads alone. Each cluster's are answered in turn, and one that is down is waited for once. */
+export function previewer(given: Dependencies): (question: Question) => Promise<Preview> {
+  const dependencies = lookOnly(given);
+  const now = new Date(dependencies.clock.now()).toISOString();
+  const runId = runIdOf({ id: `dry run ${now}`, machine: '', startTime: now });
+  const latest = new Map<string, Promise<Preview>>();
+
+  async function answer(question: Question, earlier: Preview | undefined): Promise<Preview> {
+    if (earlier?.unasked) return earlier;
+    const config = findCluster(dependencies.config, question.cluster);
+    const cluster = await dependencies.connect(config);
+    if (!earlier) {
+      await serverVersion(cluster);
+      await checkIdentity(cluster, config);
+    }
+    const id = { runId, cluster: question.cluster, scenario: question.scenario, attempt: 1 };
+    return ask(lookingRun(id, cluster, config, dependencies), question, dependencies);
+  }
+
+  return (question) => {
+    const preview = Promise.resolve(latest.get(question.cluster))
+      .then((earlier) => answer(question, earlier))
+      .catch((error: unknown) => ({ unasked: messageOf(error) }));
+    latest.set(question.cluster, preview);
+    return preview;
+  };
+}

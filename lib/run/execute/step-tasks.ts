@@ -1,0 +1,41 @@
+import * as z from 'zod';
+import { UsageError } from '../../base/errors.ts';
+import { cleanupTimeoutOf } from '../../config/cleanup-timeout.ts';
+import { cleanUp } from '../../engine/clean-up/clean-up.ts';
+import { collectEvidence } from '../../engine/judging/evidence.ts';
+import { closeTimeline } from '../../engine/trial/close.ts';
+import { runStep } from '../../engine/trial/run-step.ts';
+import { defaultParams } from '../../engine/trial/scenario.ts';
+import { trialIdSchema } from '../../engine/trial/trial.ts';
+import { type FunctionName, functionFor } from '../function-names.ts';
+import { type Task, task } from '../task.ts';
+import { trialOf } from './trial-of.ts';
+
+const trialEvent = z.object({ trial: trialIdSchema, retries: z.int().min(0).default(0) });
+
+/** A function runs only the steps whose allowance selects it, so that no other step gets its rights. */
+export function stepTask(runsIn: FunctionName): Task {
+  return task(trialEvent.extend({ step: z.string() }), async ({ trial: id, step, retries }, dependencies) => {
+    const trial = trialOf(id, dependencies);
+    const params = defaultParams(trial.scenario);
+    const found = [...trial.scenario.steps(params), trial.scenario.undo?.(params)].find((each) => each?.name === step);
+    if (functionFor(found?.allowance) !== runsIn)
+      throw new UsageError(`"${step}" does not run in the ${runsIn} function`);
+    return { next: await runStep(trial, step, retries) };
+  });
+}
+
+export const closeTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
+  await closeTimeline(trialOf(trial, dependencies), retries);
+  return {};
+});
+
+export const evidenceTask = task(trialEvent, async ({ trial }, dependencies) => {
+  await collectEvidence(trialOf(trial, dependencies));
+  return {};
+});
+
+export const cleanUpTask = task(trialEvent, async ({ trial, retries }, dependencies) => {
+  const timeoutMs = cleanupTimeoutOf(dependencies.config);
+  return { leftovers: await cleanUp(trialOf(trial, dependencies), timeoutMs, retries) };
+});

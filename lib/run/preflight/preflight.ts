@@ -1,0 +1,68 @@
+import { parseDuration, SECOND } from '../../base/duration.ts';
+import { Unfit } from '../../base/errors.ts';
+import { plural, some } from '../../base/wording.ts';
+import type { ClusterConfig, Config } from '../../config/config.ts';
+import { askLookouts } from '../../engine/coordination/lookouts.ts';
+import { NODE_ALLOWANCES } from '../../engine/trial/allowances.ts';
+import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Scenario } from '../../engine/trial/scenario.ts';
+import type { Guards } from '../../engine/trial/trial.ts';
+import { commonFailure } from './fleet.ts';
+import { ailmentsOf } from './health.ts';
+import { checkIdentity } from './identity.ts';
+import { takeRemovalSlot } from './removal-slots.ts';
+import { isOpen, nightOf } from './window.ts';
+
+const HEALTH_CHECK_MS = 5 * SECOND;
+/** The cluster was healthy when the scenario began, so only a blip is waited out. */
+const LAST_HEALTH_PATIENCE_MS = 30 * SECOND;
+
+/** What keeps a scenario from disrupting a cluster at a bad time. Each refusal is a skip that says why. */
+export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scenario): Guards {
+  const timeZone = config.timezone ?? 'UTC';
+  const needed = scenario.needs?.allow ?? [];
+  // `restart` alone may mean k3k's agents, which are pods. What restarts a kubelet can also use `privileged`.
+  const actsOnNodes = [...needed, ...(scenario.needs?.optional ?? [])].some((each) => NODE_ALLOWANCES.includes(each));
+  const healthTimeout = parseDuration(cluster.healthTimeout) ?? 0;
+
+  async function checkWindowAndFleet({ store, id, clock }: Run): Promise<void> {
+    const { window } = cluster;
+    if (window && !isOpen(window, clock.now(), timeZone)) {
+      const days = window.days ? ` on ${window.days.join(', ')}` : '';
+      throw new Unfit(`disruptions may start only from ${window.from} to ${window.to} (${timeZone})${days}`);
+    }
+    const failure = await commonFailure(store, id.runId);
+    if (failure) throw new Unfit(`no more clusters are disrupted in this run, since ${failure}`);
+  }
+
+  async function awaitHealth(run: Run, patience: Patience): Promise<void> {
+    const targets = actsOnNodes ? run.nodes : undefined;
+    let ailments: string[] = [];
+    const isHealthy = async (): Promise<boolean> => {
+      const isFirst = ailments.length === 0;
+      ailments = await ailmentsOf(run.cluster, { namespace: run.namespace, targets });
+      if (isFirst && ailments.length > 0) run.say(`waiting for the cluster to be healthy: ${some(ailments, 3)}`);
+      return ailments.length === 0;
+    };
+    if (await run.poll(isHealthy, { ...patience, every: HEALTH_CHECK_MS })) return;
+    throw new Unfit(`the cluster is not healthy enough to disrupt: ${some(ailments)}`);
+  }
+
+  return {
+    checkIdentity: (connection) => checkIdentity(connection, cluster),
+    async checkOccasion(run) {
+      await checkWindowAndFleet(run);
+      await askLookouts(run, { isFirst: true });
+    },
+    awaitHealth: (run, since) => awaitHealth(run, { since, within: healthTimeout }),
+    async beforeDisruption(run) {
+      const now = run.clock.now();
+      await awaitHealth(run, { within: Math.min(healthTimeout, LAST_HEALTH_PATIENCE_MS) });
+      await checkWindowAndFleet(run);
+      if (!needed.includes('remove-node')) return;
+      const slots = config.maxNodeRemovalsPerNight;
+      if (await takeRemovalSlot(run.store, run.id, nightOf(now, timeZone), slots)) return;
+      throw new Unfit(`tonight's ${plural(slots, 'node removal')} (maxNodeRemovalsPerNight) have been used`);
+    },
+  };
+}

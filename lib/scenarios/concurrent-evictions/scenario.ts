@@ -1,0 +1,35 @@
+import { count, duration } from '../../engine/trial/params.ts';
+import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { evictedPodsGone, evictionsAccepted, noConflicts } from '../../kit/evictions/invariants.ts';
+import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
+import { startPods, startup } from '../../kit/pods/steps.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { markOf } from '../../timeline/entries.ts';
+
+const evictions = { pods: markOf<Target[]>('pods'), deed: markOf('evictions') };
+
+export const concurrentEvictions = scenario({
+  name: 'concurrent-evictions',
+  summary: 'Evictions sent at once under one budget all succeed, and none is answered 409 Conflict.',
+  params: {
+    pods: count(10, 'How many pods are evicted at once.', [2, 100]),
+    deadline: duration('60s', 'How soon an evicted pod must be gone. Its grace period is 30 s.'),
+    timeout: evictionTimeout,
+    startup,
+  },
+  needs: { permissions: EVICTION_PERMISSIONS },
+  steps: ({ pods, deadline, timeout, startup }) => [
+    arrange('Start the pods', (run) => startPods(run, evictions.pods, { count: pods, within: startup })),
+    arrange('Put them under a budget that allows all', (run) => protect(run, { minAvailable: 0, healthy: pods })),
+    disrupt('Evict them all at once', (run) => evictAll(run, evictions, { timeout, expected: pods })),
+    observe('Wait for them to go', (run) => awaitEvicted(run, evictions, deadline)),
+  ],
+  invariants: ({ deadline }) => [
+    noConflicts(evictions),
+    evictionsAccepted(
+      { id: 'evictions-accepted', guarantee: 'an eviction that the budget allows succeeds' },
+      evictions,
+    ),
+    evictedPodsGone(evictions, deadline),
+  ],
+});

@@ -1,0 +1,127 @@
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { some } from '../../base/wording.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
+import { OUR_PODS } from '../../engine/judging/pods.ts';
+import { duration } from '../../engine/trial/params.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
+import { ON_LINUX, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
+import { awaitPods, startup } from '../../kit/pods/steps.ts';
+import { checkAdmitted } from '../../kit/upgrade/admission.ts';
+import { checkUpgradeHook, UPGRADE_PARAMS, UPGRADE_PERMISSIONS, upgradeSteps } from '../../kit/upgrade/steps.ts';
+import { DAEMON_SETS, EVENTS, NODES, type Node } from '../../kubernetes/objects/kinds.ts';
+import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { type Coverage, coverageOf, isEligible, isWhole, OUR_DAEMON_SETS } from './coverage.ts';
+import {
+  CHECK_AFTER,
+  CHECK_BEFORE,
+  type Check,
+  nodesStayCovered,
+  onePodOnEachNode,
+  podsNotReplaced,
+} from './invariants.ts';
+
+const PORT = 9376;
+const DOWN_FROM_THE_START = markOf<string[]>('down-from-the-start');
+
+const ELIGIBLE = [
+  ON_LINUX,
+  { key: 'eks.amazonaws.com/compute-type', operator: 'NotIn', values: ['fargate'] },
+  { key: 'type', operator: 'NotIn', values: ['virtual-kubelet'] },
+];
+
+/** It has no volume, budget or annotation that could hold up a drain. It is Ready only while it serves its own name. */
+const SERVE_HOSTNAME: Workload = {
+  role: 'serve-hostname',
+  script: `mkdir -p /dev/shm/www; hostname >/dev/shm/www/index.html; httpd -f -p ${PORT} -h /dev/shm/www & wait $!`,
+  container: {
+    env: [{ name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } }],
+    ports: [{ containerPort: PORT }],
+    readinessProbe: {
+      exec: { command: ['sh', '-c', `wget -Y off -qO- http://127.0.0.1:${PORT}/ | grep -qxF "$POD_NAME"`] },
+      periodSeconds: 3,
+      timeoutSeconds: 10,
+    },
+  },
+  spec: {
+    tolerations: [{ operator: 'Exists' }],
+    affinity: {
+      nodeAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions: ELIGIBLE }] },
+      },
+    },
+  },
+};
+
+async function needsLinuxNode(run: Run): Promise<void> {
+  for await (const { items } of run.cluster.pages(NODES)) if (items.some(isEligible)) return;
+  throw new Unfit('there is no Linux node that runs DaemonSets');
+}
+
+/** Waits for one ready pod on each node that is there now, but for those that have been down from the start. */
+async function awaitCoverage(run: Run, check: Check, within: number): Promise<Coverage> {
+  const since = await run.remember(check.due, async () => {
+    await run.sync();
+    const nodes = run.objects(ALL_NODES).filter(isEligible);
+    const uids = (those: Node[]): string[] => those.map(({ metadata }) => metadata.uid);
+    const down = nodes.filter((node) => !isNodeReady(node));
+    const { value: knownDown } = await run.remember(DOWN_FROM_THE_START, () => uids(down));
+    const leftOut = down.filter(({ metadata }) => knownDown.includes(metadata.uid));
+    if (leftOut.length > 0) run.note(`Not Ready, and left out: ${some(leftOut.map(({ metadata }) => metadata.name))}`);
+    return uids(nodes.filter((node) => !leftOut.includes(node)));
+  });
+  const due = new Set(since.value);
+  if (!(await run.until(() => isWhole(coverageOf(run, due)), { since, within }))) await checkAdmitted(run);
+  const coverage = coverageOf(run, due);
+  if (coverage.full.length > 0) run.note(`No room for the pod ${check.side} the upgrade on ${some(coverage.full, 20)}`);
+  await run.perform(check.over, run.sync);
+  return coverage;
+}
+
+export const daemonsetUpgrade = scenario({
+  name: 'daemonset-upgrade',
+  summary: 'A DaemonSet keeps one ready pod on every node through an upgrade, which replaces none of them.',
+  observer: true,
+  params: {
+    ...UPGRADE_PARAMS,
+    deadline: duration('5m', 'How soon after the upgrade every node must have its one ready pod.'),
+    grace: duration('5m', 'How long a Ready node may be without a ready pod during the upgrade.'),
+    startup,
+  },
+  needs: {
+    optional: ['upgrade'],
+    permissions: [
+      ...UPGRADE_PERMISSIONS,
+      { resource: DAEMON_SETS, verbs: ['create', 'get', 'list', 'watch'] },
+      { resource: EVENTS, verbs: ['list'] },
+    ],
+    cluster: (run) => checkUpgradeHook(run).then(() => needsLinuxNode(run)),
+  },
+  steps: (params) => [
+    arrange('Serve the host name from every node', async (run) => {
+      await run.watch(ALL_NODES, {});
+      await run.watch(OUR_DAEMON_SETS);
+      const { role } = SERVE_HOSTNAME;
+      await run.create(DAEMON_SETS, {
+        metadata: { name: role },
+        spec: { selector: { matchLabels: roleSelector(role) }, template: podTemplate(run, SERVE_HOSTNAME) },
+      });
+      // One ready pod shows that the image works. From then on, a node without one is the cluster's doing.
+      await awaitPods(run, { pods: () => run.objects(OUR_PODS), count: 1, within: params.startup });
+    }),
+    observe('See one ready pod on each node', async (run) => {
+      const { faults, doubts } = await awaitCoverage(run, CHECK_BEFORE, params.startup);
+      const lacks = some([...faults, ...doubts]);
+      if (lacks) throw new Trouble(`the DaemonSet was not whole before the upgrade: ${lacks}`);
+    }),
+    ...upgradeSteps(params),
+    observe('See one ready pod on each node again', (run) => awaitCoverage(run, CHECK_AFTER, params.deadline)),
+  ],
+  invariants: ({ startup, deadline, grace }) => [
+    onePodOnEachNode(CHECK_BEFORE, startup),
+    podsNotReplaced,
+    nodesStayCovered(grace),
+    onePodOnEachNode(CHECK_AFTER, deadline),
+  ],
+});

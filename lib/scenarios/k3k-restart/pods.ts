@@ -1,0 +1,164 @@
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { together } from '../../base/together.ts';
+import { plural, some } from '../../base/wording.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { POD_SIZE, podManifest, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
+import { CHOSEN_NODES } from '../../kit/pods/placement.ts';
+import { awaitPods } from '../../kit/pods/steps.ts';
+import { roomOn } from '../../kubernetes/client/room.ts';
+import { DEPLOYMENTS, NODES, type Node, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { barringTaints, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
+import { selectorOf } from '../../kubernetes/objects/ownership.ts';
+import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
+import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
+import { agentsNow, placeOf, type Site, VIRTUAL_NODES } from './cluster.ts';
+import { asGuest, GUEST_LABEL, guestLabels } from './guest.ts';
+import { hostNameOf } from './objects.ts';
+import {
+  HOST_PODS,
+  hasUpdatedLabel,
+  LABEL_UPDATE,
+  NEW_PODS,
+  NEW_PODS_MADE,
+  runsOnBothSides,
+  TWINS,
+  type Twins,
+  UPDATED_LABEL,
+  VIRTUAL,
+  VIRTUAL_PODS,
+} from './record.ts';
+
+/** One that lives through the restart, and one made after it. */
+const PODS_EACH = 2;
+
+function tooFewNodes(count: number, leftOut: string[]): Unfit {
+  const named = leftOut.length > 0 ? `; left out: ${some(leftOut)}` : '';
+  return new Unfit(`it needs two nodes on which k3k can run pods, and the cluster has ${count}${named}`);
+}
+
+export async function checkTwoNodes(run: Run, nodeSelector: Record<string, string>): Promise<void> {
+  let count = 0;
+  const leftOut: string[] = [];
+  for await (const { items } of run.cluster.pages(NODES, { labelSelector: selectorOf(nodeSelector) })) {
+    for (const node of items) {
+      const unfit = whyUnschedulable(node);
+      if (unfit) leftOut.push(`${node.metadata.name} (${unfit})`);
+      else count += 1;
+    }
+    if (count >= 2) return;
+  }
+  throw tooFewNodes(count, leftOut);
+}
+
+function whyClosed(node: Node): string | undefined {
+  const [taint] = barringTaints(node);
+  return node.spec?.unschedulable
+    ? 'cordoned in the virtual cluster'
+    : taint && `tainted ${taint.key} in the virtual cluster`;
+}
+
+/** A virtual node has its host node's name. A pod needs both to take it. */
+async function search(run: Run, least: number, most: number): Promise<string[]> {
+  // A watch that this invocation has only just resumed may not have caught up.
+  await run.sync();
+  const withAgent = new Set(agentsNow(run)?.pods.map((pod) => pod.spec?.nodeName));
+  const candidates = run.objects(VIRTUAL_NODES).filter(({ metadata }) => withAgent.has(metadata.name));
+  const [chosen, leftOut, full]: [string[], string[], string[]] = [[], [], []];
+  for (const virtual of candidates) {
+    if (chosen.length === most) break;
+    const { name } = virtual.metadata;
+    const host = await run.cluster.get(NODES, { name });
+    const unfit = host ? (whyUnschedulable(host) ?? whyClosed(virtual)) : 'gone';
+    if (!host || unfit) leftOut.push(`${name} (${unfit})`);
+    else if ((await roomOn(run.cluster, host, POD_SIZE)) < PODS_EACH)
+      full.push(`${name} (no room for ${PODS_EACH} pods)`);
+    else chosen.push(name);
+  }
+  const named = some([...full, ...leftOut], 20);
+  if (least > 1 && chosen.length + full.length < least) throw tooFewNodes(chosen.length + full.length, leftOut);
+  if (chosen.length < least) {
+    throw new Trouble(`fewer than ${plural(least, 'node')} can take our pods${named && `; left out: ${named}`}`, {
+      remedy: `Keep Ready, untainted Linux nodes with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
+    });
+  }
+  if (named) run.note(`Nodes left out: ${named}`);
+  if (least > 1 && chosen.length + leftOut.length + full.length < candidates.length) {
+    run.note(`Pods ran on ${chosen.length} of ${candidates.length} nodes`);
+  }
+  return chosen;
+}
+
+async function chooseNodes(run: Run, least: number, most: number): Promise<string[]> {
+  return (await run.remember(CHOSEN_NODES, () => search(run, least, most))).value;
+}
+
+async function createPod(run: Run, site: Site, name: string, role: string, node: string): Promise<void> {
+  const { metadata, spec } = podManifest(asGuest(run, site), name, { role, on: [node] });
+  await (await run.server(VIRTUAL)).create(PODS, { metadata: { ...metadata, namespace: run.namespace }, spec });
+}
+
+async function awaitTwins(run: Run, site: Site, count: number, within: number): Promise<Twins[]> {
+  const virtualPods = await awaitPods(run, { pods: () => run.objects(VIRTUAL_PODS), count, within });
+  const hostNames = virtualPods.map((pod) => hostNameOf(placeOf(run, site).name, pod));
+  const pods = (): Pod[] => run.objects(HOST_PODS).filter(({ metadata }) => hostNames.includes(metadata.name));
+  await awaitPods(run, { pods, count, within, state: { name: 'Ready on the host', holds: isHealthy } });
+  return virtualPods.map((virtual, index) => {
+    const host = pods().find(({ metadata }) => metadata.name === hostNames[index]);
+    if (!host) throw new Trouble(`virtual ${describePod(virtual)} has no host pod ${hostNames[index]}`);
+    return { virtual, host: targetOf(host) };
+  });
+}
+
+export async function startOnePod(run: Run, site: Site, within: number): Promise<void> {
+  await run.remember(TWINS, async () => {
+    await together((await chooseNodes(run, 1, 1)).map((node) => createPod(run, site, 'pod', 'pod', node)));
+    return awaitTwins(run, site, 1, within);
+  });
+}
+
+/** So that every agent has pods of other nodes to mistake for its own. */
+export async function spreadPods(run: Run, site: Site, most: number, within: number): Promise<void> {
+  await run.remember(TWINS, async () => {
+    const nodes = await chooseNodes(run, 2, most);
+    const { metadata, spec } = podTemplate(asGuest(run, site), { role: 'spread', on: nodes });
+    // The term is copied to the host, where the pods of every virtual namespace share one.
+    const selector = { matchLabels: { ...roleSelector('spread'), [GUEST_LABEL]: run.namespace } };
+    const apart = [{ labelSelector: selector, topologyKey: 'kubernetes.io/hostname' }];
+    const affinity = { ...spec.affinity, podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
+    await (await run.server(VIRTUAL)).create(DEPLOYMENTS, {
+      metadata: { name: 'spread', namespace: run.namespace, labels: guestLabels(run) },
+      spec: { replicas: nodes.length, selector, template: { metadata, spec: { ...spec, affinity } } },
+    });
+    const twins = await awaitTwins(run, site, nodes.length, within);
+    const used = new Set(twins.map(({ virtual }) => virtual.node)).size;
+    if (used < nodes.length)
+      throw new Trouble(`${nodes.length} pods that must keep apart ran on ${plural(used, 'node')}`);
+    return twins;
+  });
+}
+
+export async function updateLabel(run: Run, within: number): Promise<void> {
+  const twins = run.recall(TWINS).value;
+  const since = await run.perform(LABEL_UPDATE, async () => {
+    const cluster = await run.server(VIRTUAL);
+    const labels = { [UPDATED_LABEL]: 'true' };
+    await together(
+      twins.map(({ virtual }) => cluster.patch(PODS, virtual, { metadata: { uid: virtual.uid, labels } })),
+    );
+  });
+  await run.until(() => twins.every((each) => hasUpdatedLabel(run, each)), { since, within });
+}
+
+/** One on each node that has one of our pods, so that each of those agents is seen to work. */
+export async function runNewPods(run: Run, site: Site, within: number): Promise<void> {
+  const { value: pods } = await run.remember(NEW_PODS, () =>
+    run.recall(CHOSEN_NODES).value.map((node, index) => {
+      const name = `new-${index + 1}`;
+      return { name, node, hostName: hostNameOf(placeOf(run, site).name, { namespace: run.namespace, name }) };
+    }),
+  );
+  const since = await run.perform(NEW_PODS_MADE, () =>
+    together(pods.map(({ name, node }) => createPod(run, site, name, 'new', node))),
+  );
+  await run.until(() => pods.every((pod) => runsOnBothSides(run, pod)), { since, within });
+}

@@ -1,0 +1,74 @@
+import { PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { markOf, watchOf } from '../../timeline/entries.ts';
+import type { World } from '../../timeline/timeline.ts';
+import { isAgent } from './objects.ts';
+
+/** The name of the virtual cluster's API server. */
+export const VIRTUAL = 'virtual';
+
+export const VIRTUAL_PODS = watchOf('virtual-pods', PODS, VIRTUAL);
+/** The pods that k3k runs on the host for ours. Chosen by a label of ours, since k3k's own can be lost. */
+export const HOST_PODS = watchOf('host-pods', PODS);
+/** Servers and agents, and whatever else carries their label. */
+export const K3K_PODS = watchOf('k3k-pods', PODS);
+
+/** One pod, as each side has it. */
+export interface Twins {
+  virtual: Target;
+  host: Target;
+}
+
+export interface Agents {
+  daemonSetUid: string;
+  pods: Target[];
+}
+
+/** A pod made after the restart, and the name that it must get on the host. */
+export interface NewPod {
+  name: string;
+  hostName: string;
+  node: string;
+}
+
+export const SERVERS = markOf<Target[]>('servers');
+export const TWINS = markOf<Twins[]>('twins');
+export const LABEL_UPDATE = markOf('label-update');
+export const OLD_AGENTS = markOf<Agents>('old-agents');
+export const RESTART = markOf('delete-agents');
+export const NEW_PODS = markOf<NewPod[]>('new-pods');
+export const NEW_PODS_MADE = markOf('create-new-pods');
+
+/** Outside `k3k.io/`, where the host pod's value would win. */
+export const UPDATED_LABEL = 'seatrial.dev/updated';
+
+export function hasUpdatedLabel(world: World, { host }: Twins): boolean {
+  return world.objects(HOST_PODS).some(({ metadata }) => metadata.uid === host.uid && metadata.labels?.[UPDATED_LABEL]);
+}
+
+/** The agent that has taken an old one's place. While the old one is there, none has. */
+export function successorOf(world: World, { daemonSetUid }: Agents, old: Target): Pod | undefined {
+  const onNode = world.objects(K3K_PODS).filter((pod) => pod.spec?.nodeName === old.node && isAgent(daemonSetUid, pod));
+  return onNode.some(({ metadata }) => metadata.uid === old.uid) ? undefined : onNode.at(-1);
+}
+
+export function isBack(world: World, agents: Agents, old: Target): boolean {
+  const successor = successorOf(world, agents, old);
+  return successor !== undefined && isHealthy(successor);
+}
+
+export function allBack(world: World, agents: Agents): boolean {
+  return agents.pods.length > 0 && agents.pods.every((old) => isBack(world, agents, old));
+}
+
+export function sidesOf(world: World, { name, hostName }: NewPod): Record<keyof Twins, Pod | undefined> {
+  return {
+    virtual: world.objects(VIRTUAL_PODS).find(({ metadata }) => metadata.name === name),
+    host: world.objects(HOST_PODS).find(({ metadata }) => metadata.name === hostName),
+  };
+}
+
+export function runsOnBothSides(world: World, pod: NewPod): boolean {
+  return Object.values(sidesOf(world, pod)).every((side) => side && isHealthy(side));
+}

@@ -1,0 +1,102 @@
+import { together } from '../../base/together.ts';
+import { afterDeed, judgePodsGone, OUR_PODS } from '../../engine/judging/pods.ts';
+import { count, duration } from '../../engine/trial/params.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
+import { chooseNodes, PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
+import { allGone, awaitPods, startup } from '../../kit/pods/steps.ts';
+import { NODES, REPLICATION_CONTROLLERS } from '../../kubernetes/objects/kinds.ts';
+import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { nodesOf, podsLeaveRuntime, podsReachRuntime } from './invariants.ts';
+import { awaitRuntime, whileSampling } from './kubelets.ts';
+
+const CONTROLLERS = markOf<Target[]>('controllers');
+const deletion = { pods: markOf<Target[]>('pods'), deed: markOf('delete-controllers') };
+
+/** Pods with exec probes have been seen to stay Terminating where plain ones went. */
+export const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 10 } };
+
+/** A controller has one template and cannot promise a count per node, so each node gets a plain and a probed one. */
+async function createControllers(run: Run, nodes: string[], podsPerNode: number): Promise<Target[]> {
+  const probed = Math.ceil(podsPerNode * 0.3);
+  const wanted = nodes.flatMap((node, index): [number, Workload][] => [
+    [podsPerNode - probed, { role: `plain-${index + 1}`, on: [node] }],
+    [probed, { role: `probed-${index + 1}`, on: [node], container: EXEC_PROBE }],
+  ]);
+  const creating = wanted.map(([replicas, workload]) =>
+    run.create(REPLICATION_CONTROLLERS, {
+      metadata: { name: workload.role },
+      spec: { replicas, selector: roleSelector(workload.role), template: podTemplate(run, workload) },
+    }),
+  );
+  return (await together(creating)).map(targetOf);
+}
+
+export const kubeletPodCleanup = scenario({
+  name: 'kubelet-pod-cleanup',
+  summary: 'When a controller is deleted, every kubelet stops and removes its pods in time.',
+  params: {
+    pods: count(10, 'How many pods run on each node.', [2, 100]),
+    nodes: count(10, 'The most nodes that are used.', [1, 100]),
+    appear: duration('30s', 'How soon after they are Ready each kubelet must list the pods.'),
+    deadline: duration('1m', 'How soon after the delete request the pods must be gone.'),
+    startup,
+  },
+  needs: {
+    optional: ['kubelet-api'],
+    permissions: [
+      ...PLACEMENT_PERMISSIONS,
+      { resource: REPLICATION_CONTROLLERS, verbs: ['create', 'get', 'delete'] },
+      { resource: NODES, subresource: 'proxy', verbs: ['get'], allowance: 'kubelet-api' },
+    ],
+  },
+  steps: ({ pods, nodes, appear, deadline, startup }) => [
+    arrange('Fill each node with pods under controllers', async (run) => {
+      const chosen = await chooseNodes(run, { podsEach: pods, podsInAll: pods, nodes });
+      await run.remember(CONTROLLERS, () => createControllers(run, chosen, pods));
+      await run.remember(deletion.pods, () =>
+        awaitPods(run, { pods: () => run.objects(OUR_PODS), count: pods * chosen.length, within: startup }),
+      );
+    }),
+    observe('See each kubelet list its pods', async (run) => {
+      if (!run.allows('kubelet-api')) {
+        return run.note(
+          'The runtime was not checked: without the kubelet-api allowance, deletion is judged at the API alone',
+        );
+      }
+      const ready = run.recall(deletion.pods);
+      return whileSampling(run, nodesOf(ready.value), () =>
+        awaitRuntime(run, ready.value, 'present', { since: ready, within: appear }),
+      );
+    }),
+    disrupt('Delete the controllers', (run) =>
+      run.perform(deletion.deed, () =>
+        together(run.recall(CONTROLLERS).value.map((each) => run.cluster.delete(REPLICATION_CONTROLLERS, each))),
+      ),
+    ),
+    observe('Wait for the pods to go', async (run) => {
+      const targets = run.recall(deletion.pods).value;
+      const patience = { since: run.recall(deletion.deed), within: deadline };
+      const leaveApi = (): Promise<unknown> => run.until(() => allGone(run, targets), patience);
+      if (!run.allows('kubelet-api')) return leaveApi();
+      return whileSampling(run, nodesOf(targets), () =>
+        together([leaveApi(), awaitRuntime(run, targets, 'absent', patience)]),
+      );
+    }),
+  ],
+  invariants: ({ appear, deadline }) => [
+    podsReachRuntime(deletion, appear),
+    podsLeaveRuntime(deletion, deadline),
+    {
+      id: 'pods-leave-api',
+      guarantee: "a deleted controller's pods are gone from the API within the deadline",
+      kind: 'deadline',
+      judge: ({ timeline }) =>
+        afterDeed(timeline, deletion, (pods, since) =>
+          judgePodsGone(timeline, pods, { since, within: deadline, cause: 'the delete request' }),
+        ),
+    },
+  ],
+});

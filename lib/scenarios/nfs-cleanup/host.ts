@@ -1,0 +1,88 @@
+import { Trouble } from '../../base/errors.ts';
+import type { NoAnswer } from '../../engine/judging/readings.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { attempt, insist } from '../../kit/pods/commands.ts';
+import { PRIVILEGED } from '../../kit/pods/containers.ts';
+import type { Workload } from '../../kit/pods/manifests.ts';
+import { outputOf } from '../../kubernetes/client/exec.ts';
+import { NODES, type PodSpec } from '../../kubernetes/objects/kinds.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { HOST_TRACES, type Rig, type Traces } from './record.ts';
+
+/** The kubelet's pod directories, with the mounts under them as they come and go on the host. */
+export const POD_DIRECTORIES = {
+  volume: (kubeletDir: string): NonNullable<PodSpec['volumes']>[number] => ({
+    name: 'host-pods',
+    hostPath: { path: `${kubeletDir.replace(/\/+$/, '')}/pods`, type: 'Directory' },
+  }),
+  mount: { name: 'host-pods', mountPath: '/host-pods', readOnly: true, mountPropagation: 'HostToContainer' },
+};
+
+export function inspectorPod(node: string, kubeletDir: string): Workload {
+  return {
+    role: 'inspector',
+    on: [node],
+    container: { ...PRIVILEGED, volumeMounts: [POD_DIRECTORIES.mount] },
+    spec: { securityContext: {}, volumes: [POD_DIRECTORIES.volume(kubeletDir)] },
+  };
+}
+
+/** Reads one directory's names and the mount table. Looking any deeper would stat the dead mount, and hang. */
+const LOOK = `cd ${POD_DIRECTORIES.mount.mountPath}; echo *; grep -F -e "$1" /proc/self/mountinfo || [ $? = 1 ]`;
+
+/** A listing counts only if it holds the inspector's own directory: the wrong folder would look clean. */
+export function tracesIn(output: string, { inspector, client }: Pick<Rig, 'inspector' | 'client'>): Traces {
+  const [listing = '', ...mounts] = output.split('\n');
+  const directories = listing.split(' ');
+  if (!directories.includes(inspector.uid)) {
+    throw new Trouble("the kubelet's folder does not hold the inspector's own pod directory", {
+      remedy: "Set kubeletDir to the kubelet's --root-dir.",
+    });
+  }
+  const isClients = (line: string): boolean =>
+    line.split(' ')[4]?.includes(`/${client.uid}/volumes/kubernetes.io~nfs/`) ?? false;
+  return { directory: directories.includes(client.uid), mount: mounts.some(isClients) };
+}
+
+export function lookAtHost(run: Run, rig: Rig): Promise<Traces | NoAnswer> {
+  return attempt(async () => tracesIn(await outputOf(run.cluster, rig.inspector, LOOK, [rig.client.uid]), rig));
+}
+
+export function readTraces(run: Run, rig: Rig): Promise<Traces | NoAnswer> {
+  return run.read(HOST_TRACES, rig.client.uid, () => lookAtHost(run, rig));
+}
+
+/**
+ * A kernel lists a file system only once its module is loaded, and loads it when asked to mount one. Neither mount
+ * names a server, and nfsd's belongs to the inspector's own network namespace.
+ */
+const ASK_KERNEL = `
+if [ "$1" = load ]; then
+  mkdir -p /tmp/nfs
+  mount -t nfs4 none /tmp/nfs 2>/dev/null || true
+  if refusal=$(mount -t nfsd nfsd /tmp/nfs 2>&1); then umount /tmp/nfs; else echo "refused $? $refusal"; fi
+fi
+cat /proc/filesystems`;
+
+/** Why a kernel that gave this answer cannot be both NFS server and client, if it cannot. */
+export function kernelLack(output: string): string | undefined {
+  const has = (type: string): boolean => new RegExp(`\\t${type}$`, 'm').test(output);
+  const [, status, refusal] = /^refused (\d+) (.*)/m.exec(output) ?? [];
+  if (!has('proc')) throw new Trouble("the inspector's list of file systems is not understood");
+  if (status === '127') throw new Trouble('the image has no mount command', { remedy: 'Give a stock busybox image.' });
+  const missing = [...(has('nfsd') ? [] : ['server']), ...(has('nfs4') ? [] : ['client'])];
+  if (missing.length > 0) return `its kernel has no NFS ${missing.join(' or ')}`;
+  return status && `a privileged pod may not use its kernel's NFS server: ${refusal}`;
+}
+
+/** Marks the lab's nodes that have no kernel of their own. Nothing is loaded into, or served from, the user's. */
+export const BORROWED_KERNEL = { label: 'seatrial.dev/lab-node', value: 'namespace' };
+
+export async function whyKernelUnfit(run: Run, node: string, inspector: Target): Promise<string | undefined> {
+  const labels = (await run.cluster.get(NODES, { name: node }))?.metadata.labels;
+  const isBorrowed = labels?.[BORROWED_KERNEL.label] === BORROWED_KERNEL.value;
+  const { output } = await insist(run, `ask the kernel of ${node} about NFS`, async () => ({
+    output: await outputOf(run.cluster, inspector, ASK_KERNEL, [isBorrowed ? 'look' : 'load']),
+  }));
+  return kernelLack(output) ?? (isBorrowed ? 'it has no kernel of its own' : undefined);
+}

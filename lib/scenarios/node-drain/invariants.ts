@@ -1,0 +1,218 @@
+import { formatDuration } from '../../base/duration.ts';
+import { plural } from '../../base/wording.ts';
+import { judgeDeadline } from '../../engine/judging/deadline.ts';
+import { evictionRecord } from '../../engine/judging/eviction-record.ts';
+import {
+  allOf,
+  held,
+  type Invariant,
+  type Judgement,
+  NOT_REACHED,
+  slowest,
+  unknown,
+} from '../../engine/judging/invariant.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
+import { podCause } from '../../engine/judging/outside-causes.ts';
+import { departureOf, OUR_PODS } from '../../engine/judging/pods.ts';
+import { CORDONED } from '../../kit/drain/record.ts';
+import { workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
+import { type Excuse, hindranceOf, refusal, unless } from '../../kit/pods/hindrances.ts';
+import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { CORDONED_BY } from '../../kubernetes/objects/ownership.ts';
+import { isHealthy, isTerminating, podState } from '../../kubernetes/objects/pod-state.ts';
+import { describePod, type Target, targetOf } from '../../kubernetes/objects/target.ts';
+import type { Moment } from '../../timeline/entries.ts';
+import type { Timeline, World } from '../../timeline/timeline.ts';
+import {
+  DRAIN_SITE,
+  DRAINED,
+  type DrainSite,
+  isOpen,
+  mishapOf,
+  nodeIn,
+  RESIDENTS,
+  replacementsIn,
+  tamperingWith,
+  UNCORDONED,
+} from './record.ts';
+
+interface Drain extends DrainSite {
+  timeline: Timeline;
+  residents: Target[];
+  cordon: Moment;
+}
+
+/** A quota or a policy. The ReplicaSet then backs off, so even a refusal that passed explains a delay. */
+function refusalOf({ timeline, cordon }: Drain): Excuse | undefined {
+  const failure = timeline
+    .changes(OUR_DEPLOYMENTS)
+    .filter(({ at }) => at >= cordon.notBefore)
+    .flatMap(({ object }) => object.status?.conditions ?? [])
+    .find(({ type, status }) => type === 'ReplicaFailure' && status === 'True');
+  return failure && refusal(failure.message);
+}
+
+function cordonLapse({ timeline, node, cordon }: Drain): string | undefined {
+  const end = timeline.marked(UNCORDONED)?.notBefore ?? Number.POSITIVE_INFINITY;
+  const life = timeline.life(ALL_NODES, node.uid).filter(({ at }) => at < end);
+  const start = life.findIndex(({ object }) => object.spec?.unschedulable);
+  const wasLifted = start >= 0 && life.slice(start).some(({ object }) => !object.spec?.unschedulable);
+  if (wasLifted) return `someone else lifted the cordon of node ${node.name}`;
+  const isUnseen = life.some(({ change, at }) => change === 'listed' && at > cordon.at);
+  return isUnseen ? `node ${node.name} changed while it was not being watched` : undefined;
+}
+
+/** Why this replacement's delay says nothing about the cluster's handling of a drain. */
+function excuseFor(drain: Drain, pod: Pod, deadline: number): Excuse | string | undefined {
+  const cameBack = pod.spec?.nodeName === drain.node.name;
+  return hindranceOf(drain.timeline, pod, deadline) ?? (cameBack ? cordonLapse(drain) : undefined);
+}
+
+function excuseOf(drain: Drain, stuck: Pod[], deadline: number): Excuse | string | undefined {
+  const { timeline, node, havens, cordon } = drain;
+  const used = new Set(timeline.changes(OUR_PODS).map(({ object }) => object.spec?.nodeName));
+  const old = new Set(drain.residents.map(({ uid }) => uid));
+  const lost = timeline
+    .changes(OUR_PODS)
+    .find(({ change, object }) => change === 'deleted' && !old.has(object.metadata.uid))?.object;
+  const wasTaken = lost && !evictionRecord(timeline, targetOf(lost), cordon.notBefore).evicted;
+  return [
+    ...[node, ...havens.filter(({ name }) => used.has(name))].map((each) => mishapOf(timeline, each)),
+    tamperingWith(timeline, OUR_DEPLOYMENTS, cordon.notBefore),
+    refusalOf(drain),
+    wasTaken ? `someone else deleted ${describePod(targetOf(lost))}` : undefined,
+    ...stuck.map((pod) => excuseFor(drain, pod, deadline)),
+  ].find(Boolean);
+}
+
+/** Replacements are alike, so the nth pod to go is replaced when there are n of them. */
+function judgeReplacement(drain: Drain, gone: { pod: Target; since: Moment; nth: number }, within: number): Judgement {
+  const { timeline, residents, node } = drain;
+  const { pod, since, nth } = gone;
+  const isReplaced = (world: World): boolean => replacementsIn(world, residents, node) >= nth;
+  const sighting = timeline.when([OUR_PODS], isReplaced, since.notBefore);
+  // As they stood at the deadline: lifting the cordon gives them somewhere new to go.
+  const stuck = timeline
+    .worldAt(since.at + within)
+    .objects(OUR_PODS)
+    .filter((each) => !isTerminating(each) && !residents.some(({ uid }) => uid === each.metadata.uid))
+    .filter((each) => !isHealthy(each) || each.spec?.nodeName === node.name);
+  const [first] = stuck;
+  const state = first ? `${describePod(targetOf(first))} was ${podState(first)}` : 'none was created';
+  return unless(
+    () => excuseOf(drain, stuck, since.at + within),
+    judgeDeadline(sighting, {
+      since,
+      within,
+      happened: `${describePod(pod)} was replaced`,
+      missed: (after) =>
+        `${describePod(pod)} had no Ready replacement on another node ${after} after its eviction (${state}); the deadline is ${formatDuration(within)}`,
+      where: { pod: first && targetOf(first) },
+    }),
+  );
+}
+
+export function podsReturn(within: number): Invariant {
+  return {
+    id: 'pods-return',
+    guarantee: 'each pod that a drain evicts is replaced by a Ready one on another node',
+    kind: 'deadline',
+    judge(recording) {
+      const { timeline } = recording;
+      const site = timeline.marked(DRAIN_SITE)?.value;
+      const residents = timeline.marked(RESIDENTS)?.value;
+      const cordon = timeline.marked(CORDONED);
+      if (!site || !residents || !cordon) return NOT_REACHED;
+      const { name } = site.node;
+      const moving = residents.filter((pod) => pod.node === name);
+      if (moving.length === 0) return unknown(`no pod of ours was on ${name}, so the drain moved none`);
+
+      const departures = moving
+        .flatMap((pod) => {
+          const since = departureOf(timeline, pod);
+          return since ? [{ pod, since }] : [];
+        })
+        .sort((a, b) => a.since.at - b.since.at);
+      const replacements = departures.map(({ pod, since }, index) => {
+        const cause = podCause(recording, pod);
+        const wasLost = timeline.lostReadings(cordon.notBefore).length > 0;
+        if (cause)
+          return unknown(wasLost ? `answers were lost, so it is not known who evicted ${describePod(pod)}` : cause);
+        if (!evictionRecord(timeline, pod, cordon.notBefore).evicted) {
+          return unknown(`${describePod(pod)} went with no eviction of ours`);
+        }
+        return judgeReplacement({ ...site, timeline, residents, cordon }, { pod, since, nth: index + 1 }, within);
+      });
+      const isEmptied = timeline.marked(DRAINED)?.value && departures.length === moving.length;
+      const doubts = isEmptied ? [] : [unknown(`the drain did not move all our pods off ${name}`)];
+      return allOf([...replacements, ...doubts], (parts) => {
+        const tookMs = slowest(parts);
+        const moved = `${plural(moving.length, 'pod')} moved off ${name}, the slowest in ${formatDuration(tookMs)}`;
+        return held(moved, { tookMs, evidence: parts.map(({ message }) => message) });
+      });
+    },
+  };
+}
+
+/** Our cordon always carries our annotation, and one write lifts both. */
+function foreignCordon(timeline: Timeline, node: Target): string | undefined {
+  const since = timeline.marked(CORDONED)?.notBefore ?? 0;
+  const isForeign = timeline
+    .life(ALL_NODES, node.uid)
+    .some(({ at, object }) => at >= since && object.spec?.unschedulable && !object.metadata.annotations?.[CORDONED_BY]);
+  return isForeign ? `someone else cordoned node ${node.name}` : undefined;
+}
+
+export function nodeUncordoned(within: number): Invariant {
+  return {
+    id: 'node-uncordoned',
+    guarantee: 'a drained node is open to pods again once it is uncordoned',
+    kind: 'deadline',
+    judge({ timeline }) {
+      const node = timeline.marked(DRAIN_SITE)?.value.node;
+      const since = timeline.marked(UNCORDONED);
+      if (!node || !since) return NOT_REACHED;
+      // That it is open means something only if the same watch has seen it closed.
+      const closed = timeline.life(ALL_NODES, node.uid).find(({ object }) => object.spec?.unschedulable);
+      if (!closed) return unknown(mishapOf(timeline, node) ?? `node ${node.name} was never seen cordoned`);
+      const isOpenIn = (world: World): boolean => {
+        const found = nodeIn(world, node);
+        return found !== undefined && isOpen(found);
+      };
+      const sighting = timeline.when([ALL_NODES], isOpenIn, Math.max(since.notBefore, closed.at + 1));
+      const cause = mishapOf(timeline, node) ?? foreignCordon(timeline, node);
+      if (cause && !sighting.reached) return unknown(cause);
+      const last = nodeIn(timeline.worldAt(sighting.missedAt), node);
+      const state = last?.spec?.unschedulable ? 'cordoned' : 'tainted as unschedulable';
+      return unless(
+        () => cause,
+        judgeDeadline(sighting, {
+          since,
+          within,
+          happened: `node ${node.name} was open to pods`,
+          missed: (after) =>
+            `node ${node.name} was still ${state} ${after} after it was uncordoned; the deadline is ${formatDuration(within)}`,
+        }),
+      );
+    },
+  };
+}
+
+export function displacedRecover(within: number): Invariant {
+  const recovers = workloadsRecover(within);
+  return {
+    ...recovers,
+    guarantee: 'displaced workloads and system pods are ready again after a drain',
+    judge(recording) {
+      const { timeline } = recording;
+      const site = timeline.marked(DRAIN_SITE)?.value;
+      if (!site) return NOT_REACHED;
+      const cause = (): string | undefined =>
+        [site.node, ...site.havens]
+          .map((node) => mishapOf(timeline, node) ?? foreignCordon(timeline, node))
+          .find(Boolean);
+      return unless(cause, recovers.judge(recording));
+    },
+  };
+}

@@ -1,0 +1,115 @@
+import { Trouble, Unfit } from '../../base/errors.ts';
+import { plural, some } from '../../base/wording.ts';
+import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { whyNotDrain } from '../../kit/drain/drain.ts';
+import { firstSpareNode } from '../../kit/drain/node-choice.ts';
+import { POD_SIZE, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
+import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
+import { awaitPods, podsIn } from '../../kit/pods/steps.ts';
+import { roomOn, surveyNodes } from '../../kubernetes/client/room.ts';
+import { DEPLOYMENTS, type Node } from '../../kubernetes/objects/kinds.ts';
+import {
+  hasOutdatedTaint,
+  type Toleration,
+  toleratesCordon,
+  whyUnschedulable,
+} from '../../kubernetes/objects/node-state.ts';
+import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
+import { DRAIN_SITE, type DrainSite, nodeIn } from './record.ts';
+
+export const RESIDENT = 'resident';
+
+/** More than are needed, since other people's displaced pods take room too. */
+const HAVENS = 5;
+/** Kubernetes' own taints tell of a node's condition, not of whose it is. */
+const CONDITION_TAINT = /^node\.(cloudprovider\.)?kubernetes\.io\//;
+
+/** Whoever lets a dedicated node be drained has handed us its pool. */
+function tolerationsFor({ spec }: Node): Toleration[] {
+  const dedications = spec?.taints?.filter(({ key }) => !CONDITION_TAINT.test(key)) ?? [];
+  return dedications.map(({ key, value, effect }) => ({ key, value, effect, operator: 'Equal' }));
+}
+
+/** The node's taints are tolerated only among the selected nodes. */
+async function havensOf(run: Run, drained: Node, pods: number): Promise<Target[]> {
+  const configured = run.pods?.tolerations ?? [];
+  const surveys = [
+    surveyNodes(run.cluster, POD_SIZE, run.nodes, [...configured, ...tolerationsFor(drained)]),
+    surveyNodes(run.cluster, POD_SIZE, undefined, configured),
+  ];
+  const seen = new Set([drained.metadata.uid]);
+  const havens: Target[] = [];
+  const leftOut: string[] = [];
+  let room = 0;
+  for (const survey of surveys) {
+    for await (const candidate of survey) {
+      const { node } = candidate;
+      if (seen.has(node.metadata.uid)) continue;
+      seen.add(node.metadata.uid);
+      if ('unfit' in candidate) leftOut.push(`${node.metadata.name} is ${candidate.unfit}`);
+      else if (isLeaving(node)) leftOut.push(`${node.metadata.name} is leaving`);
+      else if (candidate.room === 0) leftOut.push(`${node.metadata.name} is full`);
+      else {
+        havens.push(targetOf(node));
+        room += candidate.room;
+      }
+      if (havens.length >= HAVENS && room >= pods) return havens;
+    }
+  }
+  if (room >= pods) return havens;
+  const why = leftOut.length > 0 ? `: ${some(leftOut, 3)}` : '';
+  throw new Unfit(`no other node has room for ${plural(pods, 'pod')} of ours${why}`);
+}
+
+/** Chooses, once, a node that may be drained and can hold our pods, and where they can go. Touches nothing. */
+export async function chooseDrainSite(run: Run, pods: number): Promise<DrainSite> {
+  if (run.pods?.tolerations?.some(toleratesCordon)) {
+    throw new Unfit('pods.tolerations tolerates a cordon, so a drain would not move our pods: name the taints by key');
+  }
+  const chosen = await run.remember(DRAIN_SITE, () =>
+    firstSpareNode(run, 'drained', async (node) => {
+      const tolerations = tolerationsFor(node);
+      const reason =
+        whyUnschedulable(node, [...(run.pods?.tolerations ?? []), ...tolerations]) ?? (await whyNotDrain(run, node));
+      if (reason) throw new Unfit(reason);
+      if ((await roomOn(run.cluster, node, POD_SIZE)) < pods) throw new Unfit(`no room for ${plural(pods, 'pod')}`);
+      const havens = await havensOf(run, node, pods);
+      run.say(`chose node ${node.metadata.name}`);
+      return { node: targetOf(node), havens, tolerations };
+    }),
+  );
+  return chosen.value;
+}
+
+/** Runs a Deployment whose pods prefer the chosen node, and can move to its havens with no change of their template. */
+export async function settleResidents(run: Run, replicas: number, within: number): Promise<void> {
+  const { node, havens, tolerations } = run.recall(DRAIN_SITE).value;
+  await run.watch(ALL_NODES, {});
+  await run.watch(OUR_DEPLOYMENTS);
+  // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
+  const takesPods = (): boolean => {
+    const now = nodeIn(run, node);
+    return !now || !hasOutdatedTaint(now);
+  };
+  await run.until(takesPods, { within });
+  const selector = { matchLabels: roleSelector(RESIDENT) };
+  const template = podTemplate(run, {
+    role: RESIDENT,
+    on: [node, ...havens].map(({ name }) => name),
+    preferring: node.name,
+    spec: {
+      tolerations: [...(run.pods?.tolerations ?? []), ...tolerations],
+      // Any constraint switches off the scheduler's default spreading, and every node has the same value for this key.
+      topologySpreadConstraints: [
+        { topologyKey: 'kubernetes.io/os', maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector: selector },
+      ],
+    },
+  });
+  await run.create(DEPLOYMENTS, { metadata: { name: RESIDENT }, spec: { replicas, selector, template } });
+  const pods = await awaitPods(run, { pods: () => podsIn(run, RESIDENT), count: replicas, within });
+  if (pods.some((pod) => pod.node === node.name)) return;
+  throw new Trouble(`the scheduler put no pod of ours on ${node.name}, so a drain would prove nothing`, {
+    remedy: 'Check that the node takes pods, and that no policy moves ours.',
+  });
+}

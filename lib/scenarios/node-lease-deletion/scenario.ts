@@ -1,0 +1,94 @@
+import { Trouble } from '../../base/errors.ts';
+import { some } from '../../base/wording.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
+import { duration } from '../../engine/trial/params.ts';
+import { arrange, disrupt, observe, restore, scenario } from '../../engine/trial/scenario.ts';
+import { DISPLACED_PERMISSIONS, settle } from '../../kit/drain/displaced.ts';
+import { drain } from '../../kit/drain/drain.ts';
+import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
+import { machineReplaced, workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
+import { LEASES, NODES } from '../../kubernetes/objects/kinds.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { leaseGoes, leaseStaysGone, leasesRenewed, nodeGoes, otherLeasesRenewed } from './invariants.ts';
+import { awaitNodeGone, callRoll, mustRenew } from './leases.ts';
+import { HOLD_OVER, isOwnedBy, NODE_AWAITED, NODE_LEASES, ROLL_AFTER, ROLL_BEFORE } from './record.ts';
+import { ensureRecovered, noteHealth, recover } from './recovery.ts';
+import { chooseMachine, needsRemovableNode, previewRemoval, REMOVAL_PERMISSIONS, removeMachine } from './removal.ts';
+
+const NODE_WENT = markOf<boolean>('node-went');
+const LEASE_WENT = markOf<boolean>('lease-went');
+
+const asksProvider = { allowance: 'remove-node' } as const;
+
+export const nodeLeaseDeletion = scenario({
+  name: 'node-lease-deletion',
+  summary: "When a machine is removed, its Node and its Lease go, and the other nodes' Leases live on.",
+  params: {
+    renewal: duration('1m', 'How long each Ready node may take to renew its Lease.'),
+    drain: duration('10m', 'How long the drain may take. Longer is inconclusive.'),
+    timeout: duration('10m', 'How long the machine may take to stop, and from then its Node to go.'),
+    deadline: duration('1m', 'How soon after its Node the Lease must be gone.'),
+    hold: duration('1m', 'How long the Lease must stay gone. It should outlast a renewal, which takes 10 s.'),
+    recovery: duration('10m', 'How long a replacement may take to be Ready, and from then the workloads.'),
+    settle,
+  },
+  needs: {
+    allow: ['remove-node'],
+    permissions: [
+      ...REMOVAL_PERMISSIONS,
+      ...DISPLACED_PERMISSIONS,
+      { resource: NODES, verbs: ['list', 'watch'] },
+      { resource: LEASES, verbs: ['get', 'list', 'watch'] },
+    ],
+    cluster: needsRemovableNode,
+  },
+  preview: previewRemoval,
+  steps: (params) => [
+    arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
+    observe('See every Ready node renew its Lease', async (run) => {
+      await run.watch(ALL_NODES, {});
+      const silent = await callRoll(run, ROLL_BEFORE, { of: mustRenew, within: params.renewal });
+      if (silent.length > 0) {
+        throw new Trouble(`no node was removed, since ${some(silent.map(({ name }) => name))} renewed no Lease`);
+      }
+    }),
+    disrupt('Drain the node', async (run) => {
+      await noteHealth(run);
+      await drain(run, run.recall(MACHINE).value.node, { within: params.drain });
+    }),
+    disrupt('Remove its machine', (run) => removeMachine(run, params.timeout), asksProvider),
+    observe('Wait for the Node to go', async (run) => {
+      const patience = { since: run.recall(REMOVAL), within: params.timeout };
+      await run.remember(NODE_WENT, () => awaitNodeGone(run, run.recall(MACHINE).value.node, patience));
+      await run.perform(NODE_AWAITED, run.sync);
+    }),
+    observe('Wait for its Lease to go, and to stay gone', async (run) => {
+      const { node } = run.recall(MACHINE).value;
+      const nodeWent = run.recall(NODE_WENT);
+      if (!nodeWent.value) return;
+      const isGone = (): boolean => !run.objects(NODE_LEASES).some((lease) => isOwnedBy(lease, node));
+      const went = await run.remember(LEASE_WENT, () =>
+        run.until(isGone, { since: nodeWent, within: params.deadline }),
+      );
+      if (!went.value) return;
+      await run.hold({ since: went, within: params.hold });
+      await run.perform(HOLD_OVER, run.sync);
+    }),
+    observe('See the other nodes renew theirs', (run) => {
+      const others = new Set(run.recall(ROLL_BEFORE).value.map(({ uid }) => uid));
+      others.delete(run.recall(MACHINE).value.node.uid);
+      return callRoll(run, ROLL_AFTER, { of: ({ metadata }) => others.has(metadata.uid), within: params.renewal });
+    }),
+    restore('Wait for a replacement, and for the workloads', (run) => recover(run, params), asksProvider),
+  ],
+  undo: (params) => restore('Leave the cluster whole', (run) => ensureRecovered(run, params), asksProvider),
+  invariants: ({ renewal, timeout, deadline, recovery }) => [
+    leasesRenewed(renewal),
+    nodeGoes(timeout),
+    leaseGoes(deadline),
+    leaseStaysGone,
+    otherLeasesRenewed(renewal),
+    machineReplaced(recovery),
+    workloadsRecover(recovery),
+  ],
+});

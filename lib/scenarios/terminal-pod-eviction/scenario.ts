@@ -1,0 +1,51 @@
+import { duration } from '../../engine/trial/params.ts';
+import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { budgetNotCharged } from '../../kit/evictions/budget-invariants.ts';
+import { evictedPodsGone, evictionsAccepted, evictionsRefused } from '../../kit/evictions/invariants.ts';
+import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
+import { nodesFor } from '../../kit/pods/placement.ts';
+import { awaitPods, createPods, podsIn, startup } from '../../kit/pods/steps.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { markOf } from '../../timeline/entries.ts';
+
+const finished = { pods: markOf<Target[]>('finished-pod'), deed: markOf('evict-finished') };
+const ready = { pods: markOf<Target[]>('ready-pod'), deed: markOf('evict-ready') };
+
+const succeeded = { name: 'Succeeded', holds: (pod: Pod): boolean => pod.status?.phase === 'Succeeded' };
+
+export const terminalPodEviction = scenario({
+  name: 'terminal-pod-eviction',
+  summary: 'A finished pod can be evicted even when its disruption budget is spent.',
+  params: {
+    deadline: duration('60s', 'How soon the evicted pod must be gone.'),
+    timeout: evictionTimeout,
+    startup,
+  },
+  needs: { permissions: EVICTION_PERMISSIONS },
+  steps: ({ deadline, timeout, startup }) => [
+    arrange('Run one pod to completion beside a ready one', async (run) => {
+      const on = await nodesFor(run, 2);
+      await createPods(run, 1, { role: 'finished', on, script: 'echo done', spec: { restartPolicy: 'Never' } });
+      await createPods(run, 1, { role: 'ready', on });
+      const one = (role: string) => ({ pods: (): Pod[] => podsIn(run, role), count: 1, within: startup });
+      await run.remember(finished.pods, () => awaitPods(run, { ...one('finished'), state: succeeded }));
+      await run.remember(ready.pods, () => awaitPods(run, one('ready')));
+    }),
+    arrange('Protect both with a budget that allows no disruption', (run) =>
+      protect(run, { minAvailable: 1, healthy: 1 }),
+    ),
+    disrupt('Evict the finished pod', (run) => evictAll(run, finished, { timeout, expected: 1 })),
+    disrupt('Try to evict the ready pod', (run) => evictAll(run, ready, { timeout, expected: 0 })),
+    observe('Wait for the finished pod to go', (run) => awaitEvicted(run, finished, deadline)),
+  ],
+  invariants: ({ deadline }) => [
+    evictionsAccepted(
+      { id: 'finished-pod-evicted', guarantee: 'a finished pod is evicted whatever its budget' },
+      finished,
+    ),
+    budgetNotCharged(finished),
+    evictionsRefused({ id: 'ready-pod-refused', guarantee: 'a ready pod is not evicted under a spent budget' }, ready),
+    evictedPodsGone(finished, deadline),
+  ],
+});

@@ -1,0 +1,126 @@
+import { SECOND } from '../../base/duration.ts';
+import { together } from '../../base/together.ts';
+import { duration } from '../../engine/trial/params.ts';
+import type { Run } from '../../engine/trial/run.ts';
+import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { evictedPodsGone, evictionsRefused } from '../../kit/evictions/invariants.ts';
+import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout } from '../../kit/evictions/steps.ts';
+import { IDLE, podTemplate, type Workload } from '../../kit/pods/manifests.ts';
+import { nodesFor } from '../../kit/pods/placement.ts';
+import {
+  type Awaited,
+  awaitPods,
+  createPods,
+  NEVER_READY,
+  podsIn,
+  RUNNING_UNREADY,
+  startup,
+} from '../../kit/pods/steps.ts';
+import { PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { markOf } from '../../timeline/entries.ts';
+import {
+  ALWAYS_ALLOW,
+  ANSWERED,
+  alwaysAllowEvicts,
+  ENOUGH,
+  HAS_POLICIES,
+  pendingPodEvicted,
+  type SpentBudget,
+  TERMINATING,
+  TOO_FEW,
+  terminatingPodEvicted,
+  UNHEALTHY,
+  unreadyPodEvicted,
+  unreadyPodProtected,
+} from './invariants.ts';
+import { awaitSpent, createBudget, keepsPolicy } from './spent-budgets.ts';
+
+const READY = { pods: markOf<Target[]>('ready-pods'), deed: markOf('evict-ready') };
+const DELETION = markOf('delete-terminating');
+
+const INITIALISING = {
+  name: 'held in an init container',
+  holds: (pod: Pod): boolean =>
+    pod.status?.initContainerStatuses?.some(({ name, state }) => name === 'wait' && state?.running) ?? false,
+};
+
+function budgetsOf(run: Run): SpentBudget[] {
+  return run.recall(HAS_POLICIES).value ? [ENOUGH, TOO_FEW, ALWAYS_ALLOW] : [ENOUGH, { ...TOO_FEW, policy: undefined }];
+}
+
+function workloadOf(run: Run, role: string, linger: number): Workload {
+  if (role === 'ready' || role === 'always-ready') return { role };
+  if (role === 'pending') {
+    // It is Pending on a node. One that no node could take might make an autoscaler add one.
+    const initContainers = podTemplate(run, { role, container: { name: 'wait' } }).spec.containers;
+    return { role, spec: { initContainers } };
+  }
+  if (role !== 'terminating') return { role, container: NEVER_READY };
+  // It sits out its grace period, so it needs no finalizer and goes by itself whatever becomes of the run.
+  const spec = { terminationGracePeriodSeconds: Math.max(1, Math.ceil(linger / SECOND)) };
+  return { role, script: `trap '' TERM; ${IDLE}`, container: NEVER_READY, spec };
+}
+
+async function startPods(run: Run, linger: number, within: number): Promise<void> {
+  const roles = budgetsOf(run).flatMap((budget) => budget.roles);
+  const on = await nodesFor(run, roles.length);
+  await together(roles.map((role) => createPods(run, 1, { ...workloadOf(run, role, linger), on })));
+  const started = (state: Awaited['state'], ...wanted: string[]): Promise<Target[]> => {
+    const count = wanted.filter((role) => roles.includes(role)).length;
+    return awaitPods(run, { pods: () => podsIn(run, ...wanted), count, within, ...(state && { state }) });
+  };
+  await run.remember(READY.pods, () => started(undefined, 'ready', 'always-ready'));
+  await run.remember(TERMINATING.pods, () => started(RUNNING_UNREADY, 'terminating'));
+  await run.remember(UNHEALTHY.pods, async () => [
+    ...(await started(INITIALISING, 'pending')),
+    ...(await started(RUNNING_UNREADY, 'unready', 'protected', 'always-unready')),
+  ]);
+}
+
+export const unhealthyPodEviction = scenario({
+  name: 'unhealthy-pod-eviction',
+  summary: 'Pending, terminating and unready pods are evicted under a spent budget, as far as its policy allows.',
+  params: {
+    deadline: duration('60s', 'How soon an evicted pod must be gone. Its grace period is 30 s.'),
+    linger: duration('10s', 'How long the terminating pod stays. Its eviction must be answered in that time.'),
+    timeout: { ...evictionTimeout, description: 'How long an eviction that gets no clear answer is tried again.' },
+    startup,
+  },
+  needs: { permissions: [...EVICTION_PERMISSIONS, { resource: PODS, verbs: ['delete'] }] },
+  steps: ({ deadline, linger, timeout, startup }) => {
+    const plan = { timeout, expected: 0 };
+    return [
+      arrange('Make budgets, with each unhealthy-pod policy that the server has', async (run) => {
+        const { value } = await run.remember(HAS_POLICIES, () => keepsPolicy(run, ALWAYS_ALLOW));
+        if (!value) run.note('The server has no unhealthyPodEvictionPolicy, so AlwaysAllow was not tried');
+        await together(budgetsOf(run).map((budget) => createBudget(run, budget)));
+      }),
+      arrange('Start Pending, unready and ready pods under them', (run) => startPods(run, linger, startup)),
+      arrange('See that no budget allows a disruption', (run) => awaitSpent(run, budgetsOf(run))),
+      disrupt('Delete a pod that is slow to stop, and evict it', async (run) => {
+        const pods = run.recall(TERMINATING.pods).value;
+        await run.perform(DELETION, () => together(pods.map((pod) => run.cluster.delete(PODS, pod))));
+        await evictAll(run, TERMINATING, plan);
+      }),
+      disrupt('Evict the Pending and the unready pods', async (run) => {
+        await evictAll(run, UNHEALTHY, plan);
+        await run.perform(ANSWERED, run.sync);
+      }),
+      disrupt('Try to evict the ready pods', (run) => evictAll(run, READY, plan)),
+      observe('Wait for the evicted pods to go', (run) => awaitEvicted(run, UNHEALTHY, deadline)),
+    ];
+  },
+  invariants: ({ deadline }) => [
+    pendingPodEvicted,
+    terminatingPodEvicted,
+    unreadyPodEvicted,
+    unreadyPodProtected,
+    alwaysAllowEvicts,
+    evictionsRefused(
+      { id: 'ready-pods-refused', guarantee: 'neither policy lets a ready pod past a spent budget' },
+      READY,
+    ),
+    evictedPodsGone(UNHEALTHY, deadline),
+  ],
+});

@@ -1,0 +1,40 @@
+import * as z from 'zod';
+import { scenarioResultSchema } from '../../../engine/judging/result.ts';
+import type { Run } from '../../../engine/trial/run.ts';
+import { runKey, trialKey } from '../../../engine/trial/trial.ts';
+import type { Versions } from '../../../kubernetes/objects/versions.ts';
+import { readDocument, unlessDamaged, writeDocument } from '../../../store/documents.ts';
+import { keySegment } from '../../../store/keys.ts';
+import { kubeObjectSchema } from '../../../timeline/entries.ts';
+
+const baselineSchema = z.object({
+  /** The folder of the trial that took it. */
+  trial: z.string(),
+  namespace: z.object({ name: z.string(), uid: z.string() }),
+  versions: z.custom<Versions>((value) => Array.isArray((value as Versions | undefined)?.nodes)),
+  inventory: z.object({ objects: z.array(kubeObjectSchema), altered: z.array(z.string()) }),
+});
+export type Baseline = z.infer<typeof baselineSchema>;
+
+const documentSchema = z.object({ baseline: baselineSchema, proposed: baselineSchema.optional() });
+
+/** As with history, a run from a terminal must not use up an upgrade that the deployment has yet to tell of. */
+async function keyOf({ store, id }: Run): Promise<string> {
+  const plan = await readDocument(store, `${runKey(id.runId)}/plan.json`, z.object({ origin: z.string().optional() }));
+  return `canaries/${plan?.origin ?? 'terminal'}/${keySegment(id.cluster)}.json`;
+}
+
+/** A proposed baseline counts once its trial has stored a verdict, so no crash or doubt lets an upgrade go unjudged. */
+export async function readBaseline(run: Run): Promise<Baseline | undefined> {
+  const { baseline, proposed } = (await readDocument(run.store, await keyOf(run), documentSchema)) ?? {};
+  if (!proposed) return baseline;
+  const key = `${proposed.trial}/result.json`;
+  const result = await readDocument(run.store, key, scenarioResultSchema).catch(unlessDamaged);
+  return result?.verdict === 'passed' || result?.verdict === 'failed' ? proposed : baseline;
+}
+
+/** With `until`, that baseline stays in force until this trial has a verdict. */
+export async function writeBaseline(run: Run, taken: Omit<Baseline, 'trial'>, until?: Baseline): Promise<void> {
+  const next = { ...taken, trial: trialKey(run.id) };
+  await writeDocument(run.store, await keyOf(run), until ? { baseline: until, proposed: next } : { baseline: next });
+}

@@ -1,0 +1,134 @@
+import { Trouble } from '../../../base/errors.ts';
+import { NOTHING_TO_JUDGE } from '../../../engine/judging/verdict.ts';
+import { duration } from '../../../engine/trial/params.ts';
+import { RETAINED_DAYS } from '../../../engine/trial/retained.ts';
+import type { Run } from '../../../engine/trial/run.ts';
+import { arrange, observe, scenario } from '../../../engine/trial/scenario.ts';
+import { judgeRolloutsBetween } from '../../../kit/rollouts/invariants.ts';
+import { versionsNow } from '../../../kit/upgrade/steps.ts';
+import { NAMESPACES } from '../../../kubernetes/objects/kinds.ts';
+import { nodesInTransit, type Versions, versionChanges } from '../../../kubernetes/objects/versions.ts';
+import { markOf } from '../../../timeline/entries.ts';
+import { lostObjects, workloadInvariants } from '../invariants.ts';
+import { controllersIn, INVENTORY_BEFORE, type Inventory, isComplete } from '../record.ts';
+import {
+  checkWorkloads,
+  startWorkloads,
+  takeInventory,
+  WORKLOAD_PARAMS,
+  WORKLOAD_PERMISSIONS,
+  watchWorkloads,
+} from '../workloads.ts';
+import { type Baseline, readBaseline, writeBaseline } from './baseline.ts';
+
+interface Night {
+  namespace: Baseline['namespace'];
+  versions: Versions;
+  /** Absent on the first night. */
+  last?: Baseline | undefined;
+  changes: string[];
+  /** Why the canary that is there is not the last night's. */
+  loss?: string | undefined;
+}
+const NIGHT = markOf<Night>('night');
+
+function lossOf(run: Run, { namespace: was, inventory }: Baseline, uid: string): string | undefined {
+  if (was.name !== run.namespace) {
+    run.note(`The canary in ${was.name} is no longer renewed; a sweep removes it within ${RETAINED_DAYS} days`);
+    return 'the image or the settings of our pods have changed';
+  }
+  if (was.uid !== uid || controllersIn(run).length === 0) return 'the canary was deleted';
+  return isComplete(inventory) ? undefined : 'the canary had lost objects by the last run';
+}
+
+async function lookBack(run: Run): Promise<Night> {
+  const namespace = {
+    name: run.namespace,
+    uid: (await run.cluster.get(NAMESPACES, { name: run.namespace }))?.metadata.uid ?? '',
+  };
+  const [last, versions] = await Promise.all([readBaseline(run), versionsNow(run)]);
+  if (!last) return { namespace, versions, changes: [] };
+  const changes = versionChanges(last.versions, versions);
+  return { namespace, versions, last, changes, loss: lossOf(run, last, namespace.uid) };
+}
+
+const upgradeToJudge = ({ changes, loss, last }: Night): Baseline | undefined =>
+  changes.length > 0 && !loss ? last : undefined;
+
+/** Keeps what may be the first half of an upgrade in view, for the night on which the versions tell of it. */
+function carriedOver(
+  last: Baseline,
+  versions: Versions,
+  inventory: Inventory,
+): Pick<Baseline, 'versions' | 'inventory'> {
+  const builds = new Set(last.versions.nodes.map(({ kubelet }) => kubelet));
+  const hasNewPool = versions.nodes.some(({ kubelet }) => !builds.has(kubelet));
+  const wasRolledOut =
+    lostObjects(last.inventory, inventory).length === 0 &&
+    judgeRolloutsBetween(last.inventory.objects, inventory.objects, 0).verdict === 'violated';
+  return { versions: hasNewPool ? last.versions : versions, inventory: wasRolledOut ? last.inventory : inventory };
+}
+
+async function tend(run: Run, { namespace, versions, last, changes, loss }: Night, within: number): Promise<string> {
+  await startWorkloads(run, within);
+  const inventory = await takeInventory(run);
+  if (inventory.altered.length > 0) {
+    throw new Trouble(`someone has changed ${inventory.altered.join(' and ')}`, {
+      remedy: `Delete the namespace ${namespace.name}. The next run makes it anew.`,
+    });
+  }
+  if (last && !loss) {
+    await writeBaseline(run, { namespace, ...carriedOver(last, versions, inventory) });
+    return 'no version has changed since the last run';
+  }
+  // Read again: what changed while the workloads were starting is nothing that they lived through.
+  await writeBaseline(run, { namespace, versions: await versionsNow(run), inventory });
+  if (changes.length > 0) throw new Trouble(`an upgrade (${changes.join('; ')}) cannot be judged, since ${loss}`);
+  return `${loss ? `${loss}; a new one` : 'the canary'} is in place for the next upgrade`;
+}
+
+async function examine(
+  run: Run,
+  night: Night,
+  last: Baseline,
+  { hold, deadline }: { hold: number; deadline: number },
+): Promise<void> {
+  const { namespace, versions, changes } = night;
+  run.note(`The upgrade: ${changes.join('; ')}`);
+  run.note(`Compared with the snapshot of ${last.trial}`);
+  if (nodesInTransit(last.versions, versions).length > 0) {
+    run.note('Some nodes are out of service. If the upgrade is still under way, the next run judges the rest');
+  }
+  await run.remember(INVENTORY_BEFORE, () => last.inventory);
+  await run.hold({ within: hold });
+  await writeBaseline(run, { namespace, versions, inventory: await checkWorkloads(run, deadline) }, last);
+}
+
+export const upgradeCanary = scenario({
+  name: 'upgrade-canary',
+  summary: 'Workloads that stay in the cluster between runs came through any upgrade since the last one unharmed.',
+  observer: true,
+  footprint: 'retained',
+  params: {
+    hold: duration('1m', 'How long to watch before judging, in case the upgrade has only just happened.'),
+    ...WORKLOAD_PARAMS,
+  },
+  needs: { permissions: WORKLOAD_PERMISSIONS },
+  steps: (params) => [
+    arrange('Compare the versions with those of the last run', async (run) => {
+      await watchWorkloads(run);
+      await run.remember(NIGHT, () => lookBack(run));
+    }),
+    arrange('With no upgrade to judge, keep the workloads in place', async (run) => {
+      const night = run.recall(NIGHT).value;
+      if (!upgradeToJudge(night)) await run.remember(NOTHING_TO_JUDGE, () => tend(run, night, params.startup));
+    }),
+    observe('After an upgrade, read the mounts and take stock', async (run) => {
+      const night = run.recall(NIGHT).value;
+      const last = upgradeToJudge(night);
+      if (last) await examine(run, night, last, params);
+    }),
+  ],
+  invariants: ({ deadline }) =>
+    workloadInvariants(deadline, ({ before, after, at }) => judgeRolloutsBetween(before.objects, after.objects, at)),
+});

@@ -1,0 +1,191 @@
+import { formatDuration } from '../../base/duration.ts';
+import { plural, some } from '../../base/wording.ts';
+import { judgeDeadline } from '../../engine/judging/deadline.ts';
+import {
+  allOf,
+  held,
+  type Invariant,
+  type Judgement,
+  NOT_REACHED,
+  unknown,
+  violated,
+} from '../../engine/judging/invariant.ts';
+import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
+import { describeState, OUR_PODS } from '../../engine/judging/pods.ts';
+import type { Job, KubeObject, Pod } from '../../kubernetes/objects/kinds.ts';
+import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
+import { cannotPull, isHealthy, podCondition } from '../../kubernetes/objects/pod-state.ts';
+import { describeObject } from '../../kubernetes/objects/revisions.ts';
+import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
+import type { Timeline, World } from '../../timeline/timeline.ts';
+import {
+  allSettled,
+  controllersIn,
+  INVENTORY_AFTER,
+  INVENTORY_BEFORE,
+  type Inventory,
+  isSettled,
+  ONE_OFF,
+  podsOf,
+  READER_STARTED,
+  READINESS_DUE,
+  readerPods,
+  readingOf,
+  SERVING,
+} from './record.ts';
+
+interface Comparison {
+  before: Inventory;
+  after: Inventory;
+  /** When each of them was marked. */
+  since: number;
+  at: number;
+  timeline: Timeline;
+}
+type Comparer = (comparison: Comparison) => Judgement;
+
+function comparing(id: string, guarantee: string, compare: Comparer): Invariant {
+  return {
+    id,
+    guarantee,
+    kind: 'safety',
+    judge({ timeline }) {
+      const [before, after] = [timeline.marked(INVENTORY_BEFORE), timeline.marked(INVENTORY_AFTER)];
+      if (!before || !after) return NOT_REACHED;
+      return compare({ before: before.value, after: after.value, since: before.at, at: after.at, timeline });
+    },
+  };
+}
+
+const namesake = ({ objects }: Inventory, object: KubeObject): KubeObject | undefined =>
+  objects.find((each) => describeObject(each) === describeObject(object));
+
+/** Each object but the pods that is gone, or is another of the same name. */
+export function lostObjects(before: Inventory, after: Inventory): string[] {
+  return before.objects.flatMap((object) => {
+    const now = namesake(after, object);
+    if (object.kind === 'Pod' || now?.metadata.uid === object.metadata.uid) return [];
+    return `${describeObject(object)} ${now ? 'was replaced by another of its name' : 'is gone'}`;
+  });
+}
+
+const objectsKept = comparing(
+  'objects-kept',
+  'every object keeps its UID through the upgrade, and the ConfigMap and the Secret their content',
+  ({ before, after, at }) => {
+    const faults = [...lostObjects(before, after), ...after.altered.map((name) => `${name} has other content`)];
+    if (faults.length > 0) return { verdict: 'violated', findings: faults.map((message) => ({ message, at })) };
+    return held(`${plural(before.objects.filter(({ kind }) => kind !== 'Pod').length, 'object')} were kept`);
+  },
+);
+
+const jobNotRerun = comparing(
+  'job-not-rerun',
+  'a finished Job stays finished, and does not run again',
+  ({ before, after, at, timeline }) => {
+    const was: Job | undefined = before.objects.find(({ kind }) => kind === 'Job');
+    const is: Job | undefined = was && namesake(after, was);
+    if (!was) return unknown(`there was no Job ${ONE_OFF} before the upgrade`);
+    const name = describeObject(was);
+    if (!is) return violated(`${name} is gone, and with it the record that it ran`, { at });
+    const known = new Set(before.objects.map(({ metadata }) => metadata.uid));
+    const seen = [...timeline.changes(OUR_PODS).map(({ object }) => object), ...after.objects];
+    // A pod of an earlier try may have come and gone before the first inventory.
+    const isLate = ({ metadata }: Pod): boolean =>
+      !known.has(metadata.uid) && (metadata.creationTimestamp ?? '') >= (was.status?.completionTime ?? '');
+    const again = podsOf(seen, name).find(isLate);
+    if (again) return violated(`${name} ran again, as ${describePod(targetOf(again))}`, { at });
+    const record = ({ status }: Job): string =>
+      `${status?.succeeded ?? 0} succeeded, ${status?.active ?? 0} active, finished at ${status?.completionTime ?? 'no time'}`;
+    return record(is) === record(was)
+      ? held(`${name} stayed finished`)
+      : violated(`${name} had ${record(was)}, and now has ${record(is)}`, { at });
+  },
+);
+
+/** Why a pod's not running says nothing of the upgrade. */
+function excuseFor(world: World, pod: Pod): string | undefined {
+  if (cannotPull(pod) || podCondition(pod, 'PodScheduled')?.status === 'False') return describeState(pod);
+  const name = pod.spec?.nodeName;
+  const node = world.objects(ALL_NODES).find(({ metadata }) => metadata.name === name);
+  const isInService = node && isNodeReady(node) && !node.spec?.unschedulable && !isLeaving(node);
+  return !name || isInService ? undefined : `${describeState(pod)}, and its node is out of service`;
+}
+
+function excused(world: World, pods: Pod[]): Judgement | undefined {
+  const excuses = pods.flatMap((pod) => excuseFor(world, pod) ?? []);
+  return excuses.length > 0 && excuses.length === pods.length ? unknown(some(excuses)) : undefined;
+}
+
+function mountsReadRight(within: number): Invariant {
+  return {
+    id: 'mounts-read-right',
+    guarantee: 'after the upgrade, a new Job runs and reads the mounted ConfigMap and Secret as they were written',
+    kind: 'deadline',
+    judge({ timeline }) {
+      const [since, over] = [timeline.marked(READER_STARTED), timeline.marked(READINESS_DUE)];
+      if (!since || !over) return NOT_REACHED;
+      const readings = (world: World): string[] =>
+        readerPods(world, since.value).flatMap((pod) => readingOf(pod) ?? []);
+      const sighting = timeline.when([OUR_PODS], (world) => readings(world).length > 0, since.at);
+      const { at } = sighting.reached ?? over;
+      const world = timeline.worldAt(at);
+      const wrong = readings(world).find((reading) => reading !== 'right');
+      if (wrong) return violated(`a new pod did not read what was written in the mounted ${wrong}`, { at });
+      const pods = readerPods(world, since.value);
+      const why = some(pods.map(describeState)) || 'it has no pod';
+      return (
+        (sighting.reached ? undefined : excused(world, pods)) ??
+        judgeDeadline(sighting, {
+          since,
+          within,
+          happened: 'a new pod had read both mounts',
+          missed: (after) => `a new Job had not read the mounts after ${after}: ${why}`,
+        })
+      );
+    },
+  };
+}
+
+function readyAfterwards(within: number): Invariant {
+  return {
+    id: 'ready-afterwards',
+    guarantee: 'after the upgrade, every pod of the StatefulSet and the Deployment is Ready, which takes right mounts',
+    kind: 'deadline',
+    judge({ timeline }) {
+      const [since, over] = [timeline.marked(READINESS_DUE), timeline.marked(INVENTORY_AFTER)];
+      if (!since || !over) return NOT_REACHED;
+      const sighting = timeline.when(SERVING, allSettled, since.at);
+      const world = timeline.worldAt((sighting.reached ?? over).at);
+      const judgements = controllersIn(world).flatMap((controller): Judgement | [] => {
+        const name = describeObject(controller);
+        if (controller.spec?.replicas === 0) return unknown(`someone scaled ${name} to zero`);
+        if (!sighting.reached && isSettled(world, controller)) return [];
+        const unready = podsOf(world.objects(OUR_PODS), name).filter((pod) => !isHealthy(pod));
+        const why = some(unready.map(describeState)) || 'it lacks pods, or its status does not count them';
+        return (
+          (sighting.reached ? undefined : excused(world, unready)) ??
+          judgeDeadline(sighting, {
+            since,
+            within,
+            happened: 'every pod was Ready',
+            missed: (after) =>
+              `${name} was not ready after ${after}: ${why}; the deadline is ${formatDuration(within)}`,
+          })
+        );
+      });
+      return allOf(judgements, ([first = held('')]) => first);
+    },
+  };
+}
+
+/** What both upgrade scenarios promise of their workloads. They differ in how much they saw of a rollout. */
+export function workloadInvariants(deadline: number, judgeRollouts: Comparer): Invariant[] {
+  return [
+    comparing('no-unasked-rollout', 'an upgrade rolls out no workload whose template nobody changed', judgeRollouts),
+    objectsKept,
+    jobNotRerun,
+    mountsReadRight(deadline),
+    readyAfterwards(deadline),
+  ];
+}

@@ -1,0 +1,35 @@
+import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
+import { judgeRollouts } from '../../kit/rollouts/invariants.ts';
+import { checkUpgradeHook, UPGRADE_PARAMS, UPGRADE_PERMISSIONS, upgradeSteps } from '../../kit/upgrade/steps.ts';
+import { workloadInvariants } from './invariants.ts';
+import { INVENTORY_BEFORE, SERVING } from './record.ts';
+import {
+  checkWorkloads,
+  startWorkloads,
+  takeInventory,
+  WORKLOAD_PARAMS,
+  WORKLOAD_PERMISSIONS,
+  watchWorkloads,
+} from './workloads.ts';
+
+export const workloadUpgrade = scenario({
+  name: 'workload-upgrade',
+  summary: 'An upgrade neither rolls out nor loses a StatefulSet, a Deployment, a Job, a ConfigMap or a Secret.',
+  observer: true,
+  params: { ...UPGRADE_PARAMS, ...WORKLOAD_PARAMS },
+  needs: {
+    optional: ['upgrade'],
+    permissions: [...UPGRADE_PERMISSIONS, ...WORKLOAD_PERMISSIONS],
+    cluster: checkUpgradeHook,
+  },
+  steps: (params) => [
+    arrange('Start the workloads, and take stock of them', async (run) => {
+      await watchWorkloads(run);
+      await run.remember(INVENTORY_BEFORE, () => startWorkloads(run, params.startup).then(() => takeInventory(run)));
+    }),
+    ...upgradeSteps(params),
+    observe('Read the mounts, and take stock again', (run) => checkWorkloads(run, params.deadline)),
+  ],
+  invariants: ({ deadline }) =>
+    workloadInvariants(deadline, ({ timeline, since }) => judgeRollouts(timeline, { watches: SERVING, since })),
+});

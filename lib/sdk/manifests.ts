@@ -1,0 +1,113 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf, Trouble, Unfit, UsageError } from '../base/errors.ts';
+import { readTextFile } from '../base/text-file.ts';
+import type { Run } from '../engine/trial/run.ts';
+import { servedIn, splitApiVersion } from '../kubernetes/client/discovery.ts';
+import type { Resource } from '../kubernetes/objects/kinds.ts';
+import {
+  type ManifestFile,
+  NOT_NAMESPACED,
+  objectsIn,
+  usualPlural,
+  type Written,
+  withLabels,
+} from '../kubernetes/objects/manifest-file.ts';
+import { stepOf } from './definition.ts';
+import type { Permission, Step } from './types.ts';
+
+/** A file, or as for kubectl the YAML and JSON files directly in a folder. */
+export function readManifests(path: string): ManifestFile[] {
+  try {
+    const inFolder = (): string[] => readdirSync(path).filter((name) => /\.(ya?ml|json)$/.test(name));
+    const names = statSync(path).isDirectory() ? inFolder().map((name) => join(path, name)) : [path];
+    return names.sort().map((name) => ({ name, text: readTextFile(name, 'the manifest') }));
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
+    throw new UsageError(`the manifests ${path} ${isMissing ? 'do not exist' : `cannot be read: ${messageOf(error)}`}`);
+  }
+}
+
+/** Roles are printed with no cluster to ask, so a plural that is not the usual one must be among those declared. */
+function permissionFor({ object: { apiVersion, kind } }: Written, declared: readonly Permission[]): Permission {
+  const usual = { kind, plural: usualPlural(kind), ...splitApiVersion(apiVersion) };
+  const named = declared.find(({ resource }) => resource.kind === kind && resource.group === usual.group);
+  return { resource: named?.resource ?? usual, verbs: ['create', 'get'] };
+}
+
+/** Each object's resource, by discovery. */
+async function locate({ cluster }: Run, all: Written[]): Promise<[Written, Resource][]> {
+  const versions = [...new Set(all.map(({ object }) => object.apiVersion))];
+  const served = new Map(
+    await Promise.all(versions.map(async (each) => [each, await servedIn(cluster, each)] as const)),
+  );
+  return all.map((written) => {
+    const { apiVersion, kind } = written.object;
+    const found = served.get(apiVersion)?.find(({ resource }) => resource.kind === kind);
+    if (!found) throw new Unfit(`${written.where}: the cluster serves no ${kind} in ${apiVersion}`);
+    if (found.namespaced) return [written, found.resource];
+    throw new Trouble(`${written.where} ${NOT_NAMESPACED}`, { remedy: 'Create it beforehand, and leave it out.' });
+  });
+}
+
+async function create(run: Run, written: Written, resource: Resource): Promise<void> {
+  const object = withLabels(written, run.labels);
+  try {
+    await run.cluster.create(resource, { ...object, metadata: { ...object.metadata, namespace: run.namespace } });
+  } catch (error) {
+    // Of the same class, since that decides whether the step is tried again.
+    if (error instanceof Trouble) error.message = `${written.where}: ${error.message}`;
+    throw error;
+  }
+}
+
+function checkDistinct(all: Written[]): void {
+  const seen = new Set<string>();
+  for (const { where, object } of all) {
+    const key = `${splitApiVersion(object.apiVersion).group} ${object.kind} ${object.metadata.name}`;
+    if (seen.has(key)) throw new UsageError(`${where} is given twice`);
+    seen.add(key);
+  }
+}
+
+/** A pod that names one of these is refused, or starts without it, if it is not there yet. */
+const NEEDED_BY_PODS = ['ServiceAccount', 'LimitRange', 'ResourceQuota', 'Secret', 'ConfigMap'];
+const rankOf = ({ object }: Written): number => Number(!NEEDED_BY_PODS.includes(object.kind));
+
+export function manifestsReadBy(read: (path: string) => ManifestFile[]): (name: string, ...paths: string[]) => Step {
+  return (name, ...paths) => {
+    if (paths.length === 0 || paths.some((path) => typeof path !== 'string'))
+      throw new UsageError("applyManifests takes the step's name, and then files or folders");
+    const objectsAt = (path: string): Written[] => {
+      const objects = read(path).flatMap(objectsIn);
+      if (objects.length === 0) throw new UsageError(`the manifests ${path} hold no object`);
+      return objects;
+    };
+    const all = paths.flatMap(objectsAt).sort((a, b) => rankOf(a) - rankOf(b));
+    checkDistinct(all);
+    return stepOf({
+      name,
+      role: 'arrange',
+      kind: 'manifests',
+      permissions: (declared) => all.map((each) => permissionFor(each, declared)),
+      check: (run) => locate(run, all),
+      async act(run, { file, permissions }) {
+        for (const [written, resource] of await locate(run, all)) {
+          const { kind, plural, group } = resource;
+          if (permissionFor(written, permissions).resource.plural !== plural) {
+            const entry = `{ resource: resource('${kind}', '${plural}.${group}'), verbs: ['create'] }`;
+            run.note(`For seatrial rbac to grant ${plural}, add ${entry} to needs.permissions in ${file}`);
+          }
+          await create(run, written, resource);
+        }
+      },
+    });
+  };
+}
+
+/**
+ * A step that creates the objects of these files or folders in the run's namespace, with only the run's labels added.
+ * Paths are relative to the file that calls it. It does not wait for pods: `awaitReady` does.
+ */
+export const applyManifests = manifestsReadBy(readManifests);

@@ -1,0 +1,214 @@
+import { SECOND } from '../base/duration.ts';
+import { messageOf } from '../base/errors.ts';
+import { knownIssuesOf } from '../config/built-in-issues.ts';
+import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
+import type { ClusterConfig } from '../config/config.ts';
+import { isUnrecovered, undoAll } from '../engine/clean-up/clean-up.ts';
+import { findTraces, type Trace } from '../engine/clean-up/survey.ts';
+import { findRunning, forgetEnded, reportOf } from '../engine/coordination/running-hooks.ts';
+import { bareResult, notesOf } from '../engine/judging/judge.ts';
+import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/trial/checkpoint.ts';
+import { HALT_CHECK_MS, haltTrial } from '../engine/trial/halts.ts';
+import { runStep, STEP_RETRIES } from '../engine/trial/run-step.ts';
+import { resultKey, type Trial, type TrialId } from '../engine/trial/trial.ts';
+import type { Cluster } from '../kubernetes/client/client.ts';
+import { markKnownIssues } from '../results/history/known-issues.ts';
+import { judgementKey, readResult } from '../run/conclude/results.ts';
+import { trialOf } from '../run/execute/trial-of.ts';
+import { recallPlan } from '../run/plan/run-plan.ts';
+import { checkIdentity } from '../run/preflight/identity.ts';
+import type { Dependencies } from '../run/task.ts';
+import { writeDocument } from '../store/documents.ts';
+
+export interface SweepOptions {
+  /** Takes every run for dead, and every hook for ended that is not seen running. */
+  force?: boolean | undefined;
+  /** Sweeps only after this execution, which is known to have ended. */
+  execution?: string | undefined;
+  /** Also removes what is kept between runs, though it has not expired. */
+  evenRetained?: boolean | undefined;
+  dryRun?: boolean | undefined;
+}
+
+export interface Swept {
+  namespace: string;
+  scenario: string | undefined;
+  cordons: string[];
+  /** `dead` only in a dry run. `restoring` and `hook-running` are left for the next sweep. */
+  state: 'alive' | 'retained' | 'dead' | 'restoring' | 'hook-running' | 'removed' | 'stuck';
+  /** What could not be undone. */
+  leftovers: string[];
+  /** Of its hooks, what nobody need act on. */
+  notes?: string[];
+  /** The trial in our store whose result names those leftovers. */
+  trial?: TrialId | undefined;
+}
+
+export interface ClusterSweep {
+  cluster: string;
+  runs: Swept[];
+  /** Why the cluster could not be swept. */
+  error?: string;
+}
+
+const DIED = 'the run died, and was cleaned up by a sweep';
+const mayNotBeUndone = (error: unknown): string => `the disruption may not be undone: ${messageOf(error)}`;
+
+interface Known {
+  trial: Trial;
+  checkpoint: Checkpoint;
+}
+
+/** The trial behind a trace, if it was recorded in our store. What is run for it comes from our code and configuration. */
+async function recognise(
+  dependencies: Dependencies,
+  cluster: ClusterConfig,
+  { trial: id }: Trace,
+): Promise<Known | undefined> {
+  if (!id || !dependencies.catalogue.some(({ name }) => name === id.scenario)) return undefined;
+  // A cluster can be cleaned with no store.
+  const checkpoint = await findCheckpoint(dependencies.store, id).catch(() => undefined);
+  return checkpoint && { trial: trialOf(id, dependencies, cluster), checkpoint };
+}
+
+/** Runs the scenario's own undo step, which restores what the cluster alone cannot. Undefined while it needs more time. */
+async function restore({ origin }: Dependencies, { trial, checkpoint }: Known): Promise<string[] | undefined> {
+  const { store, id, scenario } = trial;
+  const undo = scenario.undo?.(checkpoint.settings.params);
+  if (!undo) return [];
+  const latest = (await findCheckpoint(store, id)) ?? checkpoint;
+  // Closed, so that the sweep adds nothing to the timeline of the dead run.
+  await writeCheckpoint(store, id, { ...latest, closed: true, leftovers: [] });
+  let unrestored: string[] = [];
+  try {
+    while ((await runStep(trial, undo.name, STEP_RETRIES)) === 'again') if (origin === 'aws') return undefined;
+  } catch (error) {
+    unrestored = [mayNotBeUndone(error)];
+  }
+  const after = await readCheckpoint(store, id);
+  // The step's saves are no sign of the run's life. If they were, an undo that fails at every sweep would keep the run
+  // from ever being concluded, and so from being told of.
+  await writeCheckpoint(store, id, { ...after, savedAt: latest.savedAt });
+  return [...after.leftovers, ...unrestored];
+}
+
+/** A verdict that was reached stands. An unclosed timeline is not judged: what it lacks could look like a violation. */
+async function settle({ config }: Dependencies, { trial, checkpoint }: Known, leftovers: string[]): Promise<void> {
+  const { store, id, clock } = trial;
+  const { startedAt, savedAt, fingerprint, executionId } = checkpoint;
+  const plan = await recallPlan(store, id.runId).catch(() => undefined);
+  const stored = await readResult(store, resultKey(id));
+  const found = stored ??
+    (await readResult(store, judgementKey(id))) ?? { ...bareResult(id, DIED, startedAt), fingerprint };
+  const result = {
+    ...markKnownIssues(found, knownIssuesOf(config), clock.now()),
+    durationMs: stored?.durationMs ?? savedAt - startedAt,
+    cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
+    leftovers,
+    notes: notesOf(found, await findCheckpoint(store, id)),
+    executionArn: plan?.origin === 'aws' ? executionId : found.executionArn,
+  };
+  await writeDocument(store, resultKey(id), result);
+}
+
+type Fate = Pick<Swept, 'state' | 'leftovers' | 'notes' | 'trial'>;
+
+/** Without the run's store nothing can be checked, so what the run last found stands. */
+async function staysUnrecovered(trace: Trace, known: Known | undefined): Promise<boolean> {
+  if (!known) return trace.isUnrecovered;
+  const { store, id, scenario } = known.trial;
+  return isUnrecovered(scenario, await readCheckpoint(store, id).catch(() => known.checkpoint));
+}
+
+async function sweepTrace(
+  dependencies: Dependencies,
+  config: ClusterConfig,
+  trace: Trace,
+  { force = false }: SweepOptions,
+): Promise<Fate> {
+  const { store, clock } = dependencies;
+  const { namespace, cordons } = trace;
+  const known = await recognise(dependencies, config, trace);
+  if (known) await haltTrial(store, known.trial.id, 'a sweep ended the run');
+  // An invocation may still be in flight. It gets the time to notice, so that it disrupts nothing after the undo.
+  if (known && trace.alive) await clock.sleep(HALT_CHECK_MS + 2 * SECOND);
+
+  const cluster = await dependencies.connect(config);
+  const { upgrades } = dependencies.providers(config);
+  const awaited = await forgetEnded(trace.hooks, { cluster, upgrades }, { force });
+  // A restore must not overtake the removal that it undoes, nor an earlier restore.
+  if (awaited.some(({ record: { work } }) => work.hook === 'remove-node' || work.hook === 'restore-node')) {
+    return { state: 'hook-running', ...reportOf(awaited), trial: known?.trial.id };
+  }
+
+  const unrestored = known ? await restore(dependencies, known).catch((error: unknown) => [mayNotBeUndone(error)]) : [];
+  if (!unrestored) return { state: 'restoring', leftovers: [] };
+  const undone = await undoAll(
+    { cluster, clock, namespace, timeoutMs: cleanupTimeoutOf(dependencies.config) },
+    {
+      cordons: cordons.length > 0 || trace.alive,
+      lock: true,
+      isUnrecovered: !force && (await staysUnrecovered(trace, known)),
+      upgrades,
+    },
+  );
+  const stuck = [...unrestored, ...undone.leftovers];
+  const hooks = reportOf(undone.running);
+  const leftovers = [...stuck, ...hooks.leftovers];
+  if (known) await settle(dependencies, known, leftovers);
+  const state = stuck.length > 0 ? 'stuck' : undone.running.length > 0 ? 'hook-running' : 'removed';
+  return { state, leftovers, notes: hooks.notes, trial: known?.trial.id };
+}
+
+/** A run that has its result is over, though its namespace may not show it, as while that is being deleted. */
+async function checkedAgainstStore({ store }: Dependencies, trace: Trace): Promise<Trace> {
+  const result = trace.alive && trace.trial && (await store.get(resultKey(trace.trial)).catch(() => undefined));
+  return result ? { ...trace, alive: false } : trace;
+}
+
+/** Removes what dead runs left in one cluster. Never throws: one cluster's trouble must not stop the others' sweeps. */
+export async function sweepCluster(
+  dependencies: Dependencies,
+  config: ClusterConfig,
+  options: SweepOptions,
+): Promise<ClusterSweep> {
+  const { force, execution, evenRetained, dryRun } = options;
+  const sweep = async (cluster: Cluster, trace: Trace): Promise<Swept> => {
+    const { namespace, trial, cordons, alive, keptBy, hooks } = trace;
+    const found = {
+      namespace,
+      scenario: trial?.scenario ?? keptBy,
+      cordons: cordons.map(({ name }) => name),
+      leftovers: [],
+    };
+    const isSpared = alive && !force && execution === undefined && !(keptBy && evenRetained);
+    if (isSpared || dryRun) {
+      const running = await findRunning(hooks, { cluster, upgrades: dependencies.providers(config).upgrades });
+      const notes = running.map(({ message }) => message);
+      if (isSpared) return { ...found, notes, state: keptBy ? 'retained' : 'alive' };
+      const awaited = running.filter(({ isSeen }) => isSeen || !force);
+      return awaited.length > 0
+        ? { ...found, ...reportOf(awaited), state: 'hook-running' }
+        : { ...found, notes, state: 'dead' };
+    }
+    return sweepTrace(dependencies, config, trace, options).then(
+      (outcome) => ({ ...found, ...outcome }),
+      (error: unknown) => ({
+        ...found,
+        state: 'stuck',
+        leftovers: [`namespace ${namespace} may remain: ${messageOf(error)}`],
+      }),
+    );
+  };
+  try {
+    const cluster = await dependencies.connect(config);
+    await checkIdentity(cluster, config);
+    const traces = (await findTraces(cluster)).filter(
+      (trace) => execution === undefined || trace.execution === execution,
+    );
+    const runs = traces.map(async (trace) => sweep(cluster, await checkedAgainstStore(dependencies, trace)));
+    return { cluster: config.name, runs: await Promise.all(runs) };
+  } catch (error) {
+    return { cluster: config.name, runs: [], error: messageOf(error) };
+  }
+}

@@ -1,0 +1,158 @@
+import { expect, test } from 'vitest';
+import { OUR_BUDGETS } from '../../../lib/engine/judging/eviction-record.ts';
+import { LEASES, PODS } from '../../../lib/kubernetes/objects/kinds.ts';
+import { framed, offset } from '../../../lib/results/report/browser/view.ts';
+import { stateOf } from '../../../lib/results/report/picture/object-states.ts';
+import { pictureOf } from '../../../lib/results/report/picture/picture.ts';
+import { snapshotDifference } from '../../../lib/results/report/snapshot-difference.ts';
+import { watchOf } from '../../../lib/timeline/entries.ts';
+import { fingerprintOf, invariant } from '../../support/nights.ts';
+import { NODE_WATCH, node, step } from '../../support/report-samples.ts';
+import { added, deleted, gap, listed, modified, pod, reading, synced } from '../../support/timelines.ts';
+
+const object = (kind, name, more = {}) => ({ kind, metadata: { name, uid: `uid-${kind}-${name}` }, ...more });
+const statesOn = (picture, name) =>
+  picture.lanes
+    .find((lane) => lane.name === name)
+    .spans.map(([, at, state]) => `${at} ${picture.states[state].tone} ${picture.states[state].text}`);
+const names = (picture, lanes = [...picture.lanes.keys()]) =>
+  lanes.map((index) => `${picture.lanes[index].kind} ${picture.lanes[index].name}`);
+
+test('a pod that is not Ready yet is waiting, and one that is not Ready any more is bad', () => {
+  const entries = [
+    added(0, pod('a', { ready: false })),
+    modified(10, pod('a')),
+    modified(15, pod('a')),
+    step(20, 'Restart', 'started', 'disrupt'),
+    modified(30, pod('a', { ready: false })),
+    modified(30, pod('a', { restarts: 1 })),
+    modified(50, pod('a', { terminating: true })),
+    deleted(60, pod('a')),
+  ];
+  expect(statesOn(pictureOf(entries, []), 'a')).toEqual([
+    '-20 waiting Running but not Ready',
+    '-10 good Ready',
+    '10 bad Running but not Ready',
+    '10 good Ready, 1 restart',
+    '30 leaving Terminating',
+    '40 gone Gone',
+  ]);
+});
+
+test.for([
+  [node('n', 'True', { unschedulable: true }), 'leaving', 'Ready, cordoned, v1.34.3'],
+  [node('n', 'Unknown'), 'bad', 'Not answering, v1.34.3'],
+  [node('n', 'False'), 'waiting', 'Not Ready, v1.34.3'],
+  [pod('p', { ready: false, phase: 'Succeeded' }), 'done', 'Succeeded'],
+  [pod('p', { ready: false, phase: 'Failed' }), 'bad', 'Failed'],
+  [object('DaemonSet', 'd', { status: { desiredNumberScheduled: 3, numberReady: 2 } }), 'waiting', '2 of 3 ready'],
+  [object('Lease', 'l', { spec: { holderIdentity: 'n' } }), 'plain', 'Held by n'],
+  [object('Unheard', 'u'), 'plain', 'Present'],
+])('any kind has a state: %#', ([each, tone, text]) => {
+  expect(stateOf(each, false)).toEqual({ tone, text });
+});
+
+test('pods stand under their nodes, a second API server comes apart, and readings go to their subjects', () => {
+  const probe = { probe: 'running-pods' };
+  const picture = pictureOf(
+    [
+      added(0, pod('inner', { node: 'agent' }), watchOf('virtual-pods', PODS, 'virtual')),
+      added(0, pod('p-10', { node: 'node-2' })),
+      added(0, pod('p-9', { node: 'node-2' })),
+      added(0, pod('q')),
+      listed(0, node('node-1'), NODE_WATCH),
+      listed(0, object('Lease', 'node-1'), watchOf('leases', LEASES)),
+      ...[1, 2, 3].map((at) => reading(at, probe, 'node-1', { uids: ['a'] })),
+      reading(4, probe, 'node-1', { error: 'no answer' }),
+      reading(5, { probe: 'cloud' }, 'i-123', 'terminated'),
+    ],
+    [],
+  );
+  expect(names(picture).join()).toBe(
+    'Lease node-1,Probe i-123,Node node-1,Pod q,Node node-2,Pod p-9,Pod p-10,Node agent,Pod inner',
+  );
+  expect(picture.lanes[2].ticks.map(([at, until, count, state]) => [at, until, count, picture.states[state]])).toEqual([
+    [1, 3, 3, { text: 'running-pods: 1 listed', tone: 'plain' }],
+    [4, 4, 1, { text: 'running-pods: error no answer', tone: 'bad' }],
+  ]);
+});
+
+test('a step begun again is one step, one that never finished ends with the next, and gaps are kept', () => {
+  const entries = [step(0, 'a'), step(5, 'a'), step(9, 'a', 'finished'), step(10, 'b'), gap([11, 14]), step(15, 'c')];
+  expect(pictureOf([...entries, synced(20)], [])).toMatchObject({
+    steps: [
+      { text: 'a', from: 0, to: 9 },
+      { text: 'b', from: 10, to: 15 },
+      { text: 'c', from: 15, to: 20 },
+    ],
+    gaps: [{ from: 11, to: 14 }],
+  });
+  expect(pictureOf([], [])).toBeUndefined();
+});
+
+test.for([
+  ['pod ns/pod-1 on node-1 was evicted under its budget.', ['Pod pod-1']],
+  ['the kubelet of node-1 still listed pod-10, pod-1', ['Pod pod-1', 'Pod pod-10']],
+  ['node-1 kept its Lease', ['Node node-1']],
+  ['budget budget fell to -1', ['PodDisruptionBudget budget']],
+  ['only 2 were deleted under a budget with room for 3', []],
+])('a violation marks the lanes that it names, and they come first: %s', ([message, expected]) => {
+  const entries = [
+    added(0, pod('pod-1')),
+    added(0, pod('pod-10')),
+    added(0, object('PodDisruptionBudget', 'budget'), OUR_BUDGETS),
+  ];
+  const picture = pictureOf(entries, [invariant('safe', 'violated', { message })]);
+  expect(names(picture, picture.violations[0].lanes)).toEqual(expected);
+  expect(names(picture).slice(0, expected.length)).toEqual(expected);
+});
+
+test('of two pods with one name, a violation marks the one whose UID it gives', () => {
+  const again = { ...pod('a', { node: 'node-2' }), metadata: { name: 'a', uid: 'second' } };
+  const violation = invariant('safe', 'violated', {
+    message: 'pod a went',
+    evidence: ['and 3 more'],
+    seen: [{ at: 7, uid: 'second' }],
+  });
+  const picture = pictureOf([added(2, pod('a')), added(5, again)], [violation]);
+  expect(picture.violations).toMatchObject([{ at: 5, lanes: [0] }]);
+  expect(picture.lanes[0].node).toBe('node-2');
+});
+
+test('the axis tells milliseconds apart at any distance, and a frame stays inside the run', () => {
+  expect([0, 15, -2400, 60_000, 65_500, 3_723_015].map(offset).join(' ')).toBe(
+    '0 s +0.015 s −2.4 s +1:00 +1:05.5 +1:02:03.015',
+  );
+  expect(framed({ from: -100, to: 900 }, 890, 100)).toEqual({ from: 800, to: 900 });
+  expect(framed({ from: -100, to: 900 }, 0, 5000)).toEqual({ from: -100, to: 900 });
+});
+
+test('objects that changed alike are named in natural order, whichever came first', () => {
+  const before = { objects: { pods: ['pod-10', 'pod-3', 'pod-1'].map((name) => pod(name)) }, nodes: {} };
+  const { changes } = snapshotDifference(before, { objects: { pods: [] }, nodes: {} });
+  expect(changes).toEqual([{ kind: 'Pod', names: ['pod-1', 'pod-3', 'pod-10'], what: ['gone'] }]);
+});
+
+test('snapshots differ by field, like changes are told once, and what only one side saw is no change', () => {
+  const renewed = { ...pod('same'), metadata: { ...pod('same').metadata, resourceVersion: '2' } };
+  const before = {
+    fingerprint: fingerprintOf(),
+    objects: { pods: [pod('a'), pod('b'), pod('c'), pod('same')] },
+    nodes: { gone: node('gone'), unread: node('unread') },
+  };
+  const after = {
+    fingerprint: fingerprintOf('v1.34.3'),
+    objects: { pods: [pod('c', { ready: false }), renewed, pod('d')], later: [object('Lease', 'l')] },
+    nodes: { gone: null },
+  };
+  expect(snapshotDifference(before, after)).toEqual({
+    unchanged: 1,
+    changes: [
+      { kind: 'Cluster', names: ['versions'], what: ['kubelet v1.33.4 -> v1.34.3'] },
+      { kind: 'Node', names: ['gone'], what: ['gone'] },
+      { kind: 'Pod', names: ['a', 'b'], what: ['gone'] },
+      { kind: 'Pod', names: ['c'], what: ['status.conditions[Ready].status: True -> False'] },
+      { kind: 'Pod', names: ['d'], what: ['new'] },
+    ],
+  });
+});
