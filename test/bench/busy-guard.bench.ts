@@ -9,13 +9,13 @@ import { type App, budgetOf, deploymentOf, nodeName, nodeOf, podOf, type Stage }
 import { type Scripted, startReplayingServer } from './replaying-server.ts';
 
 const PODS = Number(process.env.PODS ?? 5000);
-const [REPLICAS, CHANGES_EACH, CHANGES_OF_AN_EVICTION] = [10, 40, 12];
+const [REPLICAS, CHANGES_EACH, CHANGES_OF_AN_EVICTION, TEAMS] = [10, 40, 12, 50];
 
 /** Deployments with a budget each, whose pods are evicted in turn. Once, one of them falls below its budget. */
 function storyOf(pods: number) {
   const apps = pods / REPLICAS;
   const appOf = (serial: number): App => {
-    return { kind: 'Deployment', namespace: `team-${(serial % apps) % 50}`, name: `service-${serial % apps}` };
+    return { kind: 'Deployment', namespace: `team-${(serial % apps) % TEAMS}`, name: `service-${serial % apps}` };
   };
   const timeOf = (serial: number) => new Date(1_767_600_000_000 + serial * 1000).toISOString().replace('.000', '');
   const pod = (type: Scripted['type'], serial: number, stage: Stage): Scripted => ({
@@ -29,6 +29,10 @@ function storyOf(pods: number) {
     }));
 
   function* start(): Generator<Scripted> {
+    for (let index = 0; index < TEAMS; index++) {
+      const name = `team-${index}`;
+      yield { type: 'ADDED', plural: 'namespaces', key: name, make: () => ({ metadata: { name, uid: name } }) };
+    }
     for (let serial = 0; serial < pods; serial++) yield pod('ADDED', serial, 'ready');
     for (let index = 0; index < apps; index++) {
       yield { type: 'ADDED', plural: 'nodes', key: nodeName(index), make: () => nodeOf(index) };
