@@ -44,7 +44,7 @@ async function expectUnfinished() {
 test('a command that is killed leaves files which say that the run did not finish', async () => {
   const script = `
     import { Command } from 'commander';
-    import { withFileOptions } from './lib/cli/result-files.ts';
+    import { withFileOptions } from './lib/cli/output/result-files.ts';
     const args = ${JSON.stringify(['--junit', junit, '--markdown', markdown])};
     withFileOptions(new Command()).action(() => process.kill(process.pid, 'SIGKILL')).parse(args, { from: 'user' });`;
   const child = spawn(process.execPath, ['--import', 'tsx', '--input-type=module', '--eval', script], {

@@ -15,7 +15,7 @@ const OWNER = [process.execPath, '--import=tsx', 'test/support/lab-owner.ts'];
 
 async function seatrialLab(...args) {
   const script = `
-    const { labCommand } = await import('./lib/cli/lab-command.ts');
+    const { labCommand } = await import('./lib/cli/commands/lab.ts');
     await labCommand().parseAsync(${JSON.stringify(args)}, { from: 'user' });`;
   return (await promisify(execFile)(process.execPath, ['--import=tsx', '--input-type=module', '-e', script])).stdout;
 }

@@ -39,7 +39,7 @@ async function afterRemoval(now, podsBefore = []) {
       get: async (_kind, { name }) => world.nodes.find(({ metadata }) => metadata.name === name),
       async *pages() {},
     },
-    ...{ marked, recall: marked, once: async () => true },
+    ...{ marked, recall: marked, once: async () => true, note: () => undefined },
     remember: async (mark, choose) =>
       marked(mark) ?? marks.set(mark.name, { at: 0, value: await choose() }).get(mark.name),
     read: (_probe, _subject, ask) => ask(),
