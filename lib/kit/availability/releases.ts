@@ -1,15 +1,12 @@
 import { groupBy } from '../../base/group-by.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import { controllerOf } from '../../kubernetes/objects/ownership.ts';
-import { isPod } from '../../kubernetes/objects/workload-state.ts';
 import type { Change, Entry } from '../../timeline/entries.ts';
-import { hasOtherLabels } from './transitions.ts';
+import { hasOtherLabels, isPodChange } from './transitions.ts';
 
 const RELEASED = 'ReleasedByItsController';
 
 export const wasReleased = ({ status }: Pod): boolean => status?.reason === RELEASED;
-
-const isPodChange = (entry: Entry): entry is Change<Pod> => entry.type === 'change' && isPod(entry.object);
 
 /** What takes the place of one pod's changes, from the relabelling on for which its controller let it go. */
 function releaseOf(changes: Change<Pod>[], stillServes: (was: Pod, is: Pod) => boolean): [Entry, Entry[]][] {

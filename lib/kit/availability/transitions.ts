@@ -25,6 +25,8 @@ export interface Transition extends Moment {
   isUnseen: boolean;
 }
 
+export const isPodChange = (entry: Entry): entry is Change<Pod> => entry.type === 'change' && isPod(entry.object);
+
 export const isUp = ({ change, object }: Change<Pod>): boolean => change !== 'deleted' && isHealthy(object);
 
 export const hasOtherLabels = ({ metadata: a }: Pod, { metadata: b }: Pod): boolean =>
@@ -81,7 +83,7 @@ export function* withTransitions(entries: Iterable<Entry>, assume: Assumption): 
   let gap: Gap | undefined;
   const found: Change<Pod>[] = [];
   for (const entry of entries) {
-    const change = entry.type === 'change' && isPod(entry.object) ? (entry as Change<Pod>) : undefined;
+    const change = isPodChange(entry) ? entry : undefined;
     const isFromList = change?.change === 'listed' || change?.change === 'deleted';
     if (isFromList && change.watch === gap?.watch && change.notBefore === gap.notBefore) {
       found.push(change);

@@ -1,41 +1,43 @@
 import { some } from '../../base/wording.ts';
 import { type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
-import { isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife } from '../../kit/availability/lives.ts';
+import {
+  isRemoval,
+  type Lives,
+  lastBy,
+  livePodsAt,
+  type ServiceLife,
+  type WorkloadLife,
+} from '../../kit/availability/lives.ts';
 import type { Wait } from '../../kit/availability/recovery.ts';
 import { valueAt } from '../../kit/availability/series.ts';
-import { DAEMON_SETS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { DAEMON_SETS } from '../../kubernetes/objects/kinds.ts';
 import { isReady } from '../../kubernetes/objects/pod-state.ts';
+import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import type { GuardHistory } from './history.ts';
 import { SILENT_NODES } from './record.ts';
 
 // A workload can have all the ready pods that its controller wants, and serve nobody.
 
-/** The names of the Services that select a pod at that time, as "namespace name". */
-function servicesAt({ servicesOf }: Lives, pods: readonly Pod[], time: number): Set<string> {
-  const current = pods
-    .flatMap(servicesOf)
-    .filter(({ since, until }) => since.at <= time && !(until && until.at <= time));
-  return new Set(current.map(({ object: { metadata } }) => `${metadata.namespace} ${metadata.name}`));
+/** The qualified names of those Services that had that selector at that time. */
+function namesAt(services: readonly ServiceLife[], time: number): Set<string> {
+  const current = services.filter(({ since, until }) => since.at <= time && !(until && until.at <= time));
+  return new Set(current.map(({ object }) => qualifiedName(object.metadata)));
 }
 
 /** The Services that have a selector, and no pod that it matches. With a selector of ours, not all pods are in sight. */
 function emptyServices(lives: Lives, time: number): Set<string> {
   if (lives.hasSelector) return new Set();
   const pods = lives.workloads.flatMap((life) => livePodsAt(life, time));
-  const served = servicesAt(lives, pods, time);
-  const selecting = lives.services.filter(
-    ({ object, since, until }) =>
-      since.at <= time && !(until && until.at <= time) && Object.keys(object.spec?.selector ?? {}).length > 0,
-  );
-  const names = selecting.map(({ object: { metadata } }) => `${metadata.namespace} ${metadata.name}`);
-  return new Set(names.filter((name) => !served.has(name)));
+  const served = namesAt(pods.flatMap(lives.servicesOf), time);
+  const selecting = lives.services.filter(({ object }) => Object.keys(object.spec?.selector ?? {}).length > 0);
+  return new Set([...namesAt(selecting, time)].filter((name) => !served.has(name)));
 }
 
 function lostService(lives: Lives, life: WorkloadLife, { occasion, over }: Wait, empty: Set<string>): Judgement | [] {
   if (empty.size === 0 || livePodsAt(life, over.at).length === 0) return [];
-  const had = servicesAt(lives, livePodsAt(life, lives.start.at).filter(isReady), lives.start.at);
-  const name = [...had].find((each) => empty.has(each))?.split(' ')[1];
+  const had = namesAt(livePodsAt(life, lives.start.at).filter(isReady).flatMap(lives.servicesOf), lives.start.at);
+  const name = [...had].find((each) => empty.has(each))?.split('/')[1];
   if (!name) return [];
   return violated(`Service ${name} selected its pods at the start, and no pod at all ${occasion}`, {
     remedy: `Make the selector of Service ${name} and the labels of the pods match again.`,
