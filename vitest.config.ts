@@ -1,4 +1,5 @@
-import { defineConfig } from 'vitest/config';
+import { readdirSync, readFileSync } from 'node:fs';
+import { defineConfig, type TestUserConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** AWS tools call outside and metadata addresses unless told otherwise. Port 9 (discard) has no listener. */
@@ -15,18 +16,25 @@ const offline = {
 
 const minutes = (count: number): number => count * 60_000;
 
-/** Tests are filed by subject. What one needs is in its name, as in `sweep.lab.test.ts`; a unit test needs nothing. */
-const project = (name: string, timeout: number) => ({
+const project = (name: string, timeout: number, options: TestUserConfig = {}) => ({
   test: {
     name,
-    include: [name === 'unit' ? 'test/**/*.test.ts' : `test/**/*.${name}.test.ts`],
-    exclude: name === 'unit' ? ['**/*.{aws,lab,slow}.test.ts'] : [],
+    include: [`test/**/*.${name}.test.ts`],
     env: offline,
-    setupFiles: ['test/support/explain-failures.ts'],
+    setupFiles: ['test/support/explain-failures.ts', 'test/support/restore-globals.ts'],
     testTimeout: timeout,
     hookTimeout: Math.max(timeout, minutes(10)),
+    ...options,
   },
 });
+
+/** Tests are filed by subject. What one needs is in its name, as in `sweep.lab.test.ts`; a unit test needs nothing. */
+const unitTests = readdirSync(new URL('test', import.meta.url), { recursive: true, encoding: 'utf8' })
+  .filter((file) => /(?<!\.(integration|aws|lab|slow))\.test\.ts$/.test(file))
+  .map((file) => `test/${file}`);
+
+const mocksModules = (file: string): boolean =>
+  /\bvi\.(mock|doMock)\(/.test(readFileSync(new URL(file, import.meta.url), 'utf8'));
 
 /** The emulated NFS node takes as long as half of all the other slow files, so it must not start late. */
 class NfsFirst extends BaseSequencer {
@@ -41,7 +49,11 @@ export default defineConfig({
   test: {
     sequence: { sequencer: NfsFirst },
     projects: [
-      project('unit', minutes(1)),
+      // Starting a process and importing the source take longer than most files' tests, so the files share workers.
+      // A mocked module would stay mocked for the next file, so a file that mocks one gets a worker of its own.
+      project('unit', minutes(1), { include: unitTests.filter((file) => !mocksModules(file)), isolate: false }),
+      project('unit-mocked', minutes(1), { include: unitTests.filter(mocksModules) }),
+      project('integration', minutes(1)),
       project('aws', minutes(5)),
       project('lab', minutes(5)),
       project('slow', minutes(10)),
