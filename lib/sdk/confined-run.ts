@@ -1,6 +1,6 @@
 import { Trouble } from '../base/errors.ts';
 import type { Allowance } from '../engine/trial/allowances.ts';
-import type { Run as EngineRun } from '../engine/trial/run.ts';
+import type { StepContext } from '../engine/trial/step-context.ts';
 import { EXEC_PERMISSION } from '../kit/pods/commands.ts';
 import type { Named, Scope } from '../kubernetes/client/client.ts';
 import { apiVersionsOf, servedIn } from '../kubernetes/client/discovery.ts';
@@ -22,7 +22,7 @@ export interface Terms {
 /** The engine has these for every scenario. */
 const GIVEN: Permission[] = [{ resource: PODS, verbs: ['get', 'list', 'watch', 'create', 'delete'] }];
 
-const behind = new WeakMap<Run, { run: EngineRun; terms: Terms }>();
+const behind = new WeakMap<Run, { run: StepContext; terms: Terms }>();
 
 const nameOf = ({ resource: { plural, group }, subresource }: Omit<Permission, 'verbs'>): string =>
   `${plural}${group && `.${group}`}${subresource ? `/${subresource}` : ''}`;
@@ -47,7 +47,7 @@ function refusal(deed: string, why: string): Trouble {
   });
 }
 
-export function checkInside(run: EngineRun, verb: string, { kind }: Resource, object: Named): void {
+export function checkInside(run: StepContext, verb: string, { kind }: Resource, object: Named): void {
   if ((object.namespace ?? run.namespace) === run.namespace) return;
   throw refusal(`${verb} ${kind} ${qualifiedName(object)}`, "that is outside the run's namespace");
 }
@@ -57,7 +57,7 @@ export function unconfined(
   given: Run,
   permissions: readonly Permission[] = [],
   declareAs?: string,
-): { run: EngineRun; terms: Terms } {
+): { run: StepContext; terms: Terms } {
   const found = behind.get(given);
   if (!found) throw new Trouble("a building block's first argument must be the run that its step was given");
   checkDeclared(found.terms, permissions, declareAs);
@@ -65,7 +65,7 @@ export function unconfined(
 }
 
 /** The run as a user's step sees it. It guards against mistakes, and is no sandbox: the step is code like any other. */
-export function confine(run: EngineRun, terms: Terms): Run {
+export function confine(run: StepContext, terms: Terms): Run {
   const { cluster, namespace } = run;
   const scopes = new Map<string, boolean>();
 

@@ -1,17 +1,17 @@
 import type { Params } from '../engine/trial/params.ts';
-import type { Run as EngineRun } from '../engine/trial/run.ts';
 import type { Effect, Step as EngineStep } from '../engine/trial/scenario.ts';
+import type { StepContext } from '../engine/trial/step-context.ts';
 import { confine, type Terms } from './confined-run.ts';
 import type { Definition, Permission, Run, Scenario, Step } from './types.ts';
 
 /** What a step is to the engine, and what it brings to its scenario. */
 export interface Workings extends Pick<EngineStep, 'name' | 'role' | 'allowance'> {
-  act(run: EngineRun, terms: Terms): Promise<unknown>;
+  act(run: StepContext, terms: Terms): Promise<unknown>;
   permissions?(declared: readonly Permission[]): Permission[];
   /** Runs before anything is created. */
-  check?(run: EngineRun): Promise<unknown>;
+  check?(run: StepContext): Promise<unknown>;
   /** For a dry run: what it may disrupt. */
-  preview?(run: EngineRun): Promise<Effect[]>;
+  preview?(run: StepContext): Promise<Effect[]>;
   kind?: 'manifests' | 'restart' | 'upgrade';
 }
 

@@ -2,8 +2,8 @@ import { MINUTE } from '../base/duration.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
 import { together } from '../base/together.ts';
 import { some } from '../base/wording.ts';
-import type { Run as EngineRun } from '../engine/trial/run.ts';
 import type { Effect } from '../engine/trial/scenario.ts';
+import type { StepContext } from '../engine/trial/step-context.ts';
 import { SETTLE_MS } from '../kit/availability/baseline.ts';
 import { podsOf, type Replicas } from '../kit/availability/replicas.ts';
 import { DISPLACED_PERMISSIONS, displacedFrom } from '../kit/drain/displaced.ts';
@@ -28,7 +28,7 @@ export const DRAIN_NODE_PERMISSIONS: Permission[] = [
 const SITE = markOf<{ node: Target; others: Displaced[]; deed: string }>('node-to-drain');
 const RECOVERY = { recovery: 10 * MINUTE, settle: SETTLE_MS };
 
-async function checkDrainable(run: EngineRun, node: Node): Promise<void> {
+async function checkDrainable(run: StepContext, node: Node): Promise<void> {
   const reason = await whyNotDrain(run, node);
   if (reason) throw new Unfit(reason);
 }
@@ -67,7 +67,7 @@ export const drainNode = checked(
 );
 
 /** The nodes among which `drainNode` will choose, by where the scenario's pods will be. */
-export async function previewDrainNode(run: EngineRun): Promise<Effect[]> {
+export async function previewDrainNode(run: StepContext): Promise<Effect[]> {
   await firstSpareNode(run, 'drained', (node) => checkDrainable(run, node));
   const { items: all } = await run.cluster.list(NODES);
   const detail = "if it is the oldest of these to hold one of the scenario's pods";
@@ -80,7 +80,7 @@ export async function previewDrainNode(run: EngineRun): Promise<Effect[]> {
 }
 
 /** Lifts the cordon, and waits until other people's displaced workloads are as well as they were. */
-export async function undoDrainNode(run: EngineRun): Promise<void> {
+export async function undoDrainNode(run: StepContext): Promise<void> {
   const site = run.marked(SITE)?.value;
   if (!site) return;
   const left = await healDrain(run, site.node, site.others, RECOVERY);

@@ -2,7 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, Trouble, Unfit, UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
-import type { Run } from '../engine/trial/run.ts';
+import type { StepContext } from '../engine/trial/step-context.ts';
 import { servedIn, splitApiVersion } from '../kubernetes/client/discovery.ts';
 import type { Resource } from '../kubernetes/objects/kinds.ts';
 import {
@@ -37,7 +37,7 @@ function permissionFor({ object: { apiVersion, kind } }: Written, declared: read
 }
 
 /** Each object's resource, by discovery. */
-async function locate({ cluster }: Run, all: Written[]): Promise<[Written, Resource][]> {
+async function locate({ cluster }: StepContext, all: Written[]): Promise<[Written, Resource][]> {
   const versions = [...new Set(all.map(({ object }) => object.apiVersion))];
   const served = new Map(
     await Promise.all(versions.map(async (each) => [each, await servedIn(cluster, each)] as const)),
@@ -51,7 +51,7 @@ async function locate({ cluster }: Run, all: Written[]): Promise<[Written, Resou
   });
 }
 
-async function create(run: Run, written: Written, resource: Resource): Promise<void> {
+async function create(run: StepContext, written: Written, resource: Resource): Promise<void> {
   const object = withLabels(written, run.labels);
   try {
     await run.cluster.create(resource, { ...object, metadata: { ...object.metadata, namespace: run.namespace } });

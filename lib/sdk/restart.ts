@@ -1,6 +1,6 @@
 import { Trouble, Unfit } from '../base/errors.ts';
-import type { Run } from '../engine/trial/run.ts';
 import type { Effect } from '../engine/trial/scenario.ts';
+import type { StepContext } from '../engine/trial/step-context.ts';
 import { podsOf, type Replicas } from '../kit/availability/replicas.ts';
 import { unseenStart } from '../kit/kubelet/invariants.ts';
 import { KUBELET_BACK, RESTART_DOUBT, RESTARTED_NODE } from '../kit/kubelet/record.ts';
@@ -19,7 +19,7 @@ import { checked, fields, MILLISECONDS, REPLICAS } from './arguments.ts';
 import { stepOf } from './definition.ts';
 import type { Step } from './types.ts';
 
-async function selectedHolder(run: Run, replicas: Replicas): Promise<Target> {
+async function selectedHolder(run: StepContext, replicas: Replicas): Promise<Target> {
   const holders = podsOf(run, replicas)
     .filter(isHealthy)
     .map(({ spec }) => spec?.nodeName);
@@ -30,7 +30,7 @@ async function selectedHolder(run: Run, replicas: Replicas): Promise<Target> {
 }
 
 /** Which one is chosen depends on where the scenario's pods will be. */
-async function previewRestarts(run: Run): Promise<Effect[]> {
+async function previewRestarts(run: StepContext): Promise<Effect[]> {
   const { items } = await run.cluster.list(NODES, { labelSelector: run.nodes });
   if (items.length === 0) throw new Unfit(`no node matches ${run.nodes}`);
   const detail = "its kubelet only, if it is the first of these to hold one of the scenario's pods";
@@ -38,7 +38,7 @@ async function previewRestarts(run: Run): Promise<Effect[]> {
 }
 
 /** Pods survive a restart that never happened. A violated `kubeletReturns` still outranks this. */
-function checkRestarted(run: Run, within: number): void {
+function checkRestarted(run: StepContext, within: number): void {
   if (run.recall(KUBELET_BACK).value) return;
   const kubelet = `the kubelet of ${run.recall(RESTARTED_NODE).value.name}`;
   const { message, remedy } = unseenStart(kubelet, within, run.marked(RESTART_DOUBT)?.value);

@@ -1,8 +1,8 @@
 import type { Invariant as EngineInvariant, Judgement } from '../engine/judging/invariant.ts';
 import type { Allowance } from '../engine/trial/allowances.ts';
 import type { Params, ValuesOf } from '../engine/trial/params.ts';
-import type { Run as EngineRun } from '../engine/trial/run.ts';
 import type { Permission as EnginePermission } from '../engine/trial/scenario.ts';
+import type { StepContext } from '../engine/trial/step-context.ts';
 import type { Named, Scope } from '../kubernetes/client/client.ts';
 import type { Exit } from '../kubernetes/client/exec.ts';
 import type { KubeObject, Manifest, Resource } from '../kubernetes/objects/kinds.ts';
@@ -13,7 +13,7 @@ import type { Timeline as EngineTimeline } from '../timeline/timeline.ts';
 export const SHARED_WITH_STEPS = [
   ...['namespace', 'labels', 'image', 'stepStarted', 'objects', 'sync', 'read'],
   ...['remember', 'marked', 'recall', 'perform', 'until', 'poll', 'hold', 'say', 'note'],
-] as const satisfies (keyof EngineRun)[];
+] as const satisfies (keyof StepContext)[];
 
 /**
  * What a step works with. It reads anywhere, and writes only in the run's namespace.
@@ -22,7 +22,7 @@ export const SHARED_WITH_STEPS = [
  * decides with `remember`, acts through `perform` or `once`, and waits only through `until`, `poll` and `hold`, which
  * end the invocation by throwing when its time is up. A step never catches what it does not recognise.
  */
-export interface Run extends Pick<EngineRun, (typeof SHARED_WITH_STEPS)[number] | 'watch'> {
+export interface Run extends Pick<StepContext, (typeof SHARED_WITH_STEPS)[number] | 'watch'> {
   /** For a deed that must never be repeated: true for one caller only. All others must look for its effect. */
   once(intent: string): Promise<boolean>;
   /** Undefined only when the server says that it does not exist. By default, in the run's namespace. */

@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
 import { checkHalts, checkNotSwept, Halted } from '../trial/halts.ts';
 import type { Invocation } from '../trial/invocation.ts';
-import type { Run } from '../trial/run.ts';
+import type { StepContext } from '../trial/step-context.ts';
 import { claimLock, readLock } from './leases.ts';
 import { askLookouts, heedLookouts } from './lookouts.ts';
 import { checkClusterPaused } from './pause.ts';
@@ -24,7 +24,7 @@ interface Obstacle {
 }
 
 /** Frees a lock that is kept only for hooks that have ended. Returns one that has not. */
-async function hookInTheWay({ cluster, providers: { upgrades } }: Run): Promise<Obstacle | undefined> {
+async function hookInTheWay({ cluster, providers: { upgrades } }: StepContext): Promise<Obstacle | undefined> {
   const { expired, hooks } = await readLock(cluster);
   if (expired) return (await forgetEnded(hooks, { cluster, upgrades }))[0];
   const [running] = await findRunning(hooks, { cluster, upgrades });
@@ -32,8 +32,8 @@ async function hookInTheWay({ cluster, providers: { upgrades } }: Run): Promise<
 }
 
 /** Waits for the cluster's disruption lock, or confirms it. */
-export async function holdLock(run: Run, { checkpoint, save }: Invocation): Promise<void> {
-  const { cluster, namespace, clock } = run;
+export async function holdLock(ctx: StepContext, { checkpoint, save }: Invocation): Promise<void> {
+  const { cluster, namespace, clock } = ctx;
   const hadIt = checkpoint.lock === 'held';
   if (!checkpoint.lock) {
     checkpoint.lock = 'wanted';
@@ -48,17 +48,17 @@ export async function holdLock(run: Run, { checkpoint, save }: Invocation): Prom
     if (holder !== namespace && hadIt) throw lockLost(holder);
     if (holder !== namespace && clock.now() - lookedAt >= HOOK_CHECK_MS) {
       lookedAt = clock.now();
-      hook = await hookInTheWay(run);
+      hook = await hookInTheWay(ctx);
       holder = await claimLock(cluster, namespace);
     }
     if (holder === namespace) return true;
     const why = hook ? `: ${[hook.message, hook.remedy].filter(Boolean).join('. ')}` : '';
     const waiting = `waiting for the disruption lock, held by ${holder}${why}`;
-    if (waiting !== said) run.say(waiting);
+    if (waiting !== said) ctx.say(waiting);
     said = waiting;
     return false;
   };
-  if (!(await run.poll(claim, LOCK_PATIENCE))) {
+  if (!(await ctx.poll(claim, LOCK_PATIENCE))) {
     if (!hook?.remedy) throw lockLost(holder);
     throw new Halted(`the cluster's disruption lock is kept because ${hook.message}`, { remedy: `${hook.remedy}.` });
   }
@@ -66,16 +66,16 @@ export async function holdLock(run: Run, { checkpoint, save }: Invocation): Prom
 }
 
 /** All that must be true before a disruption. The guards are asked only before the first: a disruption may unsettle them. */
-export async function clearForDisruption(run: Run, invocation: Invocation): Promise<void> {
+export async function clearForDisruption(ctx: StepContext, invocation: Invocation): Promise<void> {
   const { trial, checkpoint } = invocation;
-  await checkNotSwept(run.cluster, trial);
-  await holdLock(run, invocation);
-  await (trial.scenario.observer ? heedLookouts(run) : askLookouts(run, { isFirst: false }));
+  await checkNotSwept(ctx.cluster, trial);
+  await holdLock(ctx, invocation);
+  await (trial.scenario.observer ? heedLookouts(ctx) : askLookouts(ctx, { isFirst: false }));
   if (!checkpoint.disrupting) {
-    await trial.guards.beforeDisruption(run);
-    await holdLock(run, invocation);
+    await trial.guards.beforeDisruption(ctx);
+    await holdLock(ctx, invocation);
     checkpoint.disrupting = true;
     await invocation.save();
   }
-  await Promise.all([checkHalts(trial), checkClusterPaused(run.cluster)]);
+  await Promise.all([checkHalts(trial), checkClusterPaused(ctx.cluster)]);
 }

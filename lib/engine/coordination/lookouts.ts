@@ -4,7 +4,7 @@ import { Unfit } from '../../base/errors.ts';
 import { createDocument, readDocument, writeDocument } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
 import { findCheckpoint } from '../trial/checkpoint.ts';
-import type { Run } from '../trial/run.ts';
+import type { StepContext } from '../trial/step-context.ts';
 import { clusterKey, resultKey, type TrialId } from '../trial/trial.ts';
 
 // A lookout and the disruptions that it watches are separate executions, which speak through the store. Disruptions run
@@ -40,7 +40,7 @@ export async function postLookouts(store: Store, site: Site, names: string[], at
   await createDocument(store, keyOf(site, 'posted'), { names, at });
 }
 
-export function postedLookouts({ store, id }: Run): Promise<z.infer<typeof postingSchema> | undefined> {
+export function postedLookouts({ store, id }: StepContext): Promise<z.infer<typeof postingSchema> | undefined> {
   return readDocument(store, keyOf(id, 'posted'), postingSchema);
 }
 
@@ -49,69 +49,73 @@ export async function endDisruptions(store: Store, site: Site): Promise<void> {
   await createDocument(store, keyOf(site, 'disruptions-over'), {});
 }
 
-export async function areDisruptionsOver({ store, id }: Run): Promise<boolean> {
+export async function areDisruptionsOver({ store, id }: StepContext): Promise<boolean> {
   return (await store.get(keyOf(id, 'disruptions-over'))) !== undefined;
 }
 
-export function lastQuestion({ store, id }: Run): Promise<Question | undefined> {
+export function lastQuestion({ store, id }: StepContext): Promise<Question | undefined> {
   return readDocument(store, keyOf(id, 'question'), questionSchema);
 }
 
-export function lastAnswer({ store, id }: Run, lookout: string): Promise<Answer | undefined> {
+export function lastAnswer({ store, id }: StepContext, lookout: string): Promise<Answer | undefined> {
   return readDocument(store, keyOf(id, `answers/${lookout}`), answerSchema);
 }
 
-export function giveAnswer({ store, id }: Run, answer: Answer): Promise<void> {
+export function giveAnswer({ store, id }: StepContext, answer: Answer): Promise<void> {
   return writeDocument(store, keyOf(id, `answers/${id.scenario}`), answer);
 }
 
-async function endingOf({ store, id }: Run, scenario: string): Promise<string | undefined> {
+async function endingOf({ store, id }: StepContext, scenario: string): Promise<string | undefined> {
   const key = resultKey({ ...id, scenario });
   const result = await readDocument(store, key, z.object({ verdict: z.string(), reason: z.string() }));
   return result && (result.reason || `it has ${result.verdict}`);
 }
 
 /** Why another scenario of the run is no longer at its steps. It was due to start at `since`. */
-export async function whyEnded(run: Run, scenario: string, since: number): Promise<string | undefined> {
-  const ending = await endingOf(run, scenario);
+export async function whyEnded(ctx: StepContext, scenario: string, since: number): Promise<string | undefined> {
+  const ending = await endingOf(ctx, scenario);
   if (ending) return ending;
-  const checkpoint = await findCheckpoint(run.store, { ...run.id, scenario });
+  const checkpoint = await findCheckpoint(ctx.store, { ...ctx.id, scenario });
   if (checkpoint?.stop || checkpoint?.closed) return checkpoint.stop?.reason ?? 'its steps have ended';
-  return run.clock.now() - (checkpoint?.savedAt ?? since) > SILENT_MS ? 'it has gone silent' : undefined;
+  return ctx.clock.now() - (checkpoint?.savedAt ?? since) > SILENT_MS ? 'it has gone silent' : undefined;
 }
 
 /** Returns the lookout's last answer, if that and its being there permit a disruption. */
-async function heed(run: Run, name: string, whyGone: () => Promise<string | undefined>): Promise<Answer | undefined> {
-  const [answer, gone] = await Promise.all([lastAnswer(run, name), whyGone()]);
+async function heed(
+  ctx: StepContext,
+  name: string,
+  whyGone: () => Promise<string | undefined>,
+): Promise<Answer | undefined> {
+  const [answer, gone] = await Promise.all([lastAnswer(ctx, name), whyGone()]);
   if (answer?.objection) throw new Unfit(`${name} stopped further disruption: ${answer.objection}`);
   if (gone) throw new Unfit(`nothing is disrupted while ${name} is not watching: ${gone}`);
   return answer;
 }
 
 /** Has each lookout judge all that it has seen up to now, once for this step. Throws Unfit unless all agree to go on. */
-export async function askLookouts(run: Run, { isFirst }: Pick<Question, 'isFirst'>): Promise<void> {
-  const posting = await postedLookouts(run);
+export async function askLookouts(ctx: StepContext, { isFirst }: Pick<Question, 'isFirst'>): Promise<void> {
+  const posting = await postedLookouts(ctx);
   if (!posting) return;
-  const { id, store, clock } = run;
-  const ticket = `${id.scenario} ${isFirst ? 'begins' : run.stepStarted.at}`;
+  const { id, store, clock } = ctx;
+  const ticket = `${id.scenario} ${isFirst ? 'begins' : ctx.stepStarted.at}`;
   await writeDocument(store, keyOf(id, 'question'), { ticket, by: id.scenario, isFirst } satisfies Question);
   for (const name of posting.names) {
     let checkedAt = Number.NEGATIVE_INFINITY;
     const whyGone = (): Promise<string | undefined> => {
-      if (clock.now() - checkedAt < CHECKPOINT_CHECK_MS) return endingOf(run, name);
+      if (clock.now() - checkedAt < CHECKPOINT_CHECK_MS) return endingOf(ctx, name);
       checkedAt = clock.now();
-      return whyEnded(run, name, posting.at);
+      return whyEnded(ctx, name, posting.at);
     };
-    const hasAgreed = async (): Promise<boolean> => (await heed(run, name, whyGone))?.ticket === ticket;
+    const hasAgreed = async (): Promise<boolean> => (await heed(ctx, name, whyGone))?.ticket === ticket;
     if (await hasAgreed()) continue;
-    if (isFirst) run.say(`waiting for ${name} to agree`);
-    await run.poll(hasAgreed, { within: Number.POSITIVE_INFINITY, every: LOOKOUT_CHECK_MS });
+    if (isFirst) ctx.say(`waiting for ${name} to agree`);
+    await ctx.poll(hasAgreed, { within: Number.POSITIVE_INFINITY, every: LOOKOUT_CHECK_MS });
   }
 }
 
 /** For an upgrade, on which a lookout gives its word before it says that it is ready. Throws as `askLookouts` does. */
-export async function heedLookouts(run: Run): Promise<void> {
-  const { names = [], at = 0 } = (await postedLookouts(run)) ?? {};
+export async function heedLookouts(ctx: StepContext): Promise<void> {
+  const { names = [], at = 0 } = (await postedLookouts(ctx)) ?? {};
   for (const name of names)
-    await heed(run, name, async () => (name === run.id.scenario ? undefined : whyEnded(run, name, at)));
+    await heed(ctx, name, async () => (name === ctx.id.scenario ? undefined : whyEnded(ctx, name, at)));
 }

@@ -16,9 +16,9 @@ import { checkClusterPaused } from '../coordination/pause.ts';
 import { OUR_PODS } from '../judging/pods.ts';
 import type { Invocation } from './invocation.ts';
 import { isRetained, RETAINED_DAYS, RETAINING } from './retained.ts';
-import type { Run } from './run.ts';
 import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
 import { hasNamespace, kindOf, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
+import type { StepContext } from './step-context.ts';
 import type { Settings } from './trial.ts';
 
 export const BEGIN = 'Begin';
@@ -31,10 +31,10 @@ export function checkAllowed(scenario: Scenario, { allow }: Settings): void {
 
 const LOCKED = markOf('locked');
 
-async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: Invocation): Promise<void> {
-  const { namespace: name, id } = run;
+async function createNamespace(ctx: StepContext, { trial: { scenario }, checkpoint }: Invocation): Promise<void> {
+  const { namespace: name, id } = ctx;
   const labels = {
-    ...run.labels,
+    ...ctx.labels,
     ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
     ...(isRetained(scenario) && { [RETAINED_LABEL]: 'true' }),
   };
@@ -42,47 +42,47 @@ async function createNamespace(run: Run, { trial: { scenario }, checkpoint }: In
   const annotations: Record<string, string> = isRetained(scenario)
     ? {}
     : { [TRIAL_ANNOTATION]: JSON.stringify(id), [EXECUTION_ANNOTATION]: checkpoint.executionId };
-  const level = podSecurityOf(scenario, { allows: run.allows, hasHook: (hook) => !!run.providers.hook(hook) });
-  const created = await run.cluster.create(
+  const level = podSecurityOf(scenario, { allows: ctx.allows, hasHook: (hook) => !!ctx.providers.hook(hook) });
+  const created = await ctx.cluster.create(
     NAMESPACES,
     namespaceManifest({ name, labels, annotations }, checkpoint.settings.namespaces, level),
   );
   if (isTerminating(created)) throw new Trouble(`namespace ${name} is being deleted`);
-  await bindRunRole(run);
+  await bindRunRole(ctx);
 }
 
-async function startHeartbeat({ create, cluster, namespace }: Run, scenario: Scenario): Promise<void> {
+async function startHeartbeat({ create, cluster, namespace }: StepContext, scenario: Scenario): Promise<void> {
   await create(LEASES, { metadata: { name: HEARTBEAT }, spec: freshTerm(cluster, namespace) });
   if (isRetained(scenario)) await renewHeartbeat(cluster, namespace, RETAINED_DAYS * 24 * 3600);
 }
 
 /** The step that every scenario starts with. It makes the namespace, and starts recording its pods. */
-export async function begin(run: Run, invocation: Invocation): Promise<void> {
+export async function begin(ctx: StepContext, invocation: Invocation): Promise<void> {
   const {
     trial: { scenario, guards },
     checkpoint,
     save,
   } = invocation;
-  const { cluster } = run;
+  const { cluster } = ctx;
   // Before the fingerprint, so that a wrong cluster leaves no trace in the right one's history.
   await guards.checkIdentity(cluster);
   checkpoint.fingerprint ??= await takeFingerprint(cluster);
   await checkClusterPaused(cluster);
-  await scenario.needs?.cluster?.(run, checkpoint.settings.params);
+  await scenario.needs?.cluster?.(ctx, checkpoint.settings.params);
   if (kindOf(scenario) === 'disruptive') {
-    await guards.checkOccasion(run);
-    await holdLock(run, invocation);
-    await guards.awaitHealth(run, await run.remember(LOCKED, () => undefined));
+    await guards.checkOccasion(ctx);
+    await holdLock(ctx, invocation);
+    await guards.awaitHealth(ctx, await ctx.remember(LOCKED, () => undefined));
   }
-  if (isRetained(scenario)) await run.remember(RETAINING, () => undefined);
+  if (isRetained(scenario)) await ctx.remember(RETAINING, () => undefined);
   else if (!hasNamespace(scenario)) return;
 
   checkpoint.touched = true;
   await save();
-  await createNamespace(run, invocation);
+  await createNamespace(ctx, invocation);
   await together<unknown>([
-    startHeartbeat(run, scenario),
-    run.watch(OUR_PODS),
-    ...(run.pods?.pullSecrets ?? []).map((name) => copyPullSecret(run, name)),
+    startHeartbeat(ctx, scenario),
+    ctx.watch(OUR_PODS),
+    ...(ctx.pods?.pullSecrets ?? []).map((name) => copyPullSecret(ctx, name)),
   ]);
 }

@@ -3,8 +3,8 @@ import type { Checkpoint } from './checkpoint.ts';
 import { interrupted } from './halts.ts';
 import { type Invocation, openInvocation } from './invocation.ts';
 import { keepAlive, listenForHalts } from './keep-alive.ts';
-import { makeRun } from './make-run.ts';
-import type { Run } from './run.ts';
+import { makeContext } from './make-context.ts';
+import type { StepContext } from './step-context.ts';
 import type { Trial } from './trial.ts';
 import { HandOff } from './waiting.ts';
 
@@ -13,7 +13,7 @@ export interface Work<T> {
   retries: number;
   /** An undo must go on after an interrupt, a pause or a lost lock. */
   interruptible: boolean;
-  work(run: Run, invocation: Invocation): Promise<T>;
+  work(ctx: StepContext, invocation: Invocation): Promise<T>;
 }
 
 /** Does one invocation's work on a trial, recording all the while, and saves for the next however the work ends. */
@@ -24,13 +24,13 @@ export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: W
   const connectTo = (server: string): Promise<Cluster> => {
     const connect = scenario.servers?.(checkpoint.settings.params)[server];
     if (!connect) throw new Error(`${scenario.name} names no server "${server}"`);
-    return connect(run);
+    return connect(ctx);
   };
   const invocation = openInvocation({ trial, checkpoint, cluster, step, retries, connectTo });
   const startedAt = checkpoint.steps[step]?.startedAt ?? clock.now();
   const halt = new AbortController();
   const done = new AbortController();
-  const run = makeRun(invocation, { notBefore: startedAt, at: startedAt }, halt.signal);
+  const ctx = makeContext(invocation, { notBefore: startedAt, at: startedAt }, halt.signal);
 
   const stop = (reason: Error): void => (interruptible ? halt.abort(reason) : undefined);
   if (trial.interrupt?.aborted) stop(interrupted());
@@ -39,7 +39,7 @@ export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: W
   void clock.sleep(trial.sliceMs, done.signal).then(() => halt.abort(new HandOff()));
   const alive = keepAlive(invocation, stop, done.signal);
   try {
-    return await work(run, invocation);
+    return await work(ctx, invocation);
   } finally {
     done.abort();
     await invocation.end();

@@ -7,9 +7,9 @@ import { type Checkpoint, readCheckpoint, type Stop, writeCheckpoint } from './c
 import { checkHalts } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { invoke } from './invoke.ts';
-import type { Run } from './run.ts';
 import { kindOf, type Step } from './scenario.ts';
 import { takeSnapshot } from './snapshots.ts';
+import type { StepContext } from './step-context.ts';
 import type { Trial } from './trial.ts';
 import { HandOff } from './waiting.ts';
 
@@ -21,7 +21,7 @@ export const STEP_RETRIES = 2;
 
 const SNAPSHOT_TAKEN = markOf('snapshot-before');
 
-type EngineStep = Omit<Step, 'act'> & { act(run: Run, invocation: Invocation): Promise<unknown> };
+type EngineStep = Omit<Step, 'act'> & { act(ctx: StepContext, invocation: Invocation): Promise<unknown> };
 
 function findStep({ scenario }: Trial, { settings }: Checkpoint, name: string): { step: EngineStep; isUndo: boolean } {
   if (name === BEGIN) return { step: { name, role: 'arrange', act: begin }, isUndo: false };
@@ -31,19 +31,19 @@ function findStep({ scenario }: Trial, { settings }: Checkpoint, name: string): 
   return { step, isUndo: step === undo };
 }
 
-async function perform(step: EngineStep, isUndo: boolean, run: Run, invocation: Invocation): Promise<void> {
+async function perform(step: EngineStep, isUndo: boolean, ctx: StepContext, invocation: Invocation): Promise<void> {
   const { trial, checkpoint, recorder } = invocation;
   const { name, role } = step;
-  const progress = checkpoint.steps[name] ?? { startedAt: run.stepStarted.at, finished: false };
+  const progress = checkpoint.steps[name] ?? { startedAt: ctx.stepStarted.at, finished: false };
   if (!checkpoint.steps[name]) {
     checkpoint.steps[name] = progress;
     recorder.write({ type: 'step', step: name, role, state: 'started', at: progress.startedAt });
   }
   if (!isUndo && name !== BEGIN && role !== 'arrange') {
-    await run.remember(SNAPSHOT_TAKEN, () => takeSnapshot(invocation, 'before', checkpoint.fingerprint));
+    await ctx.remember(SNAPSHOT_TAKEN, () => takeSnapshot(invocation, 'before', checkpoint.fingerprint));
   }
-  if (role === 'disrupt' && kindOf(trial.scenario) === 'disruptive') await run.lock();
-  await step.act(run, invocation);
+  if (role === 'disrupt' && kindOf(trial.scenario) === 'disruptive') await ctx.lock();
+  await step.act(ctx, invocation);
   progress.finished = true;
   recorder.write({ type: 'step', step: name, role, state: 'finished', at: trial.clock.now() });
 }
@@ -73,7 +73,7 @@ export async function runStep(trial: Trial, name: string, retries: number): Prom
       step: name,
       retries,
       interruptible: !isUndo,
-      work: (run, invocation) => perform(step, isUndo, run, invocation),
+      work: (ctx, invocation) => perform(step, isUndo, ctx, invocation),
     });
     return 'next';
   } catch (error) {

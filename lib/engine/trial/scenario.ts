@@ -5,7 +5,7 @@ import type { InvariantResult, ScenarioResult } from '../judging/result.ts';
 import type { HookName } from '../providers.ts';
 import type { Allowance } from './allowances.ts';
 import { type Params, type ParamValue, resolveParams, type ValuesOf } from './params.ts';
-import type { Run } from './run.ts';
+import type { StepContext } from './step-context.ts';
 
 export interface Step {
   /** The name of its state: unique in the scenario, the same whatever the parameters, at most 70 characters. */
@@ -13,7 +13,7 @@ export interface Step {
   role: 'arrange' | 'disrupt' | 'observe' | 'restore';
   /** Selects the function that runs the step, and with it the AWS rights it has. */
   allowance?: Allowance | undefined;
-  act(run: Run): Promise<unknown>;
+  act(ctx: StepContext): Promise<unknown>;
 }
 
 type StepMaker = (name: string, act: Step['act'], options?: { allowance: Allowance }) => Step;
@@ -47,7 +47,7 @@ export interface Needs<P extends Params = Params> {
   /** Beyond what the engine itself uses. */
   permissions?: Permission[];
   /** Throws Unfit when the cluster lacks a feature. Runs before anything is created. */
-  cluster?(run: Run, params: ValuesOf<P>): Promise<unknown>;
+  cluster?(ctx: StepContext, params: ValuesOf<P>): Promise<unknown>;
 }
 
 /** Something that a run would do to an object that is not ours. */
@@ -85,9 +85,9 @@ export interface Definition<P extends Params> {
   /** The Pod Security level that its namespace enforces. By default, restricted. */
   podSecurity?: PodSecurity | ((means: Means) => PodSecurity);
   /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
-  servers?(params: ValuesOf<P>): Record<string, (run: Run) => Promise<Cluster>>;
+  servers?(params: ValuesOf<P>): Record<string, (ctx: StepContext) => Promise<Cluster>>;
   /** For `--dry-run`: what a run would choose now. Its run can only read. Throws Unfit where a step would. */
-  preview?(run: Run, params: ValuesOf<P>): Promise<Effect[]>;
+  preview?(ctx: StepContext, params: ValuesOf<P>): Promise<Effect[]>;
   steps(params: ValuesOf<P>): Step[];
   /**
    * Undoes what deleting our objects does not, such as a removed machine. It runs before clean-up on every path on

@@ -10,8 +10,8 @@ import type { ScenarioResult } from '../judging/result.ts';
 import type { Providers } from '../providers.ts';
 import { ALLOWANCES } from './allowances.ts';
 import { podSettingsShape } from './pod-settings.ts';
-import type { Run } from './run.ts';
 import type { Scenario } from './scenario.ts';
+import type { StepContext } from './step-context.ts';
 
 export const runIdSchema = z.string().regex(/^\d{8}-\d{6}-[0-9a-f]{6}$/, 'not a run ID');
 
@@ -48,10 +48,10 @@ export type Progress = { id: TrialId } & (
 /** Each throws when the trial must not go on. The last three are asked only about a disruption. */
 export interface Guards {
   checkIdentity(cluster: Cluster): Promise<void>;
-  checkOccasion(run: Run): Promise<void>;
-  awaitHealth(run: Run, since: Moment): Promise<void>;
+  checkOccasion(ctx: StepContext): Promise<void>;
+  awaitHealth(ctx: StepContext, since: Moment): Promise<void>;
   /** Asked once, under the lock, just before the first disruption. */
-  beforeDisruption(run: Run): Promise<void>;
+  beforeDisruption(ctx: StepContext): Promise<void>;
 }
 
 /** A trial, and all that the engine needs from outside to work on it for one invocation. */

@@ -1,13 +1,13 @@
 import type { Moment } from '../../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
-import type { Patience, Run } from './run.ts';
+import type { Patience, StepContext } from './step-context.ts';
 
 /** Thrown by a wait when the invocation's time is up. The step is invoked again at once. */
 export class HandOff extends Error {
   override readonly name = 'HandOff';
 }
 
-export type Waits = Pick<Run, 'until' | 'poll' | 'hold'>;
+export type Waits = Pick<StepContext, 'until' | 'poll' | 'hold'>;
 
 /** `halt` aborts with the error that should end the step: a HandOff, an interrupt or a lost lock. */
 export function waitsOf({ recorder, trial: { clock } }: Invocation, stepStarted: Moment, halt: AbortSignal): Waits {

@@ -1,7 +1,7 @@
 import { plural, some } from '../../base/wording.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import { movesInDrain } from '../../kubernetes/objects/drain-rules.ts';
 import {
   BUDGETS,
@@ -46,7 +46,7 @@ export const settle = duration(
 );
 
 async function objectsIn(
-  { cluster }: Run,
+  { cluster }: StepContext,
   namespaces: readonly (string | undefined)[],
   more: Resource[] = [],
 ): Promise<KubeObject[]> {
@@ -60,13 +60,13 @@ async function objectsIn(
 }
 
 /** Other people's workloads that a drain of this node would move, and the system's, as they are now. */
-export async function displacedFrom(run: Run, node: string): Promise<Displaced[]> {
-  const moving = (await podsOn(run, node)).filter(
-    (pod) => movesInDrain(pod) && pod.metadata.namespace !== run.namespace,
+export async function displacedFrom(ctx: StepContext, node: string): Promise<Displaced[]> {
+  const moving = (await podsOn(ctx, node)).filter(
+    (pod) => movesInDrain(pod) && pod.metadata.namespace !== ctx.namespace,
   );
-  const objects = await objectsIn(run, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)], SELECTING);
+  const objects = await objectsIn(ctx, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)], SELECTING);
   const moved = new Set(moving.map(workloadFinder(objects)).map(describeSubject));
-  const displaced = [...baselinesIn(objects, run.cluster.serverNow())].flatMap(([name, baseline]): Displaced | [] => {
+  const displaced = [...baselinesIn(objects, ctx.cluster.serverNow())].flatMap(([name, baseline]): Displaced | [] => {
     const subject = parseSubject(name);
     if (!moved.has(name) && (subject.namespace !== SYSTEM || baseline.wanted === 0)) return [];
     const isLost = moved.has(name) && subject.kind === BARE_POD;
@@ -82,7 +82,7 @@ export async function displacedFrom(run: Run, node: string): Promise<Displaced[]
   });
   // The invariant that would name them is then left out.
   if (displaced.length > 0 && displaced.every(({ notJudged }) => notJudged))
-    run.note(`Not judged: ${some(displaced.map((each) => `${describeSubject(each)}, since ${each.notJudged}`))}`);
+    ctx.note(`Not judged: ${some(displaced.map((each) => `${describeSubject(each)}, since ${each.notJudged}`))}`);
   return displaced;
 }
 
@@ -101,7 +101,7 @@ function workloadOf(workloads: Map<string, Workload>, subject: Displaced): Workl
   return found ?? { subject, controllers: [], pods: [] };
 }
 
-async function isOpen({ cluster }: Run, name = ''): Promise<boolean> {
+async function isOpen({ cluster }: StepContext, name = ''): Promise<boolean> {
   const namespace = await cluster.get(NAMESPACES, { name });
   return namespace !== undefined && !isTerminating(namespace);
 }
@@ -120,8 +120,12 @@ interface Recovery extends Patience {
  * Looks, and records each look, until the workloads have had their ready pods for `settle`, or lack some when the time
  * is up. Returns what is lacking then.
  */
-export async function awaitDisplaced(run: Run, displaced: readonly Displaced[], recovery: Recovery): Promise<string[]> {
-  const { since = run.stepStarted, within, every, settle } = recovery;
+export async function awaitDisplaced(
+  ctx: StepContext,
+  displaced: readonly Displaced[],
+  recovery: Recovery,
+): Promise<string[]> {
+  const { since = ctx.stepStarted, within, every, settle } = recovery;
   const judged = displaced.filter(({ healthy }) => healthy > 0);
   const restarts = new Map<string, number>();
   let lacking: (string | Shortfall)[] = [];
@@ -135,7 +139,7 @@ export async function awaitDisplaced(run: Run, displaced: readonly Displaced[], 
   async function look(isOverdue: boolean): Promise<Shortfall[]> {
     const workloads = workloadsIn(
       await objectsIn(
-        run,
+        ctx,
         judged.map(({ namespace }) => namespace),
       ),
     );
@@ -144,15 +148,15 @@ export async function awaitDisplaced(run: Run, displaced: readonly Displaced[], 
       const ready = workload.pods.filter((pod) => isReady(pod) && !hasRestarted(pod));
       return { ...workload, ready, owed: owedBy(workload, before) };
     });
-    const serverNow = run.cluster.serverNow();
+    const serverNow = ctx.cluster.serverNow();
     areSteady = all.every(({ ready, owed }) => ready.filter((pod) => isSteady(pod, serverNow, settle)).length >= owed);
     const short = all.filter(({ ready, owed }) => ready.length < owed);
     const namespaces = [...new Set(short.map(({ subject }) => subject.namespace ?? ''))];
     // The drain that displaced them came before the wait.
-    const refusals = isOverdue ? await refusalsIn(run.cluster, namespaces, 0) : undefined;
+    const refusals = isOverdue ? await refusalsIn(ctx.cluster, namespaces, 0) : undefined;
     const found: Shortfall[] = [];
     for (const { subject, pods, ready, owed } of short) {
-      if (pods.length === 0 && !(await isOpen(run, subject.namespace))) continue;
+      if (pods.length === 0 && !(await isOpen(ctx, subject.namespace))) continue;
       const refusal = pods.length < owed ? refusals?.get(describeSubject(subject)) : undefined;
       const { cause, remedy } = causeOfShortfall(pods, refusal, pods.find(hasRestarted));
       const { kind, namespace, name } = subject;
@@ -163,14 +167,14 @@ export async function awaitDisplaced(run: Run, displaced: readonly Displaced[], 
   }
 
   async function isOver(): Promise<boolean> {
-    const askedAt = run.clock.now();
+    const askedAt = ctx.clock.now();
     const isOverdue = askedAt >= since.at + within;
-    lacking = await run.read(LACKING, 'workloads', () => look(isOverdue));
+    lacking = await ctx.read(LACKING, 'workloads', () => look(isOverdue));
     wholeSince = lacking.length === 0 ? (wholeSince ?? askedAt) : undefined;
     return wholeSince === undefined ? isOverdue : areSteady || askedAt - wholeSince >= settle;
   }
 
-  if (!(await run.poll(isOver, { since, within, every })))
-    await run.poll(isOver, { within: Number.POSITIVE_INFINITY, every });
+  if (!(await ctx.poll(isOver, { since, within, every })))
+    await ctx.poll(isOver, { within: Number.POSITIVE_INFINITY, every });
   return lacking.map(describeLack);
 }

@@ -4,8 +4,8 @@ import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
 import { EVICTION_ANSWERS } from '../../engine/judging/eviction-record.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
 import type { Effect, Permission } from '../../engine/trial/scenario.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import { cordon } from '../../kubernetes/client/cordons.ts';
 import { evict } from '../../kubernetes/client/evictions.ts';
 import {
@@ -38,23 +38,23 @@ const EVICTIONS_AT_ONCE = 10;
 const ASK_AGAIN_MS = 5 * SECOND;
 
 /** Whole objects, which stay in memory: their volumes and annotations decide, and are never recorded. */
-export async function podsOn({ cluster }: Run, node: string): Promise<Pod[]> {
+export async function podsOn({ cluster }: StepContext, node: string): Promise<Pod[]> {
   const pods: Pod[] = [];
   for await (const { items } of cluster.pages(PODS, { fieldSelector: `spec.nodeName=${node}` })) pods.push(...items);
   return pods;
 }
 
-function whyPodsStay(run: Run, pods: Pod[]): string | undefined {
-  const reasons = pods.flatMap((pod) => (pod.metadata.namespace === run.namespace ? [] : (whyPodStays(pod) ?? [])));
+function whyPodsStay(ctx: StepContext, pods: Pod[]): string | undefined {
+  const reasons = pods.flatMap((pod) => (pod.metadata.namespace === ctx.namespace ? [] : (whyPodStays(pod) ?? [])));
   return some(reasons, 3) || undefined;
 }
 
 /** Why this node must not be drained. Only reads. */
-export async function whyNotDrain(run: Run, node: Node): Promise<string | undefined> {
-  const pods = await podsOn(run, node.metadata.name);
-  const reason = whyNodeStays(node) ?? whyPodsStay(run, pods);
+export async function whyNotDrain(ctx: StepContext, node: Node): Promise<string | undefined> {
+  const pods = await podsOn(ctx, node.metadata.name);
+  const reason = whyNodeStays(node) ?? whyPodsStay(ctx, pods);
   if (reason) return reason;
-  for await (const { items } of run.cluster.pages(PERSISTENT_VOLUMES)) {
+  for await (const { items } of ctx.cluster.pages(PERSISTENT_VOLUMES)) {
     const held = items.map((volume) => whyVolumeStays(volume, node, pods)).find(Boolean);
     if (held) return held;
   }
@@ -62,11 +62,11 @@ export async function whyNotDrain(run: Run, node: Node): Promise<string | undefi
 }
 
 /** The node, and the pods that its drain would evict now. Only reads. */
-export async function previewDrain(run: Run, { name }: Target): Promise<Effect[]> {
-  const pods = (await podsOn(run, name)).filter((pod) => movesInDrain(pod) && !isTerminating(pod));
+export async function previewDrain(ctx: StepContext, { name }: Target): Promise<Effect[]> {
+  const pods = (await podsOn(ctx, name)).filter((pod) => movesInDrain(pod) && !isTerminating(pod));
   const budgets = new Map<string | undefined, Budget[]>();
   for (const namespace of new Set(pods.map(({ metadata }) => metadata.namespace))) {
-    budgets.set(namespace, (await run.cluster.list(BUDGETS, { namespace })).items);
+    budgets.set(namespace, (await ctx.cluster.list(BUDGETS, { namespace })).items);
   }
   const evictions = pods.map((pod): Effect => {
     const { namespace, name } = pod.metadata;
@@ -84,12 +84,12 @@ export async function previewDrain(run: Run, { name }: Target): Promise<Effect[]
   return [{ action: 'drain', kind: NODES.kind, name }, ...evictions];
 }
 
-async function blockerOf(run: Run, pod: Pod, answer: EvictionAnswer | undefined): Promise<string> {
+async function blockerOf(ctx: StepContext, pod: Pod, answer: EvictionAnswer | undefined): Promise<string> {
   const name = `pod ${qualifiedName(pod.metadata)}`;
   if (isTerminating(pod)) return `${name} is still Terminating`;
   if (answer?.outcome !== 'budget-spent')
     return `${name} was not evicted${answer?.message ? `: ${answer.message}` : ''}`;
-  const budgets = await run.cluster.list(BUDGETS, { namespace: pod.metadata.namespace });
+  const budgets = await ctx.cluster.list(BUDGETS, { namespace: pod.metadata.namespace });
   const budget = budgets.items.find((each) => covers(each, pod));
   if (!budget) return `${name} is held by a disruption budget`;
   const { currentHealthy, desiredHealthy } = budget.status ?? {};
@@ -108,14 +108,14 @@ const workloadOf = (pod: Pod): string => controllerOf(pod)?.uid ?? qualifiedName
  * Which of the node's pods are still to be evicted. The choice is stored before the first eviction, and a replacement
  * that lands on the node is never added to it: it would be evicted over and over.
  */
-async function dueForEviction(run: Run, node: Target, pods: Pod[]): Promise<Pod[]> {
+async function dueForEviction(ctx: StepContext, node: Target, pods: Pod[]): Promise<Pod[]> {
   const choose = async (which: string, chosen: Pod[]): Promise<{ due: Pod[]; workloads: string[] }> => {
-    const { value } = await run.remember(
+    const { value } = await ctx.remember(
       markOf<{ uids: string[]; workloads: string[] }>(`${which} ${node.uid}`),
       () => {
         const returning = chosen.filter(cordonBypassOf).map(describeArrival);
         if (returning.length > 0) {
-          run.note(`These pods are evicted only once, since they can return to node ${node.name}: ${some(returning)}`);
+          ctx.note(`These pods are evicted only once, since they can return to node ${node.name}: ${some(returning)}`);
         }
         return { uids: chosen.map(({ metadata }) => metadata.uid), workloads: chosen.map(workloadOf) };
       },
@@ -135,7 +135,7 @@ async function dueForEviction(run: Run, node: Target, pods: Pod[]): Promise<Pod[
  * lifts the cordon. False when `mayGoOn`, which is asked before each round of evictions, ended it early.
  */
 export async function drain(
-  run: Run,
+  ctx: StepContext,
   target: Target,
   patience: Patience,
   mayGoOn: () => Promise<boolean> = async () => true,
@@ -143,10 +143,10 @@ export async function drain(
   const refuse = (reason: string | undefined): void => {
     if (reason) throw new Trouble(`node ${target.name} was not drained: ${reason}`);
   };
-  await run.perform(CORDONED, async () => {
-    const node = await run.cluster.get(NODES, target);
-    refuse(node?.metadata.uid === target.uid ? await whyNotDrain(run, node) : 'someone else removed it');
-    await cordon(run.cluster, target, run.namespace);
+  await ctx.perform(CORDONED, async () => {
+    const node = await ctx.cluster.get(NODES, target);
+    refuse(node?.metadata.uid === target.uid ? await whyNotDrain(ctx, node) : 'someone else removed it');
+    await cordon(ctx.cluster, target, ctx.namespace);
   });
 
   const answers = new Map<string, EvictionAnswer & { againAt: number }>();
@@ -155,41 +155,41 @@ export async function drain(
   let isGivenUp = false;
 
   async function ask(pod: Target): Promise<void> {
-    if (run.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
-    const answer = await run.read(EVICTION_ANSWERS, pod.uid, () => evict(run.cluster, pod));
+    if (ctx.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
+    const answer = await ctx.read(EVICTION_ANSWERS, pod.uid, () => evict(ctx.cluster, pod));
     // A namespace that is being deleted refuses evictions, and its pods go anyway.
     if (answer.outcome === 'denied' && !/is being terminated/.test(answer.message))
       refuse(`the eviction of pod ${qualifiedName(pod)} was refused: ${answer.message}`);
     const pause = answer.retryAfterMs ?? (answer.outcome === 'budget-spent' ? ASK_AGAIN_MS : 0);
-    answers.set(pod.uid, { ...answer, againAt: run.clock.now() + pause });
+    answers.set(pod.uid, { ...answer, againAt: ctx.clock.now() + pause });
   }
 
   async function isOver(): Promise<boolean> {
     isGivenUp = !(await mayGoOn());
     if (isGivenUp) return true;
-    const node = await run.cluster.get(NODES, target);
+    const node = await ctx.cluster.get(NODES, target);
     // Names are reused: the pods on a successor are not ours to evict.
     if (node?.metadata.uid !== target.uid) refuse('someone else removed it');
     // The evicted pods could simply come back.
     if (!node?.spec?.unschedulable) refuse('someone else lifted its cordon');
-    const pods = await podsOn(run, target.name);
+    const pods = await podsOn(ctx, target.name);
     // A pod can arrive between the check and the cordon.
-    refuse(whyPodsStay(run, pods));
+    refuse(whyPodsStay(ctx, pods));
     const movable = pods.filter(movesInDrain);
-    staying = await dueForEviction(run, target, movable);
+    staying = await dueForEviction(ctx, target, movable);
     await together(staying.filter((pod) => !isTerminating(pod)).map((pod) => inTurn(() => ask(targetOf(pod)))));
     if (staying.length > 0) return false;
     if (movable.length > 0)
-      run.note(`Left on node ${target.name} after its drain: ${some(movable.map(describeArrival))}`);
+      ctx.note(`Left on node ${target.name} after its drain: ${some(movable.map(describeArrival))}`);
     return true;
   }
 
-  if (await run.poll(isOver, { ...patience, every: SECOND })) return !isGivenUp;
+  if (await ctx.poll(isOver, { ...patience, every: SECOND })) return !isGivenUp;
   // Ours come last, so that a short list names the pods that their owners must look at.
-  const rank = ({ metadata }: Pod): number => Number(metadata.namespace === run.namespace);
+  const rank = ({ metadata }: Pod): number => Number(metadata.namespace === ctx.namespace);
   staying.sort((a, b) => rank(a) - rank(b));
   const blockers = await together(
-    staying.map((pod) => inTurn(() => blockerOf(run, pod, answers.get(pod.metadata.uid)))),
+    staying.map((pod) => inTurn(() => blockerOf(ctx, pod, answers.get(pod.metadata.uid)))),
   );
   throw new Trouble(`node ${target.name} was not drained in ${formatDuration(patience.within)}: ${some(blockers, 3)}`, {
     remedy: 'Give that workload room to move, or leave its nodes out of --nodes.',

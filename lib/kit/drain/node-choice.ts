@@ -2,7 +2,7 @@ import { Unfit } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { explainCordon } from '../../engine/clean-up/survey.ts';
 import { isLeaving } from '../../engine/judging/node-record.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { exoticKind, isControlPlane, isNodeReady, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
 
@@ -27,15 +27,15 @@ export function whyNotSpare(node: Node, all: readonly Node[]): string | undefine
  * refuses one by throwing Unfit. When all are refused, this throws Unfit with their reasons.
  */
 export async function firstSpareNode<T>(
-  run: Run,
+  ctx: StepContext,
   fate: 'drained' | 'removed',
   attempt: (node: Node) => Promise<T>,
 ): Promise<T> {
-  if (!run.nodes) throw new Unfit(`it needs --nodes, to say which nodes may be ${fate}`);
-  const { items: all } = await run.cluster.list(NODES);
+  if (!ctx.nodes) throw new Unfit(`it needs --nodes, to say which nodes may be ${fate}`);
+  const { items: all } = await ctx.cluster.list(NODES);
   if (all.filter(isNodeReady).length < 2) throw new Unfit('it needs two or more Ready nodes');
-  const { items: selected } = await run.cluster.list(NODES, { labelSelector: run.nodes });
-  if (selected.length === 0) throw new Unfit(`no node matches ${run.nodes}`);
+  const { items: selected } = await ctx.cluster.list(NODES, { labelSelector: ctx.nodes });
+  if (selected.length === 0) throw new Unfit(`no node matches ${ctx.nodes}`);
   const born = ({ metadata }: Node): string => `${metadata.creationTimestamp} ${metadata.name}`;
   const refusals: string[] = [];
   for (const node of selected.toSorted((a, b) => born(a).localeCompare(born(b)))) {
@@ -52,9 +52,9 @@ export async function firstSpareNode<T>(
   const cordons = all
     .filter(({ spec }) => spec?.unschedulable)
     .map(async (node) => {
-      const explanation = await explainCordon(run.cluster, node);
+      const explanation = await explainCordon(ctx.cluster, node);
       return explanation ? [`Node ${node.metadata.name} is ${explanation}`] : [];
     });
-  const reason = `no node that matches ${run.nodes} can be ${fate}: ${some(refusals, 3)}`;
+  const reason = `no node that matches ${ctx.nodes} can be ${fate}: ${some(refusals, 3)}`;
   throw new Unfit([reason, ...(await Promise.all(cordons)).flat()].join('. '));
 }

@@ -4,8 +4,8 @@ import { together } from '../../base/together.ts';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { evict } from '../../kubernetes/client/evictions.ts';
 import { BUDGETS, type Budget, PODS } from '../../kubernetes/objects/kinds.ts';
 import { MANAGED_BY } from '../../kubernetes/objects/ownership.ts';
@@ -31,18 +31,18 @@ export const BUDGET_PATIENCE_MS = 60_000;
 export const CHECK_DISRUPTION_CONTROLLER = { remedy: 'Check that the disruption controller is running.' };
 
 /** Puts all the run's pods under one budget, and waits until its controller has counted them. */
-export async function protect(run: Run, counts: { minAvailable: number; healthy: number }): Promise<void> {
+export async function protect(ctx: StepContext, counts: { minAvailable: number; healthy: number }): Promise<void> {
   const { minAvailable, healthy } = counts;
-  await run.watch(OUR_BUDGETS);
-  await run.create(BUDGETS, {
+  await ctx.watch(OUR_BUDGETS);
+  await ctx.create(BUDGETS, {
     metadata: { name: 'budget' },
     spec: { minAvailable, selector: { matchLabels: MANAGED_BY } },
   });
   const status = (): Budget['status'] =>
-    run.objects(OUR_BUDGETS).find(({ metadata }) => metadata.name === 'budget')?.status;
+    ctx.objects(OUR_BUDGETS).find(({ metadata }) => metadata.name === 'budget')?.status;
   const isCounted = (): boolean =>
     status()?.currentHealthy === healthy && status()?.disruptionsAllowed === healthy - minAvailable;
-  if (await run.until(isCounted, { within: BUDGET_PATIENCE_MS })) return;
+  if (await ctx.until(isCounted, { within: BUDGET_PATIENCE_MS })) return;
   const seen = `${status()?.currentHealthy ?? 0} healthy pods and ${status()?.disruptionsAllowed ?? 0} disruptions allowed`;
   throw new Trouble(
     `the budget showed ${seen} after ${formatDuration(BUDGET_PATIENCE_MS)}, not ${healthy} and ${healthy - minAvailable}`,
@@ -51,8 +51,8 @@ export async function protect(run: Run, counts: { minAvailable: number; healthy:
 }
 
 /** The pods that are going or gone. */
-export function departed(run: Run, pods: readonly Target[]): Target[] {
-  const staying = new Set(run.objects(OUR_PODS).flatMap((pod) => (isTerminating(pod) ? [] : pod.metadata.uid)));
+export function departed(ctx: StepContext, pods: readonly Target[]): Target[] {
+  const staying = new Set(ctx.objects(OUR_PODS).flatMap((pod) => (isTerminating(pod) ? [] : pod.metadata.uid)));
   return pods.filter(({ uid }) => !staying.has(uid));
 }
 
@@ -63,34 +63,38 @@ export interface EvictionPlan {
 }
 
 /** Asks for every pod's eviction at once, and for each again until its answer is final or the time is up. */
-export function evictAll(run: Run, marks: Evictions & { deed: Mark<void> }, plan: EvictionPlan): Promise<Moment> {
-  const pods = run.recall(marks.pods).value;
+export function evictAll(
+  ctx: StepContext,
+  marks: Evictions & { deed: Mark<void> },
+  plan: EvictionPlan,
+): Promise<Moment> {
+  const pods = ctx.recall(marks.pods).value;
   const accepted = new Set<string>();
   const isBudgetUsed = (): boolean =>
-    new Set([...accepted, ...departed(run, pods).map(({ uid }) => uid)]).size >= plan.expected;
+    new Set([...accepted, ...departed(ctx, pods).map(({ uid }) => uid)]).size >= plan.expected;
 
   async function insist(pod: Target, since: Moment): Promise<void> {
     const giveUpAt = since.at + plan.timeout;
     for (;;) {
-      const answer = await run.read(EVICTION_ANSWERS, pod.uid, () => evict(run.cluster, pod, GRACE_PERIOD_SECONDS));
+      const answer = await ctx.read(EVICTION_ANSWERS, pod.uid, () => evict(ctx.cluster, pod, GRACE_PERIOD_SECONDS));
       if (answer.outcome === 'denied') {
         throw new Trouble(`the eviction of ${pod.name} was answered ${answer.code}: ${answer.message}`, answer);
       }
       if (answer.outcome === 'accepted') accepted.add(pod.uid);
-      const now = run.clock.now();
+      const now = ctx.clock.now();
       if (['accepted', 'gone', 'conflict'].includes(answer.outcome) || now >= giveUpAt) return;
       const patience = (ms: number) => ({ since: { notBefore: now, at: now }, within: Math.min(ms, giveUpAt - now) });
-      if (answer.outcome !== 'budget-spent') await run.hold(patience(answer.retryAfterMs ?? RETRY_MS.soon));
-      else if (await run.until(isBudgetUsed, patience(RETRY_MS.refused))) return;
+      if (answer.outcome !== 'budget-spent') await ctx.hold(patience(answer.retryAfterMs ?? RETRY_MS.soon));
+      else if (await ctx.until(isBudgetUsed, patience(RETRY_MS.refused))) return;
     }
   }
 
-  return run.perform(marks.deed, (since) => together(pods.map((pod) => insist(pod, since))));
+  return ctx.perform(marks.deed, (since) => together(pods.map((pod) => insist(pod, since))));
 }
 
 /** Waits for the pods whose eviction took effect. */
-export async function awaitEvicted(run: Run, marks: Evictions, deadline: number): Promise<void> {
-  await run.sync();
-  const evicted = departed(run, run.recall(marks.pods).value);
-  await run.until(() => allGone(run, evicted), { since: run.recall(marks.deed), within: deadline });
+export async function awaitEvicted(ctx: StepContext, marks: Evictions, deadline: number): Promise<void> {
+  await ctx.sync();
+  const evicted = departed(ctx, ctx.recall(marks.pods).value);
+  await ctx.until(() => allGone(ctx, evicted), { since: ctx.recall(marks.deed), within: deadline });
 }

@@ -2,8 +2,8 @@ import { formatDuration, SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import type { Outcome } from '../../engine/providers.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Effect, Means, Permission, PodSecurity } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { EVENTS, NODES, PODS } from '../../kubernetes/objects/kinds.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
@@ -47,50 +47,50 @@ export function restartPodSecurity({ allows, hasHook }: Means): PodSecurity {
   return allows('privileged') && !hasHook(HOOK) ? 'privileged' : 'restricted';
 }
 
-export async function needsWayToRestart(run: Run): Promise<void> {
-  if (!run.nodes) throw new Unfit('it needs --nodes, to say whose kubelet may be restarted');
-  if (run.providers.hook(HOOK) || run.allows('privileged')) return;
+export async function needsWayToRestart(ctx: StepContext): Promise<void> {
+  if (!ctx.nodes) throw new Unfit('it needs --nodes, to say whose kubelet may be restarted');
+  if (ctx.providers.hook(HOOK) || ctx.allows('privileged')) return;
   throw new Unfit(`it needs a way to restart a kubelet: add privileged to --allow, or ${USE_A_HOOK}`);
 }
 
 /** Chooses, once, one of the selected nodes with room for these pods. */
-export async function chooseKubelet(run: Run, pods: number): Promise<Target> {
-  const chosen = await run.remember(RESTARTED_NODE, async () => {
-    const [name = ''] = await chooseNodes(run, { podsEach: pods, podsInAll: pods, nodes: 1, labelSelector: run.nodes });
-    const node = await run.cluster.get(NODES, { name });
+export async function chooseKubelet(ctx: StepContext, pods: number): Promise<Target> {
+  const chosen = await ctx.remember(RESTARTED_NODE, async () => {
+    const [name = ''] = await chooseNodes(ctx, { podsEach: pods, podsInAll: pods, nodes: 1, labelSelector: ctx.nodes });
+    const node = await ctx.cluster.get(NODES, { name });
     if (!node) throw new Trouble(`node ${name} went before its kubelet could be restarted`);
-    if (!run.providers.hook(HOOK) && /k3s/.test(node.status?.nodeInfo?.kubeletVersion ?? '')) {
+    if (!ctx.providers.hook(HOOK) && /k3s/.test(node.status?.nodeInfo?.kubeletVersion ?? '')) {
       throw new Unfit(`${name} runs k3s, whose kubelet is no process of its own: ${USE_A_HOOK}`);
     }
-    run.say(`chose node ${name}`);
+    ctx.say(`chose node ${name}`);
     return targetOf(node);
   });
   return chosen.value;
 }
 
-export async function previewRestart(run: Run, pods: number): Promise<Effect[]> {
-  const { name } = await chooseKubelet(run, pods);
-  const means = run.providers.hook(HOOK) ? `the ${HOOK} hook` : 'a signal from a privileged pod';
+export async function previewRestart(ctx: StepContext, pods: number): Promise<Effect[]> {
+  const { name } = await chooseKubelet(ctx, pods);
+  const means = ctx.providers.hook(HOOK) ? `the ${HOOK} hook` : 'a signal from a privileged pod';
   return [{ action: 'restart', kind: 'Node', name, detail: `its kubelet only, by ${means}` }];
 }
 
 /** Without a hook, starts the privileged pod and has it find the kubelet. Signals nothing. */
-export async function prepareSignal(run: Run, within: number): Promise<void> {
-  if (run.providers.hook(HOOK)) return;
-  await run.remember(SIGNAL, async () => {
-    const workload = signallerPod(run.recall(RESTARTED_NODE).value.name);
-    await createPods(run, 1, workload);
-    const [signaller] = (await awaitPods(run, { pods: () => podsIn(run, workload.role), count: 1, within })) as [
+export async function prepareSignal(ctx: StepContext, within: number): Promise<void> {
+  if (ctx.providers.hook(HOOK)) return;
+  await ctx.remember(SIGNAL, async () => {
+    const workload = signallerPod(ctx.recall(RESTARTED_NODE).value.name);
+    await createPods(ctx, 1, workload);
+    const [signaller] = (await awaitPods(ctx, { pods: () => podsIn(ctx, workload.role), count: 1, within })) as [
       Target,
     ];
-    return { signaller, kubelet: await findKubelet(run, signaller) };
+    return { signaller, kubelet: await findKubelet(ctx, signaller) };
   });
 }
 
-async function runningContainers(run: Run): Promise<string[]> {
-  const { name } = run.recall(RESTARTED_NODE).value;
-  await run.sync();
-  return run
+async function runningContainers(ctx: StepContext): Promise<string[]> {
+  const { name } = ctx.recall(RESTARTED_NODE).value;
+  await ctx.sync();
+  return ctx
     .objects(OUR_PODS)
     .filter(({ spec }) => spec?.nodeName === name)
     .flatMap(({ status }) => [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])])
@@ -101,43 +101,43 @@ async function runningContainers(run: Run): Promise<string[]> {
  * Waits until our containers on the chosen node are too old for a new kubelet to take them for new. Their age counts
  * from when we saw them running, since `startedAt` is by the node's clock.
  */
-export async function ageContainers(run: Run): Promise<void> {
+export async function ageContainers(ctx: StepContext): Promise<void> {
   let aged: string[] = [];
   for (let round = 1; round <= MOST_AGEING_ROUNDS; round++) {
-    const seen = await run.remember(markOf<string[]>(`running-containers-${round}`), () => runningContainers(run));
+    const seen = await ctx.remember(markOf<string[]>(`running-containers-${round}`), () => runningContainers(ctx));
     if (seen.value.every((container) => aged.includes(container))) return;
-    await run.hold({ since: seen, within: CONTAINER_AGE_MS });
+    await ctx.hold({ since: seen, within: CONTAINER_AGE_MS });
     aged = seen.value;
   }
 }
 
-function restart(run: Run, node: string): Promise<Outcome> {
-  const signal = run.marked(SIGNAL)?.value;
-  if (signal) return killKubelet(run, signal.signaller, signal.kubelet);
-  const hook = run.providers.hook(HOOK);
+function restart(ctx: StepContext, node: string): Promise<Outcome> {
+  const signal = ctx.marked(SIGNAL)?.value;
+  if (signal) return killKubelet(ctx, signal.signaller, signal.kubelet);
+  const hook = ctx.providers.hook(HOOK);
   if (!hook) throw new Trouble(`the ${HOOK} hook was taken out of the configuration during the run`);
-  return hook.run(errandOf(run, node));
+  return hook.run(errandOf(ctx, node));
 }
 
-const startsSeen = (run: Run): string[] => run.objects(KUBELET_STARTS).map(({ metadata }) => metadata.uid);
+const startsSeen = (ctx: StepContext): string[] => ctx.objects(KUBELET_STARTS).map(({ metadata }) => metadata.uid);
 
 /** Restarts the chosen kubelet, at most once. */
-export async function restartKubelet(run: Run, within: number): Promise<void> {
-  const { name, uid } = run.recall(RESTARTED_NODE).value;
+export async function restartKubelet(ctx: StepContext, within: number): Promise<void> {
+  const { name, uid } = ctx.recall(RESTARTED_NODE).value;
   // kube-proxy reports its starts on the Node too.
   const fieldSelector = `involvedObject.kind=Node,involvedObject.name=${name},reason=Starting,source=kubelet`;
-  await run.watch(KUBELET_STARTS, { namespace: NODE_EVENTS, fieldSelector });
-  await run.remember(EARLIER_STARTS, async () => {
-    const node = await run.cluster.get(NODES, { name });
+  await ctx.watch(KUBELET_STARTS, { namespace: NODE_EVENTS, fieldSelector });
+  await ctx.remember(EARLIER_STARTS, async () => {
+    const node = await ctx.cluster.get(NODES, { name });
     if (node?.metadata.uid !== uid) throw new Trouble(`node ${name} went before its kubelet could be restarted`);
-    await run.sync();
-    return startsSeen(run);
+    await ctx.sync();
+    return startsSeen(ctx);
   });
-  await run.perform(KUBELET_RESTART, async (since) => {
-    await startDeed(run, RESTART, () => restart(run, name));
-    const ended = await awaitDeed(run, RESTART, { since, within });
+  await ctx.perform(KUBELET_RESTART, async (since) => {
+    await startDeed(ctx, RESTART, () => restart(ctx, name));
+    const ended = await awaitDeed(ctx, RESTART, { since, within });
     if (ended.state === 'succeeded') return;
-    if (ended.state === 'unanswered') return run.remember(RESTART_DOUBT, () => ended.why);
+    if (ended.state === 'unanswered') return ctx.remember(RESTART_DOUBT, () => ended.why);
     const failure = ended.state === 'failed' ? ended : undefined;
     const why = failure?.why ?? `that had not ended after ${formatDuration(within)}, and was left running`;
     throw new Trouble(`could not restart the kubelet of ${name}: ${why}`, {
@@ -146,8 +146,8 @@ export async function restartKubelet(run: Run, within: number): Promise<void> {
   });
 }
 
-export async function awaitKubelet(run: Run, within: number): Promise<void> {
-  const earlier = run.recall(EARLIER_STARTS).value;
-  const hasStarted = (): boolean => startsSeen(run).some((uid) => !earlier.includes(uid));
-  await run.remember(KUBELET_BACK, () => run.until(hasStarted, { since: run.recall(KUBELET_RESTART), within }));
+export async function awaitKubelet(ctx: StepContext, within: number): Promise<void> {
+  const earlier = ctx.recall(EARLIER_STARTS).value;
+  const hasStarted = (): boolean => startsSeen(ctx).some((uid) => !earlier.includes(uid));
+  await ctx.remember(KUBELET_BACK, () => ctx.until(hasStarted, { since: ctx.recall(KUBELET_RESTART), within }));
 }

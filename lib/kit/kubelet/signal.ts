@@ -1,7 +1,7 @@
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { type Outcome, SUCCEEDED } from '../../engine/providers.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { Refused } from '../../kubernetes/client/answers.ts';
 import { exec, outputOf } from '../../kubernetes/client/exec.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
@@ -68,10 +68,10 @@ export function kubeletIn(survey: string, node: string): Process {
   return { pid: kubelet.pid, started: kubelet.started };
 }
 
-export async function findKubelet(run: Run, signaller: Target): Promise<Process> {
+export async function findKubelet(ctx: StepContext, signaller: Target): Promise<Process> {
   const { node = '' } = signaller;
-  const { survey } = await insist(run, `look for the kubelet of ${node}`, async () => ({
-    survey: await outputOf(run.cluster, signaller, SURVEY, [signaller.uid]),
+  const { survey } = await insist(ctx, `look for the kubelet of ${node}`, async () => ({
+    survey: await outputOf(ctx.cluster, signaller, SURVEY, [signaller.uid]),
   }));
   return kubeletIn(survey, node);
 }
@@ -87,9 +87,9 @@ set -- $stat
 kill -KILL "$pid"`;
 
 /** Kills that process and no successor of it. The answer travels through the kubelet, so mostly there is none. */
-export async function killKubelet(run: Run, signaller: Target, { pid, started }: Process): Promise<Outcome> {
+export async function killKubelet(ctx: StepContext, signaller: Target, { pid, started }: Process): Promise<Outcome> {
   try {
-    const { status, stderr } = await exec(run.cluster, signaller, ['sh', '-c', KILL, 'sh', pid, started]);
+    const { status, stderr } = await exec(ctx.cluster, signaller, ['sh', '-c', KILL, 'sh', pid, started]);
     if (status === 0) return SUCCEEDED;
     if (status === NOT_THAT_PROCESS) return { state: 'failed', why: 'it had ended before it could be signalled' };
     return {

@@ -1,8 +1,8 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import type { NoAnswer } from '../../engine/judging/readings.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { wasRefused } from '../../kubernetes/client/answers.ts';
 import { PODS } from '../../kubernetes/objects/kinds.ts';
 import { markOf } from '../../timeline/entries.ts';
@@ -20,15 +20,19 @@ export async function attempt<T extends object>(ask: () => Promise<T>): Promise<
 }
 
 /** Asks until there is an answer, so what is asked must be safe to repeat. `what` follows "could not". */
-export async function insist<T extends object>(run: Run, what: string, ask: () => Promise<T | NoAnswer>): Promise<T> {
+export async function insist<T extends object>(
+  ctx: StepContext,
+  what: string,
+  ask: () => Promise<T | NoAnswer>,
+): Promise<T> {
   let last = await attempt(ask);
   if (!('error' in last)) return last;
   // Kept as a mark, or each hand-off would start the minute again.
-  const since = await run.remember(markOf(`first failure to ${what}`), () => undefined);
+  const since = await ctx.remember(markOf(`first failure to ${what}`), () => undefined);
   const answered = async (): Promise<boolean> => {
     last = await attempt(ask);
     return !('error' in last);
   };
-  if (await run.poll(answered, { since, within: MINUTE, every: 2 * SECOND })) return last as T;
+  if (await ctx.poll(answered, { since, within: MINUTE, every: 2 * SECOND })) return last as T;
   throw new Trouble(`could not ${what}: ${last.error}`, { remedy: last.remedy });
 }

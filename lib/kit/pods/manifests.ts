@@ -1,4 +1,4 @@
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import type { Container, Manifest, Pod, PodSpec } from '../../kubernetes/objects/kinds.ts';
 import { MAIN_CONTAINER, REMOVAL_ORDER, ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 
@@ -64,22 +64,22 @@ export interface PodTemplate {
 export const roleSelector = (role: string): Record<string, string> => ({ [ROLE_LABEL]: role });
 
 /** A small busybox pod that meets the restricted Pod Security level, unless `container` or `spec` say otherwise. */
-export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workload: Workload): PodTemplate {
+export function podTemplate(ctx: Pick<StepContext, 'labels' | 'image' | 'pods'>, workload: Workload): PodTemplate {
   const { role, script = IDLE, args = [], removalOrder, container, spec } = workload;
   return {
     metadata: {
-      labels: { ...NO_SIDECARS.labels, ...run.pods?.labels, ...run.labels, ...roleSelector(role) },
+      labels: { ...NO_SIDECARS.labels, ...ctx.pods?.labels, ...ctx.labels, ...roleSelector(role) },
       annotations: {
         ...NO_SIDECARS.annotations,
-        ...run.pods?.annotations,
+        ...ctx.pods?.annotations,
         ...(removalOrder !== undefined && { [REMOVAL_ORDER]: String(removalOrder) }),
       },
     },
     spec: {
       affinity: affinityFor(workload),
-      tolerations: run.pods?.tolerations,
-      priorityClassName: run.pods?.priorityClassName,
-      imagePullSecrets: run.pods?.pullSecrets?.map((name) => ({ name })),
+      tolerations: ctx.pods?.tolerations,
+      priorityClassName: ctx.pods?.priorityClassName,
+      imagePullSecrets: ctx.pods?.pullSecrets?.map((name) => ({ name })),
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       securityContext: {
@@ -91,7 +91,7 @@ export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workloa
       containers: [
         {
           name: MAIN_CONTAINER,
-          image: run.image,
+          image: ctx.image,
           imagePullPolicy: 'IfNotPresent',
           // The kubelet expands $(NAME) in a command and reads $$ as $.
           command: ['sh', '-c', `trap 'exit 0' TERM; ${script}`, 'sh', ...args].map((word) =>
@@ -112,10 +112,10 @@ export function podTemplate(run: Pick<Run, 'labels' | 'image' | 'pods'>, workloa
 }
 
 export function podManifest(
-  run: Pick<Run, 'labels' | 'image' | 'pods'>,
+  ctx: Pick<StepContext, 'labels' | 'image' | 'pods'>,
   name: string,
   workload: Workload,
 ): Manifest<Pod> {
-  const { metadata, spec } = podTemplate(run, workload);
+  const { metadata, spec } = podTemplate(ctx, workload);
   return { metadata: { ...metadata, name }, spec };
 }

@@ -2,8 +2,8 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { plural, some } from '../../base/wording.ts';
 import { explainCordon } from '../../engine/clean-up/survey.ts';
 import { awaitTurn } from '../../engine/coordination/turns.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { surveyNodes } from '../../kubernetes/client/room.ts';
 import { NODES, PODS } from '../../kubernetes/objects/kinds.ts';
 import { exoticKind } from '../../kubernetes/objects/node-state.ts';
@@ -38,17 +38,17 @@ interface Found {
   isTight: boolean;
 }
 
-async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: Wanted): Promise<Found> {
+async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelector }: Wanted): Promise<Found> {
   const chosen: string[] = [];
   const leftOut: string[] = [];
   let room = 0;
   let hasOrdinaryNode = false;
   let isTight = false;
-  for await (const candidate of surveyNodes(run.cluster, POD_SIZE, labelSelector, run.pods?.tolerations)) {
+  for await (const candidate of surveyNodes(ctx.cluster, POD_SIZE, labelSelector, ctx.pods?.tolerations)) {
     const { name } = candidate.node.metadata;
     hasOrdinaryNode ||= !exoticKind(candidate.node);
     isTight ||= 'room' in candidate && candidate.room < CROWD;
-    const cordon = candidate.node.spec?.unschedulable && (await explainCordon(run.cluster, candidate.node));
+    const cordon = candidate.node.spec?.unschedulable && (await explainCordon(ctx.cluster, candidate.node));
     if ('unfit' in candidate) leftOut.push(`${name} (${cordon || candidate.unfit})`);
     else if (candidate.room < podsEach) leftOut.push(`${name} (no room for ${plural(podsEach, 'pod')})`);
     else {
@@ -62,10 +62,10 @@ async function search(run: Run, { podsEach, podsInAll, nodes, labelSelector }: W
   return { chosen, leftOut, room, isTight };
 }
 
-async function choose(run: Run, wanted: Wanted): Promise<string[]> {
-  const first = await search(run, wanted);
-  if (first.isTight) await awaitTurn(run);
-  const { chosen, leftOut, room } = first.isTight ? await search(run, wanted) : first;
+async function choose(ctx: StepContext, wanted: Wanted): Promise<string[]> {
+  const first = await search(ctx, wanted);
+  if (first.isTight) await awaitTurn(ctx);
+  const { chosen, leftOut, room } = first.isTight ? await search(ctx, wanted) : first;
   const { podsInAll } = wanted;
   const named = `left out: ${some(leftOut, 20)}`;
   if (room < podsInAll) {
@@ -73,16 +73,16 @@ async function choose(run: Run, wanted: Wanted): Promise<string[]> {
       remedy: `Keep a Ready, untainted Linux node with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
     });
   }
-  if (leftOut.length > 0) run.note(`Nodes ${named}`);
+  if (leftOut.length > 0) ctx.note(`Nodes ${named}`);
   return chosen;
 }
 
 /** Chooses, once, Ready Linux nodes on which our pods fit as they are, so that the scheduler preempts nobody. */
-export async function chooseNodes(run: Run, wanted: Wanted): Promise<string[]> {
-  return (await run.remember(CHOSEN_NODES, () => choose(run, wanted))).value;
+export async function chooseNodes(ctx: StepContext, wanted: Wanted): Promise<string[]> {
+  return (await ctx.remember(CHOSEN_NODES, () => choose(ctx, wanted))).value;
 }
 
 /** For pods that may run anywhere. The spare nodes let scenarios side by side spread out. */
-export function nodesFor(run: Run, pods: number): Promise<string[]> {
-  return chooseNodes(run, { podsEach: 1, podsInAll: pods, nodes: 10 });
+export function nodesFor(ctx: StepContext, pods: number): Promise<string[]> {
+  return chooseNodes(ctx, { podsEach: 1, podsInAll: pods, nodes: 10 });
 }

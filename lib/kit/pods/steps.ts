@@ -4,7 +4,7 @@ import { together } from '../../base/together.ts';
 import { plural } from '../../base/wording.ts';
 import { describeState, isRunningUnready, OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import { EVENTS, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 import { cannotPull, isHealthy } from '../../kubernetes/objects/pod-state.ts';
@@ -18,23 +18,23 @@ export const startup = duration('5m', 'How long our pods may take to start. Long
 export const NEVER_READY = { readinessProbe: { exec: { command: ['false'] }, periodSeconds: 3, timeoutSeconds: 10 } };
 export const RUNNING_UNREADY = { name: 'running but unready', holds: isRunningUnready };
 
-export function podsIn(run: Run, ...roles: string[]): Pod[] {
-  return run.objects(OUR_PODS).filter((pod) => roles.includes(pod.metadata.labels?.[ROLE_LABEL] ?? ''));
+export function podsIn(ctx: StepContext, ...roles: string[]): Pod[] {
+  return ctx.objects(OUR_PODS).filter((pod) => roles.includes(pod.metadata.labels?.[ROLE_LABEL] ?? ''));
 }
 
 /** Creates bare pods named after their role: `role-1`, `role-2` and on. */
-export async function createPods(run: Run, count: number, workload: Workload): Promise<void> {
+export async function createPods(ctx: StepContext, count: number, workload: Workload): Promise<void> {
   const names = Array.from({ length: count }, (_, index) => `${workload.role}-${index + 1}`);
-  await together(names.map((name) => run.create(PODS, podManifest(run, name, workload))));
+  await together(names.map((name) => ctx.create(PODS, podManifest(ctx, name, workload))));
 }
 
 /** A kubelet retries a pull after 10 s and then 20 s; a registry that fails for longer is not worth the wait. */
 const PULL_PATIENCE_MS = 35_000;
 
 /** A controller that may not create its pods, for a quota or a policy, says so only in an event. */
-export async function creationFailure(run: Run): Promise<string | undefined> {
-  const scope = { namespace: run.namespace, fieldSelector: 'reason=FailedCreate' };
-  for await (const { items } of run.cluster.pages(EVENTS, scope)) return items.at(-1)?.message;
+export async function creationFailure(ctx: StepContext): Promise<string | undefined> {
+  const scope = { namespace: ctx.namespace, fieldSelector: 'reason=FailedCreate' };
+  for await (const { items } of ctx.cluster.pages(EVENTS, scope)) return items.at(-1)?.message;
   return undefined;
 }
 
@@ -46,27 +46,27 @@ export interface Awaited extends Patience {
 }
 
 /** Waits for our own pods to start. That they do not is our trouble, not a violation, and is explained. */
-export async function awaitPods(run: Run, awaited: Awaited): Promise<Target[]> {
+export async function awaitPods(ctx: StepContext, awaited: Awaited): Promise<Target[]> {
   const { pods, count, within, state = { name: 'Ready', holds: isHealthy } } = awaited;
   // Time spent waiting for room is not the pods'.
-  const placed = run.marked(CHOSEN_NODES);
-  const since = awaited.since ?? (placed && placed.at > run.stepStarted.at ? placed : run.stepStarted);
+  const placed = ctx.marked(CHOSEN_NODES);
+  const since = awaited.since ?? (placed && placed.at > ctx.stepStarted.at ? placed : ctx.stepStarted);
   const started = (): Pod[] => pods().filter(state.holds);
   const allStarted = (): boolean => started().length >= count;
   const early = { within: Math.min(within, PULL_PATIENCE_MS), since };
-  if (!(await run.until(allStarted, early))) {
-    const isHopeless = pods().some(cannotPull) || (pods().length < count && (await creationFailure(run)));
-    if (!isHopeless) await run.until(allStarted, { within, since });
+  if (!(await ctx.until(allStarted, early))) {
+    const isHopeless = pods().some(cannotPull) || (pods().length < count && (await creationFailure(ctx)));
+    if (!isHopeless) await ctx.until(allStarted, { within, since });
   }
   if (allStarted())
     return started()
       .map(targetOf)
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
 
-  const waited = formatDuration(run.clock.now() - since.at);
+  const waited = formatDuration(ctx.clock.now() - since.at);
   const tally = `${started().length} of ${plural(count, 'pod')} were ${state.name} after ${waited}`;
   const stuck = pods().find(cannotPull) ?? pods().find((pod) => !state.holds(pod));
-  const why = stuck ? describeState(stuck) : await creationFailure(run);
+  const why = stuck ? describeState(stuck) : await creationFailure(ctx);
   throw new Trouble(why ? `${tally}: ${why}` : tally, {
     remedy:
       stuck && cannotPull(stuck)
@@ -77,17 +77,17 @@ export async function awaitPods(run: Run, awaited: Awaited): Promise<Target[]> {
 
 /** Starts idle bare pods wherever there is room, and marks them once they are Ready. */
 export async function startPods(
-  run: Run,
+  ctx: StepContext,
   mark: Mark<Target[]>,
   wanted: { count: number; within: number },
 ): Promise<void> {
-  await run.remember(mark, async () => {
-    await createPods(run, wanted.count, { role: 'pod', on: await nodesFor(run, wanted.count) });
-    return awaitPods(run, { pods: () => podsIn(run, 'pod'), ...wanted });
+  await ctx.remember(mark, async () => {
+    await createPods(ctx, wanted.count, { role: 'pod', on: await nodesFor(ctx, wanted.count) });
+    return awaitPods(ctx, { pods: () => podsIn(ctx, 'pod'), ...wanted });
   });
 }
 
-export function allGone(run: Run, targets: readonly Target[], watch: Watch = OUR_PODS): boolean {
+export function allGone(ctx: StepContext, targets: readonly Target[], watch: Watch = OUR_PODS): boolean {
   const uids = new Set(targets.map(({ uid }) => uid));
-  return !run.objects(watch).some(({ metadata }) => uids.has(metadata.uid));
+  return !ctx.objects(watch).some(({ metadata }) => uids.has(metadata.uid));
 }

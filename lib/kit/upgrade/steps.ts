@@ -6,8 +6,8 @@ import { heedLookouts } from '../../engine/coordination/lookouts.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import type { Hook, Outcome } from '../../engine/providers.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import { disrupt, observe, type Permission, type Step } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { trialKey } from '../../engine/trial/trial.ts';
 import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
 import { NODES } from '../../kubernetes/objects/kinds.ts';
@@ -39,100 +39,100 @@ export const COMPANION_PATIENCE_MS = 60 * MINUTE;
 export const ASKS_PROVIDER = { allowance: 'upgrade' } as const;
 
 /** For `needs.cluster`. Waiting for hours beside a hook that may not run would help nobody. */
-export async function checkUpgradeHook(run: Run): Promise<void> {
-  if (run.providers.hook('upgrade') && !run.allows('upgrade'))
+export async function checkUpgradeHook(ctx: StepContext): Promise<void> {
+  if (ctx.providers.hook('upgrade') && !ctx.allows('upgrade'))
     throw new Unfit('its upgrade hook needs --allow upgrade');
 }
 
-export const allowedUpgradeHook = (run: Run): Hook | undefined =>
-  run.allows('upgrade') ? run.providers.hook('upgrade') : undefined;
+export const allowedUpgradeHook = (ctx: StepContext): Hook | undefined =>
+  ctx.allows('upgrade') ? ctx.providers.hook('upgrade') : undefined;
 
 /** The nodes are those of the watch `ALL_NODES`. With `fresh`, a list brings it up to date first. */
-export async function versionsNow(run: Run, { fresh = false } = {}): Promise<Versions> {
-  const { version } = await serverVersion(run.cluster);
-  if (fresh) await run.sync();
-  return versionsOf(version, run.objects(ALL_NODES));
+export async function versionsNow(ctx: StepContext, { fresh = false } = {}): Promise<Versions> {
+  const { version } = await serverVersion(ctx.cluster);
+  if (fresh) await ctx.sync();
+  return versionsOf(version, ctx.objects(ALL_NODES));
 }
 
-export async function getReady(run: Run, { timeout }: UpgradeLimits): Promise<void> {
-  await run.watch(ALL_NODES, {});
-  await run.remember(BEFORE_UPGRADE, async () => {
-    const updates = (await run.providers.upgrades?.updates([])) ?? [];
+export async function getReady(ctx: StepContext, { timeout }: UpgradeLimits): Promise<void> {
+  await ctx.watch(ALL_NODES, {});
+  await ctx.remember(BEFORE_UPGRADE, async () => {
+    const updates = (await ctx.providers.upgrades?.updates([])) ?? [];
     const pastUpdates = updates.filter(({ state }) => state !== 'running').map(({ id }) => id);
-    return { versions: await versionsNow(run, { fresh: true }), pastUpdates };
+    return { versions: await versionsNow(ctx, { fresh: true }), pastUpdates };
   });
-  await meetCompanions(run, COMPANION_PATIENCE_MS);
-  await heedLookouts(run);
-  if (!allowedUpgradeHook(run)) run.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
+  await meetCompanions(ctx, COMPANION_PATIENCE_MS);
+  await heedLookouts(ctx);
+  if (!allowedUpgradeHook(ctx)) ctx.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
 }
 
-async function runHook(run: Run, hook: Hook): Promise<Outcome> {
-  const errand = errandOf(run);
-  if (hook.mayOnlyStart || run.providers.upgrades) {
-    const { pastUpdates } = run.recall(BEFORE_UPGRADE).value;
+async function runHook(ctx: StepContext, hook: Hook): Promise<Outcome> {
+  const errand = errandOf(ctx);
+  if (hook.mayOnlyStart || ctx.providers.upgrades) {
+    const { pastUpdates } = ctx.recall(BEFORE_UPGRADE).value;
     await errand.begin({ type: 'upgrade', hook: 'upgrade', pastUpdates, mayBeginLater: hook.mayOnlyStart });
   }
   return hook.run(errand);
 }
 
 /** The upgrade no longer keeps the lock. Nor does a hook that succeeded, which an API outage may have left on record. */
-async function forgetUpgrade(run: Run): Promise<void> {
-  if (!allowedUpgradeHook(run)) return;
-  const hasSucceeded = (await deedState(run, UPGRADE)).state === 'succeeded';
-  const ours = (await readLock(run.cluster)).hooks.filter(
-    ({ runId, work }) => runId === run.id.runId && work.hook === 'upgrade',
+async function forgetUpgrade(ctx: StepContext): Promise<void> {
+  if (!allowedUpgradeHook(ctx)) return;
+  const hasSucceeded = (await deedState(ctx, UPGRADE)).state === 'succeeded';
+  const ours = (await readLock(ctx.cluster)).hooks.filter(
+    ({ runId, work }) => runId === ctx.id.runId && work.hook === 'upgrade',
   );
   await forgetHooks(
-    run.cluster,
+    ctx.cluster,
     ours.filter(({ work }) => hasSucceeded || work.type === 'upgrade'),
   );
 }
 
-async function tendHook(run: Run, hook: Hook): Promise<Look['hook']> {
-  if ((await deedState(run, UPGRADE)).state === 'not-started' && (await leads(run))) {
-    await run.lock();
-    await startDeed(run, UPGRADE, () => runHook(run, hook));
+async function tendHook(ctx: StepContext, hook: Hook): Promise<Look['hook']> {
+  if ((await deedState(ctx, UPGRADE)).state === 'not-started' && (await leads(ctx))) {
+    await ctx.lock();
+    await startDeed(ctx, UPGRADE, () => runHook(ctx, hook));
   }
-  return { ...(await deedState(run, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
+  return { ...(await deedState(ctx, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
 }
 
 /** In an upgrade the API server goes away, and denies access while it starts. Only silence that lasts is trouble. */
-async function lookAround(run: Run, pastUpdates: string[], fresh: boolean): Promise<Look> {
+async function lookAround(ctx: StepContext, pastUpdates: string[], fresh: boolean): Promise<Look> {
   let silence: string | undefined;
   const unanswered = (error: unknown): undefined => {
     if (!(error instanceof Trouble)) throw error;
     silence = error.message;
     return undefined;
   };
-  const given = allowedUpgradeHook(run);
-  const hook = given && (await tendHook(run, given));
-  const updates = (await run.providers.upgrades?.updates(pastUpdates).catch(unanswered)) ?? [];
-  const versions = await versionsNow(run, { fresh }).catch(unanswered);
-  return { at: run.clock.now(), hook, updates, versions, silence };
+  const given = allowedUpgradeHook(ctx);
+  const hook = given && (await tendHook(ctx, given));
+  const updates = (await ctx.providers.upgrades?.updates(pastUpdates).catch(unanswered)) ?? [];
+  const versions = await versionsNow(ctx, { fresh }).catch(unanswered);
+  return { at: ctx.clock.now(), hook, updates, versions, silence };
 }
 
-function sayWhatMoved(run: Run, was: UpgradeProgress, is: UpgradeProgress): void {
-  if (was.begunAt === undefined && is.begunAt !== undefined) run.say('the upgrade has begun');
-  if (is.changes.join() !== was.changes.join()) run.say(is.changes.join('; ') || 'back on the versions of before');
+function sayWhatMoved(ctx: StepContext, was: UpgradeProgress, is: UpgradeProgress): void {
+  if (was.begunAt === undefined && is.begunAt !== undefined) ctx.say('the upgrade has begun');
+  if (is.changes.join() !== was.changes.join()) ctx.say(is.changes.join('; ') || 'back on the versions of before');
 }
 
-async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: UpgradeLimits): Promise<string[]> {
-  const { versions: before, pastUpdates } = run.recall(BEFORE_UPGRADE).value;
-  const terms: Terms = { before, startedAt: run.stepStarted.at, timeout, hold, commandSuffices };
-  const key = `${trialKey(run.id)}/upgrade.json`;
+async function awaitSettled(ctx: StepContext, { timeout, hold, commandSuffices }: UpgradeLimits): Promise<string[]> {
+  const { versions: before, pastUpdates } = ctx.recall(BEFORE_UPGRADE).value;
+  const terms: Terms = { before, startedAt: ctx.stepStarted.at, timeout, hold, commandSuffices };
+  const key = `${trialKey(ctx.id)}/upgrade.json`;
   const untouched: UpgradeProgress = { changes: [], furthest: [], pastUpdates, failures: [] };
-  let progress = (await readDocument(run.store, key, progressSchema)) ?? untouched;
+  let progress = (await readDocument(ctx.store, key, progressSchema)) ?? untouched;
   let changes: string[] = [];
 
   async function isOver(fresh: boolean): Promise<boolean> {
-    const look = await lookAround(run, progress.pastUpdates, fresh);
+    const look = await lookAround(ctx, progress.pastUpdates, fresh);
     const next = advance(progress, look, terms);
-    if (JSON.stringify(next) !== JSON.stringify(progress)) await writeDocument(run.store, key, next);
-    sayWhatMoved(run, progress, next);
+    if (JSON.stringify(next) !== JSON.stringify(progress)) await writeDocument(ctx.store, key, next);
+    sayWhatMoved(ctx, progress, next);
     progress = next;
     const standing = standingOf(progress, look, terms);
     if (fresh && standing.state === 'given-up') {
-      if (hasStopped(progress, look, terms)) await forgetUpgrade(run);
+      if (hasStopped(progress, look, terms)) await forgetUpgrade(ctx);
       throw new Trouble(standing.why, standing);
     }
     if (standing.state === 'settled') changes = standing.changes;
@@ -141,15 +141,15 @@ async function awaitSettled(run: Run, { timeout, hold, commandSuffices }: Upgrad
 
   // A watch can lag behind an outage, so only a look that lists may end the wait. `standingOf` keeps the time.
   const every = Math.min(Math.max(hold / 10, SECOND), 15 * SECOND);
-  await run.poll(async () => (await isOver(false)) && isOver(true), { within: Number.POSITIVE_INFINITY, every });
+  await ctx.poll(async () => (await isOver(false)) && isOver(true), { within: Number.POSITIVE_INFINITY, every });
   return changes;
 }
 
-export async function liveThrough(run: Run, limits: UpgradeLimits): Promise<void> {
-  const { value: changes } = await run.remember(UPGRADED, () => awaitSettled(run, limits));
-  await forgetUpgrade(run);
-  await markDone(run, changes);
-  run.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
+export async function liveThrough(ctx: StepContext, limits: UpgradeLimits): Promise<void> {
+  const { value: changes } = await ctx.remember(UPGRADED, () => awaitSettled(ctx, limits));
+  await forgetUpgrade(ctx);
+  await markDone(ctx, changes);
+  ctx.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
 }
 
 /**
@@ -158,7 +158,7 @@ export async function liveThrough(run: Run, limits: UpgradeLimits): Promise<void
  */
 export function upgradeSteps(limits: UpgradeLimits): Step[] {
   return [
-    observe('Be ready for the upgrade', (run) => getReady(run, limits), ASKS_PROVIDER),
-    disrupt('Live through the upgrade', (run) => liveThrough(run, limits), ASKS_PROVIDER),
+    observe('Be ready for the upgrade', (ctx) => getReady(ctx, limits), ASKS_PROVIDER),
+    disrupt('Live through the upgrade', (ctx) => liveThrough(ctx, limits), ASKS_PROVIDER),
   ];
 }

@@ -1,6 +1,6 @@
 import type { ClusterConfig } from '../../config/config.ts';
 import type { Hook, NodeRemover, Providers } from '../../engine/providers.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { labelsOf, namespaceOf, type TrialId } from '../../engine/trial/trial.ts';
 import type { Cluster } from '../../kubernetes/client/client.ts';
 import { readOnly, refuseInDryRun } from '../../kubernetes/client/read-only.ts';
@@ -51,7 +51,12 @@ export function lookOnly(dependencies: Dependencies): Dependencies {
 }
 
 /** A run that can ask and choose. It keeps its marks in memory, records nothing, and looks once where it would wait. */
-export function lookingRun(id: TrialId, cluster: Cluster, config: ClusterConfig, dependencies: Dependencies): Run {
+export function readOnlyContext(
+  id: TrialId,
+  cluster: Cluster,
+  config: ClusterConfig,
+  dependencies: Dependencies,
+): StepContext {
   const { store, clock } = dependencies;
   const { image, pods, nodes, allow } = config;
   const now = (): { notBefore: number; at: number } => ({ notBefore: clock.now(), at: clock.now() });

@@ -2,15 +2,15 @@ import { messageOf, Unfit } from '../../base/errors.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import { checkAllPaused, checkClusterPaused } from '../../engine/coordination/pause.ts';
 import type { ParamValue } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import { type Effect, kindOf, type Scenario } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { Unreachable } from '../../kubernetes/client/answers.ts';
 import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
 import { runIdOf } from '../plan/run-plan.ts';
 import { checkIdentity } from '../preflight/identity.ts';
 import { guardsFor } from '../preflight/preflight.ts';
 import type { Dependencies } from '../task.ts';
-import { lookingRun, lookOnly } from './look-only.ts';
+import { lookOnly, readOnlyContext } from './look-only.ts';
 
 export interface Question {
   cluster: string;
@@ -31,23 +31,27 @@ export interface Preview {
 }
 
 /** An observer disrupts only through the upgrade hook. */
-function isGuarded(scenario: Scenario, { allows, providers }: Run): boolean {
+function isGuarded(scenario: Scenario, { allows, providers }: StepContext): boolean {
   const runsHook = scenario.needs?.optional?.includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
   return kindOf(scenario) === 'disruptive' || Boolean(runsHook);
 }
 
-async function ask(run: Run, { scenario: name, params }: Question, dependencies: Dependencies): Promise<Preview> {
+async function ask(
+  ctx: StepContext,
+  { scenario: name, params }: Question,
+  dependencies: Dependencies,
+): Promise<Preview> {
   const { catalogue, config, store, clock } = dependencies;
   const scenario = findScenario(catalogue, name);
   const found: Preview = {};
   try {
-    await scenario.needs?.cluster?.(run, params);
+    await scenario.needs?.cluster?.(ctx, params);
     // Before the guards, so that a dry run at noon still names the node that tonight's run would take.
-    if (scenario.preview) found.disrupts = await scenario.preview(run, params);
-    await checkClusterPaused(run.cluster);
+    if (scenario.preview) found.disrupts = await scenario.preview(ctx, params);
+    await checkClusterPaused(ctx.cluster);
     await checkAllPaused(store, clock.now());
-    if (isGuarded(scenario, run)) {
-      await guardsFor(config, findCluster(config, run.id.cluster), scenario).beforeDisruption(run);
+    if (isGuarded(scenario, ctx)) {
+      await guardsFor(config, findCluster(config, ctx.id.cluster), scenario).beforeDisruption(ctx);
     }
     return found;
   } catch (error) {
@@ -72,7 +76,7 @@ export function previewer(given: Dependencies): (question: Question) => Promise<
       await checkIdentity(cluster, config);
     }
     const id = { runId, cluster: question.cluster, scenario: question.scenario, attempt: 1 };
-    return ask(lookingRun(id, cluster, config, dependencies), question, dependencies);
+    return ask(readOnlyContext(id, cluster, config, dependencies), question, dependencies);
   }
 
   return (question) => {

@@ -4,8 +4,8 @@ import { plural, some } from '../../base/wording.ts';
 import type { ClusterConfig, Config } from '../../config/config.ts';
 import { askLookouts } from '../../engine/coordination/lookouts.ts';
 import { NODE_ALLOWANCES } from '../../engine/trial/allowances.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import type { Guards } from '../../engine/trial/trial.ts';
 import { commonFailure } from './fleet.ts';
 import { ailmentsOf } from './health.ts';
@@ -25,7 +25,7 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
   const actsOnNodes = [...needed, ...(scenario.needs?.optional ?? [])].some((each) => NODE_ALLOWANCES.includes(each));
   const healthTimeout = parseDuration(cluster.healthTimeout) ?? 0;
 
-  async function checkWindowAndFleet({ store, id, clock }: Run): Promise<void> {
+  async function checkWindowAndFleet({ store, id, clock }: StepContext): Promise<void> {
     const { window } = cluster;
     if (window && !isOpen(window, clock.now(), timeZone)) {
       const days = window.days ? ` on ${window.days.join(', ')}` : '';
@@ -35,33 +35,33 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
     if (failure) throw new Unfit(`no more clusters are disrupted in this run, since ${failure}`);
   }
 
-  async function awaitHealth(run: Run, patience: Patience): Promise<void> {
-    const targets = actsOnNodes ? run.nodes : undefined;
+  async function awaitHealth(ctx: StepContext, patience: Patience): Promise<void> {
+    const targets = actsOnNodes ? ctx.nodes : undefined;
     let ailments: string[] = [];
     const isHealthy = async (): Promise<boolean> => {
       const isFirst = ailments.length === 0;
-      ailments = await ailmentsOf(run.cluster, { namespace: run.namespace, targets });
-      if (isFirst && ailments.length > 0) run.say(`waiting for the cluster to be healthy: ${some(ailments, 3)}`);
+      ailments = await ailmentsOf(ctx.cluster, { namespace: ctx.namespace, targets });
+      if (isFirst && ailments.length > 0) ctx.say(`waiting for the cluster to be healthy: ${some(ailments, 3)}`);
       return ailments.length === 0;
     };
-    if (await run.poll(isHealthy, { ...patience, every: HEALTH_CHECK_MS })) return;
+    if (await ctx.poll(isHealthy, { ...patience, every: HEALTH_CHECK_MS })) return;
     throw new Unfit(`the cluster is not healthy enough to disrupt: ${some(ailments)}`);
   }
 
   return {
     checkIdentity: (connection) => checkIdentity(connection, cluster),
-    async checkOccasion(run) {
-      await checkWindowAndFleet(run);
-      await askLookouts(run, { isFirst: true });
+    async checkOccasion(ctx) {
+      await checkWindowAndFleet(ctx);
+      await askLookouts(ctx, { isFirst: true });
     },
-    awaitHealth: (run, since) => awaitHealth(run, { since, within: healthTimeout }),
-    async beforeDisruption(run) {
-      const now = run.clock.now();
-      await awaitHealth(run, { within: Math.min(healthTimeout, LAST_HEALTH_PATIENCE_MS) });
-      await checkWindowAndFleet(run);
+    awaitHealth: (ctx, since) => awaitHealth(ctx, { since, within: healthTimeout }),
+    async beforeDisruption(ctx) {
+      const now = ctx.clock.now();
+      await awaitHealth(ctx, { within: Math.min(healthTimeout, LAST_HEALTH_PATIENCE_MS) });
+      await checkWindowAndFleet(ctx);
       if (!needed.includes('remove-node')) return;
       const slots = config.maxNodeRemovalsPerNight;
-      if (await takeRemovalSlot(run.store, run.id, nightOf(now, timeZone), slots)) return;
+      if (await takeRemovalSlot(ctx.store, ctx.id, nightOf(now, timeZone), slots)) return;
       throw new Unfit(`tonight's ${plural(slots, 'node removal')} (maxNodeRemovalsPerNight) have been used`);
     },
   };

@@ -19,10 +19,10 @@ export const concurrentEvictions = scenario({
   },
   needs: { permissions: EVICTION_PERMISSIONS },
   steps: ({ pods, deadline, timeout, startup }) => [
-    arrange('Start the pods', (run) => startPods(run, evictions.pods, { count: pods, within: startup })),
-    arrange('Put them under a budget that allows all', (run) => protect(run, { minAvailable: 0, healthy: pods })),
-    disrupt('Evict them all at once', (run) => evictAll(run, evictions, { timeout, expected: pods })),
-    observe('Wait for them to go', (run) => awaitEvicted(run, evictions, deadline)),
+    arrange('Start the pods', (ctx) => startPods(ctx, evictions.pods, { count: pods, within: startup })),
+    arrange('Put them under a budget that allows all', (ctx) => protect(ctx, { minAvailable: 0, healthy: pods })),
+    disrupt('Evict them all at once', (ctx) => evictAll(ctx, evictions, { timeout, expected: pods })),
+    observe('Wait for them to go', (ctx) => awaitEvicted(ctx, evictions, deadline)),
   ],
   invariants: ({ deadline }) => [
     noConflicts(evictions),

@@ -3,8 +3,8 @@ import { some } from '../../base/wording.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { ON_LINUX, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { awaitPods, startup } from '../../kit/pods/steps.ts';
 import { checkAdmitted } from '../../kit/upgrade/admission.ts';
@@ -54,28 +54,28 @@ const SERVE_HOSTNAME: Workload = {
   },
 };
 
-async function needsLinuxNode(run: Run): Promise<void> {
-  for await (const { items } of run.cluster.pages(NODES)) if (items.some(isEligible)) return;
+async function needsLinuxNode(ctx: StepContext): Promise<void> {
+  for await (const { items } of ctx.cluster.pages(NODES)) if (items.some(isEligible)) return;
   throw new Unfit('there is no Linux node that runs DaemonSets');
 }
 
 /** Waits for one ready pod on each node that is there now, but for those that have been down from the start. */
-async function awaitCoverage(run: Run, check: Check, within: number): Promise<Coverage> {
-  const since = await run.remember(check.due, async () => {
-    await run.sync();
-    const nodes = run.objects(ALL_NODES).filter(isEligible);
+async function awaitCoverage(ctx: StepContext, check: Check, within: number): Promise<Coverage> {
+  const since = await ctx.remember(check.due, async () => {
+    await ctx.sync();
+    const nodes = ctx.objects(ALL_NODES).filter(isEligible);
     const uids = (those: Node[]): string[] => those.map(({ metadata }) => metadata.uid);
     const down = nodes.filter((node) => !isNodeReady(node));
-    const { value: knownDown } = await run.remember(DOWN_FROM_THE_START, () => uids(down));
+    const { value: knownDown } = await ctx.remember(DOWN_FROM_THE_START, () => uids(down));
     const leftOut = down.filter(({ metadata }) => knownDown.includes(metadata.uid));
-    if (leftOut.length > 0) run.note(`Not Ready, and left out: ${some(leftOut.map(({ metadata }) => metadata.name))}`);
+    if (leftOut.length > 0) ctx.note(`Not Ready, and left out: ${some(leftOut.map(({ metadata }) => metadata.name))}`);
     return uids(nodes.filter((node) => !leftOut.includes(node)));
   });
   const due = new Set(since.value);
-  if (!(await run.until(() => isWhole(coverageOf(run, due)), { since, within }))) await checkAdmitted(run);
-  const coverage = coverageOf(run, due);
-  if (coverage.full.length > 0) run.note(`No room for the pod ${check.side} the upgrade on ${some(coverage.full, 20)}`);
-  await run.perform(check.over, run.sync);
+  if (!(await ctx.until(() => isWhole(coverageOf(ctx, due)), { since, within }))) await checkAdmitted(ctx);
+  const coverage = coverageOf(ctx, due);
+  if (coverage.full.length > 0) ctx.note(`No room for the pod ${check.side} the upgrade on ${some(coverage.full, 20)}`);
+  await ctx.perform(check.over, ctx.sync);
   return coverage;
 }
 
@@ -96,27 +96,27 @@ export const daemonsetUpgrade = scenario({
       { resource: DAEMON_SETS, verbs: ['create', 'get', 'list', 'watch'] },
       { resource: EVENTS, verbs: ['list'] },
     ],
-    cluster: (run) => checkUpgradeHook(run).then(() => needsLinuxNode(run)),
+    cluster: (ctx) => checkUpgradeHook(ctx).then(() => needsLinuxNode(ctx)),
   },
   steps: (params) => [
-    arrange('Serve the host name from every node', async (run) => {
-      await run.watch(ALL_NODES, {});
-      await run.watch(OUR_DAEMON_SETS);
+    arrange('Serve the host name from every node', async (ctx) => {
+      await ctx.watch(ALL_NODES, {});
+      await ctx.watch(OUR_DAEMON_SETS);
       const { role } = SERVE_HOSTNAME;
-      await run.create(DAEMON_SETS, {
+      await ctx.create(DAEMON_SETS, {
         metadata: { name: role },
-        spec: { selector: { matchLabels: roleSelector(role) }, template: podTemplate(run, SERVE_HOSTNAME) },
+        spec: { selector: { matchLabels: roleSelector(role) }, template: podTemplate(ctx, SERVE_HOSTNAME) },
       });
       // One ready pod shows that the image works. From then on, a node without one is the cluster's doing.
-      await awaitPods(run, { pods: () => run.objects(OUR_PODS), count: 1, within: params.startup });
+      await awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: 1, within: params.startup });
     }),
-    observe('See one ready pod on each node', async (run) => {
-      const { faults, doubts } = await awaitCoverage(run, CHECK_BEFORE, params.startup);
+    observe('See one ready pod on each node', async (ctx) => {
+      const { faults, doubts } = await awaitCoverage(ctx, CHECK_BEFORE, params.startup);
       const lacks = some([...faults, ...doubts]);
       if (lacks) throw new Trouble(`the DaemonSet was not whole before the upgrade: ${lacks}`);
     }),
     ...upgradeSteps(params),
-    observe('See one ready pod on each node again', (run) => awaitCoverage(run, CHECK_AFTER, params.deadline)),
+    observe('See one ready pod on each node again', (ctx) => awaitCoverage(ctx, CHECK_AFTER, params.deadline)),
   ],
   invariants: ({ startup, deadline, grace }) => [
     onePodOnEachNode(CHECK_BEFORE, startup),

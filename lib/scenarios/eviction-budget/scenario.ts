@@ -23,14 +23,14 @@ export const evictionBudget = scenario({
   },
   needs: { permissions: EVICTION_PERMISSIONS },
   steps: ({ deadline, hold, timeout, startup }) => [
-    arrange(`Start ${PODS} bare pods`, (run) => startPods(run, evictions.pods, { count: PODS, within: startup })),
-    arrange(`Put them under a budget with room for ${ROOM}`, (run) =>
-      protect(run, { minAvailable: PODS - ROOM, healthy: PODS }),
+    arrange(`Start ${PODS} bare pods`, (ctx) => startPods(ctx, evictions.pods, { count: PODS, within: startup })),
+    arrange(`Put them under a budget with room for ${ROOM}`, (ctx) =>
+      protect(ctx, { minAvailable: PODS - ROOM, healthy: PODS }),
     ),
-    disrupt('Evict them all at once', (run) => evictAll(run, evictions, { timeout, expected: ROOM })),
-    observe('See which go and which stay', async (run) => {
-      await run.hold({ since: run.recall(evictions.deed), within: hold });
-      await awaitEvicted(run, evictions, deadline);
+    disrupt('Evict them all at once', (ctx) => evictAll(ctx, evictions, { timeout, expected: ROOM })),
+    observe('See which go and which stay', async (ctx) => {
+      await ctx.hold({ since: ctx.recall(evictions.deed), within: hold });
+      await awaitEvicted(ctx, evictions, deadline);
     }),
   ],
   invariants: ({ deadline }) => [

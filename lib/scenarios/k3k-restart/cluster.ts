@@ -2,7 +2,7 @@ import { formatDuration, SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit, UsageError } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { describeState } from '../../engine/judging/pods.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import type { Cluster, Named } from '../../kubernetes/client/client.ts';
 import { DAEMON_SETS, NODES, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
@@ -28,17 +28,17 @@ const CLUSTER = watchOf('k3k-cluster', K3K_CLUSTERS);
 const AGENT_SET = watchOf('agent-daemonset', DAEMON_SETS);
 export const VIRTUAL_NODES = watchOf('virtual-nodes', NODES, VIRTUAL);
 
-export function placeOf(run: Run, { cluster }: Site): Named {
-  const [namespace, name = OUR_CLUSTER] = (cluster || run.namespace).split('/');
+export function placeOf(ctx: StepContext, { cluster }: Site): Named {
+  const [namespace, name = OUR_CLUSTER] = (cluster || ctx.namespace).split('/');
   return { namespace, name };
 }
 
-export function virtualServer(site: Site): Record<string, (run: Run) => Promise<Cluster>> {
+export function virtualServer(site: Site): Record<string, (ctx: StepContext) => Promise<Cluster>> {
   return {
-    async [VIRTUAL](run) {
+    async [VIRTUAL](ctx) {
       // On demand: it brings the Kubernetes client, which the functions that only plan and judge do not need.
       const { connectVirtual } = await import('./connection.ts');
-      return connectVirtual(run.cluster, placeOf(run, site), site.address, run.clock);
+      return connectVirtual(ctx.cluster, placeOf(ctx, site), site.address, ctx.clock);
     },
   };
 }
@@ -54,13 +54,13 @@ function nodePortOf({ address }: Site): number | undefined {
 }
 
 /** Returns the named cluster, if one is named. */
-export async function checkK3k(run: Run, site: Site): Promise<K3kCluster | undefined> {
-  if (!(await run.cluster.discover(K3K_CLUSTERS))) {
+export async function checkK3k(ctx: StepContext, site: Site): Promise<K3kCluster | undefined> {
+  if (!(await ctx.cluster.discover(K3K_CLUSTERS))) {
     throw new Unfit('k3k 1.0 or later is not installed: the cluster does not serve clusters.k3k.io/v1beta1');
   }
   if (site.address && !URL.canParse(site.address)) throw new UsageError(`${site.address} is not an address`);
   if (!site.cluster) return void nodePortOf(site);
-  const named = await run.cluster.get(K3K_CLUSTERS, placeOf(run, site));
+  const named = await ctx.cluster.get(K3K_CLUSTERS, placeOf(ctx, site));
   if (!named || isTerminating(named)) {
     throw new Trouble(`the k3k cluster ${site.cluster} ${named ? 'is being deleted' : 'does not exist'}`, {
       remedy: 'Name another, or none to have one created.',
@@ -72,26 +72,26 @@ export async function checkK3k(run: Run, site: Site): Promise<K3kCluster | undef
 }
 
 /** The pods of the DaemonSet that the Cluster owns, and no other that carries their labels. */
-export function agentsNow(run: Run): { daemonSetUid: string; pods: Pod[]; wanted: number } | undefined {
-  const [cluster] = run.objects(CLUSTER);
-  const set = run.objects(AGENT_SET).find((each) => cluster && controllerOf(each)?.uid === cluster.metadata.uid);
+export function agentsNow(ctx: StepContext): { daemonSetUid: string; pods: Pod[]; wanted: number } | undefined {
+  const [cluster] = ctx.objects(CLUSTER);
+  const set = ctx.objects(AGENT_SET).find((each) => cluster && controllerOf(each)?.uid === cluster.metadata.uid);
   if (!set?.status || set.status.observedGeneration !== set.metadata.generation) return undefined;
   const daemonSetUid = set.metadata.uid;
-  const pods = run.objects(K3K_PODS).filter((pod) => isAgent(daemonSetUid, pod));
+  const pods = ctx.objects(K3K_PODS).filter((pod) => isAgent(daemonSetUid, pod));
   return { daemonSetUid, pods, wanted: set.status.desiredNumberScheduled };
 }
 
-function serversNow(run: Run, { name }: Named): Pod[] {
-  return run.objects(K3K_PODS).filter((pod) => isServer(name, pod));
+function serversNow(ctx: StepContext, { name }: Named): Pod[] {
+  return ctx.objects(K3K_PODS).filter((pod) => isServer(name, pod));
 }
 
 const describeUnhealthy = (role: string, pods: Pod[]): string | undefined =>
   pods.filter((pod) => !isHealthy(pod)).map((pod) => `${role} ${describeState(pod)}`)[0];
 
-function whyNotUp(run: Run, place: Named): string | undefined {
-  const [cluster] = run.objects(CLUSTER);
+function whyNotUp(ctx: StepContext, place: Named): string | undefined {
+  const [cluster] = ctx.objects(CLUSTER);
   if (!cluster) return 'it does not exist';
-  const servers = serversNow(run, place);
+  const servers = serversNow(ctx, place);
   const stuckServer = describeUnhealthy('server', servers);
   if (stuckServer) return stuckServer;
   const { phase = 'Unknown', conditions } = cluster.status ?? {};
@@ -99,20 +99,25 @@ function whyNotUp(run: Run, place: Named): string | undefined {
   // Failed is not final: k3k tries again.
   if (phase !== 'Ready') return `its phase is ${phase}${message ? ` (${message})` : ''}`;
   if (servers.length === 0) return 'it has no server pod';
-  const agents = agentsNow(run);
+  const agents = agentsNow(ctx);
   if (!agents?.wanted) return 'it has no agents';
   if (agents.pods.length !== agents.wanted) return `it has ${agents.pods.length} of ${agents.wanted} agents`;
   return describeUnhealthy('agent', agents.pods);
 }
 
-function whyNodesMissing(run: Run): string | undefined {
-  const ready = new Set(run.objects(VIRTUAL_NODES).flatMap((node) => (isNodeReady(node) ? node.metadata.name : [])));
-  const agent = agentsNow(run)?.pods.find((pod) => !ready.has(pod.spec?.nodeName ?? ''));
+function whyNodesMissing(ctx: StepContext): string | undefined {
+  const ready = new Set(ctx.objects(VIRTUAL_NODES).flatMap((node) => (isNodeReady(node) ? node.metadata.name : [])));
+  const agent = agentsNow(ctx)?.pods.find((pod) => !ready.has(pod.spec?.nodeName ?? ''));
   return agent && `the agent on ${agent.spec?.nodeName} has no Ready virtual node`;
 }
 
-async function awaitUp(run: Run, place: Named, within: number, whyNot: () => string | undefined): Promise<void> {
-  if (await run.until(() => !whyNot(), { within })) return;
+async function awaitUp(
+  ctx: StepContext,
+  place: Named,
+  within: number,
+  whyNot: () => string | undefined,
+): Promise<void> {
+  if (await ctx.until(() => !whyNot(), { within })) return;
   throw new Trouble(
     `the k3k cluster ${qualifiedName(place)} was not ready after ${formatDuration(within)}: ${whyNot()}`,
     {
@@ -122,36 +127,36 @@ async function awaitUp(run: Run, place: Named, within: number, whyNot: () => str
 }
 
 /** Waits until the servers, every agent and every agent's virtual node are Ready. */
-export function awaitCluster(run: Run, site: Site, within: number): Promise<void> {
-  const place = placeOf(run, site);
-  return awaitUp(run, place, within, () => whyNotUp(run, place) ?? whyNodesMissing(run));
+export function awaitCluster(ctx: StepContext, site: Site, within: number): Promise<void> {
+  const place = placeOf(ctx, site);
+  return awaitUp(ctx, place, within, () => whyNotUp(ctx, place) ?? whyNodesMissing(ctx));
 }
 
-export async function bringUpCluster(run: Run, site: Site, within: number): Promise<void> {
-  const place = placeOf(run, site);
+export async function bringUpCluster(ctx: StepContext, site: Site, within: number): Promise<void> {
+  const place = placeOf(ctx, site);
   const { namespace, name } = place;
-  if (!site.cluster) await run.create(K3K_CLUSTERS, clusterManifest(name, { ...site, nodePort: nodePortOf(site) }));
+  if (!site.cluster) await ctx.create(K3K_CLUSTERS, clusterManifest(name, { ...site, nodePort: nodePortOf(site) }));
   await together([
-    run.watch(CLUSTER, { namespace, fieldSelector: `metadata.name=${name}` }),
-    run.watch(AGENT_SET, { namespace, fieldSelector: `metadata.name=${partName(name, 'kubelet')}` }),
-    run.watch(K3K_PODS, { namespace, labelSelector: `cluster=${name}` }),
+    ctx.watch(CLUSTER, { namespace, fieldSelector: `metadata.name=${name}` }),
+    ctx.watch(AGENT_SET, { namespace, fieldSelector: `metadata.name=${partName(name, 'kubelet')}` }),
+    ctx.watch(K3K_PODS, { namespace, labelSelector: `cluster=${name}` }),
   ]);
-  await awaitUp(run, place, within, () => whyNotUp(run, place));
-  await run.watch(VIRTUAL_NODES, {});
-  await awaitCluster(run, site, within);
-  await run.remember(SERVERS, () => serversNow(run, place).map(targetOf));
+  await awaitUp(ctx, place, within, () => whyNotUp(ctx, place));
+  await ctx.watch(VIRTUAL_NODES, {});
+  await awaitCluster(ctx, site, within);
+  await ctx.remember(SERVERS, () => serversNow(ctx, place).map(targetOf));
 }
 
 /** Before the namespace goes: k3k's finalizer takes back the rights that it gave the agents across the host. */
-export async function removeOurCluster(run: Run, within: number): Promise<void> {
-  const place = { namespace: run.namespace, name: OUR_CLUSTER };
+export async function removeOurCluster(ctx: StepContext, within: number): Promise<void> {
+  const place = { namespace: ctx.namespace, name: OUR_CLUSTER };
   let cluster: K3kCluster | undefined;
   const isGone = async (): Promise<boolean> => {
-    cluster = await run.cluster.get(K3K_CLUSTERS, place);
-    if (cluster && !isTerminating(cluster)) await run.cluster.delete(K3K_CLUSTERS, targetOf(cluster));
+    cluster = await ctx.cluster.get(K3K_CLUSTERS, place);
+    if (cluster && !isTerminating(cluster)) await ctx.cluster.delete(K3K_CLUSTERS, targetOf(cluster));
     return !cluster;
   };
-  if (await run.poll(isGone, { within, every: SECOND / 2 })) return;
+  if (await ctx.poll(isGone, { within, every: SECOND / 2 })) return;
   const finalizers = cluster?.metadata.finalizers?.join(', ');
   throw new Trouble(
     `the k3k cluster ${qualifiedName(place)} is still being deleted after ${formatDuration(within)}${finalizers ? `, held by ${finalizers}` : ''}`,

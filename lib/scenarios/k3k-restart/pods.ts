@@ -1,7 +1,7 @@
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { POD_SIZE, podManifest, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
 import { CHOSEN_NODES } from '../../kit/pods/placement.ts';
 import { awaitPods } from '../../kit/pods/steps.ts';
@@ -36,10 +36,10 @@ function tooFewNodes(count: number, leftOut: string[]): Unfit {
   return new Unfit(`it needs two nodes on which k3k can run pods, and the cluster has ${count}${named}`);
 }
 
-export async function checkTwoNodes(run: Run, nodeSelector: Record<string, string>): Promise<void> {
+export async function checkTwoNodes(ctx: StepContext, nodeSelector: Record<string, string>): Promise<void> {
   let count = 0;
   const leftOut: string[] = [];
-  for await (const { items } of run.cluster.pages(NODES, { labelSelector: selectorOf(nodeSelector) })) {
+  for await (const { items } of ctx.cluster.pages(NODES, { labelSelector: selectorOf(nodeSelector) })) {
     for (const node of items) {
       const unfit = whyUnschedulable(node);
       if (unfit) leftOut.push(`${node.metadata.name} (${unfit})`);
@@ -58,19 +58,19 @@ function whyClosed(node: Node): string | undefined {
 }
 
 /** A virtual node has its host node's name. A pod needs both to take it. */
-async function search(run: Run, least: number, most: number): Promise<string[]> {
+async function search(ctx: StepContext, least: number, most: number): Promise<string[]> {
   // A watch that this invocation has only just resumed may not have caught up.
-  await run.sync();
-  const withAgent = new Set(agentsNow(run)?.pods.map((pod) => pod.spec?.nodeName));
-  const candidates = run.objects(VIRTUAL_NODES).filter(({ metadata }) => withAgent.has(metadata.name));
+  await ctx.sync();
+  const withAgent = new Set(agentsNow(ctx)?.pods.map((pod) => pod.spec?.nodeName));
+  const candidates = ctx.objects(VIRTUAL_NODES).filter(({ metadata }) => withAgent.has(metadata.name));
   const [chosen, leftOut, full]: [string[], string[], string[]] = [[], [], []];
   for (const virtual of candidates) {
     if (chosen.length === most) break;
     const { name } = virtual.metadata;
-    const host = await run.cluster.get(NODES, { name });
+    const host = await ctx.cluster.get(NODES, { name });
     const unfit = host ? (whyUnschedulable(host) ?? whyClosed(virtual)) : 'gone';
     if (!host || unfit) leftOut.push(`${name} (${unfit})`);
-    else if ((await roomOn(run.cluster, host, POD_SIZE)) < PODS_EACH)
+    else if ((await roomOn(ctx.cluster, host, POD_SIZE)) < PODS_EACH)
       full.push(`${name} (no room for ${PODS_EACH} pods)`);
     else chosen.push(name);
   }
@@ -81,27 +81,27 @@ async function search(run: Run, least: number, most: number): Promise<string[]> 
       remedy: `Keep Ready, untainted Linux nodes with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
     });
   }
-  if (named) run.note(`Nodes left out: ${named}`);
+  if (named) ctx.note(`Nodes left out: ${named}`);
   if (least > 1 && chosen.length + leftOut.length + full.length < candidates.length) {
-    run.note(`Pods ran on ${chosen.length} of ${candidates.length} nodes`);
+    ctx.note(`Pods ran on ${chosen.length} of ${candidates.length} nodes`);
   }
   return chosen;
 }
 
-async function chooseNodes(run: Run, least: number, most: number): Promise<string[]> {
-  return (await run.remember(CHOSEN_NODES, () => search(run, least, most))).value;
+async function chooseNodes(ctx: StepContext, least: number, most: number): Promise<string[]> {
+  return (await ctx.remember(CHOSEN_NODES, () => search(ctx, least, most))).value;
 }
 
-async function createPod(run: Run, site: Site, name: string, role: string, node: string): Promise<void> {
-  const { metadata, spec } = podManifest(asGuest(run, site), name, { role, on: [node] });
-  await (await run.server(VIRTUAL)).create(PODS, { metadata: { ...metadata, namespace: run.namespace }, spec });
+async function createPod(ctx: StepContext, site: Site, name: string, role: string, node: string): Promise<void> {
+  const { metadata, spec } = podManifest(asGuest(ctx, site), name, { role, on: [node] });
+  await (await ctx.server(VIRTUAL)).create(PODS, { metadata: { ...metadata, namespace: ctx.namespace }, spec });
 }
 
-async function awaitTwins(run: Run, site: Site, count: number, within: number): Promise<Twins[]> {
-  const virtualPods = await awaitPods(run, { pods: () => run.objects(VIRTUAL_PODS), count, within });
-  const hostNames = virtualPods.map((pod) => hostNameOf(placeOf(run, site).name, pod));
-  const pods = (): Pod[] => run.objects(HOST_PODS).filter(({ metadata }) => hostNames.includes(metadata.name));
-  await awaitPods(run, { pods, count, within, state: { name: 'Ready on the host', holds: isHealthy } });
+async function awaitTwins(ctx: StepContext, site: Site, count: number, within: number): Promise<Twins[]> {
+  const virtualPods = await awaitPods(ctx, { pods: () => ctx.objects(VIRTUAL_PODS), count, within });
+  const hostNames = virtualPods.map((pod) => hostNameOf(placeOf(ctx, site).name, pod));
+  const pods = (): Pod[] => ctx.objects(HOST_PODS).filter(({ metadata }) => hostNames.includes(metadata.name));
+  await awaitPods(ctx, { pods, count, within, state: { name: 'Ready on the host', holds: isHealthy } });
   return virtualPods.map((virtual, index) => {
     const host = pods().find(({ metadata }) => metadata.name === hostNames[index]);
     if (!host) throw new Trouble(`virtual ${describePod(virtual)} has no host pod ${hostNames[index]}`);
@@ -109,27 +109,27 @@ async function awaitTwins(run: Run, site: Site, count: number, within: number): 
   });
 }
 
-export async function startOnePod(run: Run, site: Site, within: number): Promise<void> {
-  await run.remember(TWINS, async () => {
-    await together((await chooseNodes(run, 1, 1)).map((node) => createPod(run, site, 'pod', 'pod', node)));
-    return awaitTwins(run, site, 1, within);
+export async function startOnePod(ctx: StepContext, site: Site, within: number): Promise<void> {
+  await ctx.remember(TWINS, async () => {
+    await together((await chooseNodes(ctx, 1, 1)).map((node) => createPod(ctx, site, 'pod', 'pod', node)));
+    return awaitTwins(ctx, site, 1, within);
   });
 }
 
 /** So that every agent has pods of other nodes to mistake for its own. */
-export async function spreadPods(run: Run, site: Site, most: number, within: number): Promise<void> {
-  await run.remember(TWINS, async () => {
-    const nodes = await chooseNodes(run, 2, most);
-    const { metadata, spec } = podTemplate(asGuest(run, site), { role: 'spread', on: nodes });
+export async function spreadPods(ctx: StepContext, site: Site, most: number, within: number): Promise<void> {
+  await ctx.remember(TWINS, async () => {
+    const nodes = await chooseNodes(ctx, 2, most);
+    const { metadata, spec } = podTemplate(asGuest(ctx, site), { role: 'spread', on: nodes });
     // The term is copied to the host, where the pods of every virtual namespace share one.
-    const selector = { matchLabels: { ...roleSelector('spread'), [GUEST_LABEL]: run.namespace } };
+    const selector = { matchLabels: { ...roleSelector('spread'), [GUEST_LABEL]: ctx.namespace } };
     const apart = [{ labelSelector: selector, topologyKey: 'kubernetes.io/hostname' }];
     const affinity = { ...spec.affinity, podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
-    await (await run.server(VIRTUAL)).create(DEPLOYMENTS, {
-      metadata: { name: 'spread', namespace: run.namespace, labels: guestLabels(run) },
+    await (await ctx.server(VIRTUAL)).create(DEPLOYMENTS, {
+      metadata: { name: 'spread', namespace: ctx.namespace, labels: guestLabels(ctx) },
       spec: { replicas: nodes.length, selector, template: { metadata, spec: { ...spec, affinity } } },
     });
-    const twins = await awaitTwins(run, site, nodes.length, within);
+    const twins = await awaitTwins(ctx, site, nodes.length, within);
     const used = new Set(twins.map(({ virtual }) => virtual.node)).size;
     if (used < nodes.length)
       throw new Trouble(`${nodes.length} pods that must keep apart ran on ${plural(used, 'node')}`);
@@ -137,28 +137,28 @@ export async function spreadPods(run: Run, site: Site, most: number, within: num
   });
 }
 
-export async function updateLabel(run: Run, within: number): Promise<void> {
-  const twins = run.recall(TWINS).value;
-  const since = await run.perform(LABEL_UPDATE, async () => {
-    const cluster = await run.server(VIRTUAL);
+export async function updateLabel(ctx: StepContext, within: number): Promise<void> {
+  const twins = ctx.recall(TWINS).value;
+  const since = await ctx.perform(LABEL_UPDATE, async () => {
+    const cluster = await ctx.server(VIRTUAL);
     const labels = { [UPDATED_LABEL]: 'true' };
     await together(
       twins.map(({ virtual }) => cluster.patch(PODS, virtual, { metadata: { uid: virtual.uid, labels } })),
     );
   });
-  await run.until(() => twins.every((each) => hasUpdatedLabel(run, each)), { since, within });
+  await ctx.until(() => twins.every((each) => hasUpdatedLabel(ctx, each)), { since, within });
 }
 
 /** One on each node that has one of our pods, so that each of those agents is seen to work. */
-export async function runNewPods(run: Run, site: Site, within: number): Promise<void> {
-  const { value: pods } = await run.remember(NEW_PODS, () =>
-    run.recall(CHOSEN_NODES).value.map((node, index) => {
+export async function runNewPods(ctx: StepContext, site: Site, within: number): Promise<void> {
+  const { value: pods } = await ctx.remember(NEW_PODS, () =>
+    ctx.recall(CHOSEN_NODES).value.map((node, index) => {
       const name = `new-${index + 1}`;
-      return { name, node, hostName: hostNameOf(placeOf(run, site).name, { namespace: run.namespace, name }) };
+      return { name, node, hostName: hostNameOf(placeOf(ctx, site).name, { namespace: ctx.namespace, name }) };
     }),
   );
-  const since = await run.perform(NEW_PODS_MADE, () =>
-    together(pods.map(({ name, node }) => createPod(run, site, name, 'new', node))),
+  const since = await ctx.perform(NEW_PODS_MADE, () =>
+    together(pods.map(({ name, node }) => createPod(ctx, site, name, 'new', node))),
   );
-  await run.until(() => pods.every((pod) => runsOnBothSides(run, pod)), { since, within });
+  await ctx.until(() => pods.every((pod) => runsOnBothSides(ctx, pod)), { since, within });
 }

@@ -56,16 +56,16 @@ const permissions: Permission[] = [
 ];
 
 const setUp = (values: Values): Step[] => [
-  arrange('Have a virtual cluster with Ready agents', (run) => bringUpCluster(run, values, values.startup)),
-  arrange('Make a namespace in the virtual cluster', (run) => enterCluster(run, values, values.cleanup)),
+  arrange('Have a virtual cluster with Ready agents', (ctx) => bringUpCluster(ctx, values, values.startup)),
+  arrange('Make a namespace in the virtual cluster', (ctx) => enterCluster(ctx, values, values.cleanup)),
 ];
 
 const restartAndHold = (values: Values): Step[] => [
-  disrupt('Delete every agent pod', (run) => deleteAgents(run, values, values.startup)),
-  observe('Wait for new agents to be Ready', (run) => awaitNewAgents(run, values.deadline)),
-  observe('See that the pods are left alone', (run) => holdAfterAgents(run, values.hold)),
-  observe('Run new pods through the new agents', async (run) => {
-    if (agentsAreBack(run)) await runNewPods(run, values, values.sync);
+  disrupt('Delete every agent pod', (ctx) => deleteAgents(ctx, values, values.startup)),
+  observe('Wait for new agents to be Ready', (ctx) => awaitNewAgents(ctx, values.deadline)),
+  observe('See that the pods are left alone', (ctx) => holdAfterAgents(ctx, values.hold)),
+  observe('Run new pods through the new agents', async (ctx) => {
+    if (agentsAreBack(ctx)) await runNewPods(ctx, values, values.sync);
   }),
 ];
 
@@ -77,8 +77,8 @@ const restartInvariants = ({ hold, deadline, sync }: Values): Invariant[] => [
 ];
 
 const undo = (values: Site & { cleanup: number }): Step =>
-  restore('Remove what the run made through k3k', (run) =>
-    values.cluster ? leaveCluster(run, values, values.cleanup) : removeOurCluster(run, values.cleanup),
+  restore('Remove what the run made through k3k', (ctx) =>
+    values.cluster ? leaveCluster(ctx, values, values.cleanup) : removeOurCluster(ctx, values.cleanup),
   );
 
 /** k3k's servers and agents run as root, which the restricted level forbids. In shared mode none is privileged. */
@@ -93,8 +93,8 @@ export const k3kRestart = scenario({
   servers: virtualServer,
   steps: (values) => [
     ...setUp(values),
-    arrange('Run a pod on both sides', (run) => startOnePod(run, values, values.startup)),
-    observe('See a label update reach the host pod', (run) => updateLabel(run, values.sync)),
+    arrange('Run a pod on both sides', (ctx) => startOnePod(ctx, values, values.startup)),
+    observe('See a label update reach the host pod', (ctx) => updateLabel(ctx, values.sync)),
     ...restartAndHold(values),
   ],
   undo,
@@ -110,16 +110,16 @@ export const k3kRestartAcrossNodes = scenario<typeof spreadParams>({
   needs: {
     allow: ['restart'],
     permissions,
-    async cluster(run, values) {
-      const named = await checkK3k(run, values);
-      await checkTwoNodes(run, named ? nodeSelectorOf(named) : LINUX_NODES);
+    async cluster(ctx, values) {
+      const named = await checkK3k(ctx, values);
+      await checkTwoNodes(ctx, named ? nodeSelectorOf(named) : LINUX_NODES);
     },
   },
   podSecurity,
   servers: virtualServer,
   steps: (values) => [
     ...setUp(values),
-    arrange('Run one pod on each node', (run) => spreadPods(run, values, values.nodes, values.startup)),
+    arrange('Run one pod on each node', (ctx) => spreadPods(ctx, values, values.nodes, values.startup)),
     ...restartAndHold(values),
   ],
   undo,

@@ -1,7 +1,7 @@
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import { attempt } from '../../kit/pods/commands.ts';
 import { runningPods, systemUsage, type Usage } from '../../kubernetes/client/kubelet.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
@@ -16,35 +16,40 @@ const SAMPLE_EVERY_MS = 5 * SECOND;
 /** By node, the CPU and memory of its kubelet and runtime. */
 export const SYSTEM_USAGE = probeOf<Usage[]>('system-usage');
 
-async function askRunningPods(run: Run, node: string): Promise<RunningPods> {
-  const answer = await attempt(async () => ({ uids: await runningPods(run.cluster, node, run.namespace) }));
+async function askRunningPods(ctx: StepContext, node: string): Promise<RunningPods> {
+  const answer = await attempt(async () => ({ uids: await runningPods(ctx.cluster, node, ctx.namespace) }));
   return 'error' in answer ? { ...answer, remedy: 'Check that the API server can reach that kubelet.' } : answer;
 }
 
 /** Asks each kubelet until it lists all of the pods, or none, or the time is up. */
-export async function awaitRuntime(run: Run, pods: Target[], expected: Expectation, patience: Patience): Promise<void> {
+export async function awaitRuntime(
+  ctx: StepContext,
+  pods: Target[],
+  expected: Expectation,
+  patience: Patience,
+): Promise<void> {
   await together(
     nodesOf(pods).map(async (node) => {
       const onNode = pods.filter((pod) => pod.node === node);
       let wrong: Target[] | undefined;
       const check = async (): Promise<boolean> => {
-        wrong = outliers(await run.read(RUNNING_PODS, node, () => askRunningPods(run, node)), onNode, expected);
+        wrong = outliers(await ctx.read(RUNNING_PODS, node, () => askRunningPods(ctx, node)), onNode, expected);
         return wrong?.length === 0;
       };
-      await run.poll(check, { ...patience, every: POLL_MS });
+      await ctx.poll(check, { ...patience, every: POLL_MS });
       for (let chance = 0; chance < LAST_CHANCES && !wrong; chance++) await check();
     }),
   );
 }
 
 /** Samples the nodes' usage beside `work`. It is evidence, so a node that reports none is only noted. */
-export async function whileSampling(run: Run, nodes: string[], work: () => Promise<unknown>): Promise<void> {
+export async function whileSampling(ctx: StepContext, nodes: string[], work: () => Promise<unknown>): Promise<void> {
   const done = new AbortController();
   const reporting = new Set<string>();
   const sample = async (node: string): Promise<void> => {
     do {
-      const pause = run.clock.sleep(SAMPLE_EVERY_MS, done.signal);
-      const usage = await run.read(SYSTEM_USAGE, node, () => systemUsage(run.cluster, node)).catch(() => []);
+      const pause = ctx.clock.sleep(SAMPLE_EVERY_MS, done.signal);
+      const usage = await ctx.read(SYSTEM_USAGE, node, () => systemUsage(ctx.cluster, node)).catch(() => []);
       if (usage.length > 0) reporting.add(node);
       await pause;
     } while (!done.signal.aborted);
@@ -57,5 +62,5 @@ export async function whileSampling(run: Run, nodes: string[], work: () => Promi
     await sampling;
   }
   const silent = nodes.filter((node) => !reporting.has(node));
-  if (silent.length > 0) run.note(`No kubelet or runtime CPU and memory figures from ${some(silent, 10)}`);
+  if (silent.length > 0) ctx.note(`No kubelet or runtime CPU and memory figures from ${some(silent, 10)}`);
 }

@@ -1,8 +1,8 @@
 import { together } from '../../base/together.ts';
 import { afterDeed, judgePodsGone, OUR_PODS } from '../../engine/judging/pods.ts';
 import { count, duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { chooseNodes, PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
 import { allGone, awaitPods, startup } from '../../kit/pods/steps.ts';
@@ -19,16 +19,16 @@ const deletion = { pods: markOf<Target[]>('pods'), deed: markOf('delete-controll
 export const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 10 } };
 
 /** A controller has one template and cannot promise a count per node, so each node gets a plain and a probed one. */
-async function createControllers(run: Run, nodes: string[], podsPerNode: number): Promise<Target[]> {
+async function createControllers(ctx: StepContext, nodes: string[], podsPerNode: number): Promise<Target[]> {
   const probed = Math.ceil(podsPerNode * 0.3);
   const wanted = nodes.flatMap((node, index): [number, Workload][] => [
     [podsPerNode - probed, { role: `plain-${index + 1}`, on: [node] }],
     [probed, { role: `probed-${index + 1}`, on: [node], container: EXEC_PROBE }],
   ]);
   const creating = wanted.map(([replicas, workload]) =>
-    run.create(REPLICATION_CONTROLLERS, {
+    ctx.create(REPLICATION_CONTROLLERS, {
       metadata: { name: workload.role },
-      spec: { replicas, selector: roleSelector(workload.role), template: podTemplate(run, workload) },
+      spec: { replicas, selector: roleSelector(workload.role), template: podTemplate(ctx, workload) },
     }),
   );
   return (await together(creating)).map(targetOf);
@@ -53,36 +53,36 @@ export const kubeletPodCleanup = scenario({
     ],
   },
   steps: ({ pods, nodes, appear, deadline, startup }) => [
-    arrange('Fill each node with pods under controllers', async (run) => {
-      const chosen = await chooseNodes(run, { podsEach: pods, podsInAll: pods, nodes });
-      await run.remember(CONTROLLERS, () => createControllers(run, chosen, pods));
-      await run.remember(deletion.pods, () =>
-        awaitPods(run, { pods: () => run.objects(OUR_PODS), count: pods * chosen.length, within: startup }),
+    arrange('Fill each node with pods under controllers', async (ctx) => {
+      const chosen = await chooseNodes(ctx, { podsEach: pods, podsInAll: pods, nodes });
+      await ctx.remember(CONTROLLERS, () => createControllers(ctx, chosen, pods));
+      await ctx.remember(deletion.pods, () =>
+        awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: pods * chosen.length, within: startup }),
       );
     }),
-    observe('See each kubelet list its pods', async (run) => {
-      if (!run.allows('kubelet-api')) {
-        return run.note(
+    observe('See each kubelet list its pods', async (ctx) => {
+      if (!ctx.allows('kubelet-api')) {
+        return ctx.note(
           'The runtime was not checked: without the kubelet-api allowance, deletion is judged at the API alone',
         );
       }
-      const ready = run.recall(deletion.pods);
-      return whileSampling(run, nodesOf(ready.value), () =>
-        awaitRuntime(run, ready.value, 'present', { since: ready, within: appear }),
+      const ready = ctx.recall(deletion.pods);
+      return whileSampling(ctx, nodesOf(ready.value), () =>
+        awaitRuntime(ctx, ready.value, 'present', { since: ready, within: appear }),
       );
     }),
-    disrupt('Delete the controllers', (run) =>
-      run.perform(deletion.deed, () =>
-        together(run.recall(CONTROLLERS).value.map((each) => run.cluster.delete(REPLICATION_CONTROLLERS, each))),
+    disrupt('Delete the controllers', (ctx) =>
+      ctx.perform(deletion.deed, () =>
+        together(ctx.recall(CONTROLLERS).value.map((each) => ctx.cluster.delete(REPLICATION_CONTROLLERS, each))),
       ),
     ),
-    observe('Wait for the pods to go', async (run) => {
-      const targets = run.recall(deletion.pods).value;
-      const patience = { since: run.recall(deletion.deed), within: deadline };
-      const leaveApi = (): Promise<unknown> => run.until(() => allGone(run, targets), patience);
-      if (!run.allows('kubelet-api')) return leaveApi();
-      return whileSampling(run, nodesOf(targets), () =>
-        together([leaveApi(), awaitRuntime(run, targets, 'absent', patience)]),
+    observe('Wait for the pods to go', async (ctx) => {
+      const targets = ctx.recall(deletion.pods).value;
+      const patience = { since: ctx.recall(deletion.deed), within: deadline };
+      const leaveApi = (): Promise<unknown> => ctx.until(() => allGone(ctx, targets), patience);
+      if (!ctx.allows('kubelet-api')) return leaveApi();
+      return whileSampling(ctx, nodesOf(targets), () =>
+        together([leaveApi(), awaitRuntime(ctx, targets, 'absent', patience)]),
       );
     }),
   ],

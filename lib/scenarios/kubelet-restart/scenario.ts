@@ -1,6 +1,6 @@
 import { duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import {
   hasNewcomerStarted,
   hasReadiness,
@@ -48,7 +48,7 @@ const SLOW_PROBE = {
 
 const NEWCOMER_AWAITED = markOf<boolean>('new-pod-awaited');
 
-const onItsNode = (run: Run): string[] => [run.recall(RESTARTED_NODE).value.name];
+const onItsNode = (ctx: StepContext): string[] => [ctx.recall(RESTARTED_NODE).value.name];
 
 export const kubeletRestart = scenario({
   name: 'kubelet-restart',
@@ -61,40 +61,40 @@ export const kubeletRestart = scenario({
   },
   needs: { allow: ['restart'], optional: ['privileged'], permissions: RESTART_PERMISSIONS, cluster: needsWayToRestart },
   podSecurity: restartPodSecurity,
-  preview: (run) => previewRestart(run, ROOM),
+  preview: (ctx) => previewRestart(ctx, ROOM),
   steps: ({ timeout, deadline, hold, startup }) => [
-    arrange('Start ready and unready pods on one node', async (run) => {
-      await chooseKubelet(run, ROOM);
-      const on = onItsNode(run);
-      await createPods(run, EACH, { role: 'probed', on, container: SLOW_PROBE });
-      await createPods(run, EACH, { role: 'unready', on, container: NEVER_READY });
-      await createPods(run, 1, { role: UNPROBED, on });
-      await run.remember(READY_PODS, () =>
-        awaitPods(run, { pods: () => podsIn(run, 'probed', UNPROBED), count: EACH + 1, within: startup }),
+    arrange('Start ready and unready pods on one node', async (ctx) => {
+      await chooseKubelet(ctx, ROOM);
+      const on = onItsNode(ctx);
+      await createPods(ctx, EACH, { role: 'probed', on, container: SLOW_PROBE });
+      await createPods(ctx, EACH, { role: 'unready', on, container: NEVER_READY });
+      await createPods(ctx, 1, { role: UNPROBED, on });
+      await ctx.remember(READY_PODS, () =>
+        awaitPods(ctx, { pods: () => podsIn(ctx, 'probed', UNPROBED), count: EACH + 1, within: startup }),
       );
-      await run.remember(UNREADY_PODS, () =>
-        awaitPods(run, { pods: () => podsIn(run, 'unready'), count: EACH, within: startup, state: RUNNING_UNREADY }),
+      await ctx.remember(UNREADY_PODS, () =>
+        awaitPods(ctx, { pods: () => podsIn(ctx, 'unready'), count: EACH, within: startup, state: RUNNING_UNREADY }),
       );
-      await ageContainers(run);
+      await ageContainers(ctx);
     }),
-    arrange('Without a hook, find its kubelet from a privileged pod', (run) => prepareSignal(run, startup)),
-    disrupt('Restart the kubelet', (run) => restartKubelet(run, timeout), { allowance: 'restart' }),
-    observe('Wait for it to start again', (run) => awaitKubelet(run, deadline)),
-    observe('Start a new pod there', async (run) => {
-      if (!run.recall(KUBELET_BACK).value) return;
-      const since = await run.perform(NEWCOMER_CREATED, () =>
-        createPods(run, 1, { role: NEWCOMER, on: onItsNode(run) }),
+    arrange('Without a hook, find its kubelet from a privileged pod', (ctx) => prepareSignal(ctx, startup)),
+    disrupt('Restart the kubelet', (ctx) => restartKubelet(ctx, timeout), { allowance: 'restart' }),
+    observe('Wait for it to start again', (ctx) => awaitKubelet(ctx, deadline)),
+    observe('Start a new pod there', async (ctx) => {
+      if (!ctx.recall(KUBELET_BACK).value) return;
+      const since = await ctx.perform(NEWCOMER_CREATED, () =>
+        createPods(ctx, 1, { role: NEWCOMER, on: onItsNode(ctx) }),
       );
-      await run.remember(NEWCOMER_AWAITED, () => run.until(() => hasNewcomerStarted(run), { since, within: deadline }));
+      await ctx.remember(NEWCOMER_AWAITED, () => ctx.until(() => hasNewcomerStarted(ctx), { since, within: deadline }));
     }),
-    observe('Watch the old pods', async (run) => {
-      if (!run.recall(KUBELET_BACK).value) return;
-      await run.hold({ since: run.recall(NEWCOMER_AWAITED), within: hold });
-      const since = await run.remember(RESTART_HELD, () => run.sync());
+    observe('Watch the old pods', async (ctx) => {
+      if (!ctx.recall(KUBELET_BACK).value) return;
+      await ctx.hold({ since: ctx.recall(NEWCOMER_AWAITED), within: hold });
+      const since = await ctx.remember(RESTART_HELD, () => ctx.sync());
       const isSettled = (): boolean =>
-        run.recall(READY_PODS).value.every((pod) => hasReadiness(run, pod, true)) &&
-        run.recall(UNREADY_PODS).value.every((pod) => hasReadiness(run, pod, false));
-      await run.until(isSettled, { since, within: deadline });
+        ctx.recall(READY_PODS).value.every((pod) => hasReadiness(ctx, pod, true)) &&
+        ctx.recall(UNREADY_PODS).value.every((pod) => hasReadiness(ctx, pod, false));
+      await ctx.until(isSettled, { since, within: deadline });
     }),
   ],
   invariants: ({ deadline }) => [

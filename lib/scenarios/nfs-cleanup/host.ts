@@ -1,6 +1,6 @@
 import { Trouble } from '../../base/errors.ts';
 import type { NoAnswer } from '../../engine/judging/readings.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { attempt, insist } from '../../kit/pods/commands.ts';
 import { PRIVILEGED } from '../../kit/pods/containers.ts';
 import type { Workload } from '../../kit/pods/manifests.ts';
@@ -44,12 +44,12 @@ export function tracesIn(output: string, { inspector, client }: Pick<Rig, 'inspe
   return { directory: directories.includes(client.uid), mount: mounts.some(isClients) };
 }
 
-export function lookAtHost(run: Run, rig: Rig): Promise<Traces | NoAnswer> {
-  return attempt(async () => tracesIn(await outputOf(run.cluster, rig.inspector, LOOK, [rig.client.uid]), rig));
+export function lookAtHost(ctx: StepContext, rig: Rig): Promise<Traces | NoAnswer> {
+  return attempt(async () => tracesIn(await outputOf(ctx.cluster, rig.inspector, LOOK, [rig.client.uid]), rig));
 }
 
-export function readTraces(run: Run, rig: Rig): Promise<Traces | NoAnswer> {
-  return run.read(HOST_TRACES, rig.client.uid, () => lookAtHost(run, rig));
+export function readTraces(ctx: StepContext, rig: Rig): Promise<Traces | NoAnswer> {
+  return ctx.read(HOST_TRACES, rig.client.uid, () => lookAtHost(ctx, rig));
 }
 
 /**
@@ -78,11 +78,11 @@ export function kernelLack(output: string): string | undefined {
 /** Marks the lab's nodes that have no kernel of their own. Nothing is loaded into, or served from, the user's. */
 export const BORROWED_KERNEL = { label: 'seatrial.dev/lab-node', value: 'namespace' };
 
-export async function whyKernelUnfit(run: Run, node: string, inspector: Target): Promise<string | undefined> {
-  const labels = (await run.cluster.get(NODES, { name: node }))?.metadata.labels;
+export async function whyKernelUnfit(ctx: StepContext, node: string, inspector: Target): Promise<string | undefined> {
+  const labels = (await ctx.cluster.get(NODES, { name: node }))?.metadata.labels;
   const isBorrowed = labels?.[BORROWED_KERNEL.label] === BORROWED_KERNEL.value;
-  const { output } = await insist(run, `ask the kernel of ${node} about NFS`, async () => ({
-    output: await outputOf(run.cluster, inspector, ASK_KERNEL, [isBorrowed ? 'look' : 'load']),
+  const { output } = await insist(ctx, `ask the kernel of ${node} about NFS`, async () => ({
+    output: await outputOf(ctx.cluster, inspector, ASK_KERNEL, [isBorrowed ? 'look' : 'load']),
   }));
   return kernelLack(output) ?? (isBorrowed ? 'it has no kernel of its own' : undefined);
 }

@@ -1,6 +1,6 @@
 import { formatDuration, MINUTE, SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { attempt, insist } from '../../kit/pods/commands.ts';
 import { UNTHROTTLED } from '../../kit/pods/containers.ts';
 import { podManifest } from '../../kit/pods/manifests.ts';
@@ -39,102 +39,103 @@ async function forTheRecord(read: () => Promise<object>): Promise<void> {
   for (let tries = 0; tries < TRIES_FOR_AN_ANSWER; tries++) if (!('error' in (await read()))) return;
 }
 
-const recordServer = (run: Run): Promise<void> => forTheRecord(() => readServer(run, run.recall(RIG).value.server));
+const recordServer = (ctx: StepContext): Promise<void> =>
+  forTheRecord(() => readServer(ctx, ctx.recall(RIG).value.server));
 
 /** Looks at the host until it is clean, or the time is up. */
-async function watchHost(run: Run, since: Moment, within: number): Promise<void> {
-  const look = (): ReturnType<typeof readTraces> => readTraces(run, run.recall(RIG).value);
+async function watchHost(ctx: StepContext, since: Moment, within: number): Promise<void> {
+  const look = (): ReturnType<typeof readTraces> => readTraces(ctx, ctx.recall(RIG).value);
   async function isCleanNow(): Promise<boolean> {
-    const askedAt = run.clock.now();
+    const askedAt = ctx.clock.now();
     if (isClean(await look())) return true;
     // Each look is work for the runtime that is being timed, so a slow node gets longer rests.
-    const restUntil = run.clock.now() + REST_PER_LOOK * (run.clock.now() - askedAt);
-    await run.hold({ since, within: Math.min(within, restUntil - since.at) });
+    const restUntil = ctx.clock.now() + REST_PER_LOOK * (ctx.clock.now() - askedAt);
+    await ctx.hold({ since, within: Math.min(within, restUntil - since.at) });
     return false;
   }
-  if (!(await run.poll(isCleanNow, { since, within, every: LOOK_EVERY_MS }))) await forTheRecord(look);
+  if (!(await ctx.poll(isCleanNow, { since, within, every: LOOK_EVERY_MS }))) await forTheRecord(look);
 }
 
-export async function beginOutage(run: Run, outage: number): Promise<void> {
-  const { server } = run.recall(RIG).value;
-  const stopped = await run.perform(SERVER_STOPPED, () =>
-    insist(run, 'stop the NFS server', () => stopServer(run, server, outage)),
+export async function beginOutage(ctx: StepContext, outage: number): Promise<void> {
+  const { server } = ctx.recall(RIG).value;
+  const stopped = await ctx.perform(SERVER_STOPPED, () =>
+    insist(ctx, 'stop the NFS server', () => stopServer(ctx, server, outage)),
   );
-  const state = await insist(run, 'see whether the NFS server stopped', () => readServer(run, server));
+  const state = await insist(ctx, 'see whether the NFS server stopped', () => readServer(ctx, server));
   if (!isDown(state)) {
     throw state.resumed
       ? new Trouble('the NFS server was back before its client could be deleted', { remedy: 'Give a longer outage.' })
       : new Trouble(`the NFS server in ${describePod(server)} did not stop`);
   }
-  await run.hold({ since: stopped, within: SETTLE_MS });
+  await ctx.hold({ since: stopped, within: SETTLE_MS });
 }
 
-export function deleteClient(run: Run): Promise<unknown> {
-  const { client } = run.recall(RIG).value;
-  return run.perform(CLIENT_DELETED, async () => {
-    const pod = podNow(run, client);
+export function deleteClient(ctx: StepContext): Promise<unknown> {
+  const { client } = ctx.recall(RIG).value;
+  return ctx.perform(CLIENT_DELETED, async () => {
+    const pod = podNow(ctx, client);
     // A pod that has ended has lost its mount already. One on its way out may be an earlier try's work.
     if (pod && pod.status?.phase !== 'Running' && !isTerminating(pod)) {
       throw new Trouble(`${describePod(client)} was ${podState(pod)} before it could be deleted`);
     }
-    await run.cluster.delete(PODS, client);
+    await ctx.cluster.delete(PODS, client);
   });
 }
 
-export async function watchLingering(run: Run, hold: number): Promise<void> {
-  await run.perform(LINGERING_WATCHED, () => watchHost(run, run.recall(CLIENT_DELETED), hold));
-  await recordServer(run);
+export async function watchLingering(ctx: StepContext, hold: number): Promise<void> {
+  await ctx.perform(LINGERING_WATCHED, () => watchHost(ctx, ctx.recall(CLIENT_DELETED), hold));
+  await recordServer(ctx);
 }
 
-const unrelated = (run: Run): Pod | undefined => podsIn(run, 'unrelated')[0];
-const unrelatedIsReady = (run: Run): boolean => podsIn(run, 'unrelated').some(isHealthy);
+const unrelated = (ctx: StepContext): Pod | undefined => podsIn(ctx, 'unrelated')[0];
+const unrelatedIsReady = (ctx: StepContext): boolean => podsIn(ctx, 'unrelated').some(isHealthy);
 
-export async function startUnrelatedPod(run: Run, within: number): Promise<void> {
-  const manifest = podManifest(run, 'unrelated', {
+export async function startUnrelatedPod(ctx: StepContext, within: number): Promise<void> {
+  const manifest = podManifest(ctx, 'unrelated', {
     role: 'unrelated',
-    on: [run.recall(RIG).value.node],
+    on: [ctx.recall(RIG).value.node],
     // With a volume, it needs the same part of the kubelet that is busy with the dead mount.
     container: { ...UNTHROTTLED, volumeMounts: [{ name: 'scratch', mountPath: '/tmp' }] },
     spec: { volumes: [{ name: 'scratch', emptyDir: {} }], terminationGracePeriodSeconds: 2 },
   });
-  const scheduled = await run.perform(UNRELATED_CREATED, async (since) => {
-    await run.create(PODS, manifest);
-    await run.until(() => unrelated(run)?.spec?.nodeName !== undefined, { since, within });
-    const pod = unrelated(run);
-    if (pod?.spec?.nodeName) return run.remember(UNRELATED_POD, () => targetOf(pod));
+  const scheduled = await ctx.perform(UNRELATED_CREATED, async (since) => {
+    await ctx.create(PODS, manifest);
+    await ctx.until(() => unrelated(ctx)?.spec?.nodeName !== undefined, { since, within });
+    const pod = unrelated(ctx);
+    if (pod?.spec?.nodeName) return ctx.remember(UNRELATED_POD, () => targetOf(pod));
     const state = pod ? `: it is ${podState(pod)}` : '';
     throw new Trouble(`the unrelated pod was not scheduled in ${formatDuration(within)}${state}`);
   });
-  await run.until(() => unrelatedIsReady(run), { since: scheduled, within });
-  await recordServer(run);
+  await ctx.until(() => unrelatedIsReady(ctx), { since: scheduled, within });
+  await recordServer(ctx);
 }
 
 /** One that has not started is kept, to see whether it does once the server is back. */
-export async function stopUnrelatedPod(run: Run, within: number): Promise<void> {
-  const pod = run.recall(UNRELATED_POD).value;
-  const hadStarted = await run.remember(UNRELATED_STARTED, () => unrelatedIsReady(run));
+export async function stopUnrelatedPod(ctx: StepContext, within: number): Promise<void> {
+  const pod = ctx.recall(UNRELATED_POD).value;
+  const hadStarted = await ctx.remember(UNRELATED_STARTED, () => unrelatedIsReady(ctx));
   if (!hadStarted.value) return;
-  const since = await run.perform(UNRELATED_DELETED, () => run.cluster.delete(PODS, pod));
-  await run.until(() => allGone(run, [pod]), { since, within });
+  const since = await ctx.perform(UNRELATED_DELETED, () => ctx.cluster.delete(PODS, pod));
+  await ctx.until(() => allGone(ctx, [pod]), { since, within });
 }
 
-export async function endOutage(run: Run): Promise<void> {
-  const rig = run.recall(RIG).value;
-  await run.remember(LAST_LOOK, async () => {
-    await readTraces(run, rig);
-    await recordServer(run);
+export async function endOutage(ctx: StepContext): Promise<void> {
+  const rig = ctx.recall(RIG).value;
+  await ctx.remember(LAST_LOOK, async () => {
+    await readTraces(ctx, rig);
+    await recordServer(ctx);
   });
-  await run.perform(SERVER_RESTARTED, () => insist(run, 'restart the NFS server', () => startServer(run, rig.server)));
+  await ctx.perform(SERVER_RESTARTED, () => insist(ctx, 'restart the NFS server', () => startServer(ctx, rig.server)));
 }
 
-export async function awaitCleanHost(run: Run, deadline: number, respond: number): Promise<void> {
-  const { client } = run.recall(RIG).value;
-  const since = run.recall(SERVER_RESTARTED);
-  await watchHost(run, since, deadline);
-  await run.until(() => allGone(run, [client]), { since, within: deadline });
-  await recordServer(run);
-  if (!run.marked(UNRELATED_DELETED)) {
-    await run.until(() => unrelatedIsReady(run), { since, within: deadline + respond });
+export async function awaitCleanHost(ctx: StepContext, deadline: number, respond: number): Promise<void> {
+  const { client } = ctx.recall(RIG).value;
+  const since = ctx.recall(SERVER_RESTARTED);
+  await watchHost(ctx, since, deadline);
+  await ctx.until(() => allGone(ctx, [client]), { since, within: deadline });
+  await recordServer(ctx);
+  if (!ctx.marked(UNRELATED_DELETED)) {
+    await ctx.until(() => unrelatedIsReady(ctx), { since, within: deadline + respond });
   }
 }
 
@@ -142,23 +143,23 @@ export async function awaitCleanHost(run: Run, deadline: number, respond: number
  * Brings the server back at once, so that clean-up need not wait for the timer. Clean-up then waits for the client's
  * pod, which stands for its mount. A mount that has outlived its pod would go unreported, so that is looked for here.
  */
-export async function restoreServer(run: Run): Promise<void> {
-  const rig = run.marked(RIG)?.value;
+export async function restoreServer(ctx: StepContext): Promise<void> {
+  const rig = ctx.marked(RIG)?.value;
   if (!rig) return;
-  if (!run.marked(SERVER_RESTARTED) && podNow(run, rig.server)) {
+  if (!ctx.marked(SERVER_RESTARTED) && podNow(ctx, rig.server)) {
     // If this fails, the timer and the pod's own hook are still there, and clean-up reports what stays.
-    await attempt(() => startServer(run, rig.server));
+    await attempt(() => startServer(ctx, rig.server));
   }
-  await run.sync();
-  if (podNow(run, rig.client) || !podNow(run, rig.inspector)) return;
+  await ctx.sync();
+  if (podNow(ctx, rig.client) || !podNow(ctx, rig.inspector)) return;
   let isLeft: boolean | undefined;
   const isRemoved = async (): Promise<boolean> => {
-    const traces = await lookAtHost(run, rig);
+    const traces = await lookAtHost(ctx, rig);
     if ('mount' in traces) isLeft = traces.mount;
     return isLeft === false;
   };
-  if (await run.poll(isRemoved, { within: MINUTE, every: LOOK_EVERY_MS })) return;
-  if (!isLeft) return run.note(`${rig.node} could not be checked for an NFS mount that outlived its pod`);
+  if (await ctx.poll(isRemoved, { within: MINUTE, every: LOOK_EVERY_MS })) return;
+  if (!isLeft) return ctx.note(`${rig.node} could not be checked for an NFS mount that outlived its pod`);
   throw new Trouble(`an NFS mount may remain on ${rig.node}, though its pod is gone`, {
     remedy: `On that node, run umount -f -l on the mount under pods/${rig.client.uid} in the kubelet's folder.`,
   });

@@ -3,8 +3,8 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Effect } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { insist } from '../../kit/pods/commands.ts';
 import { UNTHROTTLED } from '../../kit/pods/containers.ts';
 import { IDLE, podManifest, type Workload } from '../../kit/pods/manifests.ts';
@@ -58,8 +58,8 @@ function clientPod(node: string, address: string, activity: Activity): Workload 
   };
 }
 
-export function podNow(run: Run, { uid }: Target): Pod | undefined {
-  return run.objects(OUR_PODS).find(({ metadata }) => metadata.uid === uid);
+export function podNow(ctx: StepContext, { uid }: Target): Pod | undefined {
+  return ctx.objects(OUR_PODS).find(({ metadata }) => metadata.uid === uid);
 }
 
 /** How versions of mount(8) say that the node has no mount.nfs, or that its kernel has no NFS client. */
@@ -67,20 +67,20 @@ const NO_NFS_CLIENT = /helper program|didn't pass remote address|unknown filesys
 const NO_SUCH_FOLDER = /hostPath type check failed/;
 
 /** A kubelet that cannot mount a volume says so only in an event. */
-async function mountFailures(run: Run, { uid }: Target): Promise<string[]> {
-  const scope = { namespace: run.namespace, fieldSelector: `involvedObject.uid=${uid},reason=FailedMount` };
-  for await (const { items } of run.cluster.pages(EVENTS, scope)) return items.map(({ message = '' }) => message);
+async function mountFailures(ctx: StepContext, { uid }: Target): Promise<string[]> {
+  const scope = { namespace: ctx.namespace, fieldSelector: `involvedObject.uid=${uid},reason=FailedMount` };
+  for await (const { items } of ctx.cluster.pages(EVENTS, scope)) return items.map(({ message = '' }) => message);
   return [];
 }
 
 /** Starts a pod and waits until it is Ready. Throws Unfit as soon as its node proves unable to mount NFS. */
-async function start(run: Run, name: string, workload: Workload, options: RigOptions): Promise<Target> {
-  const created = await run.remember(markOf<Target>(`create-${name}`), async () => ({
-    ...targetOf(await run.create(PODS, podManifest(run, name, workload))),
+async function start(ctx: StepContext, name: string, workload: Workload, options: RigOptions): Promise<Target> {
+  const created = await ctx.remember(markOf<Target>(`create-${name}`), async () => ({
+    ...targetOf(await ctx.create(PODS, podManifest(ctx, name, workload))),
     node: workload.on?.[0],
   }));
   const pod = created.value;
-  const pods = (): Pod[] => [podNow(run, pod) ?? []].flat();
+  const pods = (): Pod[] => [podNow(ctx, pod) ?? []].flat();
   const patience = { since: created, within: options.startup };
   const isPastVolumes = (each: Pod): boolean =>
     each.status?.phase !== 'Pending' || (waitingReason(each)?.reason ?? 'ContainerCreating') !== 'ContainerCreating';
@@ -88,36 +88,41 @@ async function start(run: Run, name: string, workload: Workload, options: RigOpt
   let failures: string[] = [];
   const mounted = async (): Promise<boolean> => {
     if (pods().some(isPastVolumes)) return true;
-    failures = await mountFailures(run, pod);
+    failures = await mountFailures(ctx, pod);
     if (failures.some((each) => NO_NFS_CLIENT.test(each))) throw new Unfit('it has no mount.nfs');
     if (!failures.some((each) => NO_SUCH_FOLDER.test(each))) return false;
     throw new Trouble(`${pod.node} has no folder "pods" in ${options.kubeletDir}`, {
       remedy: "Set kubeletDir to the kubelet's --root-dir.",
     });
   };
-  if (!(await run.poll(mounted, { ...patience, every: SECOND / 2 })) && failures.length > 0) {
+  if (!(await ctx.poll(mounted, { ...patience, every: SECOND / 2 })) && failures.length > 0) {
     const why = failures.find((each) => each.includes('MountVolume')) ?? failures[0];
     throw new Trouble(`${describePod(pod)} could not mount its volume: ${why?.replace(/\s+/g, ' ')}`, {
       remedy: 'Check that nothing keeps a node from reaching its own pods on TCP port 2049.',
     });
   }
-  await awaitPods(run, { pods, count: 1, ...patience });
+  await awaitPods(ctx, { pods, count: 1, ...patience });
   return pod;
 }
 
 /** The inspector comes first, so a node with no NFS never pulls the server's image. */
-async function buildOn(run: Run, node: string, number: number, options: RigOptions): Promise<Rig | { lack: string }> {
+async function buildOn(
+  ctx: StepContext,
+  node: string,
+  number: number,
+  options: RigOptions,
+): Promise<Rig | { lack: string }> {
   const { activity, serverImage, kubeletDir } = options;
   try {
-    const inspector = await start(run, `inspector-${number}`, inspectorPod(node, kubeletDir), options);
-    const kernel = await run.remember(markOf<{ lack?: string | undefined }>(`kernel-${number}`), async () => ({
-      lack: await whyKernelUnfit(run, node, inspector),
+    const inspector = await start(ctx, `inspector-${number}`, inspectorPod(node, kubeletDir), options);
+    const kernel = await ctx.remember(markOf<{ lack?: string | undefined }>(`kernel-${number}`), async () => ({
+      lack: await whyKernelUnfit(ctx, node, inspector),
     }));
     if (kernel.value.lack) return { lack: kernel.value.lack };
-    const server = await start(run, `server-${number}`, serverPod(node, serverImage, kubeletDir), options);
-    const address = podNow(run, server)?.status?.podIP;
+    const server = await start(ctx, `server-${number}`, serverPod(node, serverImage, kubeletDir), options);
+    const address = podNow(ctx, server)?.status?.podIP;
     if (!address) throw new Trouble(`${describePod(server)} has no address`);
-    const client = await start(run, `client-${number}`, clientPod(node, address, activity), options);
+    const client = await start(ctx, `client-${number}`, clientPod(node, address, activity), options);
     return { node, inspector, server, client };
   } catch (error) {
     if (error instanceof Unfit) return { lack: error.message };
@@ -125,14 +130,14 @@ async function buildOn(run: Run, node: string, number: number, options: RigOptio
   }
 }
 
-function candidates(run: Run, most: number): Promise<string[]> {
-  if (!run.nodes) throw new Unfit('it needs --nodes, to say where privileged pods may run');
-  return chooseNodes(run, { podsEach: 4, podsInAll: 4, nodes: most, labelSelector: run.nodes });
+function candidates(ctx: StepContext, most: number): Promise<string[]> {
+  if (!ctx.nodes) throw new Unfit('it needs --nodes, to say where privileged pods may run');
+  return chooseNodes(ctx, { podsEach: 4, podsInAll: 4, nodes: most, labelSelector: ctx.nodes });
 }
 
 /** Only a pod on a node can tell whether it has NFS, so all that would be tried are named. */
-export async function previewRig(run: Run, most: number): Promise<Effect[]> {
-  return (await candidates(run, most)).map((name, index) => ({
+export async function previewRig(ctx: StepContext, most: number): Promise<Effect[]> {
+  return (await candidates(ctx, most)).map((name, index) => ({
     action: 'use',
     kind: NODES.kind,
     name,
@@ -141,29 +146,29 @@ export async function previewRig(run: Run, most: number): Promise<Effect[]> {
 }
 
 /** Tries the allowed nodes one at a time, so that privileged pods run and modules are loaded on as few as can be. */
-export async function buildRig(run: Run, options: RigOptions): Promise<void> {
-  const nodes = await candidates(run, options.nodes);
+export async function buildRig(ctx: StepContext, options: RigOptions): Promise<void> {
+  const nodes = await candidates(ctx, options.nodes);
   const lacking: string[] = [];
   for (const [index, node] of nodes.entries()) {
-    const { value: outcome } = await run.remember(markOf<Rig | { lack: string }>(`try-node-${index + 1}`), () =>
-      buildOn(run, node, index + 1, options),
+    const { value: outcome } = await ctx.remember(markOf<Rig | { lack: string }>(`try-node-${index + 1}`), () =>
+      buildOn(ctx, node, index + 1, options),
     );
     if (!('lack' in outcome)) {
-      if (lacking.length > 0) run.note(`Passed over for lack of NFS support: ${some(lacking, 10)}`);
-      return void (await run.remember(RIG, () => outcome));
+      if (lacking.length > 0) ctx.note(`Passed over for lack of NFS support: ${some(lacking, 10)}`);
+      return void (await ctx.remember(RIG, () => outcome));
     }
     lacking.push(`${node} (${outcome.lack})`);
-    const spent = run.objects(OUR_PODS).filter(({ spec }) => spec?.nodeName === node);
-    await together(spent.map((pod) => run.cluster.delete(PODS, targetOf(pod))));
+    const spent = ctx.objects(OUR_PODS).filter(({ spec }) => spec?.nodeName === node);
+    await together(spent.map((pod) => ctx.cluster.delete(PODS, targetOf(pod))));
   }
   const untried = nodes.length >= options.nodes ? `; the parameter "nodes" kept any others from being tried` : '';
   throw new Unfit(`no NFS support on ${some(lacking, 10)}${untried}`);
 }
 
 /** That it is gone later means something only if the same probe has seen it there. */
-export async function seeMount(run: Run): Promise<void> {
-  const rig = run.recall(RIG).value;
-  const traces = await insist(run, `inspect ${rig.node}`, () => readTraces(run, rig));
+export async function seeMount(ctx: StepContext): Promise<void> {
+  const rig = ctx.recall(RIG).value;
+  const traces = await insist(ctx, `inspect ${rig.node}`, () => readTraces(ctx, rig));
   if (isMounted(traces)) return;
   const missing = traces.directory ? 'NFS mount' : 'directory';
   throw new Trouble(`the ${missing} of ${describePod(rig.client)} is not to be seen on the host`, {
@@ -171,10 +176,10 @@ export async function seeMount(run: Run): Promise<void> {
   });
 }
 
-export async function seeReadBack(run: Run): Promise<void> {
-  const { server, client } = run.recall(RIG).value;
-  await insist(run, `see ${describePod(client)} read back what it wrote`, async () => {
-    const confirmed = await outputOf(run.cluster, server, `cat ${EXPORT.path}/read-back`);
+export async function seeReadBack(ctx: StepContext): Promise<void> {
+  const { server, client } = ctx.recall(RIG).value;
+  await insist(ctx, `see ${describePod(client)} read back what it wrote`, async () => {
+    const confirmed = await outputOf(ctx.cluster, server, `cat ${EXPORT.path}/read-back`);
     return /^\d+$/m.test(confirmed) ? {} : { error: 'it has confirmed nothing' };
   });
 }

@@ -60,20 +60,20 @@ function nfsCleanup(activity: Activity): Scenario {
       ],
     },
     podSecurity: 'privileged',
-    preview: (run, { nodes }) => previewRig(run, nodes),
+    preview: (ctx, { nodes }) => previewRig(ctx, nodes),
     steps: ({ serverImage, kubeletDir, nodes, startup, outage, hold, respond, deadline }) => [
-      arrange('Run a server and its client on a node with NFS', (run) =>
-        buildRig(run, { activity, serverImage, kubeletDir, nodes, startup }),
+      arrange('Run a server and its client on a node with NFS', (ctx) =>
+        buildRig(ctx, { activity, serverImage, kubeletDir, nodes, startup }),
       ),
       ...(activity === 'active' ? [observe('See the client read back what it wrote', seeReadBack)] : []),
       observe("See the client's directory and mount on the host", seeMount),
-      disrupt('Stop the NFS server', (run) => beginOutage(run, outage)),
+      disrupt('Stop the NFS server', (ctx) => beginOutage(ctx, outage)),
       disrupt('Delete the client', deleteClient),
-      observe('Record what lingers on the host', (run) => watchLingering(run, hold)),
-      observe('Start an unrelated pod on the node', (run) => startUnrelatedPod(run, respond)),
-      observe('Stop the unrelated pod', (run) => stopUnrelatedPod(run, respond)),
+      observe('Record what lingers on the host', (ctx) => watchLingering(ctx, hold)),
+      observe('Start an unrelated pod on the node', (ctx) => startUnrelatedPod(ctx, respond)),
+      observe('Stop the unrelated pod', (ctx) => stopUnrelatedPod(ctx, respond)),
       restore('Restart the NFS server', endOutage),
-      observe('Wait for the host to be clean', (run) => awaitCleanHost(run, deadline, respond)),
+      observe('Wait for the host to be clean', (ctx) => awaitCleanHost(ctx, deadline, respond)),
     ],
     undo: () => restore('Make sure that the NFS server runs', restoreServer),
     invariants: ({ respond, deadline }) => [

@@ -1,7 +1,7 @@
 import { SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import type { NoAnswer } from '../../engine/judging/readings.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { attempt } from '../../kit/pods/commands.ts';
 import { PRIVILEGED } from '../../kit/pods/containers.ts';
 import type { Workload } from '../../kit/pods/manifests.ts';
@@ -70,13 +70,13 @@ export function serverPod(node: string, image: string, kubeletDir: string): Work
   };
 }
 
-export async function stopServer(run: Run, server: Target, forMs: number): Promise<object> {
-  await outputOf(run.cluster, server, STOP, [String(Math.ceil(forMs / SECOND))]);
+export async function stopServer(ctx: StepContext, server: Target, forMs: number): Promise<object> {
+  await outputOf(ctx.cluster, server, STOP, [String(Math.ceil(forMs / SECOND))]);
   return {};
 }
 
-export async function startServer(run: Run, server: Target): Promise<object> {
-  await outputOf(run.cluster, server, START);
+export async function startServer(ctx: StepContext, server: Target): Promise<object> {
+  await outputOf(ctx.cluster, server, START);
   return {};
 }
 
@@ -89,8 +89,8 @@ export function serverStateIn(output: string): ServerState {
   return { threads: Number(threads), resumed: mark === 'resumed' };
 }
 
-export function readServer(run: Run, server: Target): Promise<ServerState | NoAnswer> {
-  return run.read(SERVER_STATE, server.uid, () =>
-    attempt(async () => serverStateIn(await outputOf(run.cluster, server, ASK_STATE))),
+export function readServer(ctx: StepContext, server: Target): Promise<ServerState | NoAnswer> {
+  return ctx.read(SERVER_STATE, server.uid, () =>
+    attempt(async () => serverStateIn(await outputOf(ctx.cluster, server, ASK_STATE))),
   );
 }

@@ -1,7 +1,7 @@
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { plural, some } from '../../base/wording.ts';
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { whyNotDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode } from '../../kit/drain/node-choice.ts';
 import { POD_SIZE, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
@@ -32,11 +32,11 @@ function tolerationsFor({ spec }: Node): Toleration[] {
 }
 
 /** The node's taints are tolerated only among the selected nodes. */
-async function havensOf(run: Run, drained: Node, pods: number): Promise<Target[]> {
-  const configured = run.pods?.tolerations ?? [];
+async function havensOf(ctx: StepContext, drained: Node, pods: number): Promise<Target[]> {
+  const configured = ctx.pods?.tolerations ?? [];
   const surveys = [
-    surveyNodes(run.cluster, POD_SIZE, run.nodes, [...configured, ...tolerationsFor(drained)]),
-    surveyNodes(run.cluster, POD_SIZE, undefined, configured),
+    surveyNodes(ctx.cluster, POD_SIZE, ctx.nodes, [...configured, ...tolerationsFor(drained)]),
+    surveyNodes(ctx.cluster, POD_SIZE, undefined, configured),
   ];
   const seen = new Set([drained.metadata.uid]);
   const havens: Target[] = [];
@@ -63,19 +63,19 @@ async function havensOf(run: Run, drained: Node, pods: number): Promise<Target[]
 }
 
 /** Chooses, once, a node that may be drained and can hold our pods, and where they can go. Touches nothing. */
-export async function chooseDrainSite(run: Run, pods: number): Promise<DrainSite> {
-  if (run.pods?.tolerations?.some(toleratesCordon)) {
+export async function chooseDrainSite(ctx: StepContext, pods: number): Promise<DrainSite> {
+  if (ctx.pods?.tolerations?.some(toleratesCordon)) {
     throw new Unfit('pods.tolerations tolerates a cordon, so a drain would not move our pods: name the taints by key');
   }
-  const chosen = await run.remember(DRAIN_SITE, () =>
-    firstSpareNode(run, 'drained', async (node) => {
+  const chosen = await ctx.remember(DRAIN_SITE, () =>
+    firstSpareNode(ctx, 'drained', async (node) => {
       const tolerations = tolerationsFor(node);
       const reason =
-        whyUnschedulable(node, [...(run.pods?.tolerations ?? []), ...tolerations]) ?? (await whyNotDrain(run, node));
+        whyUnschedulable(node, [...(ctx.pods?.tolerations ?? []), ...tolerations]) ?? (await whyNotDrain(ctx, node));
       if (reason) throw new Unfit(reason);
-      if ((await roomOn(run.cluster, node, POD_SIZE)) < pods) throw new Unfit(`no room for ${plural(pods, 'pod')}`);
-      const havens = await havensOf(run, node, pods);
-      run.say(`chose node ${node.metadata.name}`);
+      if ((await roomOn(ctx.cluster, node, POD_SIZE)) < pods) throw new Unfit(`no room for ${plural(pods, 'pod')}`);
+      const havens = await havensOf(ctx, node, pods);
+      ctx.say(`chose node ${node.metadata.name}`);
       return { node: targetOf(node), havens, tolerations };
     }),
   );
@@ -83,31 +83,31 @@ export async function chooseDrainSite(run: Run, pods: number): Promise<DrainSite
 }
 
 /** Runs a Deployment whose pods prefer the chosen node, and can move to its havens with no change of their template. */
-export async function settleResidents(run: Run, replicas: number, within: number): Promise<void> {
-  const { node, havens, tolerations } = run.recall(DRAIN_SITE).value;
-  await run.watch(ALL_NODES, {});
-  await run.watch(OUR_DEPLOYMENTS);
+export async function settleResidents(ctx: StepContext, replicas: number, within: number): Promise<void> {
+  const { node, havens, tolerations } = ctx.recall(DRAIN_SITE).value;
+  await ctx.watch(ALL_NODES, {});
+  await ctx.watch(OUR_DEPLOYMENTS);
   // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
   const takesPods = (): boolean => {
-    const now = nodeIn(run, node);
+    const now = nodeIn(ctx, node);
     return !now || !hasOutdatedTaint(now);
   };
-  await run.until(takesPods, { within });
+  await ctx.until(takesPods, { within });
   const selector = { matchLabels: roleSelector(RESIDENT) };
-  const template = podTemplate(run, {
+  const template = podTemplate(ctx, {
     role: RESIDENT,
     on: [node, ...havens].map(({ name }) => name),
     preferring: node.name,
     spec: {
-      tolerations: [...(run.pods?.tolerations ?? []), ...tolerations],
+      tolerations: [...(ctx.pods?.tolerations ?? []), ...tolerations],
       // Any constraint switches off the scheduler's default spreading, and every node has the same value for this key.
       topologySpreadConstraints: [
         { topologyKey: 'kubernetes.io/os', maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector: selector },
       ],
     },
   });
-  await run.create(DEPLOYMENTS, { metadata: { name: RESIDENT }, spec: { replicas, selector, template } });
-  const pods = await awaitPods(run, { pods: () => podsIn(run, RESIDENT), count: replicas, within });
+  await ctx.create(DEPLOYMENTS, { metadata: { name: RESIDENT }, spec: { replicas, selector, template } });
+  const pods = await awaitPods(ctx, { pods: () => podsIn(ctx, RESIDENT), count: replicas, within });
   if (pods.some((pod) => pod.node === node.name)) return;
   throw new Trouble(`the scheduler put no pod of ours on ${node.name}, so a drain would prove nothing`, {
     remedy: 'Check that the node takes pods, and that no policy moves ours.',

@@ -1,5 +1,5 @@
 import { ALL_NODES, isLeaving, NODE_LEASE_NAMESPACE, termOf } from '../../engine/judging/node-record.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import { MACHINE } from '../../kit/drain/record.ts';
 import { allGone } from '../../kit/pods/steps.ts';
 import type { Lease, Node } from '../../kubernetes/objects/kinds.ts';
@@ -8,13 +8,13 @@ import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { type Mark, markOf } from '../../timeline/entries.ts';
 import { answersRoll, type Holder, NODE_LEASES } from './record.ts';
 
-const leasesByName = (run: Run): Map<string, Lease> =>
-  new Map(run.objects(NODE_LEASES).map((lease) => [lease.metadata.name, lease]));
+const leasesByName = (ctx: StepContext): Map<string, Lease> =>
+  new Map(ctx.objects(NODE_LEASES).map((lease) => [lease.metadata.name, lease]));
 
-const leaseNamed = (run: Run, name: string): Lease | undefined =>
-  run.objects(NODE_LEASES).find(({ metadata }) => metadata.name === name);
+const leaseNamed = (ctx: StepContext, name: string): Lease | undefined =>
+  ctx.objects(NODE_LEASES).find(({ metadata }) => metadata.name === name);
 
-const stayingNodes = (run: Run): Node[] => run.objects(ALL_NODES).filter((node) => !isLeaving(node));
+const stayingNodes = (ctx: StepContext): Node[] => ctx.objects(ALL_NODES).filter((node) => !isLeaving(node));
 
 /** A virtual kubelet need not keep a Lease. */
 export const mustRenew = (node: Node): boolean => isNodeReady(node) && node.metadata.labels?.type !== 'virtual-kubelet';
@@ -24,33 +24,33 @@ export const mustRenew = (node: Node): boolean => isNodeReady(node) && node.meta
  * next roll, renewals are recorded only of the chosen machine and of those yet to answer: 5,000 nodes make 500 a second.
  */
 export async function callRoll(
-  run: Run,
+  ctx: StepContext,
   mark: Mark<Holder[]>,
   { of, within }: { of(node: Node): boolean; within: number },
 ): Promise<Holder[]> {
   const scope = { namespace: NODE_LEASE_NAMESPACE };
-  await run.watch(NODE_LEASES, scope);
-  const roll = await run.remember(mark, async () => {
-    await run.sync();
-    const leases = leasesByName(run);
-    return stayingNodes(run)
+  await ctx.watch(NODE_LEASES, scope);
+  const roll = await ctx.remember(mark, async () => {
+    await ctx.sync();
+    const leases = leasesByName(ctx);
+    return stayingNodes(ctx)
       .filter(of)
       .map((node) => ({ ...targetOf(node), renewTime: leases.get(node.metadata.name)?.spec?.renewTime }));
   });
   const unanswered = (): Holder[] => {
-    const leases = leasesByName(run);
+    const leases = leasesByName(ctx);
     return roll.value.filter((holder) => {
       const lease = leases.get(holder.name);
       return !(lease && answersRoll(lease, holder));
     });
   };
   const silent = (): Holder[] => {
-    const staying = new Set(stayingNodes(run).map(({ metadata }) => metadata.uid));
+    const staying = new Set(stayingNodes(ctx).map(({ metadata }) => metadata.uid));
     return unanswered().filter(({ uid }) => staying.has(uid));
   };
-  await run.until(() => silent().length === 0, { since: roll, within });
-  const renewalsOf = [run.recall(MACHINE).value.node, ...unanswered()].map(({ name }) => name);
-  await run.watch({ ...NODE_LEASES, renewalsOf }, scope);
+  await ctx.until(() => silent().length === 0, { since: roll, within });
+  const renewalsOf = [ctx.recall(MACHINE).value.node, ...unanswered()].map(({ name }) => name);
+  await ctx.watch({ ...NODE_LEASES, renewalsOf }, scope);
   return silent();
 }
 
@@ -61,18 +61,18 @@ const AT_TIMEOUT = markOf<string | undefined>('renewal-at-timeout');
  * Waits for a removed machine's Node to go. The machine has `within` to stop, and its Node as long again from then.
  * Returns whether it went.
  */
-export async function awaitNodeGone(run: Run, node: Target, patience: Patience): Promise<boolean> {
-  const isGone = (): boolean => allGone(run, [node], ALL_NODES);
-  const renewTime = (): string | undefined => leaseNamed(run, node.name)?.spec?.renewTime;
-  const first = await run.remember(AT_REMOVAL, renewTime);
-  if (await run.until(isGone, patience)) return true;
+export async function awaitNodeGone(ctx: StepContext, node: Target, patience: Patience): Promise<boolean> {
+  const isGone = (): boolean => allGone(ctx, [node], ALL_NODES);
+  const renewTime = (): string | undefined => leaseNamed(ctx, node.name)?.spec?.renewTime;
+  const first = await ctx.remember(AT_REMOVAL, renewTime);
+  if (await ctx.until(isGone, patience)) return true;
 
-  const later = await run.remember(AT_TIMEOUT, renewTime);
+  const later = await ctx.remember(AT_TIMEOUT, renewTime);
   const last = later.value === first.value ? first : later;
-  const lease = leaseNamed(run, node.name);
+  const lease = leaseNamed(ctx, node.name);
   const term = lease ? termOf(lease) : 0;
   // It stopped no later than its next renewal was due.
   const within = Math.max(patience.within + term / 4, term);
-  await run.until(() => isGone() || renewTime() !== last.value, { since: last, within });
+  await ctx.until(() => isGone() || renewTime() !== last.value, { since: last, within });
   return isGone();
 }

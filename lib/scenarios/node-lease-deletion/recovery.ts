@@ -3,7 +3,7 @@ import { Trouble } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { isLeaving, NODE_LEASE_NAMESPACE } from '../../engine/judging/node-record.ts';
 import type { Machine } from '../../engine/providers.ts';
-import type { Patience, Run } from '../../engine/trial/run.ts';
+import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
 import { awaitDisplaced, displacedFrom, type RecoveryLimits } from '../../kit/drain/displaced.ts';
 import {
   BEFORE_REMOVAL,
@@ -28,7 +28,7 @@ const RESTORING_AGAIN = markOf<boolean>('restoring-again');
 const NODES_AWAITED_AGAIN = markOf('nodes-awaited-again');
 const RECOVERED = markOf('recovered');
 
-async function readyNodes({ cluster }: Run): Promise<Node[]> {
+async function readyNodes({ cluster }: StepContext): Promise<Node[]> {
   return (await cluster.list(NODES)).items.filter((node) => isNodeReady(node) && !isLeaving(node));
 }
 
@@ -36,71 +36,75 @@ const among = (nodes: Node[], providerIds: string[] = []): Node[] =>
   nodes.filter(({ spec }) => providerIds.includes(spec?.providerID ?? ''));
 
 /** Notes, before the drain, what `recover` must see again. */
-export function noteHealth(run: Run): Promise<unknown> {
-  const { node, group } = run.recall(CHOSEN_MACHINE).value;
-  return run.remember(BEFORE_REMOVAL, async () => {
-    const nodes = await readyNodes(run);
-    const workloads = await displacedFrom(run, node.name);
+export function noteHealth(ctx: StepContext): Promise<unknown> {
+  const { node, group } = ctx.recall(CHOSEN_MACHINE).value;
+  return ctx.remember(BEFORE_REMOVAL, async () => {
+    const nodes = await readyNodes(ctx);
+    const workloads = await displacedFrom(ctx, node.name);
     return { workloads, readyInGroup: among(nodes, group?.members).length, nodes: nodes.length };
   });
 }
 
 /** A Node stays Ready for a while after its machine has stopped, so the old one counts only if it renews again. */
-async function isAlive(run: Run, { node }: Machine): Promise<boolean> {
-  const lease = await run.cluster.get(LEASES, { namespace: NODE_LEASE_NAMESPACE, name: node.name });
+async function isAlive(ctx: StepContext, { node }: Machine): Promise<boolean> {
+  const lease = await ctx.cluster.get(LEASES, { namespace: NODE_LEASE_NAMESPACE, name: node.name });
   const renewTime = lease?.spec?.renewTime;
-  return renewTime !== (await run.remember(LAST_RENEWAL, () => renewTime)).value;
+  return renewTime !== (await ctx.remember(LAST_RENEWAL, () => renewTime)).value;
 }
 
-async function lackingNodes(run: Run, machine: Machine): Promise<string[]> {
-  const nodes = await readyNodes(run);
-  const group = await removerOf(run, machine).groupOf?.(machine);
+async function lackingNodes(ctx: StepContext, machine: Machine): Promise<string[]> {
+  const nodes = await readyNodes(ctx);
+  const group = await removerOf(ctx, machine).groupOf?.(machine);
   if (group) {
     // An autoscaler may have resized it in the meantime.
-    const wanted = Math.min(group.desired, run.recall(BEFORE_REMOVAL).value.readyInGroup);
+    const wanted = Math.min(group.desired, ctx.recall(BEFORE_REMOVAL).value.readyInGroup);
     // The group's account of an instance can lag behind its termination.
-    const isDoomed = (await deedState(run, REMOVE)).state === 'succeeded';
+    const isDoomed = (await deedState(ctx, REMOVE)).state === 'succeeded';
     const ready = among(nodes, group.members).filter(
       ({ metadata }) => !isDoomed || metadata.uid !== machine.node.uid,
     ).length;
     return ready < wanted ? [`the group ${machine.group?.name} had ${ready} of ${wanted} nodes Ready`] : [];
   }
-  const others = new Set(run.recall(REMOVING).value);
+  const others = new Set(ctx.recall(REMOVING).value);
   for (const { metadata } of nodes.filter((node) => !others.has(node.metadata.uid))) {
-    if (metadata.uid !== machine.node.uid || (await isAlive(run, machine))) return [];
+    if (metadata.uid !== machine.node.uid || (await isAlive(ctx, machine))) return [];
   }
   return [`no node was Ready in the place of ${machine.node.name}`];
 }
 
 /** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
-async function awaitRecovery(run: Run, patience: Patience & { settle: number }, nodesAwaited: Mark): Promise<string[]> {
-  const machine = run.recall(CHOSEN_MACHINE).value;
-  const before = run.recall(BEFORE_REMOVAL).value;
+async function awaitRecovery(
+  ctx: StepContext,
+  patience: Patience & { settle: number },
+  nodesAwaited: Mark,
+): Promise<string[]> {
+  const machine = ctx.recall(CHOSEN_MACHINE).value;
+  const before = ctx.recall(BEFORE_REMOVAL).value;
   // Each look is a few lists, and for a group a call to its cloud.
   const every = Math.max(before.readyInGroup > 0 ? 5 * SECOND : SECOND, before.nodes * 50);
   let nodes: string[] = [];
   const areBack = async (): Promise<boolean> => {
-    nodes = (await run.read(LACKING, 'nodes', () => lackingNodes(run, machine))).map(describeLack);
+    nodes = (await ctx.read(LACKING, 'nodes', () => lackingNodes(ctx, machine))).map(describeLack);
     return nodes.length === 0;
   };
-  if (run.recall(RESTORING).value.isReplaced) await run.poll(areBack, { ...patience, every });
-  const since = await run.remember(nodesAwaited, () => undefined);
-  const workloads = await awaitDisplaced(run, before.workloads, { ...patience, since, every });
+  if (ctx.recall(RESTORING).value.isReplaced) await ctx.poll(areBack, { ...patience, every });
+  const since = await ctx.remember(nodesAwaited, () => undefined);
+  const workloads = await awaitDisplaced(ctx, before.workloads, { ...patience, since, every });
   const lacking = [...nodes, ...workloads];
-  if (lacking.length === 0) await run.remember(RECOVERED, () => undefined);
+  if (lacking.length === 0) await ctx.remember(RECOVERED, () => undefined);
   return lacking;
 }
 
 /** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
-export async function recover(run: Run, { recovery: within, settle }: RecoveryLimits): Promise<string[]> {
-  if (!run.marked(BEFORE_REMOVAL) || run.marked(RECOVERED)) return [];
-  const machine = run.recall(CHOSEN_MACHINE).value;
-  const { restore } = removerOf(run, machine);
-  const mayBeGone = run.marked(REMOVING) !== undefined;
+export async function recover(ctx: StepContext, { recovery: within, settle }: RecoveryLimits): Promise<string[]> {
+  if (!ctx.marked(BEFORE_REMOVAL) || ctx.marked(RECOVERED)) return [];
+  const machine = ctx.recall(CHOSEN_MACHINE).value;
+  const { restore } = removerOf(ctx, machine);
+  const mayBeGone = ctx.marked(REMOVING) !== undefined;
 
-  const restoring = await run.remember(RESTORING, async () => {
+  const restoring = await ctx.remember(RESTORING, async () => {
     // A restore must not overtake the removal that it undoes.
-    if ((await awaitDeed(run, REMOVE, { within })).state === 'running') {
+    if ((await awaitDeed(ctx, REMOVE, { within })).state === 'running') {
       throw new Trouble(`the removal of ${machine.node.name} is still running, so nothing was restored`);
     }
     return { isReplaced: mayBeGone && Boolean(restore ?? machine.group) };
@@ -108,38 +112,41 @@ export async function recover(run: Run, { recovery: within, settle }: RecoveryLi
   const patience = { since: restoring, within, settle };
   // First, since it needs no answer from the cluster.
   if (mayBeGone && restore) {
-    await doOnce(run, RESTORE, () => restore.run(errandOf(run, machine.node.name)), patience);
-    if ((await deedState(run, RESTORE)).state === 'unanswered') await run.remember(RESTORE_UNANSWERED, () => undefined);
+    await doOnce(ctx, RESTORE, () => restore.run(errandOf(ctx, machine.node.name)), patience);
+    if ((await deedState(ctx, RESTORE)).state === 'unanswered') await ctx.remember(RESTORE_UNANSWERED, () => undefined);
   }
-  if (mayBeGone && !restoring.value.isReplaced) run.note(`Nothing was asked to replace node ${machine.node.name}`);
-  await uncordon(run.cluster, machine.node, run.namespace);
+  if (mayBeGone && !restoring.value.isReplaced) ctx.note(`Nothing was asked to replace node ${machine.node.name}`);
+  await uncordon(ctx.cluster, machine.node, ctx.namespace);
 
-  return awaitRecovery(run, patience, NODES_AWAITED);
+  return awaitRecovery(ctx, patience, NODES_AWAITED);
 }
 
 /**
  * The one deed that may be done twice. When the hook's answer was lost and the whole wait brought no node, it most
  * likely never ran, and nothing else would bring the machine back. Undefined when there is no such doubt.
  */
-async function restoreAgain(run: Run, { recovery: within, settle }: RecoveryLimits): Promise<string[] | undefined> {
-  if (!run.marked(RESTORE_UNANSWERED)) return undefined;
-  const machine = run.recall(CHOSEN_MACHINE).value;
-  const { restore } = removerOf(run, machine);
-  const since = await run.remember(RESTORING_AGAIN, async () => (await lackingNodes(run, machine)).length > 0);
+async function restoreAgain(
+  ctx: StepContext,
+  { recovery: within, settle }: RecoveryLimits,
+): Promise<string[] | undefined> {
+  if (!ctx.marked(RESTORE_UNANSWERED)) return undefined;
+  const machine = ctx.recall(CHOSEN_MACHINE).value;
+  const { restore } = removerOf(ctx, machine);
+  const since = await ctx.remember(RESTORING_AGAIN, async () => (await lackingNodes(ctx, machine)).length > 0);
   if (!restore || !since.value) return undefined;
-  run.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
-  await doOnce(run, RESTORE_AGAIN, () => restore.run(errandOf(run, machine.node.name)), { since, within });
-  return awaitRecovery(run, { since, within, settle }, NODES_AWAITED_AGAIN);
+  ctx.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
+  await doOnce(ctx, RESTORE_AGAIN, () => restore.run(errandOf(ctx, machine.node.name)), { since, within });
+  return awaitRecovery(ctx, { since, within, settle }, NODES_AWAITED_AGAIN);
 }
 
 /** For a scenario's `undo`: what has not recovered makes the clean-up incomplete. */
-export async function ensureRecovered(run: Run, limits: RecoveryLimits): Promise<void> {
-  let lacking = await recover(run, limits);
-  if (lacking.length > 0) lacking = (await restoreAgain(run, limits)) ?? lacking;
+export async function ensureRecovered(ctx: StepContext, limits: RecoveryLimits): Promise<void> {
+  let lacking = await recover(ctx, limits);
+  if (lacking.length > 0) lacking = (await restoreAgain(ctx, limits)) ?? lacking;
   if (lacking.length > 0) throw new Trouble(`the cluster has not recovered: ${some(lacking)}`);
-  if (!run.marked(REMOVING)) return;
-  const { node } = run.recall(CHOSEN_MACHINE).value;
-  const left = await run.cluster.get(NODES, node);
+  if (!ctx.marked(REMOVING)) return;
+  const { node } = ctx.recall(CHOSEN_MACHINE).value;
+  const left = await ctx.cluster.get(NODES, node);
   if (left?.metadata.uid === node.uid && isTerminating(left)) {
     throw new Trouble(`node ${node.name} is still being deleted, held by ${some(left.metadata.finalizers ?? [])}`);
   }

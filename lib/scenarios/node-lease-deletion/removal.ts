@@ -2,8 +2,8 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { isLeaving } from '../../engine/judging/node-record.ts';
 import type { Machine, NodeRemover } from '../../engine/providers.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Effect, Permission } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { DRAIN_PERMISSIONS, describeArrival, podsOn, previewDrain, whyNotDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode, whyNotSpare } from '../../kit/drain/node-choice.ts';
 import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
@@ -26,65 +26,65 @@ const NO_PROVIDER =
 
 const ACCEPT_LOSS = `to accept that, annotate the pod ${SAFE_TO_EVICT}=true`;
 
-function firstFit<T>(run: Run, attempt: (node: Node, remover: NodeRemover) => Promise<T>): Promise<T> {
-  return firstSpareNode(run, 'removed', (node) => {
-    const remover = run.providers.removerFor(node);
+function firstFit<T>(ctx: StepContext, attempt: (node: Node, remover: NodeRemover) => Promise<T>): Promise<T> {
+  return firstSpareNode(ctx, 'removed', (node) => {
+    const remover = ctx.providers.removerFor(node);
     if (!remover) throw new Unfit(NO_PROVIDER);
     return attempt(node, remover);
   });
 }
 
 /** For `needs.cluster`. It asks no provider, since only steps with the allowance have the rights to. */
-export function needsRemovableNode(run: Run): Promise<unknown> {
-  return firstFit(run, async () => undefined);
+export function needsRemovableNode(ctx: StepContext): Promise<unknown> {
+  return firstFit(ctx, async () => undefined);
 }
 
 /** A drain cannot be relied on to empty such a node, so it is not disturbed in vain. */
-async function whyPodsWouldReturn(run: Run, node: Node): Promise<string | undefined> {
-  const returning = (await podsOn(run, node.metadata.name)).filter(mustLeaveBeforeRemoval).filter(cordonBypassOf);
+async function whyPodsWouldReturn(ctx: StepContext, node: Node): Promise<string | undefined> {
+  const returning = (await podsOn(ctx, node.metadata.name)).filter(mustLeaveBeforeRemoval).filter(cordonBypassOf);
   if (returning.length === 0) return undefined;
   return `${some(returning.map(describeArrival), 3)}, so it could return and be killed with the machine; ${ACCEPT_LOSS}`;
 }
 
 /** Chooses, once, a node that may be drained and whose machine may be removed. Touches nothing. */
-export async function chooseMachine(run: Run): Promise<Machine> {
-  const chosen = await run.remember(CHOSEN_MACHINE, () =>
-    firstFit(run, async (node, remover) => {
+export async function chooseMachine(ctx: StepContext): Promise<Machine> {
+  const chosen = await ctx.remember(CHOSEN_MACHINE, () =>
+    firstFit(ctx, async (node, remover) => {
       const { group } = await remover.inspect(node);
-      const reason = (await whyNotDrain(run, node)) ?? (await whyPodsWouldReturn(run, node));
+      const reason = (await whyNotDrain(ctx, node)) ?? (await whyPodsWouldReturn(ctx, node));
       if (reason) throw new Unfit(reason);
-      run.say(`chose node ${node.metadata.name} (provider: ${remover.name})`);
+      ctx.say(`chose node ${node.metadata.name} (provider: ${remover.name})`);
       return { node: targetOf(node), provider: remover.name, providerId: node.spec?.providerID, group };
     }),
   );
   return chosen.value;
 }
 
-export async function previewRemoval(run: Run): Promise<Effect[]> {
-  const { node, provider } = await chooseMachine(run);
+export async function previewRemoval(ctx: StepContext): Promise<Effect[]> {
+  const { node, provider } = await chooseMachine(ctx);
   const removal = { action: 'remove', kind: NODES.kind, name: node.name, detail: `provider: ${provider}` };
-  return [...(await previewDrain(run, node)), removal];
+  return [...(await previewDrain(ctx, node)), removal];
 }
 
-export function removerOf(run: Run, { provider }: Machine): NodeRemover {
-  const remover = run.providers.remover(provider);
+export function removerOf(ctx: StepContext, { provider }: Machine): NodeRemover {
+  const remover = ctx.providers.remover(provider);
   if (!remover) throw new Trouble(`the provider "${provider}" was taken out of the configuration during the run`);
   return remover;
 }
 
 /** Removes the chosen machine, once. Its node must have been drained. */
-export async function removeMachine(run: Run, within: number): Promise<void> {
-  const machine = run.recall(CHOSEN_MACHINE).value;
+export async function removeMachine(ctx: StepContext, within: number): Promise<void> {
+  const machine = ctx.recall(CHOSEN_MACHINE).value;
   const { name, uid } = machine.node;
-  const remover = removerOf(run, machine);
-  await run.remember(REMOVING, async () => {
-    const { items } = await run.cluster.list(NODES);
+  const remover = removerOf(ctx, machine);
+  await ctx.remember(REMOVING, async () => {
+    const { items } = await ctx.cluster.list(NODES);
     const node = items.find(({ metadata }) => metadata.uid === uid);
     if (!node || isLeaving(node)) throw new Trouble(`someone else took node ${name} before it could be removed`);
     // A drain can take minutes, in which others may have gone. The cordon is ours.
     const reason = whyNotSpare({ ...node, spec: { ...node.spec, unschedulable: false } }, items);
     if (reason) throw new Trouble(`node ${name} was not removed, since it is now ${reason}`);
-    const arrivals = (await podsOn(run, name)).filter(mustLeaveBeforeRemoval).map(describeArrival);
+    const arrivals = (await podsOn(ctx, name)).filter(mustLeaveBeforeRemoval).map(describeArrival);
     if (arrivals.length > 0) {
       throw new Trouble(
         `node ${name} was not removed, since that would kill pods that it got after the cordon: ${some(arrivals, 3)}`,
@@ -95,7 +95,7 @@ export async function removeMachine(run: Run, within: number): Promise<void> {
     }
     return items.filter((each) => each !== node).map(({ metadata }) => metadata.uid);
   });
-  await run.perform(REMOVAL, (since) =>
-    doOnce(run, REMOVE, () => remover.remove(machine, errandOf(run, name), run.cluster), { since, within }),
+  await ctx.perform(REMOVAL, (since) =>
+    doOnce(ctx, REMOVE, () => remover.remove(machine, errandOf(ctx, name), ctx.cluster), { since, within }),
   );
 }

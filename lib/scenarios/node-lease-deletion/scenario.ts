@@ -45,43 +45,43 @@ export const nodeLeaseDeletion = scenario({
   preview: previewRemoval,
   steps: (params) => [
     arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
-    observe('See every Ready node renew its Lease', async (run) => {
-      await run.watch(ALL_NODES, {});
-      const silent = await callRoll(run, ROLL_BEFORE, { of: mustRenew, within: params.renewal });
+    observe('See every Ready node renew its Lease', async (ctx) => {
+      await ctx.watch(ALL_NODES, {});
+      const silent = await callRoll(ctx, ROLL_BEFORE, { of: mustRenew, within: params.renewal });
       if (silent.length > 0) {
         throw new Trouble(`no node was removed, since ${some(silent.map(({ name }) => name))} renewed no Lease`);
       }
     }),
-    disrupt('Drain the node', async (run) => {
-      await noteHealth(run);
-      await drain(run, run.recall(MACHINE).value.node, { within: params.drain });
+    disrupt('Drain the node', async (ctx) => {
+      await noteHealth(ctx);
+      await drain(ctx, ctx.recall(MACHINE).value.node, { within: params.drain });
     }),
-    disrupt('Remove its machine', (run) => removeMachine(run, params.timeout), asksProvider),
-    observe('Wait for the Node to go', async (run) => {
-      const patience = { since: run.recall(REMOVAL), within: params.timeout };
-      await run.remember(NODE_WENT, () => awaitNodeGone(run, run.recall(MACHINE).value.node, patience));
-      await run.perform(NODE_AWAITED, run.sync);
+    disrupt('Remove its machine', (ctx) => removeMachine(ctx, params.timeout), asksProvider),
+    observe('Wait for the Node to go', async (ctx) => {
+      const patience = { since: ctx.recall(REMOVAL), within: params.timeout };
+      await ctx.remember(NODE_WENT, () => awaitNodeGone(ctx, ctx.recall(MACHINE).value.node, patience));
+      await ctx.perform(NODE_AWAITED, ctx.sync);
     }),
-    observe('Wait for its Lease to go, and to stay gone', async (run) => {
-      const { node } = run.recall(MACHINE).value;
-      const nodeWent = run.recall(NODE_WENT);
+    observe('Wait for its Lease to go, and to stay gone', async (ctx) => {
+      const { node } = ctx.recall(MACHINE).value;
+      const nodeWent = ctx.recall(NODE_WENT);
       if (!nodeWent.value) return;
-      const isGone = (): boolean => !run.objects(NODE_LEASES).some((lease) => isOwnedBy(lease, node));
-      const went = await run.remember(LEASE_WENT, () =>
-        run.until(isGone, { since: nodeWent, within: params.deadline }),
+      const isGone = (): boolean => !ctx.objects(NODE_LEASES).some((lease) => isOwnedBy(lease, node));
+      const went = await ctx.remember(LEASE_WENT, () =>
+        ctx.until(isGone, { since: nodeWent, within: params.deadline }),
       );
       if (!went.value) return;
-      await run.hold({ since: went, within: params.hold });
-      await run.perform(HOLD_OVER, run.sync);
+      await ctx.hold({ since: went, within: params.hold });
+      await ctx.perform(HOLD_OVER, ctx.sync);
     }),
-    observe('See the other nodes renew theirs', (run) => {
-      const others = new Set(run.recall(ROLL_BEFORE).value.map(({ uid }) => uid));
-      others.delete(run.recall(MACHINE).value.node.uid);
-      return callRoll(run, ROLL_AFTER, { of: ({ metadata }) => others.has(metadata.uid), within: params.renewal });
+    observe('See the other nodes renew theirs', (ctx) => {
+      const others = new Set(ctx.recall(ROLL_BEFORE).value.map(({ uid }) => uid));
+      others.delete(ctx.recall(MACHINE).value.node.uid);
+      return callRoll(ctx, ROLL_AFTER, { of: ({ metadata }) => others.has(metadata.uid), within: params.renewal });
     }),
-    restore('Wait for a replacement, and for the workloads', (run) => recover(run, params), asksProvider),
+    restore('Wait for a replacement, and for the workloads', (ctx) => recover(ctx, params), asksProvider),
   ],
-  undo: (params) => restore('Leave the cluster whole', (run) => ensureRecovered(run, params), asksProvider),
+  undo: (params) => restore('Leave the cluster whole', (ctx) => ensureRecovered(ctx, params), asksProvider),
   invariants: ({ renewal, timeout, deadline, recovery }) => [
     leasesRenewed(renewal),
     nodeGoes(timeout),

@@ -24,20 +24,20 @@ export const terminalPodEviction = scenario({
   },
   needs: { permissions: EVICTION_PERMISSIONS },
   steps: ({ deadline, timeout, startup }) => [
-    arrange('Run one pod to completion beside a ready one', async (run) => {
-      const on = await nodesFor(run, 2);
-      await createPods(run, 1, { role: 'finished', on, script: 'echo done', spec: { restartPolicy: 'Never' } });
-      await createPods(run, 1, { role: 'ready', on });
-      const one = (role: string) => ({ pods: (): Pod[] => podsIn(run, role), count: 1, within: startup });
-      await run.remember(finished.pods, () => awaitPods(run, { ...one('finished'), state: succeeded }));
-      await run.remember(ready.pods, () => awaitPods(run, one('ready')));
+    arrange('Run one pod to completion beside a ready one', async (ctx) => {
+      const on = await nodesFor(ctx, 2);
+      await createPods(ctx, 1, { role: 'finished', on, script: 'echo done', spec: { restartPolicy: 'Never' } });
+      await createPods(ctx, 1, { role: 'ready', on });
+      const one = (role: string) => ({ pods: (): Pod[] => podsIn(ctx, role), count: 1, within: startup });
+      await ctx.remember(finished.pods, () => awaitPods(ctx, { ...one('finished'), state: succeeded }));
+      await ctx.remember(ready.pods, () => awaitPods(ctx, one('ready')));
     }),
-    arrange('Protect both with a budget that allows no disruption', (run) =>
-      protect(run, { minAvailable: 1, healthy: 1 }),
+    arrange('Protect both with a budget that allows no disruption', (ctx) =>
+      protect(ctx, { minAvailable: 1, healthy: 1 }),
     ),
-    disrupt('Evict the finished pod', (run) => evictAll(run, finished, { timeout, expected: 1 })),
-    disrupt('Try to evict the ready pod', (run) => evictAll(run, ready, { timeout, expected: 0 })),
-    observe('Wait for the finished pod to go', (run) => awaitEvicted(run, finished, deadline)),
+    disrupt('Evict the finished pod', (ctx) => evictAll(ctx, finished, { timeout, expected: 1 })),
+    disrupt('Try to evict the ready pod', (ctx) => evictAll(ctx, ready, { timeout, expected: 0 })),
+    observe('Wait for the finished pod to go', (ctx) => awaitEvicted(ctx, finished, deadline)),
   ],
   invariants: ({ deadline }) => [
     evictionsAccepted(

@@ -1,8 +1,8 @@
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { evictedPodsGone, evictionsRefused } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout } from '../../kit/evictions/steps.ts';
 import { IDLE, podTemplate, type Workload } from '../../kit/pods/manifests.ts';
@@ -45,15 +45,15 @@ const INITIALISING = {
     pod.status?.initContainerStatuses?.some(({ name, state }) => name === 'wait' && state?.running) ?? false,
 };
 
-function budgetsOf(run: Run): SpentBudget[] {
-  return run.recall(HAS_POLICIES).value ? [ENOUGH, TOO_FEW, ALWAYS_ALLOW] : [ENOUGH, { ...TOO_FEW, policy: undefined }];
+function budgetsOf(ctx: StepContext): SpentBudget[] {
+  return ctx.recall(HAS_POLICIES).value ? [ENOUGH, TOO_FEW, ALWAYS_ALLOW] : [ENOUGH, { ...TOO_FEW, policy: undefined }];
 }
 
-function workloadOf(run: Run, role: string, linger: number): Workload {
+function workloadOf(ctx: StepContext, role: string, linger: number): Workload {
   if (role === 'ready' || role === 'always-ready') return { role };
   if (role === 'pending') {
     // It is Pending on a node. One that no node could take might make an autoscaler add one.
-    const initContainers = podTemplate(run, { role, container: { name: 'wait' } }).spec.containers;
+    const initContainers = podTemplate(ctx, { role, container: { name: 'wait' } }).spec.containers;
     return { role, spec: { initContainers } };
   }
   if (role !== 'terminating') return { role, container: NEVER_READY };
@@ -62,17 +62,17 @@ function workloadOf(run: Run, role: string, linger: number): Workload {
   return { role, script: `trap '' TERM; ${IDLE}`, container: NEVER_READY, spec };
 }
 
-async function startPods(run: Run, linger: number, within: number): Promise<void> {
-  const roles = budgetsOf(run).flatMap((budget) => budget.roles);
-  const on = await nodesFor(run, roles.length);
-  await together(roles.map((role) => createPods(run, 1, { ...workloadOf(run, role, linger), on })));
+async function startPods(ctx: StepContext, linger: number, within: number): Promise<void> {
+  const roles = budgetsOf(ctx).flatMap((budget) => budget.roles);
+  const on = await nodesFor(ctx, roles.length);
+  await together(roles.map((role) => createPods(ctx, 1, { ...workloadOf(ctx, role, linger), on })));
   const started = (state: Awaited['state'], ...wanted: string[]): Promise<Target[]> => {
     const count = wanted.filter((role) => roles.includes(role)).length;
-    return awaitPods(run, { pods: () => podsIn(run, ...wanted), count, within, ...(state && { state }) });
+    return awaitPods(ctx, { pods: () => podsIn(ctx, ...wanted), count, within, ...(state && { state }) });
   };
-  await run.remember(READY.pods, () => started(undefined, 'ready', 'always-ready'));
-  await run.remember(TERMINATING.pods, () => started(RUNNING_UNREADY, 'terminating'));
-  await run.remember(UNHEALTHY.pods, async () => [
+  await ctx.remember(READY.pods, () => started(undefined, 'ready', 'always-ready'));
+  await ctx.remember(TERMINATING.pods, () => started(RUNNING_UNREADY, 'terminating'));
+  await ctx.remember(UNHEALTHY.pods, async () => [
     ...(await started(INITIALISING, 'pending')),
     ...(await started(RUNNING_UNREADY, 'unready', 'protected', 'always-unready')),
   ]);
@@ -91,24 +91,24 @@ export const unhealthyPodEviction = scenario({
   steps: ({ deadline, linger, timeout, startup }) => {
     const plan = { timeout, expected: 0 };
     return [
-      arrange('Make budgets, with each unhealthy-pod policy that the server has', async (run) => {
-        const { value } = await run.remember(HAS_POLICIES, () => keepsPolicy(run, ALWAYS_ALLOW));
-        if (!value) run.note('The server has no unhealthyPodEvictionPolicy, so AlwaysAllow was not tried');
-        await together(budgetsOf(run).map((budget) => createBudget(run, budget)));
+      arrange('Make budgets, with each unhealthy-pod policy that the server has', async (ctx) => {
+        const { value } = await ctx.remember(HAS_POLICIES, () => keepsPolicy(ctx, ALWAYS_ALLOW));
+        if (!value) ctx.note('The server has no unhealthyPodEvictionPolicy, so AlwaysAllow was not tried');
+        await together(budgetsOf(ctx).map((budget) => createBudget(ctx, budget)));
       }),
-      arrange('Start Pending, unready and ready pods under them', (run) => startPods(run, linger, startup)),
-      arrange('See that no budget allows a disruption', (run) => awaitSpent(run, budgetsOf(run))),
-      disrupt('Delete a pod that is slow to stop, and evict it', async (run) => {
-        const pods = run.recall(TERMINATING.pods).value;
-        await run.perform(DELETION, () => together(pods.map((pod) => run.cluster.delete(PODS, pod))));
-        await evictAll(run, TERMINATING, plan);
+      arrange('Start Pending, unready and ready pods under them', (ctx) => startPods(ctx, linger, startup)),
+      arrange('See that no budget allows a disruption', (ctx) => awaitSpent(ctx, budgetsOf(ctx))),
+      disrupt('Delete a pod that is slow to stop, and evict it', async (ctx) => {
+        const pods = ctx.recall(TERMINATING.pods).value;
+        await ctx.perform(DELETION, () => together(pods.map((pod) => ctx.cluster.delete(PODS, pod))));
+        await evictAll(ctx, TERMINATING, plan);
       }),
-      disrupt('Evict the Pending and the unready pods', async (run) => {
-        await evictAll(run, UNHEALTHY, plan);
-        await run.perform(ANSWERED, run.sync);
+      disrupt('Evict the Pending and the unready pods', async (ctx) => {
+        await evictAll(ctx, UNHEALTHY, plan);
+        await ctx.perform(ANSWERED, ctx.sync);
       }),
-      disrupt('Try to evict the ready pods', (run) => evictAll(run, READY, plan)),
-      observe('Wait for the evicted pods to go', (run) => awaitEvicted(run, UNHEALTHY, deadline)),
+      disrupt('Try to evict the ready pods', (ctx) => evictAll(ctx, READY, plan)),
+      observe('Wait for the evicted pods to go', (ctx) => awaitEvicted(ctx, UNHEALTHY, deadline)),
     ];
   },
   invariants: ({ deadline }) => [

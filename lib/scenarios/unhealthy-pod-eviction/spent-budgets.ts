@@ -1,25 +1,25 @@
 import { formatDuration } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import { OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { BUDGET_PATIENCE_MS, CHECK_DISRUPTION_CONTROLLER } from '../../kit/evictions/steps.ts';
 import { wasRefused } from '../../kubernetes/client/answers.ts';
 import { BUDGETS, type Budget } from '../../kubernetes/objects/kinds.ts';
 import { ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 import { isAsPlanned, type SpentBudget } from './invariants.ts';
 
-export function createBudget(run: Run, { name, roles, minAvailable, policy }: SpentBudget): Promise<Budget> {
+export function createBudget(ctx: StepContext, { name, roles, minAvailable, policy }: SpentBudget): Promise<Budget> {
   const selector = { matchExpressions: [{ key: ROLE_LABEL, operator: 'In', values: roles }] };
-  return run.create(BUDGETS, {
+  return ctx.create(BUDGETS, {
     metadata: { name },
     spec: { minAvailable, selector, unhealthyPodEvictionPolicy: policy },
   });
 }
 
 /** Creates the budget if it can, and tells whether its policy was kept. A server without them drops or refuses the field. */
-export async function keepsPolicy(run: Run, plan: SpentBudget): Promise<boolean> {
+export async function keepsPolicy(ctx: StepContext, plan: SpentBudget): Promise<boolean> {
   try {
-    return (await createBudget(run, plan)).spec?.unhealthyPodEvictionPolicy !== undefined;
+    return (await createBudget(ctx, plan)).spec?.unhealthyPodEvictionPolicy !== undefined;
   } catch (error) {
     if (wasRefused(error, 400) && /unknown field.*unhealthyPodEvictionPolicy/.test(error.message)) return false;
     throw error;
@@ -27,15 +27,15 @@ export async function keepsPolicy(run: Run, plan: SpentBudget): Promise<boolean>
 }
 
 /** Waits until the disruption controller has counted each budget's pods. */
-export async function awaitSpent(run: Run, plans: readonly SpentBudget[]): Promise<void> {
-  await run.watch(OUR_BUDGETS);
+export async function awaitSpent(ctx: StepContext, plans: readonly SpentBudget[]): Promise<void> {
+  await ctx.watch(OUR_BUDGETS);
   const budgetOf = ({ name }: SpentBudget): Budget | undefined =>
-    run.objects(OUR_BUDGETS).find(({ metadata }) => metadata.name === name);
+    ctx.objects(OUR_BUDGETS).find(({ metadata }) => metadata.name === name);
   const isUncounted = (plan: SpentBudget): boolean => {
     const budget = budgetOf(plan);
     return !budget || !isAsPlanned(budget, plan);
   };
-  await run.until(() => !plans.some(isUncounted), { within: BUDGET_PATIENCE_MS });
+  await ctx.until(() => !plans.some(isUncounted), { within: BUDGET_PATIENCE_MS });
   const late = plans.find(isUncounted);
   if (!late) return;
   const { currentHealthy = 0, desiredHealthy = 0 } = budgetOf(late)?.status ?? {};

@@ -49,19 +49,19 @@ export const workloadGuard = scenario({
       { resource: LEASES, verbs: ['list'] },
       ...[PODS, ...GUARDED_OWNERS].map((resource) => ({ resource, verbs: ['list', 'watch'] })),
     ],
-    async cluster(run, { namespaces, selector }) {
+    async cluster(ctx, { namespaces, selector }) {
       if (!namespaces && !selector) {
         throw new Unfit('it needs workloads to guard: set workload-guard.namespaces or workload-guard.selector');
       }
-      await checkCommand(run);
+      await checkCommand(ctx);
     },
   },
   steps(values) {
     const duty = { ...values, settle: Math.min(values.hold, SETTLE_MS) };
     return [
-      arrange('Start recording the workloads', (run) => recordWorkloads(run, values)),
+      arrange('Start recording the workloads', (ctx) => recordWorkloads(ctx, values)),
       ...lookoutSteps(duty),
-      observe('See every workload ready', (run) => awaitReady(run, AT_THE_END, duty)),
+      observe('See every workload ready', (ctx) => awaitReady(ctx, AT_THE_END, duty)),
     ];
   },
   invariants: (limits) => guardInvariants(limits),

@@ -4,7 +4,7 @@ import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import {
   type Baseline,
   baselinesIn,
@@ -37,7 +37,7 @@ export interface Guarded {
 const LISTS_AT_ONCE = 8;
 const EVERYWHERE = [''];
 
-async function reachOf({ cluster }: Run, { namespaces, selector }: Guarded): Promise<Reach> {
+async function reachOf({ cluster }: StepContext, { namespaces, selector }: Guarded): Promise<Reach> {
   const named = [...new Set(namespaces.split(',').flatMap((name) => name.trim() || []))];
   for (const name of named) {
     if (await cluster.get(NAMESPACES, { name })) continue;
@@ -55,13 +55,13 @@ function scopeOf({ namespace, resource }: GuardedWatch, { selector }: Reach): Sc
   return { namespace: namespace || undefined, labelSelector };
 }
 
-function objectsNow(run: Run): KubeObject[] {
-  return guardedWatches(run.recall(REACH).value).flatMap((watch) => run.objects(watch));
+function objectsNow(ctx: StepContext): KubeObject[] {
+  return guardedWatches(ctx.recall(REACH).value).flatMap((watch) => ctx.objects(watch));
 }
 
 /** What looks guarded and is not. */
-function noteOmissions(run: Run, { pods: namespaces }: Reach): void {
-  const objects = objectsNow(run);
+function noteOmissions(ctx: StepContext, { pods: namespaces }: Reach): void {
+  const objects = objectsNow(ctx);
   const pods = objects.filter(isPod);
   const withPods = new Set(pods.map(({ metadata }) => metadata.namespace));
   const notes = {
@@ -71,24 +71,24 @@ function noteOmissions(run: Run, { pods: namespaces }: Reach): void {
     ).map(({ metadata }) => qualifiedName(metadata)),
     'Namespaces with no pod in scope at the start': namespaces.filter((name) => name && !withPods.has(name)),
   };
-  for (const [what, names] of Object.entries(notes)) if (names.length > 0) run.note(`${what}: ${some(names, 20)}`);
+  for (const [what, names] of Object.entries(notes)) if (names.length > 0) ctx.note(`${what}: ${some(names, 20)}`);
 }
 
 /** Starts recording the user's workloads, and marks how they were. Throws a Trouble when there is nothing to guard. */
-export async function recordWorkloads(run: Run, guarded: Guarded): Promise<void> {
-  const { value: reach } = await run.remember(REACH, () => reachOf(run, guarded));
-  await run.watch(ALL_NODES, {});
+export async function recordWorkloads(ctx: StepContext, guarded: Guarded): Promise<void> {
+  const { value: reach } = await ctx.remember(REACH, () => reachOf(ctx, guarded));
+  await ctx.watch(ALL_NODES, {});
   const inTurn = pLimit(LISTS_AT_ONCE);
-  await together(guardedWatches(reach).map((watch) => inTurn(() => run.watch(watch, scopeOf(watch, reach)))));
-  const { value: started } = await run.remember(STARTED, async () => {
-    await run.sync();
-    const serverNow = run.cluster.serverNow();
-    return { serverNow, baselines: Object.fromEntries(baselinesIn(objectsNow(run), serverNow, reach.selector !== '')) };
+  await together(guardedWatches(reach).map((watch) => inTurn(() => ctx.watch(watch, scopeOf(watch, reach)))));
+  const { value: started } = await ctx.remember(STARTED, async () => {
+    await ctx.sync();
+    const serverNow = ctx.cluster.serverNow();
+    return { serverNow, baselines: Object.fromEntries(baselinesIn(objectsNow(ctx), serverNow, reach.selector !== '')) };
   });
-  noteOmissions(run, reach);
+  noteOmissions(ctx, reach);
   const baselines = Object.entries(started.baselines);
   const count = baselines.filter(([, { ready }]) => ready > 0).length;
-  if (count > 0) return run.say(`guarding ${plural(count, 'workload')}`);
+  if (count > 0) return ctx.say(`guarding ${plural(count, 'workload')}`);
   const down = baselines.flatMap(([name, { short }]) => (short > 0 ? name : []));
   if (down.length > 0)
     throw new Trouble(`no workload in scope has a ready pod: ${some(down)}`, { remedy: 'Repair them first.' });
@@ -109,9 +109,9 @@ function awaitedOf(workload: Workload, baseline: Baseline, { selector }: Reach):
 }
 
 /** Whether every workload has enough pods that pass the test. */
-function haveEnough(run: Run, isGood: (pod: Pod) => boolean): boolean {
-  const [reach, { baselines }] = [run.recall(REACH).value, run.recall(STARTED).value];
-  const objects = objectsNow(run);
+function haveEnough(ctx: StepContext, isGood: (pod: Pod) => boolean): boolean {
+  const [reach, { baselines }] = [ctx.recall(REACH).value, ctx.recall(STARTED).value];
+  const objects = objectsNow(ctx);
   const open = new Set(
     objects
       .filter((each) => each.kind === NAMESPACES.kind && !isTerminating(each))
@@ -133,31 +133,31 @@ export interface Readiness {
 }
 
 /** Waits until a list shows every workload with its ready pods, and records why any could not create them. */
-export async function awaitReady(run: Run, occasion: string, { deadline, settle }: Readiness): Promise<void> {
+export async function awaitReady(ctx: StepContext, occasion: string, { deadline, settle }: Readiness): Promise<void> {
   const { due, over } = readyCheck(occasion);
-  const since = await run.remember(due, () => undefined);
-  if (run.marked(over)) return;
-  const { serverNow: startedAt } = run.recall(STARTED).value;
-  const podsNow = (): Pod[] => objectsNow(run).filter(isPod);
-  const silent = await awaitSilentNodes(run, podsNow, { since, within: deadline });
-  if (silent.length > 0) await run.read(SILENT_NODES, occasion, async () => silent);
+  const since = await ctx.remember(due, () => undefined);
+  if (ctx.marked(over)) return;
+  const { serverNow: startedAt } = ctx.recall(STARTED).value;
+  const podsNow = (): Pod[] => objectsNow(ctx).filter(isPod);
+  const silent = await awaitSilentNodes(ctx, podsNow, { since, within: deadline });
+  if (silent.length > 0) await ctx.read(SILENT_NODES, occasion, async () => silent);
   // It looks by the clock, not at each change.
   const isProved = async (isGood: (pod: Pod) => boolean): Promise<boolean> => {
-    if (!haveEnough(run, isGood)) return false;
-    await run.sync();
-    return haveEnough(run, isGood);
+    if (!haveEnough(ctx, isGood)) return false;
+    await ctx.sync();
+    return haveEnough(ctx, isGood);
   };
-  const steadyNow = (pod: Pod): boolean => isSteady(pod, run.cluster.serverNow(), settle);
-  const ready = await run.remember(markOf<boolean>(`ready-seen ${occasion}`), () =>
-    run.poll(() => isProved(isReady), { since, within: deadline, every: SECOND }),
+  const steadyNow = (pod: Pod): boolean => isSteady(pod, ctx.cluster.serverNow(), settle);
+  const ready = await ctx.remember(markOf<boolean>(`ready-seen ${occasion}`), () =>
+    ctx.poll(() => isProved(isReady), { since, within: deadline, every: SECOND }),
   );
   if (ready.value) {
-    await run.poll(() => isProved(steadyNow), { since: ready, within: settle, every: SECOND });
-    await run.poll(() => isProved(isReady), { since, within: deadline, every: SECOND });
+    await ctx.poll(() => isProved(steadyNow), { since: ready, within: settle, every: SECOND });
+    await ctx.poll(() => isProved(isReady), { since, within: deadline, every: SECOND });
   }
-  const refusals = await refusalsIn(run.cluster, run.recall(REACH).value.owners, startedAt);
-  const workloads = workloadsIn(objectsNow(run));
+  const refusals = await refusalsIn(ctx.cluster, ctx.recall(REACH).value.owners, startedAt);
+  const workloads = workloadsIn(objectsNow(ctx));
   for (const [name, message] of refusals)
-    if (workloads.has(name)) await run.read(CREATION_FAILURES, name, async () => message);
-  await run.remember(over, run.sync);
+    if (workloads.has(name)) await ctx.read(CREATION_FAILURES, name, async () => message);
+  await ctx.remember(over, ctx.sync);
 }

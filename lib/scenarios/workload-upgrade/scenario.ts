@@ -23,12 +23,12 @@ export const workloadUpgrade = scenario({
     cluster: checkUpgradeHook,
   },
   steps: (params) => [
-    arrange('Start the workloads, and take stock of them', async (run) => {
-      await watchWorkloads(run);
-      await run.remember(INVENTORY_BEFORE, () => startWorkloads(run, params.startup).then(() => takeInventory(run)));
+    arrange('Start the workloads, and take stock of them', async (ctx) => {
+      await watchWorkloads(ctx);
+      await ctx.remember(INVENTORY_BEFORE, () => startWorkloads(ctx, params.startup).then(() => takeInventory(ctx)));
     }),
     ...upgradeSteps(params),
-    observe('Read the mounts, and take stock again', (run) => checkWorkloads(run, params.deadline)),
+    observe('Read the mounts, and take stock again', (ctx) => checkWorkloads(ctx, params.deadline)),
   ],
   invariants: ({ deadline }) =>
     workloadInvariants(deadline, ({ timeline, since }) => judgeRollouts(timeline, { watches: SERVING, since })),

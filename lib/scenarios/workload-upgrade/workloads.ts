@@ -6,8 +6,8 @@ import { some } from '../../base/wording.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Run } from '../../engine/trial/run.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { type PodTemplate, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
 import { awaitPods, podsIn, startup } from '../../kit/pods/steps.ts';
@@ -60,18 +60,18 @@ export const WORKLOAD_PERMISSIONS: Permission[] = [
 ];
 
 /** Derived, so that any later run can check them though no store holds them. They protect nothing. */
-const contentOf = ({ namespace }: Run, kind: string): string => digest([namespace, kind], 32);
+const contentOf = ({ namespace }: StepContext, kind: string): string => digest([namespace, kind], 32);
 
 const CHECK_MOUNTS = Object.entries(WRONG_MOUNT)
   .map(([kind, code]) => `grep -qxF "$${kind}" /mnt/${kind}/value || exit ${code}`)
   .join('; ');
 
-function mounting(run: Run, { container, spec, ...workload }: Workload): PodTemplate {
+function mounting(ctx: StepContext, { container, spec, ...workload }: Workload): PodTemplate {
   const kinds = Object.keys(WRONG_MOUNT);
-  return podTemplate(run, {
+  return podTemplate(ctx, {
     ...workload,
     container: {
-      env: kinds.map((name) => ({ name, value: contentOf(run, name) })),
+      env: kinds.map((name) => ({ name, value: contentOf(ctx, name) })),
       volumeMounts: kinds.map((kind) => ({ name: kind.toLowerCase(), mountPath: `/mnt/${kind}`, readOnly: true })),
       ...container,
     },
@@ -88,29 +88,29 @@ function mounting(run: Run, { container, spec, ...workload }: Workload): PodTemp
 }
 
 /** Its pods may run on any node, and have no budget or local data that could hold up a drain. */
-function serving(run: Run, role: string) {
+function serving(ctx: StepContext, role: string) {
   const readinessProbe = { exec: { command: ['sh', '-c', CHECK_MOUNTS] }, periodSeconds: 5, timeoutSeconds: 10 };
-  const template = mounting(run, { role, container: { readinessProbe } });
+  const template = mounting(ctx, { role, container: { readinessProbe } });
   return { replicas: REPLICAS, selector: { matchLabels: roleSelector(role) }, template };
 }
 
-function createReader(run: Run, name: string, more: Partial<Job['spec']> = {}): Promise<Job> {
+function createReader(ctx: StepContext, name: string, more: Partial<Job['spec']> = {}): Promise<Job> {
   // Stopped halfway, it must not end as if it had read both.
   const script = `trap 'exit 1' TERM; ${CHECK_MOUNTS}`;
-  const template = mounting(run, { role: name, script, spec: { restartPolicy: 'Never' } });
-  return run.create(JOBS, { metadata: { name }, spec: { backoffLimit: 3, template, ...more } });
+  const template = mounting(ctx, { role: name, script, spec: { restartPolicy: 'Never' } });
+  return ctx.create(JOBS, { metadata: { name }, spec: { backoffLimit: 3, template, ...more } });
 }
 
-export async function watchWorkloads(run: Run): Promise<void> {
+export async function watchWorkloads(ctx: StepContext): Promise<void> {
   const ours = [OUR_STATEFUL_SETS, OUR_DEPLOYMENTS, OUR_JOBS];
-  await together([run.watch(ALL_NODES, {}), ...ours.map((watch) => run.watch(watch))]);
+  await together([ctx.watch(ALL_NODES, {}), ...ours.map((watch) => ctx.watch(watch))]);
 }
 
-async function createMounts(run: Run): Promise<void> {
+async function createMounts(ctx: StepContext): Promise<void> {
   const metadata = { name: MOUNTED };
   await together<unknown>([
-    run.create(CONFIG_MAPS, { metadata, data: { value: contentOf(run, 'ConfigMap') } }),
-    run.create(SECRETS, { metadata, type: 'Opaque', data: { value: btoa(contentOf(run, 'Secret')) } }),
+    ctx.create(CONFIG_MAPS, { metadata, data: { value: contentOf(ctx, 'ConfigMap') } }),
+    ctx.create(SECRETS, { metadata, type: 'Opaque', data: { value: btoa(contentOf(ctx, 'Secret')) } }),
   ]);
 }
 
@@ -118,74 +118,74 @@ async function createMounts(run: Run): Promise<void> {
 const BINDING_PATIENCE = { within: 10 * SECOND, every: SECOND };
 
 /** Creates those that are not there, and waits until the Job has finished and the others are ready. */
-export async function startWorkloads(run: Run, within: number): Promise<void> {
+export async function startWorkloads(ctx: StepContext, within: number): Promise<void> {
   const wasAllowed = (): Promise<boolean> =>
-    createMounts(run).then(
+    createMounts(ctx).then(
       () => true,
       (error: unknown) => (wasRefused(error, 403) ? false : Promise.reject(error)),
     );
-  if (!(await run.poll(wasAllowed, BINDING_PATIENCE))) await createMounts(run);
-  const stateful = { ...serving(run, STATEFUL), serviceName: STATEFUL, podManagementPolicy: 'Parallel' };
+  if (!(await ctx.poll(wasAllowed, BINDING_PATIENCE))) await createMounts(ctx);
+  const stateful = { ...serving(ctx, STATEFUL), serviceName: STATEFUL, podManagementPolicy: 'Parallel' };
   await together<unknown>([
-    run.create(STATEFUL_SETS, { metadata: { name: STATEFUL }, spec: stateful }),
-    run.create(DEPLOYMENTS, { metadata: { name: STATELESS }, spec: serving(run, STATELESS) }),
-    createReader(run, ONE_OFF).then(({ spec }) => {
+    ctx.create(STATEFUL_SETS, { metadata: { name: STATEFUL }, spec: stateful }),
+    ctx.create(DEPLOYMENTS, { metadata: { name: STATELESS }, spec: serving(ctx, STATELESS) }),
+    createReader(ctx, ONE_OFF).then(({ spec }) => {
       if (spec?.ttlSecondsAfterFinished === undefined) return;
       throw new Trouble('the cluster gives Jobs a time to live, so ours would not last until the upgrade', {
         remedy: 'Exempt the seatrial-* namespaces from that rule.',
       });
     }),
   ]);
-  await run.sync();
-  const count = controllersIn(run).reduce((sum, { spec }) => sum + (spec?.replicas ?? 0), 0);
-  await awaitPods(run, { pods: () => podsIn(run, STATEFUL, STATELESS), count, within });
+  await ctx.sync();
+  const count = controllersIn(ctx).reduce((sum, { spec }) => sum + (spec?.replicas ?? 0), 0);
+  await awaitPods(ctx, { pods: () => podsIn(ctx, STATEFUL, STATELESS), count, within });
   const unfinished = (): string[] =>
     [
-      ...controllersIn(run).filter((each) => !isSettled(run, each)),
-      ...run.objects(OUR_JOBS).filter(({ metadata, status }) => metadata.name === ONE_OFF && !status?.completionTime),
+      ...controllersIn(ctx).filter((each) => !isSettled(ctx, each)),
+      ...ctx.objects(OUR_JOBS).filter(({ metadata, status }) => metadata.name === ONE_OFF && !status?.completionTime),
     ].map(describeObject);
-  if (await run.until(() => unfinished().length === 0, { within })) return;
-  await checkAdmitted(run);
+  if (await ctx.until(() => unfinished().length === 0, { within })) return;
+  await checkAdmitted(ctx);
   throw new Trouble(`${some(unfinished())} did not settle`, { remedy: "See the events in the run's evidence.json." });
 }
 
-export async function takeInventory(run: Run): Promise<Inventory> {
-  const place = { namespace: run.namespace, name: MOUNTED };
-  const [configMap, secret] = await Promise.all([run.cluster.get(CONFIG_MAPS, place), run.cluster.get(SECRETS, place)]);
-  await run.sync();
+export async function takeInventory(ctx: StepContext): Promise<Inventory> {
+  const place = { namespace: ctx.namespace, name: MOUNTED };
+  const [configMap, secret] = await Promise.all([ctx.cluster.get(CONFIG_MAPS, place), ctx.cluster.get(SECRETS, place)]);
+  await ctx.sync();
   const mounts = [
     ...(configMap ? [{ object: prune('ConfigMap', configMap), value: configMap.data?.value }] : []),
     ...(secret ? [{ object: prune('Secret', secret), value: atob(secret.data?.value ?? '') }] : []),
   ];
-  const owners = [...controllersIn(run), ...run.objects(OUR_JOBS).filter(({ metadata }) => metadata.name === ONE_OFF)];
-  const pods = owners.flatMap((owner) => podsOf(run.objects(OUR_PODS), describeObject(owner)));
+  const owners = [...controllersIn(ctx), ...ctx.objects(OUR_JOBS).filter(({ metadata }) => metadata.name === ONE_OFF)];
+  const pods = owners.flatMap((owner) => podsOf(ctx.objects(OUR_PODS), describeObject(owner)));
   return {
     objects: [...owners.filter((owner) => !isTerminating(owner)), ...pods, ...mounts.map(({ object }) => object)],
     altered: mounts
-      .filter(({ object, value }) => value !== contentOf(run, object.kind ?? ''))
+      .filter(({ object, value }) => value !== contentOf(ctx, object.kind ?? ''))
       .map(({ object }) => describeObject(object)),
   };
 }
 
 /** A new Job's running also shows that the upgraded controllers are at work, so that a rollout would have begun. */
-export async function checkWorkloads(run: Run, within: number): Promise<Inventory> {
-  const started = await run.remember(READER_STARTED, async () => {
-    const name = `reader-${digest([run.id.runId, run.id.cluster])}`;
+export async function checkWorkloads(ctx: StepContext, within: number): Promise<Inventory> {
+  const started = await ctx.remember(READER_STARTED, async () => {
+    const name = `reader-${digest([ctx.id.runId, ctx.id.cluster])}`;
     // It removes itself, since the namespace may outlive the run.
-    await createReader(run, name, {
+    await createReader(ctx, name, {
       ttlSecondsAfterFinished: 60,
       activeDeadlineSeconds: Math.ceil(within / 1000) + 600,
     });
     return name;
   });
-  const since = await run.remember(READINESS_DUE, async () => {
-    const hasRead = (): boolean => readerPods(run, started.value).some(readingOf);
-    if (!(await run.until(hasRead, { since: started, within }))) await checkAdmitted(run);
-    await run.sync();
+  const since = await ctx.remember(READINESS_DUE, async () => {
+    const hasRead = (): boolean => readerPods(ctx, started.value).some(readingOf);
+    if (!(await ctx.until(hasRead, { since: started, within }))) await checkAdmitted(ctx);
+    await ctx.sync();
   });
-  const after = await run.remember(INVENTORY_AFTER, async () => {
-    if (!(await run.until(() => allSettled(run), { since, within }))) await checkAdmitted(run);
-    return takeInventory(run);
+  const after = await ctx.remember(INVENTORY_AFTER, async () => {
+    if (!(await ctx.until(() => allSettled(ctx), { since, within }))) await checkAdmitted(ctx);
+    return takeInventory(ctx);
   });
   return after.value;
 }

@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors.ts';
 import { CLUSTER_RECOVERED } from '../../engine/clean-up/clean-up.ts';
-import type { Run } from '../../engine/trial/run.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { HandOff } from '../../engine/trial/waiting.ts';
 import type { Terms } from '../confined-run.ts';
 import type { Workings } from '../definition.ts';
@@ -9,7 +9,7 @@ import { undoDrainNode } from '../drain.ts';
 export const DRAIN_UNDO = 'Leave the node open and the workloads whole';
 const OWN_UNDO_FAILED = "the scenario's own undo failed";
 
-async function failureOf(own: Workings, run: Run, terms: Terms): Promise<Error | undefined> {
+async function failureOf(own: Workings, run: StepContext, terms: Terms): Promise<Error | undefined> {
   try {
     await own.act(run, terms);
     return undefined;

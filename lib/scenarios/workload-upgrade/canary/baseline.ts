@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { scenarioResultSchema } from '../../../engine/judging/result.ts';
-import type { Run } from '../../../engine/trial/run.ts';
+import type { StepContext } from '../../../engine/trial/step-context.ts';
 import { runKey, trialKey } from '../../../engine/trial/trial.ts';
 import type { Versions } from '../../../kubernetes/objects/versions.ts';
 import { readDocument, unlessDamaged, writeDocument } from '../../../store/documents.ts';
@@ -19,22 +19,22 @@ export type Baseline = z.infer<typeof baselineSchema>;
 const documentSchema = z.object({ baseline: baselineSchema, proposed: baselineSchema.optional() });
 
 /** As with history, a run from a terminal must not use up an upgrade that the deployment has yet to tell of. */
-async function keyOf({ store, id }: Run): Promise<string> {
+async function keyOf({ store, id }: StepContext): Promise<string> {
   const plan = await readDocument(store, `${runKey(id.runId)}/plan.json`, z.object({ origin: z.string().optional() }));
   return `canaries/${plan?.origin ?? 'terminal'}/${keySegment(id.cluster)}.json`;
 }
 
 /** A proposed baseline counts once its trial has stored a verdict, so no crash or doubt lets an upgrade go unjudged. */
-export async function readBaseline(run: Run): Promise<Baseline | undefined> {
-  const { baseline, proposed } = (await readDocument(run.store, await keyOf(run), documentSchema)) ?? {};
+export async function readBaseline(ctx: StepContext): Promise<Baseline | undefined> {
+  const { baseline, proposed } = (await readDocument(ctx.store, await keyOf(ctx), documentSchema)) ?? {};
   if (!proposed) return baseline;
   const key = `${proposed.trial}/result.json`;
-  const result = await readDocument(run.store, key, scenarioResultSchema).catch(unlessDamaged);
+  const result = await readDocument(ctx.store, key, scenarioResultSchema).catch(unlessDamaged);
   return result?.verdict === 'passed' || result?.verdict === 'failed' ? proposed : baseline;
 }
 
 /** With `until`, that baseline stays in force until this trial has a verdict. */
-export async function writeBaseline(run: Run, taken: Omit<Baseline, 'trial'>, until?: Baseline): Promise<void> {
-  const next = { ...taken, trial: trialKey(run.id) };
-  await writeDocument(run.store, await keyOf(run), until ? { baseline: until, proposed: next } : { baseline: next });
+export async function writeBaseline(ctx: StepContext, taken: Omit<Baseline, 'trial'>, until?: Baseline): Promise<void> {
+  const next = { ...taken, trial: trialKey(ctx.id) };
+  await writeDocument(ctx.store, await keyOf(ctx), until ? { baseline: until, proposed: next } : { baseline: next });
 }

@@ -2,8 +2,8 @@ import { Trouble } from '../../../base/errors.ts';
 import { NOTHING_TO_JUDGE } from '../../../engine/judging/verdict.ts';
 import { duration } from '../../../engine/trial/params.ts';
 import { RETAINED_DAYS } from '../../../engine/trial/retained.ts';
-import type { Run } from '../../../engine/trial/run.ts';
 import { arrange, observe, scenario } from '../../../engine/trial/scenario.ts';
+import type { StepContext } from '../../../engine/trial/step-context.ts';
 import { judgeRolloutsBetween } from '../../../kit/rollouts/invariants.ts';
 import { versionsNow } from '../../../kit/upgrade/steps.ts';
 import { NAMESPACES } from '../../../kubernetes/objects/kinds.ts';
@@ -32,24 +32,24 @@ interface Night {
 }
 const NIGHT = markOf<Night>('night');
 
-function lossOf(run: Run, { namespace: was, inventory }: Baseline, uid: string): string | undefined {
-  if (was.name !== run.namespace) {
-    run.note(`The canary in ${was.name} is no longer renewed; a sweep removes it within ${RETAINED_DAYS} days`);
+function lossOf(ctx: StepContext, { namespace: was, inventory }: Baseline, uid: string): string | undefined {
+  if (was.name !== ctx.namespace) {
+    ctx.note(`The canary in ${was.name} is no longer renewed; a sweep removes it within ${RETAINED_DAYS} days`);
     return 'the image or the settings of our pods have changed';
   }
-  if (was.uid !== uid || controllersIn(run).length === 0) return 'the canary was deleted';
+  if (was.uid !== uid || controllersIn(ctx).length === 0) return 'the canary was deleted';
   return isComplete(inventory) ? undefined : 'the canary had lost objects by the last run';
 }
 
-async function lookBack(run: Run): Promise<Night> {
+async function lookBack(ctx: StepContext): Promise<Night> {
   const namespace = {
-    name: run.namespace,
-    uid: (await run.cluster.get(NAMESPACES, { name: run.namespace }))?.metadata.uid ?? '',
+    name: ctx.namespace,
+    uid: (await ctx.cluster.get(NAMESPACES, { name: ctx.namespace }))?.metadata.uid ?? '',
   };
-  const [last, versions] = await Promise.all([readBaseline(run), versionsNow(run)]);
+  const [last, versions] = await Promise.all([readBaseline(ctx), versionsNow(ctx)]);
   if (!last) return { namespace, versions, changes: [] };
   const changes = versionChanges(last.versions, versions);
-  return { namespace, versions, last, changes, loss: lossOf(run, last, namespace.uid) };
+  return { namespace, versions, last, changes, loss: lossOf(ctx, last, namespace.uid) };
 }
 
 const upgradeToJudge = ({ changes, loss, last }: Night): Baseline | undefined =>
@@ -69,39 +69,43 @@ function carriedOver(
   return { versions: hasNewPool ? last.versions : versions, inventory: wasRolledOut ? last.inventory : inventory };
 }
 
-async function tend(run: Run, { namespace, versions, last, changes, loss }: Night, within: number): Promise<string> {
-  await startWorkloads(run, within);
-  const inventory = await takeInventory(run);
+async function tend(
+  ctx: StepContext,
+  { namespace, versions, last, changes, loss }: Night,
+  within: number,
+): Promise<string> {
+  await startWorkloads(ctx, within);
+  const inventory = await takeInventory(ctx);
   if (inventory.altered.length > 0) {
     throw new Trouble(`someone has changed ${inventory.altered.join(' and ')}`, {
       remedy: `Delete the namespace ${namespace.name}. The next run makes it anew.`,
     });
   }
   if (last && !loss) {
-    await writeBaseline(run, { namespace, ...carriedOver(last, versions, inventory) });
+    await writeBaseline(ctx, { namespace, ...carriedOver(last, versions, inventory) });
     return 'no version has changed since the last run';
   }
   // Read again: what changed while the workloads were starting is nothing that they lived through.
-  await writeBaseline(run, { namespace, versions: await versionsNow(run), inventory });
+  await writeBaseline(ctx, { namespace, versions: await versionsNow(ctx), inventory });
   if (changes.length > 0) throw new Trouble(`an upgrade (${changes.join('; ')}) cannot be judged, since ${loss}`);
   return `${loss ? `${loss}; a new one` : 'the canary'} is in place for the next upgrade`;
 }
 
 async function examine(
-  run: Run,
+  ctx: StepContext,
   night: Night,
   last: Baseline,
   { hold, deadline }: { hold: number; deadline: number },
 ): Promise<void> {
   const { namespace, versions, changes } = night;
-  run.note(`The upgrade: ${changes.join('; ')}`);
-  run.note(`Compared with the snapshot of ${last.trial}`);
+  ctx.note(`The upgrade: ${changes.join('; ')}`);
+  ctx.note(`Compared with the snapshot of ${last.trial}`);
   if (nodesInTransit(last.versions, versions).length > 0) {
-    run.note('Some nodes are out of service. If the upgrade is still under way, the next run judges the rest');
+    ctx.note('Some nodes are out of service. If the upgrade is still under way, the next run judges the rest');
   }
-  await run.remember(INVENTORY_BEFORE, () => last.inventory);
-  await run.hold({ within: hold });
-  await writeBaseline(run, { namespace, versions, inventory: await checkWorkloads(run, deadline) }, last);
+  await ctx.remember(INVENTORY_BEFORE, () => last.inventory);
+  await ctx.hold({ within: hold });
+  await writeBaseline(ctx, { namespace, versions, inventory: await checkWorkloads(ctx, deadline) }, last);
 }
 
 export const upgradeCanary = scenario({
@@ -115,18 +119,18 @@ export const upgradeCanary = scenario({
   },
   needs: { permissions: WORKLOAD_PERMISSIONS },
   steps: (params) => [
-    arrange('Compare the versions with those of the last run', async (run) => {
-      await watchWorkloads(run);
-      await run.remember(NIGHT, () => lookBack(run));
+    arrange('Compare the versions with those of the last run', async (ctx) => {
+      await watchWorkloads(ctx);
+      await ctx.remember(NIGHT, () => lookBack(ctx));
     }),
-    arrange('With no upgrade to judge, keep the workloads in place', async (run) => {
-      const night = run.recall(NIGHT).value;
-      if (!upgradeToJudge(night)) await run.remember(NOTHING_TO_JUDGE, () => tend(run, night, params.startup));
+    arrange('With no upgrade to judge, keep the workloads in place', async (ctx) => {
+      const night = ctx.recall(NIGHT).value;
+      if (!upgradeToJudge(night)) await ctx.remember(NOTHING_TO_JUDGE, () => tend(ctx, night, params.startup));
     }),
-    observe('After an upgrade, read the mounts and take stock', async (run) => {
-      const night = run.recall(NIGHT).value;
+    observe('After an upgrade, read the mounts and take stock', async (ctx) => {
+      const night = ctx.recall(NIGHT).value;
       const last = upgradeToJudge(night);
-      if (last) await examine(run, night, last, params);
+      if (last) await examine(ctx, night, last, params);
     }),
   ],
   invariants: ({ deadline }) =>

@@ -22,7 +22,7 @@ export interface Patience {
  * decides with `remember`, acts through `perform` or `once`, and waits only through the methods here, which end the
  * invocation by throwing when its time is up. A step never catches what it does not recognise.
  */
-export interface Run extends World {
+export interface StepContext extends World {
   readonly id: TrialId;
   readonly namespace: string;
   /** What everything we create carries, pod templates too. */

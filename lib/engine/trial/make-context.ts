@@ -4,11 +4,11 @@ import type { Mark, Marked, Moment } from '../../timeline/entries.ts';
 import { clearForDisruption } from '../coordination/lock.ts';
 import type { Invocation } from './invocation.ts';
 import { homeOf } from './retained.ts';
-import type { Run } from './run.ts';
+import type { StepContext } from './step-context.ts';
 import { clusterKey, labelsOf, trialKey } from './trial.ts';
 import { waitsOf } from './waiting.ts';
 
-type Marks = Pick<Run, 'remember' | 'marked' | 'recall' | 'perform'>;
+type Marks = Pick<StepContext, 'remember' | 'marked' | 'recall' | 'perform'>;
 
 function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: Invocation): Marks {
   function marked<T>({ name }: Mark<T>): Marked<T> | undefined {
@@ -48,14 +48,14 @@ function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: In
   };
 }
 
-export function makeRun(invocation: Invocation, stepStarted: Moment, halt: AbortSignal): Run {
+export function makeContext(invocation: Invocation, stepStarted: Moment, halt: AbortSignal): StepContext {
   const { trial, checkpoint, recorder, cluster } = invocation;
   const { id, store, clock, providers } = trial;
   const { image, pods, nodes, allow, companions, disruptions = [], isScheduled = false } = checkpoint.settings;
   const namespace = homeOf(trial.scenario, id, checkpoint.settings);
   const labels = labelsOf(id);
 
-  const run: Run = {
+  const ctx: StepContext = {
     ...{ id, namespace, labels, image, pods, nodes, companions, cluster, providers, store, clock, stepStarted },
     ...{ disruptions, isScheduled },
     ...waitsOf(invocation, stepStarted, halt),
@@ -81,11 +81,11 @@ export function makeRun(invocation: Invocation, stepStarted: Moment, halt: Abort
       const key = `${options?.shared ? clusterKey(id) : trialKey(id)}/intents/${intent}.json`;
       return createDocument(store, key, { by: id, at: clock.now() });
     },
-    lock: () => clearForDisruption(run, invocation),
+    lock: () => clearForDisruption(ctx, invocation),
     say: (message) => trial.progress({ id, type: 'message', message }),
     note(message) {
       if (!checkpoint.notes.includes(message)) checkpoint.notes.push(message);
     },
   };
-  return run;
+  return ctx;
 }
