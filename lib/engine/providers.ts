@@ -19,7 +19,7 @@ export const hookWorkSchema = z.discriminatedUnion('type', [
 export type HookWork = z.infer<typeof hookWorkSchema>;
 
 /** What a deed is told. */
-export interface Errand {
+export interface HookInput {
   runId: string;
   cluster: string;
   node?: string | undefined;
@@ -29,17 +29,17 @@ export interface Errand {
 }
 
 /** `unanswered`: it may have been done, or still be under way. Only its effect can tell. */
-export type Outcome =
+export type ActionResult =
   | { state: 'succeeded' }
   | { state: 'failed'; why: string; remedy?: string | undefined }
   | { state: 'unanswered'; why: string };
 
-export const SUCCEEDED: Outcome = { state: 'succeeded' };
+export const SUCCEEDED: ActionResult = { state: 'succeeded' };
 
 export interface Hook {
   /** A function has 15 minutes, so it may only set going what a command would see to its end. */
   mayOnlyStart: boolean;
-  run(errand: Errand): Promise<Outcome>;
+  run(errand: HookInput): Promise<ActionResult>;
 }
 
 /** A node's machine, as found before anything is touched. It is stored, so it is plain data. */
@@ -62,7 +62,7 @@ export interface NodeRemover {
   /** Only reads. Throws Unfit, with the reason, when this machine must not be removed. */
   inspect(node: Node): Promise<Pick<Machine, 'group'>>;
   /** Names the one machine, so that no try can remove another. */
-  remove(machine: Machine, errand: Errand, cluster: Cluster): Promise<Outcome>;
+  remove(machine: Machine, errand: HookInput, cluster: Cluster): Promise<ActionResult>;
   /** Brings a machine back, where no group does. */
   restore?: Hook | undefined;
   groupOf?(machine: Machine): Promise<Group>;

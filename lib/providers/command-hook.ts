@@ -8,7 +8,7 @@ import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
 import { pipedBytes } from '../base/text-file.ts';
 import { processGroupOf } from '../engine/coordination/process-group.ts';
-import { type Errand, type Hook, type HookName, type Outcome, SUCCEEDED } from '../engine/providers.ts';
+import { type ActionResult, type Hook, type HookInput, type HookName, SUCCEEDED } from '../engine/providers.ts';
 
 const RELAY_EVERY_MS = 100;
 const CHUNK_BYTES = 64 * 1024;
@@ -58,7 +58,7 @@ async function aimKubectl({ path, context }: Reach): Promise<{ env: NodeJS.Proce
 }
 
 /** Passes on each line that the file gains, until the command has ended. */
-async function relay(output: FileHandle, hasEnded: () => boolean, say: Errand['say']): Promise<void> {
+async function relay(output: FileHandle, hasEnded: () => boolean, say: HookInput['say']): Promise<void> {
   const decoder = new StringDecoder();
   const buffer = Buffer.alloc(CHUNK_BYTES);
   let position = 0;
@@ -78,7 +78,7 @@ async function relay(output: FileHandle, hasEnded: () => boolean, say: Errand['s
   if (partial) say(partial);
 }
 
-async function outcomeOf(name: HookName, child: ChildProcess): Promise<Outcome> {
+async function outcomeOf(name: HookName, child: ChildProcess): Promise<ActionResult> {
   try {
     const [status, signal] = await once(child, 'exit');
     if (status === 0) return SUCCEEDED;
@@ -93,7 +93,7 @@ async function outcomeOf(name: HookName, child: ChildProcess): Promise<Outcome> 
 async function openGate(
   name: HookName,
   { pid, stdin }: ChildProcess,
-  begin: Errand['begin'],
+  begin: HookInput['begin'],
 ): ReturnType<typeof begin> {
   // If someone has killed it meanwhile, its exit says so.
   stdin?.on('error', () => undefined);

@@ -3,7 +3,7 @@ import { errorMessageIn } from '../aws/function-errors.ts';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
-import { type Hook, type HookName, type Outcome, SUCCEEDED } from '../engine/providers.ts';
+import { type ActionResult, type Hook, type HookName, SUCCEEDED } from '../engine/providers.ts';
 import { HOOK_ACTION } from './aws-rights.ts';
 import { whileRefused } from './refusals.ts';
 
@@ -11,7 +11,7 @@ const LONGEST_INVOCATION_MS = 16 * MINUTE;
 /** Lambda gives these before it has run anything. */
 const NOT_YET = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
 
-function outcomeOfError(name: HookName, arn: string, error: unknown): Outcome {
+function outcomeOfError(name: HookName, arn: string, error: unknown): ActionResult {
   const { name: kind = '', $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
   // An answer that is cut off fails with the status that it began with, which can be 200.
   const status = $metadata?.httpStatusCode ?? 0;
@@ -25,7 +25,7 @@ function outcomeOfError(name: HookName, arn: string, error: unknown): Outcome {
 }
 
 /** The SDK's retries and asynchronous invocation could each run it twice, so neither is used. */
-async function invokeOnce(name: HookName, arn: string, event: object, clock: Clock): Promise<Outcome> {
+async function invokeOnce(name: HookName, arn: string, event: object, clock: Clock): Promise<ActionResult> {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
   const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: LONGEST_INVOCATION_MS };
   const client = new LambdaClient({ region: regionOf(arn), requestHandler, maxAttempts: 1 });

@@ -5,7 +5,7 @@ import { HEARTBEAT } from '../engine/coordination/leases.ts';
 import type { Allowance } from '../engine/trial/allowances.ts';
 import {
   type Catalogue,
-  type Means,
+  type Configured,
   missingAllowances,
   type Permission,
   type PodSecurity,
@@ -165,7 +165,7 @@ export function accessFor(catalogue: Catalogue, cluster: ClusterConfig, names: s
   const permissions = scenarios
     .flatMap(({ needs }) => needs?.permissions ?? [])
     .filter(({ allowance }) => !allowance || allow.includes(allowance));
-  const means: Means = { allows: (each) => allow.includes(each), hasHook: (name) => name in cluster.hooks };
+  const means: Configured = { allows: (each) => allow.includes(each), hasHook: (name) => name in cluster.hooks };
   const levels = scenarios
     .map((scenario) => podSecurityOf(scenario, means))
     .filter((level) => level !== 'privileged' || allow.includes('privileged'));

@@ -3,7 +3,7 @@ import { systemClock } from '../../lib/base/clock.ts';
 import { needsNfs } from '../../lib/cli/commands/demo/plan.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { ALLOWANCES } from '../../lib/engine/trial/allowances.ts';
-import { kindOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario.ts';
 import { startLab } from '../../lib/lab/lab.ts';
 import { labProviders } from '../../lib/lab/lab-providers.ts';
 import { NODE_KIND_LABEL } from '../../lib/lab/protocol.ts';
@@ -21,7 +21,7 @@ const TARGET = 0.05;
 const SWEEPS_A_DAY = 48;
 
 const onThePlainLab = builtInScenarios.filter(
-  (each) => kindOf(each) !== 'observer' && !needsNfs(each) && !each.name.startsWith('k3k'),
+  (each) => categoryOf(each) !== 'observer' && !needsNfs(each) && !each.name.startsWith('k3k'),
 );
 const NIGHTS = {
   'the default scenarios': {},

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { systemClock } from '../../lib/base/clock.ts';
 import { SECOND } from '../../lib/base/duration.ts';
-import { kindOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario.ts';
 import { PODS } from '../../lib/kubernetes/objects/kinds.ts';
 import { targetOf } from '../../lib/kubernetes/objects/target.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
@@ -18,7 +18,7 @@ const BUDGET_MS = Number(process.argv[2] ?? 600) * SECOND;
 /** Polled this often, the steps take about what the cluster itself needs. */
 const FLOOR_POLL_MS = 100;
 const FROM_SOURCE = ['concurrent-evictions', 'terminal-pod-eviction', 'kubelet-pod-cleanup'];
-const HARMLESS = builtInScenarios.filter((each) => kindOf(each) === 'harmless').map(({ name }) => name);
+const HARMLESS = builtInScenarios.filter((each) => categoryOf(each) === 'harmless').map(({ name }) => name);
 
 const listsFor = <T>(names: string[]) => Object.fromEntries(names.map((name) => [name, [] as T[]]));
 const alone = listsFor<Times>(HARMLESS);

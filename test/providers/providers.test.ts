@@ -9,7 +9,7 @@ import { configSchema } from '../../lib/config/config.ts';
 import { providerProblems, undeployableHooks } from '../../lib/config/schemas/providers.ts';
 import { leads, meetCompanions } from '../../lib/engine/coordination/companions.ts';
 import { createCheckpoint, readCheckpoint, writeCheckpoint } from '../../lib/engine/trial/checkpoint.ts';
-import { deedState, doOnce, errandOf, startDeed } from '../../lib/kit/hooks/deeds.ts';
+import { actionState, doOnce, hookInputOf, startAction } from '../../lib/kit/hooks/actions.ts';
 import { instanceOf } from '../../lib/providers/auto-scaling-group.ts';
 import { providerRights } from '../../lib/providers/aws-rights.ts';
 import { providersFor } from '../../lib/run/execute/providers-for.ts';
@@ -179,11 +179,11 @@ describe('a shell hook', () => {
     const act = () =>
       providers({ hooks: { upgrade: command } })
         .hook('upgrade')
-        .run({ ...errandOf(run), begin });
+        .run({ ...hookInputOf(run), begin });
     await expect(doOnce(run, { name: 'upgrade' }, act, { within: 0 })).rejects.toThrow('was left running');
     await writeFile(join(dir, 'go'), '');
     await doOnce(run, { name: 'upgrade' }, act, { within: 1 });
-    expect(await deedState(run, { name: 'upgrade' })).toEqual({ state: 'succeeded' });
+    expect(await actionState(run, { name: 'upgrade' })).toEqual({ state: 'succeeded' });
     expect(await readFile(join(dir, 'log'), 'utf8')).toBe('ran\n');
   });
 });
@@ -210,8 +210,8 @@ test('a deed whose doer died after storing the intent is never done again', asyn
   const run = bareRun();
   await run.once('remove-node');
   let calls = 0;
-  await startDeed(run, { name: 'remove-node' }, async () => ({ state: 'succeeded', calls: ++calls }));
-  expect((await deedState(run, { name: 'remove-node' })).state).toBe('unanswered');
+  await startAction(run, { name: 'remove-node' }, async () => ({ state: 'succeeded', calls: ++calls }));
+  expect((await actionState(run, { name: 'remove-node' })).state).toBe('unanswered');
   expect(calls).toBe(0);
 });
 

@@ -9,7 +9,7 @@ import { claimLock, readLock } from '../../lib/engine/coordination/leases.ts';
 import { pauseCluster, resumeCluster } from '../../lib/engine/coordination/pause.ts';
 import { isRetained } from '../../lib/engine/trial/retained.ts';
 import { namespaceManifest } from '../../lib/engine/trial/run-namespace.ts';
-import { kindOf, missingAllowances } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf, missingAllowances } from '../../lib/engine/trial/scenario.ts';
 import { podManifest } from '../../lib/kit/pods/manifests.ts';
 import { cordon } from '../../lib/kubernetes/client/cordons.ts';
 import { NAMESPACES, NODES, PODS } from '../../lib/kubernetes/objects/kinds.ts';
@@ -90,7 +90,7 @@ const needsK3k = ({ needs }) => needs?.permissions?.some(({ resource }) => resou
 const plain = builtInScenarios.filter(
   (scenario) => !needsNfs(scenario) && !needsK3k(scenario) && !isRetained(scenario),
 );
-const harmless = plain.filter((scenario) => kindOf(scenario) === 'harmless');
+const harmless = plain.filter((scenario) => categoryOf(scenario) === 'harmless');
 const named = (name) => builtInScenarios.find((scenario) => scenario.name === name);
 
 test.for([

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { cautions } from '../../infra/deployable.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { ALLOWANCES } from '../../lib/engine/trial/allowances.ts';
-import { kindOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario.ts';
 import { accessFor } from '../../lib/rbac/grants.ts';
 import { select } from '../../lib/run/plan/select.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
@@ -11,7 +11,8 @@ import { scripted } from '../support/scripted.ts';
 
 const configWith = (keys, more = {}) =>
   configSchema.parse({ ...more, clusters: [{ name: 'staging', nodes: 'pool=canary', ...keys }] });
-const disruptions = (scenarios) => scenarios.filter((each) => kindOf(each) === 'disruptive').map(({ name }) => name);
+const disruptions = (scenarios) =>
+  scenarios.filter((each) => categoryOf(each) === 'disruptive').map(({ name }) => name);
 
 function scheduled(keys, catalogue = builtInScenarios) {
   const context = { catalogue, config: configWith(keys), origin: 'aws' };

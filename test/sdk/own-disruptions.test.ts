@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { isUnrecovered } from '../../lib/engine/clean-up/clean-up.ts';
-import { kindOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario.ts';
 import { HandOff } from '../../lib/engine/trial/waiting.ts';
 import { evaluateOrStandIn } from '../../lib/sdk/loading/stand-ins.ts';
 import { scenarioMachine } from '../../lib/workflow/scenario-machine.ts';
@@ -143,7 +143,7 @@ describe('a file that throws only in a function', () => {
     "needs: { allow: ['drain'] }, undo: () => s.restore('Tidy', async () => {}),",
   ])('keeps its state machine, and is stopped with the cause before it creates anything (%#)', async (more) => {
     const { scenario, standIn } = await inFunction(more);
-    expect([scenarioMachine(standIn), kindOf(standIn)]).toEqual([scenarioMachine(scenario), kindOf(scenario)]);
+    expect([scenarioMachine(standIn), categoryOf(standIn)]).toEqual([scenarioMachine(scenario), categoryOf(scenario)]);
     await expect(standIn.needs.cluster({}, {})).rejects.toMatchObject({
       name: 'Trouble',
       message: expect.stringMatching(/^its file could not be loaded: .*mine.ts: ONLY_HERE is not set$/),

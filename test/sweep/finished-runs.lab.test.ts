@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Trouble } from '../../lib/base/errors.ts';
 import { renewHeartbeat } from '../../lib/engine/coordination/leases.ts';
 import { disrupt, restore } from '../../lib/engine/trial/scenario.ts';
-import { doOnce, errandOf } from '../../lib/kit/hooks/deeds.ts';
+import { doOnce, hookInputOf } from '../../lib/kit/hooks/actions.ts';
 import { chooseNodes } from '../../lib/kit/pods/placement.ts';
 import { cordon } from '../../lib/kubernetes/client/cordons.ts';
 import { NODES } from '../../lib/kubernetes/objects/kinds.ts';
@@ -98,7 +98,7 @@ test('while a remove-node hook runs on, its node stays cordoned and a sweep rest
   const remove = async (run) => {
     await cordonFor(run.cluster, run.namespace);
     await new Promise((say) => {
-      const act = () => run.providers.hook('remove-node').run({ ...errandOf(run), say });
+      const act = () => run.providers.hook('remove-node').run({ ...hookInputOf(run), say });
       doOnce(run, { name: 'remove-node' }, act, { within: 0 }).catch(() => undefined);
     });
   };

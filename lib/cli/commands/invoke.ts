@@ -8,7 +8,7 @@ import { shellCommand } from '../../base/shell.ts';
 import { findScenario } from '../../config/find.ts';
 import { unknownScenario } from '../../config/problems.ts';
 import { hasNewViolation, type RunResult, runResultSchema } from '../../engine/judging/result.ts';
-import { type Catalogue, kindOf } from '../../engine/trial/scenario.ts';
+import { type Catalogue, categoryOf } from '../../engine/trial/scenario.ts';
 import { consoleLinks } from '../../results/alerts/links.ts';
 import { runResultKey } from '../../run/conclude/results.ts';
 import { checkParams, checkParamsAreUsed, type Request } from '../../run/plan/select.ts';
@@ -39,7 +39,7 @@ function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions
   const isOursToCheck = (name: string): boolean =>
     !(stack && region) || config !== undefined || /^$|Did you mean/.test(unknownScenario(catalogue, name) ?? '');
   const named = names.filter(isOursToCheck).map((name) => findScenario(catalogue, name));
-  const risky = named.find((each) => kindOf(each) !== 'harmless');
+  const risky = named.find((each) => categoryOf(each) !== 'harmless');
   if (risky && cluster === undefined) throw new UsageError(`${risky.name} runs only on a cluster named with --cluster`);
   const params = parseSettings(set);
   const checked = Object.entries(params).filter(([name]) => isOursToCheck(name));

@@ -3,7 +3,7 @@ import { type Config, DEFAULT_IMAGE } from '../../config/config.ts';
 import { findScenario } from '../../config/find.ts';
 import { HOOKS } from '../../engine/providers.ts';
 import { ALLOWANCES } from '../../engine/trial/allowances.ts';
-import { type Catalogue, kindOf, missingAllowances, type Scenario } from '../../engine/trial/scenario.ts';
+import { type Catalogue, categoryOf, missingAllowances, type Scenario } from '../../engine/trial/scenario.ts';
 import { select } from '../../run/plan/select.ts';
 import { isInDefaultRun } from '../../scenarios/catalogue.ts';
 import { atTerminal } from '../at-terminal.ts';
@@ -47,7 +47,7 @@ function allowedButUnnamed(catalogue: Catalogue, { clusters }: Config): string[]
   const isAllowed = (scenario: Scenario): boolean =>
     clusters.some(({ scenarios, allow }) => !scenarios && missingAllowances(scenario, allow).length === 0);
   return catalogue
-    .filter((each) => kindOf(each) === 'disruptive' && !isInDefaultRun(each) && isAllowed(each))
+    .filter((each) => categoryOf(each) === 'disruptive' && !isInDefaultRun(each) && isAllowed(each))
     .map(({ name }) => name);
 }
 

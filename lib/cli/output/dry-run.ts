@@ -1,7 +1,7 @@
 import { oneLine } from '../../base/one-line.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import { resolveParams } from '../../engine/trial/params.ts';
-import { type Effect, kindOf, missingAllowances, type Scenario } from '../../engine/trial/scenario.ts';
+import { categoryOf, type Effect, missingAllowances, type Scenario } from '../../engine/trial/scenario.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import { type Preview, previewer } from '../../run/dry-run/preview.ts';
 import type { Selection } from '../../run/plan/select.ts';
@@ -20,7 +20,7 @@ export interface Intention extends Preview {
 function reachOf(scenario: Scenario, allowances: string[], nodes: string | undefined): string {
   const allowed = `what these allow: ${allowances.join(', ')}`;
   if (scenario.footprint === 'none') return allowances.length > 0 ? allowed : 'nothing';
-  if (kindOf(scenario) === 'harmless' || allowances.length === 0) return 'only its own pods';
+  if (categoryOf(scenario) === 'harmless' || allowances.length === 0) return 'only its own pods';
   return `its own pods, and ${allowed}${nodes ? ` (nodes: ${nodes})` : ''}`;
 }
 

@@ -72,7 +72,7 @@ export async function clearForDisruption(ctx: StepContext, invocation: Invocatio
   await holdLock(ctx, invocation);
   await (trial.scenario.observer ? heedLookouts(ctx) : askLookouts(ctx, { isFirst: false }));
   if (!checkpoint.disrupting) {
-    await trial.guards.beforeDisruption(ctx);
+    await trial.preflight.beforeDisruption(ctx);
     await holdLock(ctx, invocation);
     checkpoint.disrupting = true;
     await invocation.save();

@@ -5,7 +5,7 @@ import { describeFinding, type Invariant, type Judgement, type Recording, unknow
 import { outsideCause } from './outside-causes.ts';
 import type { InvariantResult, ScenarioResult } from './result.ts';
 
-export type Outcome = Pick<
+export type TrialVerdict = Pick<
   ScenarioResult,
   'verdict' | 'reason' | 'remedy' | 'paused' | 'quiet' | 'invariants' | 'timings'
 >;
@@ -56,7 +56,11 @@ function resultOf({ id, guarantee, kind }: Invariant, judgement: Judgement): Inv
 }
 
 /** The verdict on a recording. `stop` is why the run did not finish, if it did not. Pure. */
-export function verdictOn(invariants: readonly Invariant[], recording: Recording, stop: Stop | undefined): Outcome {
+export function verdictOn(
+  invariants: readonly Invariant[],
+  recording: Recording,
+  stop: Stop | undefined,
+): TrialVerdict {
   const idle = stop ? undefined : recording.timeline.marked(NOTHING_TO_JUDGE);
   if (idle) return { verdict: 'skipped', reason: idle.value, quiet: true, invariants: [], timings: {} };
   const judged = invariants.flatMap((invariant) => {

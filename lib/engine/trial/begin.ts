@@ -17,7 +17,7 @@ import { OUR_PODS } from '../judging/pods.ts';
 import type { Invocation } from './invocation.ts';
 import { isRetained, RETAINED_DAYS, RETAINING } from './retained.ts';
 import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
-import { hasNamespace, kindOf, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
+import { categoryOf, hasNamespace, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
 import type { StepContext } from './step-context.ts';
 import type { Settings } from './trial.ts';
 
@@ -35,7 +35,7 @@ async function createNamespace(ctx: StepContext, { trial: { scenario }, checkpoi
   const { namespace: name, id } = ctx;
   const labels = {
     ...ctx.labels,
-    ...(kindOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
+    ...(categoryOf(scenario) === 'disruptive' && { [DISRUPTIVE_LABEL]: 'true' }),
     ...(isRetained(scenario) && { [RETAINED_LABEL]: 'true' }),
   };
   // One that is retained names no trial or execution, since it must not be swept when they end.
@@ -59,20 +59,20 @@ async function startHeartbeat({ create, cluster, namespace }: StepContext, scena
 /** The step that every scenario starts with. It makes the namespace, and starts recording its pods. */
 export async function begin(ctx: StepContext, invocation: Invocation): Promise<void> {
   const {
-    trial: { scenario, guards },
+    trial: { scenario, preflight },
     checkpoint,
     save,
   } = invocation;
   const { cluster } = ctx;
   // Before the fingerprint, so that a wrong cluster leaves no trace in the right one's history.
-  await guards.checkIdentity(cluster);
+  await preflight.checkIdentity(cluster);
   checkpoint.fingerprint ??= await takeFingerprint(cluster);
   await checkClusterPaused(cluster);
   await scenario.needs?.cluster?.(ctx, checkpoint.settings.params);
-  if (kindOf(scenario) === 'disruptive') {
-    await guards.checkOccasion(ctx);
+  if (categoryOf(scenario) === 'disruptive') {
+    await preflight.checkOccasion(ctx);
     await holdLock(ctx, invocation);
-    await guards.awaitHealth(ctx, await ctx.remember(LOCKED, () => undefined));
+    await preflight.awaitHealth(ctx, await ctx.remember(LOCKED, () => undefined));
   }
   if (isRetained(scenario)) await ctx.remember(RETAINING, () => undefined);
   else if (!hasNamespace(scenario)) return;

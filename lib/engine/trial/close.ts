@@ -3,7 +3,7 @@ import { takeFingerprint } from '../../kubernetes/client/fingerprint.ts';
 import { readCheckpoint } from './checkpoint.ts';
 import { invoke } from './invoke.ts';
 import { STEP_RETRIES } from './run-step.ts';
-import { kindOf } from './scenario.ts';
+import { categoryOf } from './scenario.ts';
 import { takeSnapshot } from './snapshots.ts';
 import type { Trial } from './trial.ts';
 
@@ -23,7 +23,7 @@ export async function closeTimeline(trial: Trial, retries: number): Promise<void
       if (problem && retries < STEP_RETRIES) throw new Trouble(problem);
       if (problem) checkpoint.stop ??= { verdict: 'inconclusive', reason: problem };
       else {
-        const mayHaveChanged = kindOf(trial.scenario) !== 'harmless';
+        const mayHaveChanged = categoryOf(trial.scenario) !== 'harmless';
         const fingerprint = mayHaveChanged ? await takeFingerprint(invocation.cluster) : checkpoint.fingerprint;
         await takeSnapshot(invocation, 'after', fingerprint);
       }

@@ -1,10 +1,10 @@
 import type { Allowance } from './allowances.ts';
-import { defaultParams, type Kind, kindOf, type Scenario } from './scenario.ts';
+import { type Category, categoryOf, defaultParams, type Scenario } from './scenario.ts';
 
 export interface Description {
   name: string;
   summary: string;
-  kind: Kind;
+  kind: Category;
   needs: Allowance[];
   optional: Allowance[];
   params: { name: string; default: string; description: string }[];
@@ -18,7 +18,7 @@ export function describeScenario(scenario: Scenario): Description {
   return {
     name: scenario.name,
     summary: scenario.summary,
-    kind: kindOf(scenario),
+    kind: categoryOf(scenario),
     needs: scenario.needs?.allow ?? [],
     optional: scenario.needs?.optional ?? [],
     params: Object.entries(scenario.params).map(([name, param]) => ({

@@ -7,7 +7,7 @@ import { type Checkpoint, readCheckpoint, type Stop, writeCheckpoint } from './c
 import { checkHalts } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { invoke } from './invoke.ts';
-import { kindOf, type Step } from './scenario.ts';
+import { categoryOf, type Step } from './scenario.ts';
 import { takeSnapshot } from './snapshots.ts';
 import type { StepContext } from './step-context.ts';
 import type { Trial } from './trial.ts';
@@ -42,7 +42,7 @@ async function perform(step: EngineStep, isUndo: boolean, ctx: StepContext, invo
   if (!isUndo && name !== BEGIN && role !== 'arrange') {
     await ctx.remember(SNAPSHOT_TAKEN, () => takeSnapshot(invocation, 'before', checkpoint.fingerprint));
   }
-  if (role === 'disrupt' && kindOf(trial.scenario) === 'disruptive') await ctx.lock();
+  if (role === 'disrupt' && categoryOf(trial.scenario) === 'disruptive') await ctx.lock();
   await step.act(ctx, invocation);
   progress.finished = true;
   recorder.write({ type: 'step', step: name, role, state: 'finished', at: trial.clock.now() });

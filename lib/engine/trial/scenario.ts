@@ -63,7 +63,7 @@ export interface Effect {
 export type PodSecurity = 'restricted' | 'baseline' | 'privileged';
 
 /** What the configuration gives a scenario to work with. */
-export interface Means {
+export interface Configured {
   allows(allowance: Allowance): boolean;
   hasHook(name: HookName): boolean;
 }
@@ -83,7 +83,7 @@ export interface Definition<P extends Params> {
    */
   footprint?: 'none' | 'retained';
   /** The Pod Security level that its namespace enforces. By default, restricted. */
-  podSecurity?: PodSecurity | ((means: Means) => PodSecurity);
+  podSecurity?: PodSecurity | ((means: Configured) => PodSecurity);
   /** How to reach API servers other than the cluster's own. Each invocation connects anew, and closes. */
   servers?(params: ValuesOf<P>): Record<string, (ctx: StepContext) => Promise<Cluster>>;
   /** For `--dry-run`: what a run would choose now. Its run can only read. Throws Unfit where a step would. */
@@ -110,10 +110,10 @@ export function scenario<P extends Params>(definition: Definition<P>): Scenario 
   return definition as Scenario;
 }
 
-export type Kind = 'harmless' | 'disruptive' | 'observer';
+export type Category = 'harmless' | 'disruptive' | 'observer';
 
 /** A harmless scenario touches only its own unprivileged pods. */
-export function kindOf({ observer, needs }: Scenario): Kind {
+export function categoryOf({ observer, needs }: Scenario): Category {
   if (observer) return 'observer';
   return needs?.allow?.some((allowance) => allowance !== 'kubelet-api') ? 'disruptive' : 'harmless';
 }
@@ -123,7 +123,7 @@ export function hasNamespace({ footprint }: Scenario): boolean {
   return footprint === undefined;
 }
 
-export function podSecurityOf({ podSecurity = 'restricted' }: Scenario, means: Means): PodSecurity {
+export function podSecurityOf({ podSecurity = 'restricted' }: Scenario, means: Configured): PodSecurity {
   return typeof podSecurity === 'function' ? podSecurity(means) : podSecurity;
 }
 

@@ -9,7 +9,7 @@ import type { Allowance } from './allowances.ts';
 import type { PodSettings } from './pod-settings.ts';
 import type { TrialId } from './trial.ts';
 
-export interface Patience {
+export interface WaitOptions {
   within: number;
   /** When the clock starts. By default, when the step first began. */
   since?: Moment | undefined;
@@ -74,11 +74,11 @@ export interface StepContext extends World {
   lock(): Promise<void>;
 
   /** Waits for a condition on watched objects. False means that a list after the deadline still did not meet it. */
-  until(condition: () => boolean, patience: Patience): Promise<boolean>;
+  until(condition: () => boolean, patience: WaitOptions): Promise<boolean>;
   /** For what has no watch. False means that a check begun after the deadline still said no. */
-  poll(check: () => Promise<boolean>, patience: Patience & { every: number }): Promise<boolean>;
+  poll(check: () => Promise<boolean>, patience: WaitOptions & { every: number }): Promise<boolean>;
   /** Keeps recording until the time is over. */
-  hold(patience: Patience): Promise<void>;
+  hold(patience: WaitOptions): Promise<void>;
 
   /** Tells whoever is following the run. */
   say(message: string): void;

@@ -46,7 +46,7 @@ export type Progress = { id: TrialId } & (
 );
 
 /** Each throws when the trial must not go on. The last three are asked only about a disruption. */
-export interface Guards {
+export interface Preflight {
   checkIdentity(cluster: Cluster): Promise<void>;
   checkOccasion(ctx: StepContext): Promise<void>;
   awaitHealth(ctx: StepContext, since: Moment): Promise<void>;
@@ -62,7 +62,7 @@ export interface Trial {
   clock: Clock;
   connect(): Promise<Cluster>;
   providers: Providers;
-  guards: Guards;
+  preflight: Preflight;
   progress(event: Progress): void;
   /** How long this invocation may wait before it hands over to the next. */
   sliceMs: number;

@@ -1,6 +1,6 @@
 import type { Moment } from '../../timeline/entries.ts';
 import type { Invocation } from './invocation.ts';
-import type { Patience, StepContext } from './step-context.ts';
+import type { StepContext, WaitOptions } from './step-context.ts';
 
 /** Thrown by a wait when the invocation's time is up. The step is invoked again at once. */
 export class HandOff extends Error {
@@ -11,7 +11,7 @@ export type Waits = Pick<StepContext, 'until' | 'poll' | 'hold'>;
 
 /** `halt` aborts with the error that should end the step: a HandOff, an interrupt or a lost lock. */
 export function waitsOf({ recorder, trial: { clock } }: Invocation, stepStarted: Moment, halt: AbortSignal): Waits {
-  const deadlineOf = ({ since = stepStarted, within }: Patience): number => since.at + within;
+  const deadlineOf = ({ since = stepStarted, within }: WaitOptions): number => since.at + within;
 
   /** Until the time, or with `wakeOnEntry` until the timeline grows. */
   async function pause(untilTime: number, wakeOnEntry: boolean): Promise<void> {

@@ -1,7 +1,7 @@
 import { plural, some } from '../../base/wording.ts';
 import { duration } from '../../engine/trial/params.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { movesInDrain } from '../../kubernetes/objects/drain-rules.ts';
 import {
   BUDGETS,
@@ -111,7 +111,7 @@ export interface RecoveryLimits {
   settle: number;
 }
 
-interface Recovery extends Patience {
+interface Recovery extends WaitOptions {
   every: number;
   settle: number;
 }

@@ -5,7 +5,7 @@ import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
 import { EVICTION_ANSWERS } from '../../engine/judging/eviction-record.ts';
 import type { Effect, Permission } from '../../engine/trial/scenario.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { cordon } from '../../kubernetes/client/cordons.ts';
 import { evict } from '../../kubernetes/client/evictions.ts';
 import {
@@ -137,7 +137,7 @@ async function dueForEviction(ctx: StepContext, node: Target, pods: Pod[]): Prom
 export async function drain(
   ctx: StepContext,
   target: Target,
-  patience: Patience,
+  patience: WaitOptions,
   mayGoOn: () => Promise<boolean> = async () => true,
 ): Promise<boolean> {
   const refuse = (reason: string | undefined): void => {

@@ -1,13 +1,13 @@
 import { formatDuration, SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
-import type { Outcome } from '../../engine/providers.ts';
-import type { Effect, Means, Permission, PodSecurity } from '../../engine/trial/scenario.ts';
+import type { ActionResult } from '../../engine/providers.ts';
+import type { Configured, Effect, Permission, PodSecurity } from '../../engine/trial/scenario.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { EVENTS, NODES, PODS } from '../../kubernetes/objects/kinds.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { awaitDeed, type Deed, errandOf, startDeed } from '../hooks/deeds.ts';
+import { type Action, awaitAction, hookInputOf, startAction } from '../hooks/actions.ts';
 import { EXEC_PERMISSION } from '../pods/commands.ts';
 import { chooseNodes, PLACEMENT_PERMISSIONS } from '../pods/placement.ts';
 import { awaitPods, createPods, podsIn } from '../pods/steps.ts';
@@ -24,7 +24,7 @@ import { findKubelet, killKubelet, type Process, signallerPod, USE_A_HOOK } from
 /** A Node has no namespace, so its events go here. */
 const NODE_EVENTS = 'default';
 const HOOK = 'restart-kubelet';
-const RESTART: Deed = { name: HOOK };
+const RESTART: Action = { name: HOOK };
 const SIGNAL = markOf<{ signaller: Target; kubelet: Process }>('signal');
 
 /**
@@ -43,7 +43,7 @@ export const RESTART_PERMISSIONS: Permission[] = [
 ];
 
 /** A hook is preferred, since it needs no privilege. */
-export function restartPodSecurity({ allows, hasHook }: Means): PodSecurity {
+export function restartPodSecurity({ allows, hasHook }: Configured): PodSecurity {
   return allows('privileged') && !hasHook(HOOK) ? 'privileged' : 'restricted';
 }
 
@@ -111,12 +111,12 @@ export async function ageContainers(ctx: StepContext): Promise<void> {
   }
 }
 
-function restart(ctx: StepContext, node: string): Promise<Outcome> {
+function restart(ctx: StepContext, node: string): Promise<ActionResult> {
   const signal = ctx.marked(SIGNAL)?.value;
   if (signal) return killKubelet(ctx, signal.signaller, signal.kubelet);
   const hook = ctx.providers.hook(HOOK);
   if (!hook) throw new Trouble(`the ${HOOK} hook was taken out of the configuration during the run`);
-  return hook.run(errandOf(ctx, node));
+  return hook.run(hookInputOf(ctx, node));
 }
 
 const startsSeen = (ctx: StepContext): string[] => ctx.objects(KUBELET_STARTS).map(({ metadata }) => metadata.uid);
@@ -134,8 +134,8 @@ export async function restartKubelet(ctx: StepContext, within: number): Promise<
     return startsSeen(ctx);
   });
   await ctx.perform(KUBELET_RESTART, async (since) => {
-    await startDeed(ctx, RESTART, () => restart(ctx, name));
-    const ended = await awaitDeed(ctx, RESTART, { since, within });
+    await startAction(ctx, RESTART, () => restart(ctx, name));
+    const ended = await awaitAction(ctx, RESTART, { since, within });
     if (ended.state === 'succeeded') return;
     if (ended.state === 'unanswered') return ctx.remember(RESTART_DOUBT, () => ended.why);
     const failure = ended.state === 'failed' ? ended : undefined;

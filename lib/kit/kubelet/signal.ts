@@ -1,6 +1,6 @@
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
-import { type Outcome, SUCCEEDED } from '../../engine/providers.ts';
+import { type ActionResult, SUCCEEDED } from '../../engine/providers.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { Refused } from '../../kubernetes/client/answers.ts';
 import { exec, outputOf } from '../../kubernetes/client/exec.ts';
@@ -87,7 +87,11 @@ set -- $stat
 kill -KILL "$pid"`;
 
 /** Kills that process and no successor of it. The answer travels through the kubelet, so mostly there is none. */
-export async function killKubelet(ctx: StepContext, signaller: Target, { pid, started }: Process): Promise<Outcome> {
+export async function killKubelet(
+  ctx: StepContext,
+  signaller: Target,
+  { pid, started }: Process,
+): Promise<ActionResult> {
   try {
     const { status, stderr } = await exec(ctx.cluster, signaller, ['sh', '-c', KILL, 'sh', pid, started]);
     if (status === 0) return SUCCEEDED;

@@ -4,7 +4,7 @@ import { together } from '../../base/together.ts';
 import { plural } from '../../base/wording.ts';
 import { describeState, isRunningUnready, OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { EVENTS, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 import { cannotPull, isHealthy } from '../../kubernetes/objects/pod-state.ts';
@@ -38,7 +38,7 @@ export async function creationFailure(ctx: StepContext): Promise<string | undefi
   return undefined;
 }
 
-export interface Awaited extends Patience {
+export interface Awaited extends WaitOptions {
   pods(): Pod[];
   count: number;
   /** By default, Ready. */

@@ -3,7 +3,7 @@ import { formatDuration } from '../../base/duration.ts';
 import { some } from '../../base/wording.ts';
 import type { Update } from '../../engine/providers.ts';
 import { nodesInTransit, type Versions, versionChanges } from '../../kubernetes/objects/versions.ts';
-import type { DeedState } from '../hooks/deeds.ts';
+import type { ActionState } from '../hooks/actions.ts';
 
 /** What one invocation hands to the next about an upgrade. */
 export const progressSchema = z.object({
@@ -28,7 +28,7 @@ export interface Look {
   updates: Update[];
   /** Who did not answer, and how. */
   silence?: string | undefined;
-  hook?: (DeedState & { mayOnlyStart: boolean }) | undefined;
+  hook?: (ActionState & { mayOnlyStart: boolean }) | undefined;
 }
 
 export interface Terms {

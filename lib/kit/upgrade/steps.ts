@@ -4,7 +4,7 @@ import { leads, markDone, meetCompanions } from '../../engine/coordination/compa
 import { forgetHooks, readLock } from '../../engine/coordination/leases.ts';
 import { heedLookouts } from '../../engine/coordination/lookouts.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
-import type { Hook, Outcome } from '../../engine/providers.ts';
+import type { ActionResult, Hook } from '../../engine/providers.ts';
 import { duration } from '../../engine/trial/params.ts';
 import { disrupt, observe, type Permission, type Step } from '../../engine/trial/scenario.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
@@ -13,7 +13,7 @@ import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
 import { NODES } from '../../kubernetes/objects/kinds.ts';
 import { type Versions, versionsOf } from '../../kubernetes/objects/versions.ts';
 import { readDocument, writeDocument } from '../../store/documents.ts';
-import { type Deed, deedState, errandOf, startDeed } from '../hooks/deeds.ts';
+import { type Action, actionState, hookInputOf, startAction } from '../hooks/actions.ts';
 import {
   advance,
   hasStopped,
@@ -34,7 +34,7 @@ export const UPGRADE_PERMISSIONS: Permission[] = [{ resource: NODES, verbs: ['li
 
 type UpgradeLimits = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
 
-const UPGRADE: Deed = { name: 'upgrade', shared: true };
+const UPGRADE: Action = { name: 'upgrade', shared: true };
 export const COMPANION_PATIENCE_MS = 60 * MINUTE;
 export const ASKS_PROVIDER = { allowance: 'upgrade' } as const;
 
@@ -66,19 +66,19 @@ export async function getReady(ctx: StepContext, { timeout }: UpgradeLimits): Pr
   if (!allowedUpgradeHook(ctx)) ctx.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
 }
 
-async function runHook(ctx: StepContext, hook: Hook): Promise<Outcome> {
-  const errand = errandOf(ctx);
+async function runHook(ctx: StepContext, hook: Hook): Promise<ActionResult> {
+  const input = hookInputOf(ctx);
   if (hook.mayOnlyStart || ctx.providers.upgrades) {
     const { pastUpdates } = ctx.recall(BEFORE_UPGRADE).value;
-    await errand.begin({ type: 'upgrade', hook: 'upgrade', pastUpdates, mayBeginLater: hook.mayOnlyStart });
+    await input.begin({ type: 'upgrade', hook: 'upgrade', pastUpdates, mayBeginLater: hook.mayOnlyStart });
   }
-  return hook.run(errand);
+  return hook.run(input);
 }
 
 /** The upgrade no longer keeps the lock. Nor does a hook that succeeded, which an API outage may have left on record. */
 async function forgetUpgrade(ctx: StepContext): Promise<void> {
   if (!allowedUpgradeHook(ctx)) return;
-  const hasSucceeded = (await deedState(ctx, UPGRADE)).state === 'succeeded';
+  const hasSucceeded = (await actionState(ctx, UPGRADE)).state === 'succeeded';
   const ours = (await readLock(ctx.cluster)).hooks.filter(
     ({ runId, work }) => runId === ctx.id.runId && work.hook === 'upgrade',
   );
@@ -89,11 +89,11 @@ async function forgetUpgrade(ctx: StepContext): Promise<void> {
 }
 
 async function tendHook(ctx: StepContext, hook: Hook): Promise<Look['hook']> {
-  if ((await deedState(ctx, UPGRADE)).state === 'not-started' && (await leads(ctx))) {
+  if ((await actionState(ctx, UPGRADE)).state === 'not-started' && (await leads(ctx))) {
     await ctx.lock();
-    await startDeed(ctx, UPGRADE, () => runHook(ctx, hook));
+    await startAction(ctx, UPGRADE, () => runHook(ctx, hook));
   }
-  return { ...(await deedState(ctx, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
+  return { ...(await actionState(ctx, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
 }
 
 /** In an upgrade the API server goes away, and denies access while it starts. Only silence that lasts is trouble. */

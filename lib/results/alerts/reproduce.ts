@@ -1,6 +1,6 @@
 import type { Deployment } from '../../aws/deployment.ts';
 import type { ParamValue } from '../../engine/trial/params.ts';
-import { type Catalogue, kindOf } from '../../engine/trial/scenario.ts';
+import { type Catalogue, categoryOf } from '../../engine/trial/scenario.ts';
 import type { TrialId } from '../../engine/trial/trial.ts';
 
 /** What a run was asked to do. */
@@ -18,7 +18,7 @@ type Failure = Pick<TrialId, 'scenario' | 'cluster'>;
 export function scenariosToRepeat({ scenario, cluster }: Failure, { catalogue, clusters }: Repeatable): string[] {
   const planned = clusters.find(({ name }) => name === cluster)?.scenarios ?? [];
   const harmless = planned.filter((name) =>
-    catalogue.some((each) => each.name === name && kindOf(each) === 'harmless'),
+    catalogue.some((each) => each.name === name && categoryOf(each) === 'harmless'),
   );
   return harmless.includes(scenario) ? harmless : [...new Set([...planned, scenario])];
 }

@@ -2,13 +2,13 @@ import { messageOf, Unfit } from '../../base/errors.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import { checkAllPaused, checkClusterPaused } from '../../engine/coordination/pause.ts';
 import type { ParamValue } from '../../engine/trial/params.ts';
-import { type Effect, kindOf, type Scenario } from '../../engine/trial/scenario.ts';
+import { categoryOf, type Effect, type Scenario } from '../../engine/trial/scenario.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { Unreachable } from '../../kubernetes/client/answers.ts';
 import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
 import { runIdOf } from '../plan/run-plan.ts';
 import { checkIdentity } from '../preflight/identity.ts';
-import { guardsFor } from '../preflight/preflight.ts';
+import { preflightFor } from '../preflight/preflight.ts';
 import type { Dependencies } from '../task.ts';
 import { lookOnly, readOnlyContext } from './look-only.ts';
 
@@ -33,7 +33,7 @@ export interface Preview {
 /** An observer disrupts only through the upgrade hook. */
 function isGuarded(scenario: Scenario, { allows, providers }: StepContext): boolean {
   const runsHook = scenario.needs?.optional?.includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
-  return kindOf(scenario) === 'disruptive' || Boolean(runsHook);
+  return categoryOf(scenario) === 'disruptive' || Boolean(runsHook);
 }
 
 async function ask(
@@ -51,7 +51,7 @@ async function ask(
     await checkClusterPaused(ctx.cluster);
     await checkAllPaused(store, clock.now());
     if (isGuarded(scenario, ctx)) {
-      await guardsFor(config, findCluster(config, ctx.id.cluster), scenario).beforeDisruption(ctx);
+      await preflightFor(config, findCluster(config, ctx.id.cluster), scenario).beforeDisruption(ctx);
     }
     return found;
   } catch (error) {

@@ -1,6 +1,6 @@
 import { findCluster, findScenario } from '../../config/find.ts';
 import type { Trial, TrialId } from '../../engine/trial/trial.ts';
-import { guardsFor } from '../preflight/preflight.ts';
+import { preflightFor } from '../preflight/preflight.ts';
 import type { Dependencies } from '../task.ts';
 
 /** What the engine needs for a trial. A sweeper names the cluster, which it may know by another name than the run did. */
@@ -15,6 +15,6 @@ export function trialOf(
     ...{ id, scenario, store, clock, progress, sliceMs, interrupt },
     connect: () => dependencies.connect(cluster),
     providers: dependencies.providers(cluster),
-    guards: guardsFor(config, cluster, scenario),
+    preflight: preflightFor(config, cluster, scenario),
   };
 }

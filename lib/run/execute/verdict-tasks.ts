@@ -6,7 +6,7 @@ import { bareResult, judgeTrial, notesOf } from '../../engine/judging/judge.ts';
 import type { ScenarioResult } from '../../engine/judging/result.ts';
 import { findCheckpoint } from '../../engine/trial/checkpoint.ts';
 import { cleanupOf } from '../../engine/trial/retained.ts';
-import { kindOf } from '../../engine/trial/scenario.ts';
+import { categoryOf } from '../../engine/trial/scenario.ts';
 import { resultKey, trialIdSchema } from '../../engine/trial/trial.ts';
 import { markKnownIssues } from '../../results/history/known-issues.ts';
 import { deservesRerun } from '../../results/history/reruns.ts';
@@ -69,7 +69,8 @@ export const storeTask = task(stateEvent, async ({ state: { trial: id, errors, a
   };
   const result = markKnownIssues(finished, knownIssuesOf(config), clock.now());
   await writeDocument(store, resultKey(id), result);
-  const willBeRerun = deservesRerun(result) && kindOf(findScenario(dependencies.catalogue, id.scenario)) === 'harmless';
+  const willBeRerun =
+    deservesRerun(result) && categoryOf(findScenario(dependencies.catalogue, id.scenario)) === 'harmless';
   if (!willBeRerun) await noteFailures(store, result);
   dependencies.progress({ id, type: 'finished', result });
   return { runId: id.runId, alone, verdict: result.verdict, ...standingOf([result], { named: false }) };

@@ -6,7 +6,7 @@ import type { ClusterConfig, ParamsByScenario } from '../../config/config.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import { paramProblems } from '../../config/problems.ts';
 import { paramsSchema } from '../../config/schemas/params.ts';
-import { kindOf, type Scenario } from '../../engine/trial/scenario.ts';
+import { categoryOf, type Scenario } from '../../engine/trial/scenario.ts';
 import { usualScenarios } from '../../scenarios/catalogue.ts';
 import type { Dependencies } from '../task.ts';
 
@@ -80,7 +80,7 @@ export function select(context: Context, request: Request): Selection {
   const named = request.scenarios?.map((name) => findScenario(catalogue, name));
 
   const isByHand = origin === 'aws' && scheduledTime === undefined;
-  const risky = named?.find((scenario) => kindOf(scenario) !== 'harmless');
+  const risky = named?.find((scenario) => categoryOf(scenario) !== 'harmless');
   if (origin === 'aws' && risky && request.cluster === undefined) {
     const choices = some(
       clusters.map(({ name }) => name),
@@ -89,7 +89,7 @@ export function select(context: Context, request: Request): Selection {
     throw new UsageError(`${risky.name} runs only on a cluster that is named: add "cluster", one of: ${choices}`);
   }
   const scenariosOn = (cluster: ClusterConfig): Scenario[] =>
-    named ?? usualScenarios(catalogue, cluster).filter((scenario) => !isByHand || kindOf(scenario) === 'harmless');
+    named ?? usualScenarios(catalogue, cluster).filter((scenario) => !isByHand || categoryOf(scenario) === 'harmless');
   const planFor = (cluster: ClusterConfig): Planned => {
     const scenarios = [...new Set(scenariosOn(cluster).map(({ name }) => name))];
     if (named || scheduledTime === undefined) return { name: cluster.name, scenarios };

@@ -8,7 +8,7 @@ import { endDisruptions, postLookouts } from '../../engine/coordination/lookouts
 import { createCheckpoint } from '../../engine/trial/checkpoint.ts';
 import { resolveParams } from '../../engine/trial/params.ts';
 import { isRetained } from '../../engine/trial/retained.ts';
-import { type Catalogue, type Kind, kindOf } from '../../engine/trial/scenario.ts';
+import { type Catalogue, type Category, categoryOf } from '../../engine/trial/scenario.ts';
 import { resultKey, runIdSchema, type Settings, type TrialId, trialIdSchema } from '../../engine/trial/trial.ts';
 import { deservesRerun } from '../../results/history/reruns.ts';
 import { unlessDamaged } from '../../store/documents.ts';
@@ -64,8 +64,8 @@ export const planFleet = task(
   },
 );
 
-function ofKind(catalogue: Catalogue, names: string[], kind: Kind): string[] {
-  return names.filter((name) => kindOf(findScenario(catalogue, name)) === kind);
+function ofKind(catalogue: Catalogue, names: string[], kind: Category): string[] {
+  return names.filter((name) => categoryOf(findScenario(catalogue, name)) === kind);
 }
 
 /** The observers that share one disruption. One whose workloads stay between runs needs no company. */

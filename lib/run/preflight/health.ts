@@ -45,7 +45,7 @@ async function unhealedRuns(cluster: Cluster, own: string): Promise<string[]> {
 }
 
 /** Why the cluster should not be disrupted now. `targets` selects the nodes that the scenario may act on. */
-export async function ailmentsOf(
+export async function healthProblems(
   cluster: Cluster,
   { namespace, targets }: { namespace: string; targets: string | undefined },
 ): Promise<string[]> {

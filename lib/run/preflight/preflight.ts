@@ -5,10 +5,10 @@ import type { ClusterConfig, Config } from '../../config/config.ts';
 import { askLookouts } from '../../engine/coordination/lookouts.ts';
 import { NODE_ALLOWANCES } from '../../engine/trial/allowances.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
-import type { Guards } from '../../engine/trial/trial.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
+import type { Preflight } from '../../engine/trial/trial.ts';
 import { commonFailure } from './fleet.ts';
-import { ailmentsOf } from './health.ts';
+import { healthProblems } from './health.ts';
 import { checkIdentity } from './identity.ts';
 import { takeRemovalSlot } from './removal-slots.ts';
 import { isOpen, nightOf } from './window.ts';
@@ -18,7 +18,7 @@ const HEALTH_CHECK_MS = 5 * SECOND;
 const LAST_HEALTH_PATIENCE_MS = 30 * SECOND;
 
 /** What keeps a scenario from disrupting a cluster at a bad time. Each refusal is a skip that says why. */
-export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scenario): Guards {
+export function preflightFor(config: Config, cluster: ClusterConfig, scenario: Scenario): Preflight {
   const timeZone = config.timezone ?? 'UTC';
   const needed = scenario.needs?.allow ?? [];
   // `restart` alone may mean k3k's agents, which are pods. What restarts a kubelet can also use `privileged`.
@@ -35,17 +35,17 @@ export function guardsFor(config: Config, cluster: ClusterConfig, scenario: Scen
     if (failure) throw new Unfit(`no more clusters are disrupted in this run, since ${failure}`);
   }
 
-  async function awaitHealth(ctx: StepContext, patience: Patience): Promise<void> {
+  async function awaitHealth(ctx: StepContext, patience: WaitOptions): Promise<void> {
     const targets = actsOnNodes ? ctx.nodes : undefined;
-    let ailments: string[] = [];
+    let problems: string[] = [];
     const isHealthy = async (): Promise<boolean> => {
-      const isFirst = ailments.length === 0;
-      ailments = await ailmentsOf(ctx.cluster, { namespace: ctx.namespace, targets });
-      if (isFirst && ailments.length > 0) ctx.say(`waiting for the cluster to be healthy: ${some(ailments, 3)}`);
-      return ailments.length === 0;
+      const isFirst = problems.length === 0;
+      problems = await healthProblems(ctx.cluster, { namespace: ctx.namespace, targets });
+      if (isFirst && problems.length > 0) ctx.say(`waiting for the cluster to be healthy: ${some(problems, 3)}`);
+      return problems.length === 0;
     };
     if (await ctx.poll(isHealthy, { ...patience, every: HEALTH_CHECK_MS })) return;
-    throw new Unfit(`the cluster is not healthy enough to disrupt: ${some(ailments)}`);
+    throw new Unfit(`the cluster is not healthy enough to disrupt: ${some(problems)}`);
   }
 
   return {

@@ -1,7 +1,7 @@
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { attempt } from '../../kit/pods/commands.ts';
 import { runningPods, systemUsage, type Usage } from '../../kubernetes/client/kubelet.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
@@ -26,7 +26,7 @@ export async function awaitRuntime(
   ctx: StepContext,
   pods: Target[],
   expected: Expectation,
-  patience: Patience,
+  patience: WaitOptions,
 ): Promise<void> {
   await together(
     nodesOf(pods).map(async (node) => {

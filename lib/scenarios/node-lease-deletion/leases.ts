@@ -1,5 +1,5 @@
 import { ALL_NODES, isLeaving, NODE_LEASE_NAMESPACE, termOf } from '../../engine/judging/node-record.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { MACHINE } from '../../kit/drain/record.ts';
 import { allGone } from '../../kit/pods/steps.ts';
 import type { Lease, Node } from '../../kubernetes/objects/kinds.ts';
@@ -61,7 +61,7 @@ const AT_TIMEOUT = markOf<string | undefined>('renewal-at-timeout');
  * Waits for a removed machine's Node to go. The machine has `within` to stop, and its Node as long again from then.
  * Returns whether it went.
  */
-export async function awaitNodeGone(ctx: StepContext, node: Target, patience: Patience): Promise<boolean> {
+export async function awaitNodeGone(ctx: StepContext, node: Target, patience: WaitOptions): Promise<boolean> {
   const isGone = (): boolean => allGone(ctx, [node], ALL_NODES);
   const renewTime = (): string | undefined => leaseNamed(ctx, node.name)?.spec?.renewTime;
   const first = await ctx.remember(AT_REMOVAL, renewTime);

@@ -3,7 +3,7 @@ import { Trouble } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { isLeaving, NODE_LEASE_NAMESPACE } from '../../engine/judging/node-record.ts';
 import type { Machine } from '../../engine/providers.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { awaitDisplaced, displacedFrom, type RecoveryLimits } from '../../kit/drain/displaced.ts';
 import {
   BEFORE_REMOVAL,
@@ -13,7 +13,7 @@ import {
   RESTORE_UNANSWERED,
   RESTORING,
 } from '../../kit/drain/record.ts';
-import { awaitDeed, type Deed, deedState, doOnce, errandOf } from '../../kit/hooks/deeds.ts';
+import { type Action, actionState, awaitAction, doOnce, hookInputOf } from '../../kit/hooks/actions.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
 import { LEASES, NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
@@ -22,8 +22,8 @@ import { type Mark, markOf } from '../../timeline/entries.ts';
 import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './removal.ts';
 
 const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');
-const RESTORE: Deed = { name: 'restore-node' };
-const RESTORE_AGAIN: Deed = { name: 'restore-node-again' };
+const RESTORE: Action = { name: 'restore-node' };
+const RESTORE_AGAIN: Action = { name: 'restore-node-again' };
 const RESTORING_AGAIN = markOf<boolean>('restoring-again');
 const NODES_AWAITED_AGAIN = markOf('nodes-awaited-again');
 const RECOVERED = markOf('recovered');
@@ -59,7 +59,7 @@ async function lackingNodes(ctx: StepContext, machine: Machine): Promise<string[
     // An autoscaler may have resized it in the meantime.
     const wanted = Math.min(group.desired, ctx.recall(BEFORE_REMOVAL).value.readyInGroup);
     // The group's account of an instance can lag behind its termination.
-    const isDoomed = (await deedState(ctx, REMOVE)).state === 'succeeded';
+    const isDoomed = (await actionState(ctx, REMOVE)).state === 'succeeded';
     const ready = among(nodes, group.members).filter(
       ({ metadata }) => !isDoomed || metadata.uid !== machine.node.uid,
     ).length;
@@ -75,7 +75,7 @@ async function lackingNodes(ctx: StepContext, machine: Machine): Promise<string[
 /** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
 async function awaitRecovery(
   ctx: StepContext,
-  patience: Patience & { settle: number },
+  patience: WaitOptions & { settle: number },
   nodesAwaited: Mark,
 ): Promise<string[]> {
   const machine = ctx.recall(CHOSEN_MACHINE).value;
@@ -104,7 +104,7 @@ export async function recover(ctx: StepContext, { recovery: within, settle }: Re
 
   const restoring = await ctx.remember(RESTORING, async () => {
     // A restore must not overtake the removal that it undoes.
-    if ((await awaitDeed(ctx, REMOVE, { within })).state === 'running') {
+    if ((await awaitAction(ctx, REMOVE, { within })).state === 'running') {
       throw new Trouble(`the removal of ${machine.node.name} is still running, so nothing was restored`);
     }
     return { isReplaced: mayBeGone && Boolean(restore ?? machine.group) };
@@ -112,8 +112,9 @@ export async function recover(ctx: StepContext, { recovery: within, settle }: Re
   const patience = { since: restoring, within, settle };
   // First, since it needs no answer from the cluster.
   if (mayBeGone && restore) {
-    await doOnce(ctx, RESTORE, () => restore.run(errandOf(ctx, machine.node.name)), patience);
-    if ((await deedState(ctx, RESTORE)).state === 'unanswered') await ctx.remember(RESTORE_UNANSWERED, () => undefined);
+    await doOnce(ctx, RESTORE, () => restore.run(hookInputOf(ctx, machine.node.name)), patience);
+    if ((await actionState(ctx, RESTORE)).state === 'unanswered')
+      await ctx.remember(RESTORE_UNANSWERED, () => undefined);
   }
   if (mayBeGone && !restoring.value.isReplaced) ctx.note(`Nothing was asked to replace node ${machine.node.name}`);
   await uncordon(ctx.cluster, machine.node, ctx.namespace);
@@ -135,7 +136,7 @@ async function restoreAgain(
   const since = await ctx.remember(RESTORING_AGAIN, async () => (await lackingNodes(ctx, machine)).length > 0);
   if (!restore || !since.value) return undefined;
   ctx.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
-  await doOnce(ctx, RESTORE_AGAIN, () => restore.run(errandOf(ctx, machine.node.name)), { since, within });
+  await doOnce(ctx, RESTORE_AGAIN, () => restore.run(hookInputOf(ctx, machine.node.name)), { since, within });
   return awaitRecovery(ctx, { since, within, settle }, NODES_AWAITED_AGAIN);
 }
 

@@ -7,7 +7,7 @@ import type { StepContext } from '../../engine/trial/step-context.ts';
 import { DRAIN_PERMISSIONS, describeArrival, podsOn, previewDrain, whyNotDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode, whyNotSpare } from '../../kit/drain/node-choice.ts';
 import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
-import { type Deed, doOnce, errandOf } from '../../kit/hooks/deeds.ts';
+import { type Action, doOnce, hookInputOf } from '../../kit/hooks/actions.ts';
 import { cordonBypassOf, mustLeaveBeforeRemoval, SAFE_TO_EVICT } from '../../kubernetes/objects/drain-rules.ts';
 import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
@@ -19,7 +19,7 @@ export const REMOVAL_PERMISSIONS: Permission[] = [...DRAIN_PERMISSIONS, { resour
 export const CHOSEN_MACHINE = MACHINE as Mark<Machine>;
 /** From here on the machine may be gone. Its value is the UIDs of the other nodes. */
 export const REMOVING = markOf<string[]>('removing');
-export const REMOVE: Deed = { name: 'remove-node' };
+export const REMOVE: Action = { name: 'remove-node' };
 
 const NO_PROVIDER =
   'no provider can remove its machine: give --hook remove-node=COMMAND, and restore-node to bring one back';
@@ -96,6 +96,6 @@ export async function removeMachine(ctx: StepContext, within: number): Promise<v
     return items.filter((each) => each !== node).map(({ metadata }) => metadata.uid);
   });
   await ctx.perform(REMOVAL, (since) =>
-    doOnce(ctx, REMOVE, () => remover.remove(machine, errandOf(ctx, name), ctx.cluster), { since, within }),
+    doOnce(ctx, REMOVE, () => remover.remove(machine, hookInputOf(ctx, name), ctx.cluster), { since, within }),
   );
 }

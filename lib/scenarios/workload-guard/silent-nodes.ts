@@ -1,6 +1,6 @@
 import { SECOND } from '../../base/duration.ts';
 import { NODE_LEASE_NAMESPACE, termOf } from '../../engine/judging/node-record.ts';
-import type { Patience, StepContext } from '../../engine/trial/step-context.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { LEASES, type Lease, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 
@@ -13,7 +13,11 @@ const renewalOf = ({ metadata, spec }: Lease): string => `${metadata.name} ${spe
  * A dead node's pods stay Ready for most of a minute. Waits until each node with an overdue Lease has renewed it, as one
  * with a slow clock will, or has no Ready pod left. Returns the nodes that have done neither.
  */
-export async function awaitSilentNodes(ctx: StepContext, podsNow: () => Pod[], patience: Patience): Promise<string[]> {
+export async function awaitSilentNodes(
+  ctx: StepContext,
+  podsNow: () => Pod[],
+  patience: WaitOptions,
+): Promise<string[]> {
   const list = async (): Promise<Lease[]> =>
     (await ctx.cluster.list(LEASES, { namespace: NODE_LEASE_NAMESPACE })).items;
   const withPods = (leases: Lease[]): Lease[] => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { doOnce } from '../../../lib/kit/hooks/deeds.ts';
+import { doOnce } from '../../../lib/kit/hooks/actions.ts';
 import { ensureRecovered, noteHealth, recover } from '../../../lib/scenarios/node-lease-deletion/recovery.ts';
 import { REMOVE } from '../../../lib/scenarios/node-lease-deletion/removal.ts';
 import { memoryStore } from '../../support/memory-store.ts';
