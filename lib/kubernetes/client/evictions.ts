@@ -3,6 +3,7 @@ import { BUDGETS, PODS } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
 import { type Answer, explanationOf, isSuccess, remedyFor, saysGone, statusOf, Unreachable } from './answers.ts';
 import type { Cluster } from './client.ts';
+import type { Request } from './transport.ts';
 
 const SEVERAL_BUDGETS = /more than one PodDisruptionBudget/i;
 /**
@@ -27,28 +28,20 @@ export function classifyEviction(answer: Answer, podName: string): EvictionOutco
 /** One try, since every answer is evidence. */
 export async function evict(cluster: Cluster, pod: Target, gracePeriodSeconds?: number): Promise<EvictionAnswer> {
   const isV1 = (await cluster.pathOf(BUDGETS, {})).includes('/v1/');
-  const path = `${await cluster.pathOf(PODS, pod)}/eviction`;
-  const send = (apiVersion: string): Promise<Answer> =>
-    cluster.sendOnce(
-      {
-        method: 'POST',
-        path,
-        body: {
-          apiVersion,
-          kind: 'Eviction',
-          metadata: { namespace: pod.namespace, name: pod.name },
-          deleteOptions: { gracePeriodSeconds, preconditions: { uid: pod.uid } },
-        },
-      },
-      ANSWER_TIMEOUT_MS,
-    );
+  const request: Request = {
+    method: 'POST',
+    path: `${await cluster.pathOf(PODS, pod)}/eviction`,
+    body: {
+      apiVersion: isV1 ? 'policy/v1' : 'policy/v1beta1',
+      kind: 'Eviction',
+      metadata: { namespace: pod.namespace, name: pod.name },
+      deleteOptions: { gracePeriodSeconds, preconditions: { uid: pod.uid } },
+    },
+  };
   try {
-    const apiVersion = isV1 ? 'policy/v1' : 'policy/v1beta1';
-    let answer = await send(apiVersion);
+    let answer = await cluster.sendOnce(request, ANSWER_TIMEOUT_MS);
     // A token that had just expired evicted nothing, and the transport now fetches another.
-    if (answer.code === 401) answer = await send(apiVersion);
-    // 1.21 serves policy/v1 budgets but not yet policy/v1 Evictions.
-    if (isV1 && answer.code === 400 && /Eviction/.test(explanationOf(answer))) answer = await send('policy/v1beta1');
+    if (answer.code === 401) answer = await cluster.sendOnce(request, ANSWER_TIMEOUT_MS);
     const message = isSuccess(answer) ? '' : explanationOf(answer);
     const remedy = SEVERAL_BUDGETS.test(message)
       ? 'Stop the policy that adds disruption budgets from adding one in the seatrial-* namespaces.'
