@@ -136,6 +136,8 @@ it.each([
   ['127.0.0.1', '', false],
   ['localhost', '', false],
 ])('%s with NO_PROXY=%s goes by the proxy: %s', (host, no_proxy, isProxied) => {
-  const proxy = proxyFromEnvironment(new URL(`https://${host}`), { https_proxy: 'the proxy', no_proxy });
+  const env = { HTTPS_PROXY: '', NO_PROXY: '', https_proxy: 'the proxy', no_proxy };
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  const proxy = proxyFromEnvironment(new URL(`https://${host}`));
   expect(proxy).toBe(isProxied ? 'the proxy' : undefined);
 });

@@ -103,15 +103,13 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     economy?: Economy,
   ): AsyncGenerator<Page<T>> {
     type List = { kind?: string; items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
-    const request = {
-      ...(await listRequest(resource, scope)),
-      accept: economy === 'metadata' ? METADATA_ONLY : undefined,
-    };
+    const request = await listRequest(resource, scope);
+    const accept = economy === 'metadata' ? METADATA_ONLY : undefined;
     let next: string | undefined;
     do {
       const resourceVersion = economy === 'cached' && !next ? '0' : undefined;
       const query = { ...request.query, limit: PAGE_SIZE, continue: next, resourceVersion };
-      const { kind, items, metadata } = await requests.json<List>({ ...request, query });
+      const { kind, items, metadata } = await requests.json<List>({ ...request, query, accept });
       // Kubernetes 1.30 leaves `items` out of an empty list of admission policies or of their bindings.
       const mayOmitItems = kind === `${resource.kind}List` && kind.startsWith('ValidatingAdmissionPolicy');
       if ((items === undefined && !mayOmitItems) || !metadata?.resourceVersion) {
@@ -177,12 +175,10 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     list,
     create,
     async patch(resource, object, body) {
-      const path = await pathOf(resource, object);
+      const request: Request = { method: 'PATCH', path: await pathOf(resource, object), body };
       return requests.json({
-        method: 'PATCH',
-        path,
+        ...request,
         query: { fieldManager: 'seatrial' },
-        body,
         contentType: 'application/merge-patch+json',
       });
     },

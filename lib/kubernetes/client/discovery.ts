@@ -23,8 +23,9 @@ export async function servedIn(requests: Requests, apiVersion: string): Promise<
   const answer = await requests.send(request);
   if (answer.code === 404) return [];
   type Listed = { name: string; kind: string; namespaced: boolean };
-  return parseBody<{ resources: Listed[] }>(request, answer)
-    .resources.filter(({ name }) => !name.includes('/'))
+  const { resources } = parseBody<{ resources: Listed[] }>(request, answer);
+  return resources
+    .filter(({ name }) => !name.includes('/'))
     .map(({ name, kind, namespaced }) => ({
       resource: { kind, plural: name, ...splitApiVersion(apiVersion) },
       namespaced,

@@ -1,4 +1,5 @@
-import { execFile } from 'node:child_process';
+import { type ExecFileException, execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import * as z from 'zod';
 import { MINUTE } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
@@ -28,7 +29,12 @@ export type Credential = z.infer<typeof statusSchema>;
 const PATIENCE_MS = 2 * MINUTE;
 export const SIGN_IN_AGAIN = 'Sign in again, and check that kubectl works with the same kubeconfig and context.';
 
-function run(exec: Exec, cluster: object, patienceMs: number, show: (output: string) => void): Promise<Credential> {
+async function run(
+  exec: Exec,
+  cluster: object,
+  timeoutMs: number,
+  show: (output: string) => void,
+): Promise<Credential> {
   const { command, apiVersion, installHint } = exec;
   const spec = { interactive: false, ...(exec.provideClusterInfo && { cluster }) };
   const env = {
@@ -36,30 +42,22 @@ function run(exec: Exec, cluster: object, patienceMs: number, show: (output: str
     ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
     KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
   };
-  return new Promise((resolve, reject) => {
-    const fail = (why: string, remedy = SIGN_IN_AGAIN): void =>
-      reject(new Trouble(`the kubeconfig's credential plugin ${command} ${why}`, { remedy }));
-    const options = { env, timeout: patienceMs, killSignal: 'SIGKILL' } as const;
-    // Its arguments and its output may hold secrets, and Node's and the parser's messages would repeat them.
-    const child = execFile(command, exec.args ?? [], options, (error, output, complaint) => {
-      if (error) show(complaint);
-      const said = complaint.trim() ? '; its output is on standard error, and is not stored' : '';
-      if (error?.code === 'ENOENT')
-        return fail('is not installed', installHint?.trim() || 'Install it, or add it to PATH.');
-      if (error)
-        return fail(
-          error.killed
-            ? `gave no answer in ${patienceMs / 1000} s${said}`
-            : `failed (${error.code ?? error.signal})${said}`,
-        );
-      try {
-        resolve(statusSchema.parse(JSON.parse(output).status));
-      } catch {
-        fail('did not print an ExecCredential with a token or a certificate');
-      }
-    });
-    child.stdin?.end();
+  // Its arguments and its output may hold secrets, and Node's and the parser's messages would repeat them.
+  const failure = (why: string, remedy = SIGN_IN_AGAIN): Trouble =>
+    new Trouble(`the kubeconfig's credential plugin ${command} ${why}`, { remedy });
+  const running = promisify(execFile)(command, exec.args ?? [], { env, timeout: timeoutMs, killSignal: 'SIGKILL' });
+  running.child.stdin?.end();
+  const { stdout } = await running.catch(({ code, signal, killed, stderr = '' }: ExecFileException) => {
+    show(stderr);
+    if (code === 'ENOENT') throw failure('is not installed', installHint?.trim() || 'Install it, or add it to PATH.');
+    const why = killed ? `gave no answer in ${timeoutMs / 1000} s` : `failed (${code ?? signal})`;
+    throw failure(stderr.trim() ? `${why}; its output is on standard error, and is not stored` : why);
   });
+  try {
+    return statusSchema.parse(JSON.parse(stdout).status);
+  } catch {
+    throw failure('did not print an ExecCredential with a token or a certificate');
+  }
 }
 
 export interface Plugin {

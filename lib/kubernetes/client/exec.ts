@@ -110,13 +110,12 @@ export async function exec(
     const error = (thrown as { error?: unknown }).error ?? thrown;
     if (error instanceof Trouble) throw error;
     const why = signal.aborted ? `no answer in ${timeoutMs / SECOND} s` : messageOf(error);
-    throw (
-      (await refusalBehind(error, cluster, path)) ??
-      new Trouble(`a command in pod ${qualifiedName(pod)} gave no exit status: ${why}`, {
-        remedy: "Check that kubectl exec works on that node's pods.",
-        cause: error,
-      })
-    );
+    const refusal = await refusalBehind(error, cluster, path);
+    if (refusal) throw refusal;
+    throw new Trouble(`a command in pod ${qualifiedName(pod)} gave no exit status: ${why}`, {
+      remedy: "Check that kubectl exec works on that node's pods.",
+      cause: error,
+    });
   }
 }
 

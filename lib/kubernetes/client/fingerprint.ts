@@ -1,25 +1,14 @@
 import { SECOND } from '../../base/duration.ts';
-import {
-  DAEMON_SETS,
-  DEPLOYMENTS,
-  type KubeObject,
-  MUTATING_WEBHOOKS,
-  NODES,
-  type Resource,
-  VALIDATING_WEBHOOKS,
-} from '../objects/kinds.ts';
+import { DAEMON_SETS, DEPLOYMENTS, MUTATING_WEBHOOKS, NODES, VALIDATING_WEBHOOKS } from '../objects/kinds.ts';
 import { poolOf } from '../objects/node-state.ts';
 import { wasRefused } from './answers.ts';
-import type { Cluster, Scope } from './client.ts';
+import type { Cluster } from './client.ts';
 import type { Fingerprint } from './fingerprint-format.ts';
+import { objectsOf } from './paging.ts';
 
 export async function serverVersion(cluster: Cluster): Promise<Fingerprint['server']> {
   const version = await cluster.json<{ gitVersion: string; platform: string }>({ method: 'GET', path: '/version' });
   return { version: version.gitVersion, platform: version.platform };
-}
-
-async function* each<T extends KubeObject>(cluster: Cluster, kinds: Resource<T>[], scope?: Scope): AsyncGenerator<T> {
-  for (const kind of kinds) for await (const { items } of cluster.pages(kind, scope)) yield* items;
 }
 
 const including = (known: string[] = [], value?: string): string[] =>
@@ -27,7 +16,7 @@ const including = (known: string[] = [], value?: string): string[] =>
 
 async function nodePools(cluster: Cluster): Promise<Fingerprint['nodePools']> {
   const pools = new Map<string, NonNullable<Fingerprint['nodePools']>[string]>();
-  for await (const node of each(cluster, [NODES])) {
+  for await (const node of objectsOf(cluster, NODES)) {
     const pool = pools.get(poolOf(node));
     const info = node.status?.nodeInfo;
     pools.set(poolOf(node), {
@@ -55,7 +44,7 @@ function sharedNodePools(cluster: Cluster): ReturnType<typeof nodePools> {
 async function addons(cluster: Cluster): Promise<Fingerprint['addons']> {
   const images = new Map<string, string[]>();
   for (const kind of [DAEMON_SETS, DEPLOYMENTS] as (typeof DAEMON_SETS)[]) {
-    for await (const { metadata, spec } of each(cluster, [kind], { namespace: 'kube-system' })) {
+    for await (const { metadata, spec } of objectsOf(cluster, kind, { namespace: 'kube-system' })) {
       for (const { image } of spec?.template.spec?.containers ?? []) {
         images.set(metadata.name, including(images.get(metadata.name), image));
       }
@@ -65,11 +54,11 @@ async function addons(cluster: Cluster): Promise<Fingerprint['addons']> {
 }
 
 async function webhooks(cluster: Cluster): Promise<string[]> {
-  let names: string[] = [];
-  for await (const configuration of each(cluster, [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS])) {
-    for (const { name } of configuration.webhooks ?? []) names = including(names, name);
+  const names = new Set<string>();
+  for (const kind of [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]) {
+    for await (const { webhooks = [] } of objectsOf(cluster, kind)) for (const { name } of webhooks) names.add(name);
   }
-  return names;
+  return [...names].sort();
 }
 
 function unlessDenied(error: unknown): undefined {

@@ -10,26 +10,22 @@ import type { AuthenticatingConfig } from './authenticating-config.ts';
 import { execSchema } from './exec-plugin.ts';
 import { configFor, type Fields, type User } from './server-access.ts';
 
-const fields = z
-  .record(z.string(), z.unknown())
-  .nullish()
-  .transform((value) => value ?? {});
+/** In a kubeconfig, null and absent both mean empty. */
+const orEmpty = <T>(schema: z.ZodType<T>, empty: () => NoInfer<T>) => schema.nullish().transform((value) => value ?? empty());
+const listOf = <T>(item: z.ZodType<T>) => orEmpty(z.array(item), () => []);
+const fields = orEmpty(z.record(z.string(), z.unknown()), () => ({}));
 const name = z.coerce.string();
-const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
-  z
-    .array(item)
-    .nullish()
-    .transform((items) => items ?? []);
 
-const userSchema = z
-  .looseObject({ exec: execSchema.nullish(), tokenFile: z.string().nullish(), 'as-groups': listOf(name).optional() })
-  .nullish()
-  .transform((user) => user ?? {});
+const userSchema = z.looseObject({
+  exec: execSchema.nullish(),
+  tokenFile: z.string().nullish(),
+  'as-groups': listOf(name).optional(),
+});
 
 const fileSchema = z.object({
   'current-context': z.union([z.string(), z.number()]).nullish(),
   clusters: listOf(z.object({ name, cluster: fields })),
-  users: listOf(z.object({ name, user: userSchema })),
+  users: listOf(z.object({ name, user: orEmpty(userSchema, () => ({})) })),
   contexts: listOf(z.object({ name, context: fields })),
 });
 type KubeconfigFile = z.infer<typeof fileSchema>;

@@ -25,19 +25,12 @@ export async function runningPods(cluster: Cluster, node: string, namespace: str
   return (items ?? []).filter(({ metadata }) => metadata.namespace === namespace).map(({ metadata }) => metadata.uid);
 }
 
-const summarySchema = z.object({
-  node: z.object({
-    systemContainers: z
-      .array(
-        z.object({
-          name: z.string(),
-          cpu: z.object({ usageNanoCores: z.number().optional() }).optional(),
-          memory: z.object({ workingSetBytes: z.number().optional() }).optional(),
-        }),
-      )
-      .optional(),
-  }),
+const systemContainerSchema = z.object({
+  name: z.string(),
+  cpu: z.object({ usageNanoCores: z.number().optional() }).optional(),
+  memory: z.object({ workingSetBytes: z.number().optional() }).optional(),
 });
+const summarySchema = z.object({ node: z.object({ systemContainers: z.array(systemContainerSchema).default([]) }) });
 
 export interface Usage {
   process: string;
@@ -48,9 +41,9 @@ export interface Usage {
 /** CPU and memory of the kubelet and the container runtime, as far as the node reports them. */
 export async function systemUsage(cluster: Cluster, node: string): Promise<Usage[]> {
   const summary = await askKubelet(cluster, node, 'stats/summary?only_cpu_and_memory=true', summarySchema);
-  return (summary.node.systemContainers ?? [])
-    .filter(({ name }) => name === 'kubelet' || name === 'runtime')
-    .map(({ name, cpu, memory }) => ({ process: name, cores: cpu?.usageNanoCores, bytes: memory?.workingSetBytes }))
-    .filter(({ cores, bytes }) => cores !== undefined || bytes !== undefined)
-    .map((usage) => ({ ...usage, cores: usage.cores === undefined ? undefined : usage.cores / 1e9 }));
+  return summary.node.systemContainers.flatMap(({ name, cpu, memory }) => {
+    const [cores, bytes] = [cpu?.usageNanoCores && cpu.usageNanoCores / 1e9, memory?.workingSetBytes];
+    const isReported = cores !== undefined || bytes !== undefined;
+    return isReported && (name === 'kubelet' || name === 'runtime') ? { process: name, cores, bytes } : [];
+  });
 }

@@ -23,13 +23,11 @@ function isExempt(host: string, port: string, entry: string): boolean {
  * The environment's proxy for an HTTPS server, by kubectl's rules. Node's libraries for this know neither address
  * ranges nor that a domain covers its subdomains, and those are how clusters are listed in NO_PROXY.
  */
-export function proxyFromEnvironment(server: URL, env: NodeJS.ProcessEnv = process.env): string | undefined {
+export function proxyFromEnvironment(server: URL): string | undefined {
+  const { env } = process;
   const proxy = env.HTTPS_PROXY || env.https_proxy;
   const host = server.hostname.replace(/^\[|\]$/g, '');
   if (!proxy || server.protocol !== 'https:' || /^(localhost|127\.[\d.]+|::1)$/.test(host)) return undefined;
-  const exempt = (env.NO_PROXY || env.no_proxy || '')
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .filter(Boolean);
+  const exempt = (env.NO_PROXY || env.no_proxy || '').toLowerCase().match(/[^\s,]+/g) ?? [];
   return exempt.some((entry) => isExempt(host, server.port || '443', entry)) ? undefined : proxy;
 }

@@ -16,9 +16,15 @@ export function readOnly(cluster: Cluster): Cluster {
       ? request
       : refuseInDryRun(`${request.method} ${request.path}`);
   // By name, so that a method which is added later must be decided on here.
-  const { discover, pathOf, get, pages, list, watch, serverNow, close } = cluster;
   return {
-    ...{ discover, pathOf, get, pages, list, watch, serverNow, close },
+    discover: cluster.discover,
+    pathOf: cluster.pathOf,
+    get: cluster.get,
+    pages: cluster.pages,
+    list: cluster.list,
+    watch: cluster.watch,
+    serverNow: cluster.serverNow,
+    close: cluster.close,
     sendOnce: async (request, timeoutMs) => cluster.sendOnce(checked(request), timeoutMs),
     send: async (request) => cluster.send(checked(request)),
     json: async (request) => cluster.json(checked(request)),

@@ -2,6 +2,7 @@ import { type Container, NODES, type Node, PODS, type Pod } from '../objects/kin
 import { type Toleration, whyUnschedulable } from '../objects/node-state.ts';
 import { parseQuantity } from '../objects/quantity.ts';
 import type { Cluster } from './client.ts';
+import { objectsOf } from './paging.ts';
 
 export type Requested = Record<'cpu' | 'memory', string>;
 
@@ -40,10 +41,8 @@ export async function* surveyNodes(
   labelSelector?: string,
   tolerations?: readonly Toleration[],
 ): AsyncGenerator<Candidate> {
-  for await (const { items } of cluster.pages(NODES, { labelSelector })) {
-    for (const node of items) {
-      const unfit = whyUnschedulable(node, tolerations);
-      yield unfit ? { node, unfit } : { node, room: await roomOn(cluster, node, size) };
-    }
+  for await (const node of objectsOf(cluster, NODES, { labelSelector })) {
+    const unfit = whyUnschedulable(node, tolerations);
+    yield unfit ? { node, unfit } : { node, room: await roomOn(cluster, node, size) };
   }
 }

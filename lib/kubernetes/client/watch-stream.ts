@@ -42,12 +42,11 @@ export async function* watchStream(
       unfinished = lines.pop() ?? '';
       for (const line of lines.filter(Boolean)) {
         const event = JSON.parse(line) as WatchEvent | { type: 'ERROR'; object: Status };
-        if (event.type !== 'ERROR') {
-          yield event;
-          continue;
+        if (event.type === 'ERROR') {
+          const { code, message = 'the watch failed' } = event.object;
+          throw isExpiry(code, message) ? new CursorExpired(message) : new Error(message);
         }
-        const { code, message = 'the watch failed' } = event.object;
-        throw isExpiry(code, message) ? new CursorExpired(message) : new Error(message);
+        yield event;
       }
     }
   } finally {

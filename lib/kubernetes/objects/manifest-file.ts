@@ -34,10 +34,22 @@ const AS_KUBECTL = [
 
 /** The built-in ones, to be refused with no cluster at hand. Discovery finds the rest. */
 const CLUSTER_SCOPED = new Set([
-  ...['Namespace', 'Node', 'PersistentVolume', 'ClusterRole', 'ClusterRoleBinding', 'CustomResourceDefinition'],
-  ...['StorageClass', 'CSIDriver', 'PriorityClass', 'IngressClass', 'RuntimeClass', 'APIService'],
-  ...['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'],
-  ...['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'],
+  'Namespace',
+  'Node',
+  'PersistentVolume',
+  'ClusterRole',
+  'ClusterRoleBinding',
+  'CustomResourceDefinition',
+  'StorageClass',
+  'CSIDriver',
+  'PriorityClass',
+  'IngressClass',
+  'RuntimeClass',
+  'APIService',
+  'ValidatingWebhookConfiguration',
+  'MutatingWebhookConfiguration',
+  'ValidatingAdmissionPolicy',
+  'ValidatingAdmissionPolicyBinding',
 ]);
 
 export const NOT_NAMESPACED = "is cluster-scoped, and a scenario creates objects only in its run's namespace";

@@ -1,6 +1,7 @@
 import { digest } from '../../base/digest.ts';
 import type { KubeObject, Metadata, Node, Pod } from './kinds.ts';
 import { RUN_LABEL } from './ownership.ts';
+import type { ContainerStatus } from './pod-state.ts';
 
 type Fields = Record<string, unknown>;
 
@@ -22,14 +23,10 @@ function pruneMetadata(metadata: Metadata): Metadata {
   };
 }
 
-type ContainerStatuses = NonNullable<Pod['status']>['containerStatuses'];
-
-type ContainerState = NonNullable<ContainerStatuses>[number]['state'];
-
 const isOurs = ({ metadata }: KubeObject): boolean => metadata.labels?.[RUN_LABEL] !== undefined;
 
 /** A termination message is the container's own output, and a runtime that cannot start one may quote its command. */
-function pruneState(state: ContainerState, ours: boolean): ContainerState {
+function pruneState(state: ContainerStatus['state'], ours: boolean): ContainerStatus['state'] {
   if (state?.terminated) return { terminated: pick(state.terminated, 'reason', 'exitCode', 'startedAt', 'finishedAt') };
   const mayQuote = !ours && state?.waiting && !state.waiting.reason?.includes('Image');
   return mayQuote ? { waiting: pick(state.waiting, 'reason') } : state;
@@ -37,7 +34,7 @@ function pruneState(state: ContainerState, ours: boolean): ContainerState {
 
 function prunePod(pod: Pod): Fields {
   const { spec, status } = pod;
-  const pruneStatuses = (statuses: ContainerStatuses): Fields[] | undefined =>
+  const pruneStatuses = (statuses: ContainerStatus[] | undefined): Fields[] | undefined =>
     statuses?.map(({ state, lastState, ...rest }) => ({
       ...pick(rest, 'name', 'ready', 'restartCount', 'containerID'),
       state: pruneState(state, isOurs(pod)),
@@ -71,10 +68,10 @@ function pruneNode({ spec, status }: Node): Fields {
   };
 }
 
-const KEPT_SPEC = [
-  ...['replicas', 'selector', 'paused', 'suspend', 'minAvailable', 'maxUnavailable', 'unhealthyPodEvictionPolicy'],
-  ...['strategy', 'updateStrategy', 'holderIdentity', 'leaseDurationSeconds', 'renewTime'],
-];
+const CONTROLLER_SPEC = ['replicas', 'selector', 'paused', 'suspend', 'strategy', 'updateStrategy'];
+const BUDGET_SPEC = ['minAvailable', 'maxUnavailable', 'unhealthyPodEvictionPolicy'];
+const LEASE_SPEC = ['holderIdentity', 'leaseDurationSeconds', 'renewTime'];
+const KEPT_SPEC = [...CONTROLLER_SPEC, ...BUDGET_SPEC, ...LEASE_SPEC];
 
 /** A controller repeats why its pods were refused, and a webhook's refusal may quote the pod. */
 function withoutMessages(status: Fields): Fields {

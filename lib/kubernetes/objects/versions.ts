@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/group-by.ts';
 import { plural } from '../../base/wording.ts';
 import type { Node } from './kinds.ts';
 import { isEphemeral, isNodeReady, poolOf } from './node-state.ts';
@@ -60,14 +61,11 @@ function nodeChanges(before: Versions, now: Versions, part: Part): string[] {
     );
   }
 
-  const counts = new Map<string, number>();
-  for (const old of before.nodes) {
+  const changes = before.nodes.flatMap((old) => {
     const next = present.get(old.uid) ?? successorOf(old);
-    if (!next || next[part] === old[part]) continue;
-    const change = `${LABELS[part]} ${old[part]} -> ${next[part]}`;
-    counts.set(change, (counts.get(change) ?? 0) + 1);
-  }
-  return [...counts].map(([change, count]) => `${change} on ${plural(count, 'node')}`);
+    return next && next[part] !== old[part] ? `${LABELS[part]} ${old[part]} -> ${next[part]}` : [];
+  });
+  return [...groupBy(changes, (change) => change)].map(([change, all]) => `${change} on ${plural(all.length, 'node')}`);
 }
 
 /** Up or down: a rollback is a change too. Nodes that merely join or leave are none. */
