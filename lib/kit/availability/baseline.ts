@@ -11,7 +11,9 @@ import {
 } from '../../kubernetes/objects/pod-state.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import { hasOldPods, isBackingOff, isPod, readyOf, restartsOf } from '../../kubernetes/objects/workload-state.ts';
+import type { Change, Entry } from '../../timeline/entries.ts';
 import { isBudget, isService, selectorIndex } from './selectors.ts';
+import { indexAt } from './series.ts';
 import {
   BARE_POD,
   runsToCompletion,
@@ -38,6 +40,10 @@ export interface Baseline {
 
 export const RUNS_TO_COMPLETION = 'its pods run to completion';
 
+/** The baseline of a workload that was created during the run. */
+export const NEW_WORKLOAD: Baseline = { ready: 0, short: 0, failing: [] };
+export const BATCH_WORKLOAD: Baseline = { ...NEW_WORKLOAD, notJudged: RUNS_TO_COMPLETION };
+
 /** A kubelet forgets a container's crashes once it has run for this long. */
 const BACKOFF_RESET_MS = 10 * MINUTE;
 const STARTUP_MS = 2 * MINUTE;
@@ -52,10 +58,7 @@ function isInCrashLoop(container: ContainerStatus, serverNow: number): boolean {
   return isBackingOff(container) || (restartCount >= 2 && age < BACKOFF_RESET_MS && !hasOutlivedIt);
 }
 
-/** Only hindsight tells a Ready pod that is between two crashes from one that is past its last. */
-type Hindsight = (pod: Pod) => boolean;
-
-function whyFailing(pod: Pod, serverNow: number, crashesAgain: Hindsight): string | undefined {
+function whyFailing(pod: Pod, serverNow: number, crashesAgain: (pod: Pod) => boolean): string | undefined {
   const mayLoop = containersOf(pod).some((container) => isInCrashLoop(container, serverNow));
   if (mayLoop && (!isReady(pod) || crashesAgain(pod))) return 'in a crash loop';
   const isStarting = restartsOf(pod) === 0 && serverNow - Date.parse(pod.metadata.creationTimestamp ?? '') < STARTUP_MS;
@@ -64,43 +67,65 @@ function whyFailing(pod: Pod, serverNow: number, crashesAgain: Hindsight): strin
 
 function baselineOf(
   { controllers, pods }: Workload,
-  serverNow: number,
-  inSight: number,
-  crashesAgain: Hindsight,
+  recorded: number,
+  faultOf: (pod: Pod) => string | undefined,
 ): Baseline {
-  const failing = pods.filter((pod) => whyFailing(pod, serverNow, crashesAgain));
+  const failing = pods.filter(faultOf);
   const ready = pods.filter((pod) => isReady(pod) && !failing.includes(pod)).length;
   const scale = scaleOf(controllers);
   const counted = controllers.reduce((sum, controller) => sum + readyOf(controller), 0);
-  const isPartlySeen = Math.min(counted, scale) > inSight;
+  const isPartlySeen = Math.min(counted, scale) > recorded;
   const wanted = controllers.length === 0 || isPartlySeen ? undefined : scale;
   const isRolling = failing.length === 0 && controllers.some(hasOldPods);
-  const [sick] = failing;
-  const why = sick && `pod ${sick.metadata.name} was ${whyFailing(sick, serverNow, crashesAgain)}`;
+  const [first] = failing;
+  const why = first && `${plural(failing.length, 'failing pod')}: pod ${first.metadata.name} was ${faultOf(first)}`;
   return {
     ready,
     wanted,
     short: isRolling ? 0 : Math.max(0, (wanted ?? pods.length) - ready),
     failing: failing.map(({ metadata }) => metadata.uid),
-    notJudged:
-      why && ready === 0
-        ? `it was down at the start, with ${plural(failing.length, 'failing pod')}: ${why}`
-        : undefined,
+    notJudged: why && ready === 0 ? `it was down at the start, with ${why}` : undefined,
   };
 }
 
-/** By name, the workloads among these objects. `serverNow` is the API server's time, the nearest we have to the kubelets'. */
+export function objectsBefore(entries: readonly Entry[], start: Entry): KubeObject[] {
+  const objects = new Map<string, KubeObject>();
+  for (const entry of entries.slice(0, entries.indexOf(start))) {
+    if (entry.type !== 'change') continue;
+    if (entry.change === 'deleted') objects.delete(entry.object.metadata.uid);
+    else objects.set(entry.object.metadata.uid, entry.object);
+  }
+  return [...objects.values()];
+}
+
+/** From each pod's changes: whether a pod restarted after that time, or a later pod of its workload did. */
+export function crashesAfter(pods: Iterable<Change<Pod>[]>, time: number, workloadOf: (pod: Pod) => string) {
+  const crashed = new Set<string>();
+  for (const changes of pods) {
+    const [before, { object }] = [changes[indexAt(changes, time)]?.object, changes.at(-1) as Change<Pod>];
+    const hasCrashed =
+      restartsOf(object) > (before ? restartsOf(before) : 0) || containersOf(object).some(isBackingOff);
+    if (hasCrashed) crashed.add(before ? object.metadata.uid : workloadOf(object));
+  }
+  return (pod: Pod): boolean => crashed.has(pod.metadata.uid) || crashed.has(workloadOf(pod));
+}
+
+/**
+ * The baseline of each workload among these objects, by name. `serverNow` is the API server's time, the nearest we have
+ * to the kubelets'. A Ready pod that restarted recently is in a crash loop only if it `crashesAgain` later.
+ */
 export function baselinesIn(
   objects: readonly KubeObject[],
   serverNow: number,
   hasSelector = false,
-  crashesAgain: Hindsight = () => true,
+  crashesAgain: (pod: Pod) => boolean = () => true,
 ): Map<string, Baseline> {
   const selecting = selectorIndex(
     objects.flatMap((object) => (isBudget(object) || isService(object) ? { object } : [])),
   );
   // Terminating pods too, which a controller's status may still count.
-  const inSight = groupBy(hasSelector ? objects.filter(isPod).map(workloadFinder(objects)) : [], describeSubject);
+  const selected = groupBy(hasSelector ? objects.filter(isPod).map(workloadFinder(objects)) : [], describeSubject);
+  const faultOf = (pod: Pod): string | undefined => whyFailing(pod, serverNow, crashesAgain);
   const baselines = new Map<string, Baseline>();
   for (const [name, workload] of workloadsIn(objects)) {
     const { subject, pods } = workload;
@@ -109,24 +134,11 @@ export function baselinesIn(
     if (!pod && hasSelector) continue;
     const isServing = (each: Pod): boolean => subject.kind === BARE_POD || selecting(each).length > 0;
     const isBatch = pod && runsToCompletion(subject, pod, isServing);
-    const batch = { ready: 0, short: 0, failing: [], notJudged: RUNS_TO_COMPLETION };
-    baselines.set(
-      name,
-      isBatch
-        ? batch
-        : baselineOf(
-            workload,
-            serverNow,
-            hasSelector ? (inSight.get(name)?.length ?? 0) : Number.POSITIVE_INFINITY,
-            crashesAgain,
-          ),
-    );
+    const recorded = hasSelector ? (selected.get(name)?.length ?? 0) : Number.POSITIVE_INFINITY;
+    baselines.set(name, isBatch ? BATCH_WORKLOAD : baselineOf(workload, recorded, faultOf));
   }
   return baselines;
 }
-
-/** Of a workload that came later. */
-export const NEW_WORKLOAD: Baseline = { ready: 0, short: 0, failing: [] };
 
 /** The most ready pods that can be asked of it at this scale. */
 export function mostOwed({ ready, short }: Baseline, wanted: number): number {

@@ -25,14 +25,10 @@ export interface Count {
 /** Begins, deepens or ends a dip by the count after one change. */
 export function trackDips(dips: Dip[], { ready, needed, when, loss }: Count, assume: Assumption): void {
   const open = openDip(dips);
+  const beganInThisGap = open?.start.isUnseen && open.start.notBefore === when.notBefore;
   if (ready >= needed) {
     if (open) open.end = when;
-  } else if (
-    open &&
-    assume === 'best' &&
-    when.isUnseen &&
-    !(open.start.isUnseen && open.start.notBefore === when.notBefore)
-  ) {
+  } else if (open && assume === 'best' && when.isUnseen && !beganInThisGap) {
     // It may have ended inside the gap, and begun again.
     open.end = when;
     dips.push({ start: when, needed, lowest: ready, losses: [loss ?? open.losses[0]] });

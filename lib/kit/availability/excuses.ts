@@ -1,10 +1,10 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
-import { isFinished, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
+import { wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
 import { isRolledOut, readyOf } from '../../kubernetes/objects/workload-state.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import type { Intent, Rollout } from './intents.ts';
-import { isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
+import { endOf, isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
 import { during, type Point } from './series.ts';
 import type { Transition } from './transitions.ts';
 import { BARE_POD } from './workloads.ts';
@@ -34,9 +34,9 @@ const overlaps = (since: Moment, until: Moment | undefined, loss: Moment): boole
 export const speaksForItself = ({ subject, controllers, intents }: WorkloadLife): boolean =>
   intents.length > 0 && controllers[0]?.object.kind === subject.kind;
 
-function completion({ changes }: PodLife, loss: Transition): Excuse | undefined {
+function completion(pod: PodLife, loss: Transition): Excuse | undefined {
   // The pod's phase can follow its readiness by an update or two.
-  const end = changes.find((change) => isRemoval(change) || isFinished(change.object));
+  const end = endOf(pod);
   if (!end || isRemoval(end) || wasDisrupted(end.object) || !mayOverlap(end, loss)) return undefined;
   const isCertain = end.object.status?.phase === 'Succeeded';
   // The kubelet gives a reason when it is the one to fail a pod.
@@ -87,12 +87,9 @@ function eventUnder(point: Point<Intent>, pod: PodLife, left: number, attained: 
   const isStatefulSet = subject.kind === 'StatefulSet';
   if (isStatefulSet && ordinalOf(pod) < rollout.partition) return undefined;
   // With parallel pod management, a StatefulSet rolls its pods without waiting for those of a scale-up.
-  const from = isStatefulSet
-    ? Math.min(
-        wanted,
-        Math.max(attained, Math.min(...intents.map(({ at, value }) => (at <= point.at ? value.wanted : wanted)))),
-      )
-    : wanted;
+  const leastWanted = (): number =>
+    Math.min(...intents.map(({ at, value }) => (at <= point.at ? value.wanted : wanted)));
+  const from = isStatefulSet ? Math.min(wanted, Math.max(attained, leastWanted())) : wanted;
   return left >= from - rollout.maxUnavailable ? 'was deleted in a rollout' : undefined;
 }
 

@@ -1,24 +1,25 @@
 import { groupBy } from '../../base/group-by.ts';
 import { onFirstUse } from '../../base/on-first-use.ts';
-import { type Budget, type KubeObject, NAMESPACES, type Pod, type Service } from '../../kubernetes/objects/kinds.ts';
-import { containersOf, isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { type KubeObject, NAMESPACES, type Namespace, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { isFinished, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { type Controller, revisionOf } from '../../kubernetes/objects/revisions.ts';
 import { describeSubject, type Subject } from '../../kubernetes/objects/subject.ts';
-import { isBackingOff, isLive, isPod, restartsOf } from '../../kubernetes/objects/workload-state.ts';
-import type { Change, Entry, Moment } from '../../timeline/entries.ts';
-import { type Baseline, baselinesIn, NEW_WORKLOAD, RUNS_TO_COMPLETION } from './baseline.ts';
+import { isLive, isPod } from '../../kubernetes/objects/workload-state.ts';
+import type { Change, Entry } from '../../timeline/entries.ts';
+import { BATCH_WORKLOAD, type Baseline, baselinesIn, crashesAfter, NEW_WORKLOAD, objectsBefore } from './baseline.ts';
 import { type BudgetLife, budgetLives } from './budgets.ts';
 import { type Intent, intentsOf } from './intents.ts';
 import { withReleases } from './releases.ts';
 import { isBudget, isService, selectorIndex } from './selectors.ts';
 import { indexAt, type Series } from './series.ts';
+import { type ServiceLife, serviceLives } from './services.ts';
 import { isController, runsToCompletion, workloadFinder } from './workloads.ts';
 
-export type Changes<T extends KubeObject> = [Change<T>, ...Change<T>[]];
+export type { ServiceLife };
 
 export interface PodLife {
   workload: WorkloadLife;
-  changes: Changes<Pod>;
+  changes: [Change<Pod>, ...Change<Pod>[]];
   /** Which version of its workload's template it is of, counted in the order in which they were first seen. */
   revision: number;
   /** It was failing at the start, so its readiness is never counted on. */
@@ -35,12 +36,6 @@ export interface WorkloadLife {
   removals: Change[];
   /** Empty when its scale is not known. */
   intents: Series<Intent>;
-}
-
-export interface ServiceLife {
-  object: Service;
-  since: Moment;
-  until?: Moment | undefined;
 }
 
 /** A recording of workloads, sorted by workload. */
@@ -69,6 +64,10 @@ export const isRemoval = ({ change, object }: Change): boolean => change === 'de
 
 export const lastBy = <T extends Change>(changes: T[], time: number): T | undefined => changes[indexAt(changes, time)];
 
+/** The change in which the pod began to terminate, or finished. */
+export const endOf = ({ changes }: PodLife): Change<Pod> | undefined =>
+  changes.find((change) => isRemoval(change) || isFinished(change.object));
+
 export function livePodsAt({ pods }: WorkloadLife, time: number): Pod[] {
   return pods.flatMap(({ changes }) => {
     const last = lastBy(changes, time);
@@ -76,44 +75,10 @@ export function livePodsAt({ pods }: WorkloadLife, time: number): Pod[] {
   });
 }
 
-function serviceLives(changes: readonly Change<Service>[]): ServiceLife[] {
-  const lives: ServiceLife[] = [];
-  const current = new Map<string, ServiceLife>();
-  for (const change of changes) {
-    const { object } = change;
-    const last = current.get(object.metadata.uid);
-    const isSame = last && JSON.stringify(last.object.spec?.selector) === JSON.stringify(object.spec?.selector);
-    if (isSame && change.change !== 'deleted') continue;
-    if (last) last.until = change;
-    if (change.change === 'deleted') continue;
-    const life = { object, since: change };
-    current.set(object.metadata.uid, life);
-    lives.push(life);
-  }
-  return lives;
-}
+const isNamespace = (object: KubeObject): object is Namespace => object.kind === NAMESPACES.kind;
 
-function objectsBefore(entries: readonly Entry[], start: Entry): KubeObject[] {
-  const objects = new Map<string, KubeObject>();
-  for (const entry of entries.slice(0, entries.indexOf(start))) {
-    if (entry.type !== 'change') continue;
-    if (entry.change === 'deleted') objects.delete(entry.object.metadata.uid);
-    else objects.set(entry.object.metadata.uid, entry.object);
-  }
-  return [...objects.values()];
-}
-
-/** The UIDs of the pods that restarted after that time, and the names of the workloads whose later pods did. */
-function crashingAfter(pods: Iterable<Changes<Pod>>, time: number, nameOf: (pod: Pod) => string): Set<string> {
-  return new Set(
-    [...pods].flatMap((changes) => {
-      const [before, { object }] = [lastBy(changes, time)?.object, changes.at(-1) as Change<Pod>];
-      const hasCrashed =
-        restartsOf(object) > (before ? restartsOf(before) : 0) || containersOf(object).some(isBackingOff);
-      return hasCrashed ? (before ? object.metadata.uid : nameOf(object)) : [];
-    }),
-  );
-}
+const changesOf = <T extends KubeObject>(entries: readonly Entry[], is: (object: KubeObject) => object is T) =>
+  entries.filter((entry): entry is Change<T> => entry.type === 'change' && is(entry.object));
 
 /** A controller that is deleted with `--cascade=orphan` is meant to leave its pods running. */
 function withoutOrphaning(changes: Change<Controller>[]): Change<Controller>[] {
@@ -123,31 +88,25 @@ function withoutOrphaning(changes: Change<Controller>[]): Change<Controller>[] {
   return changes.filter((change) => !(orphaning.has(change.object.metadata.uid) && isRemoval(change)));
 }
 
+function deletedInGaps(entries: readonly Entry[]): Set<Entry> {
+  const gaps = new Set(entries.flatMap((entry) => (entry.type === 'gap' ? `${entry.watch} ${entry.notBefore}` : [])));
+  const deletions = entries.filter((entry): entry is Change => entry.type === 'change' && entry.change === 'deleted');
+  return new Set(deletions.filter(({ watch, notBefore }) => gaps.has(`${watch} ${notBefore}`)));
+}
+
 /** `recorded` has pods, their controllers, budgets, Services and namespaces. `serverNow` is the server's time at `start`. */
 export function livesOf(recorded: readonly Entry[], start: Entry, serverNow: number, hasSelector: boolean): Lives {
-  const services = serviceLives(
-    recorded.filter((entry): entry is Change<Service> => entry.type === 'change' && isService(entry.object)),
-  );
+  const services = serviceLives(changesOf(recorded, isService));
   const servicesOf = selectorIndex(services);
-  const entries = withReleases(recorded, (was, is) => {
-    const [had, has] = [servicesOf(was), servicesOf(is)];
-    return had.length > 0 && had.every((service) => has.includes(service));
-  });
-  const changes = entries.filter((entry) => entry.type === 'change');
-  const of = <T extends KubeObject>(is: (object: KubeObject) => object is T): Change<T>[] =>
-    changes.filter((change): change is Change<T> => is(change.object));
-  const workloadOf = workloadFinder(of(isController).map(({ object }) => object));
+  const { entries, byPod } = withReleases(recorded, servicesOf);
+  const controllerChanges = changesOf(entries, isController);
+  const workloadOf = workloadFinder(controllerChanges.map(({ object }) => object));
   const nameOf = (object: KubeObject): string => describeSubject(workloadOf(object));
-  const byPod = groupBy(of<Pod>(isPod), ({ object }) => object.metadata.uid);
-  const crashing = crashingAfter(byPod.values(), start.at, nameOf);
-  const crashesAgain = (pod: Pod): boolean => crashing.has(pod.metadata.uid) || crashing.has(nameOf(pod));
+  const crashesAgain = crashesAfter(byPod.values(), start.at, nameOf);
   const baselines = baselinesIn(objectsBefore(entries, start), serverNow, hasSelector, crashesAgain);
-  const controllers = groupBy(withoutOrphaning(of(isController)), ({ object }) => nameOf(object));
-  const namespaces = groupBy(
-    changes.filter(({ object }) => object.kind === NAMESPACES.kind),
-    ({ object }) => object.metadata.name,
-  );
-  const budgets = budgetLives(of<Budget>(isBudget), start.at);
+  const controllers = groupBy(withoutOrphaning(controllerChanges), ({ object }) => nameOf(object));
+  const namespaces = groupBy(changesOf(entries, isNamespace), ({ object }) => object.metadata.name);
+  const budgets = budgetLives(changesOf(entries, isBudget), start.at);
   const budgetsOf = selectorIndex(budgets);
   const isServing = (pod: Pod): boolean => budgetsOf(pod).length + servicesOf(pod).length > 0;
 
@@ -158,8 +117,7 @@ export function livesOf(recorded: readonly Entry[], start: Entry, serverNow: num
     const known = workloads.get(name);
     if (known) return known;
     const isBatch = isPod(object) && runsToCompletion(subject, object, isServing);
-    const baseline =
-      baselines.get(name) ?? (isBatch ? { ...NEW_WORKLOAD, notJudged: RUNS_TO_COMPLETION } : NEW_WORKLOAD);
+    const baseline = baselines.get(name) ?? (isBatch ? BATCH_WORKLOAD : NEW_WORKLOAD);
     const own = controllers.get(name) ?? [];
     const intents = baseline.wanted !== undefined || baseline === NEW_WORKLOAD ? intentsOf(own, start.at) : [];
     const namespace = namespaces.get(subject.namespace ?? '') ?? [];
@@ -186,29 +144,22 @@ export function livesOf(recorded: readonly Entry[], start: Entry, serverNow: num
   const isInScope = (life: WorkloadLife): boolean =>
     baselines.has(describeSubject(life.subject)) ||
     [...life.pods.flatMap((pod) => pod.changes[0]), ...life.controllers].some(({ at }) => at > start.at);
-  const inScope = [...workloads.values()].filter(isInScope);
   const selected = onFirstUse(() => {
     const pairs = [...pods.values()].flatMap(({ workload, changes }) =>
       servicesOf(changes[0].object).map((service) => ({ service, workload })),
     );
     return groupBy(pairs, ({ service }) => service);
   });
-  const isShared = (service: ServiceLife): boolean =>
-    new Set(
-      selected()
-        .get(service)
-        ?.map(({ workload }) => workload),
-    ).size > 1;
-  const gaps = new Set(entries.flatMap((entry) => (entry.type === 'gap' ? `${entry.watch} ${entry.notBefore}` : [])));
-  const unseen = new Set(
-    changes.filter(({ change, watch, notBefore }) => change === 'deleted' && gaps.has(`${watch} ${notBefore}`)),
-  );
+  const isShared = (service: ServiceLife): boolean => {
+    const pairs = selected().get(service) ?? [];
+    return pairs.some(({ workload }) => workload !== pairs[0]?.workload);
+  };
   return {
     entries,
     start,
-    unseen,
+    unseen: deletedInGaps(entries),
     isShared,
-    workloads: inScope,
+    workloads: [...workloads.values()].filter(isInScope),
     pods,
     budgets,
     budgetsOf,

@@ -3,13 +3,13 @@ import { plural } from '../../base/wording.ts';
 import { judgeDeadline } from '../../engine/judging/deadline.ts';
 import { held, type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
-import { isFinished, isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
+import { isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import type { Change, Moment } from '../../timeline/entries.ts';
+import type { Moment } from '../../timeline/entries.ts';
 import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';
 import { leavingOf, speaksForItself } from './excuses.ts';
-import { isRemoval, type Lives, lastBy, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
+import { endOf, isRemoval, type Lives, lastBy, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
 import type { Replay } from './replay.ts';
 import { during, indexAt, type Series, valueAt } from './series.ts';
 import type { Course } from './shortages.ts';
@@ -24,9 +24,6 @@ export interface Wait {
   over: Moment;
   within: number;
 }
-
-const endOf = ({ changes }: PodLife): Change<Pod> | undefined =>
-  changes.find((change) => isRemoval(change) || isFinished(change.object));
 
 /** How the workload had left the scope by then, if it had, as in "was deleted". */
 export function departureOf(lives: Lives, life: WorkloadLife, time: number): string | undefined {
@@ -47,12 +44,9 @@ export function departureOf(lives: Lives, life: WorkloadLife, time: number): str
 
 /** The pods that were evicted, preempted or lost by then, and had no new pod after them. */
 function unreplacedAt({ pods }: WorkloadLife, time: number): Pod[] {
-  const events = pods.flatMap((pod) => {
-    const end = endOf(pod);
-    return [
-      { at: pod.changes[0].at, lost: undefined },
-      ...(end && wasDisrupted(end.object) ? [{ at: end.at, lost: end.object }] : []),
-    ];
+  const events = pods.flatMap((pod): { at: number; lost?: Pod }[] => {
+    const [created, end] = [{ at: pod.changes[0].at }, endOf(pod)];
+    return end && wasDisrupted(end.object) ? [created, { at: end.at, lost: end.object }] : [created];
   });
   const lost: Pod[] = [];
   for (const event of events.filter(({ at }) => at <= time).sort((a, b) => a.at - b.at)) {
@@ -80,14 +74,6 @@ function owedAt(replay: Replay, life: WorkloadLife, over: Moment): Owed {
   return { owed: subject.kind === STATIC_POD ? Math.min(had, livePodsAt(life, over.at).length) : had, wanted };
 }
 
-function judgeNeverReady(course: Course, life: WorkloadLife, { occasion, over }: Wait): Judgement {
-  const { cause, remedy } = causeOfShortfall(
-    livePodsAt(life, over.at),
-    course.refusals.get(describeSubject(life.subject)),
-  );
-  return unknown(`was deployed during the run, and had no ready pod yet ${occasion}; ${cause}`, remedy);
-}
-
 /** Pods that were failing at the start count once they have been Ready all through a wait. */
 function mendedIn({ pods }: WorkloadLife, { due, over }: Wait): number {
   const stayedUp = ({ changes }: PodLife): boolean =>
@@ -106,10 +92,15 @@ export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): J
     .soundOverTime.flatMap((point) => (point.at <= over.at ? { ...point, value: point.value + mended } : []));
   const ready = counts.at(-1)?.value ?? 0;
   const isNew = life.baseline === NEW_WORKLOAD || life.baseline.wanted === 0;
-  if (isNew && wanted && counts.every(({ value }) => value === 0)) return judgeNeverReady(course, life, wait);
-  if (ready < owed) return judgeShortfall(course, life, wait, { owed, wanted, counts });
+  const pods = livePodsAt(life, over.at);
+  const refusal = course.refusals.get(describeSubject(life.subject));
+  if (isNew && wanted && counts.every(({ value }) => value === 0)) {
+    const { cause, remedy } = causeOfShortfall(pods, refusal);
+    return unknown(`was deployed during the run, and had no ready pod yet ${occasion}; ${cause}`, remedy);
+  }
+  if (ready < owed) return judgeShortfall(life, wait, { owed, wanted, counts, pods, refusal });
   if (ready < owedAt(course.worst, life, over).owed) {
-    const { cause, remedy } = causeOfShortfall(livePodsAt(life, over.at), undefined);
+    const { cause, remedy } = causeOfShortfall(pods, undefined);
     return unknown(`may have lost a pod that was first Ready during a gap in the recording; ${cause}`, remedy);
   }
   const wholeAt = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= owed)?.at ?? 0;
@@ -117,17 +108,12 @@ export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): J
   return judgeDeadline({ reached }, { since: due, within, happened: `was ready ${occasion}`, missed: String });
 }
 
-function judgeShortfall(
-  course: Course,
-  life: WorkloadLife,
-  wait: Wait,
-  state: Owed & { counts: Series<number> },
-): Judgement {
+type Shortfall = Owed & { counts: Series<number>; pods: Pod[]; refusal: string | undefined };
+
+function judgeShortfall(life: WorkloadLife, wait: Wait, { owed, wanted, counts, pods, refusal }: Shortfall): Judgement {
   const { occasion, due, over, within } = wait;
-  const { owed, wanted, counts } = state;
   const ready = counts.at(-1)?.value ?? 0;
   const since = counts[counts.findLastIndex(({ value }) => value >= owed) + 1]?.at ?? 0;
-  const pods = livePodsAt(life, over.at);
   const lost = wanted === undefined ? unreplacedAt(life, over.at) : [];
   const lacking = `had ${ready} of ${plural(owed, 'pod')} ready ${occasion}`;
   if (wanted === undefined && lost.length === 0 && pods.every(isReady)) {
@@ -145,7 +131,7 @@ function judgeShortfall(
       at: since,
     });
   }
-  const { cause, remedy } = causeOfShortfall(pods, course.refusals.get(describeSubject(life.subject)));
+  const { cause, remedy } = causeOfShortfall(pods, refusal);
   const isRolling = during(life.intents, { notBefore: due.at, at: over.at }).some(({ value }) => value.rollout);
   const hasGained = counts.some(({ at, value }, index) => at > due.at && value > (counts[index - 1]?.value ?? 0));
   if (isRolling && hasGained)

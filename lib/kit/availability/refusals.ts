@@ -2,6 +2,7 @@ import { shortLine } from '../../base/one-line.ts';
 import type { Permission } from '../../engine/trial/scenario.ts';
 import { wasRefused } from '../../kubernetes/client/answers.ts';
 import type { Cluster } from '../../kubernetes/client/client.ts';
+import { objectsOf } from '../../kubernetes/client/paging.ts';
 import { EVENTS, type Event, type KubeObject, type PodSpec } from '../../kubernetes/objects/kinds.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import { CONTROLLERS, workloadFinder } from './workloads.ts';
@@ -28,19 +29,11 @@ function withoutValues(message: string, { spec }: Templated): string {
 
 const timeOf = ({ lastTimestamp, eventTime }: Event): number => Date.parse(lastTimestamp ?? eventTime ?? '');
 
-async function refusalOf(
-  cluster: Cluster,
-  { involvedObject, message = '' }: Event,
-): Promise<[string, string] | undefined> {
+/** The controller that an event is about, whole: a recorded one has no pod template. */
+async function controllerIn(cluster: Cluster, { involvedObject }: Event): Promise<Templated | undefined> {
   const resource = CONTROLLERS.find(({ kind }) => kind === involvedObject.kind);
   const scope = { namespace: involvedObject.namespace, fieldSelector: `metadata.name=${involvedObject.name}` };
-  if (!resource) return undefined;
-  for await (const { items } of cluster.pages<Templated>(resource, scope)) {
-    const [controller] = items;
-    if (!controller) continue;
-    const workload = describeSubject(workloadFinder([controller])(controller));
-    return [workload, shortLine(withoutValues(message, controller), 400)];
-  }
+  if (resource) for await (const controller of objectsOf<Templated>(cluster, resource, scope)) return controller;
   return undefined;
 }
 
@@ -58,17 +51,17 @@ export async function refusalsIn(
   const latest = new Map<string | undefined, Event>();
   try {
     for (const namespace of namespaces) {
-      for await (const { items } of cluster.pages(EVENTS, { namespace, fieldSelector: 'reason=FailedCreate' })) {
-        for (const event of items) {
-          const known = latest.get(event.involvedObject.uid);
-          if (timeOf(event) >= (known ? timeOf(known) : since - 1000)) latest.set(event.involvedObject.uid, event);
-        }
+      for await (const event of objectsOf(cluster, EVENTS, { namespace, fieldSelector: 'reason=FailedCreate' })) {
+        const known = latest.get(event.involvedObject.uid);
+        if (timeOf(event) >= (known ? timeOf(known) : since - 1000)) latest.set(event.involvedObject.uid, event);
       }
     }
     const refusals = new Map<string, string>();
     for (const event of [...latest.values()].sort((a, b) => timeOf(a) - timeOf(b)).slice(-MOST_READ)) {
-      const found = await refusalOf(cluster, event);
-      if (found) refusals.set(...found);
+      const controller = await controllerIn(cluster, event);
+      if (!controller) continue;
+      const workload = describeSubject(workloadFinder([controller])(controller));
+      refusals.set(workload, shortLine(withoutValues(event.message ?? '', controller), 400));
     }
     return refusals;
   } catch (error) {

@@ -56,15 +56,11 @@ export interface Premises {
 
 const missingFrom = ({ expected, sound }: Availability): number => Math.max(0, expected - sound);
 
-function* without(entries: readonly Entry[], ignoring: Premises['ignoring']): Generator<Entry> {
-  for (const entry of entries) if (!ignoring?.has(entry)) yield entry;
-}
-
 /** Follows every workload and budget through the recording, in one pass. */
 export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premises): Replay {
   const workloads = new Map<WorkloadLife, Availability>();
-  const budgets = new Map(
-    lives.budgets.map((life): [BudgetLife, BudgetKept] => [
+  const budgets = new Map<BudgetLife, BudgetKept>(
+    lives.budgets.map((life) => [
       life,
       { life, healthy: 0, floor: 0, floorAtStart: 0, workloads: new Set(), dips: [] },
     ]),
@@ -72,10 +68,9 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
   /** By UID, the budgets that count each ready pod. */
   const counting = new Map<string, BudgetKept[]>();
   const excuses = new Map<Entry, Excuse>();
+  const rescaled = lives.workloads.filter(({ intents }) => intents.length > 1);
   const rescaling = new Map<Entry, WorkloadLife>(
-    lives.workloads.flatMap((life) =>
-      life.intents.length > 1 ? life.controllers.map((change) => [change, life]) : [],
-    ),
+    rescaled.flatMap((life) => life.controllers.map((each) => [each, life])),
   );
   let hasStarted = false;
 
@@ -110,7 +105,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     extend(workload.soundOverTime, when, workload.sound);
   }
 
-  function cover(pod: Pod, workload: Availability): BudgetKept[] {
+  function cover(pod: Pod, workload: Availability): void {
     const covering = lives.budgetsOf(pod).flatMap((life) => budgets.get(life) ?? []);
     counting.set(pod.metadata.uid, covering);
     for (const budget of covering) {
@@ -118,7 +113,6 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
       budget.workloads.add(workload);
       workload.budgets.add(budget);
     }
-    return covering;
   }
 
   function uncover({ metadata }: Pod): BudgetKept[] {
@@ -160,10 +154,8 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     if (found) excuses.set(going.change, found);
     // An outage may have come before whatever explains the pod's going inside a gap.
     if (!found || (assume === 'worst' && (!found.isCertain || going.isUnseen))) return false;
-    workload.expected = Math.min(
-      expected,
-      found.setsTheCount || going.isUnseen ? sound : Math.max(sound, expected - 1),
-    );
+    const left = found.setsTheCount || going.isUnseen ? sound : Math.max(sound, expected - 1);
+    workload.expected = Math.min(expected, left);
     return true;
   }
 
@@ -216,13 +208,8 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     }
   }
 
-  function follow(event: Transition): void {
-    const pod = lives.pods.get(event.pod.metadata.uid) as PodLife;
+  function follow(pod: PodLife, event: Transition): void {
     const workload = of(pod.workload);
-    if (event.type === 'lost') {
-      lose(pod, event);
-      return;
-    }
     if (event.type === 'gained') count(pod, 1, event);
     if (event.type === 'relabelled') uncover(event.pod);
     if (event.type === 'gained' || event.type === 'relabelled') cover(event.pod, workload);
@@ -230,9 +217,12 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     reconsider(workload, event);
   }
 
-  for (const event of withTransitions(without(lives.entries, ignoring), assume)) {
+  const entries = ignoring ? lives.entries.filter((entry) => !ignoring.has(entry)) : lives.entries;
+  for (const event of withTransitions(entries, assume)) {
     if ('pod' in event) {
-      follow(event);
+      const pod = lives.pods.get(event.pod.metadata.uid) as PodLife;
+      if (event.type === 'lost') lose(pod, event);
+      else follow(pod, event);
       continue;
     }
     hasStarted ||= event === lives.start;

@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/group-by.ts';
 import { covers } from '../../kubernetes/objects/drain-rules.ts';
 import {
   BUDGETS,
@@ -27,16 +28,12 @@ export function selectorIndex<T extends { object: Budget | Service }>(all: reado
     const budget = asBudget(item.object);
     return { item, budget, keys: keysOf(budget.metadata.namespace, budget.spec?.selector?.matchLabels) };
   });
-  const uses = new Map<string, number>();
-  for (const key of selectors.flatMap(({ keys }) => keys)) uses.set(key, (uses.get(key) ?? 0) + 1);
-
-  const filed = new Map<string, typeof selectors>();
-  for (const each of selectors) {
-    const [key = each.budget.metadata.namespace ?? ''] = each.keys.sort(
-      (a, b) => (uses.get(a) ?? 0) - (uses.get(b) ?? 0),
-    );
-    filed.set(key, [...(filed.get(key) ?? []), each]);
-  }
+  const uses = groupBy(
+    selectors.flatMap(({ keys }) => keys),
+    (key) => key,
+  );
+  const rarestFirst = (a: string, b: string): number => (uses.get(a)?.length ?? 0) - (uses.get(b)?.length ?? 0);
+  const filed = groupBy(selectors, ({ keys, budget }) => keys.sort(rarestFirst)[0] ?? budget.metadata.namespace ?? '');
   return (pod) => {
     const { namespace = '', labels } = pod.metadata;
     const candidates = [namespace, ...keysOf(namespace, labels)].flatMap((key) => filed.get(key) ?? []);

@@ -68,8 +68,8 @@ function remedyFor({ budget, loss, dip }: Shortage, life: WorkloadLife, idle: st
   const accept = `To accept such an outage, annotate the workload or its namespace with ${MAX_DOWNTIME}.`;
   if (loss.isUnseen) return `Find what took its pods while the API server was away. ${accept}`;
   if (wasReleased(loss.pod)) return "Find who relabelled its pods in the API server's audit log.";
-  if (!wasDisrupted(loss.pod) && (budget || attained >= 2 || !isRemoval(loss.change))) {
-    const isDeleted = isRemoval(loss.change);
+  const isDeleted = isRemoval(loss.change);
+  if (!wasDisrupted(loss.pod) && (budget || attained >= 2 || !isDeleted)) {
     if (!isDeleted) return isReady(loss.pod) ? accept : `Find why its pods stopped being Ready. ${seeEvents(loss.pod)}`;
     return "A deletion ignores PodDisruptionBudgets. Find who deleted its pods in the API server's audit log, and have it evict them.";
   }
@@ -155,10 +155,9 @@ export function judgeShortages(course: Course, life: WorkloadLife, shortagesOf: 
   if (first) return { verdict: 'violated', findings: [findingOf(course, life, [first, ...others])] };
   const [doubt] = tooLong('worst');
   if (doubt) return doubtOf(course, life, doubt);
-  return wasShortAcrossGap(course, life)
-    ? unknown(
-        'it lacked pods on both sides of a gap in the recording, in which it may have had them and lost them',
-        RUN_AGAIN,
-      )
-    : held('');
+  if (!wasShortAcrossGap(course, life)) return held('');
+  return unknown(
+    'it lacked pods on both sides of a gap in the recording, in which it may have had them and lost them',
+    RUN_AGAIN,
+  );
 }

@@ -14,19 +14,13 @@ export interface Tolerance {
 }
 
 /** By the annotations as they were when the pod was lost: the workload's, else the pod's, else the namespace's. */
-export function toleranceOf(
-  { controllers, namespace }: WorkloadLife,
-  { pod, at }: Transition,
-  grace: number,
-): Tolerance {
-  const text = [lastBy(controllers, at)?.object, pod, lastBy(namespace, at)?.object]
+export function toleranceOf(life: WorkloadLife, { pod, at }: Transition, grace: number): Tolerance {
+  const text = [lastBy(life.controllers, at)?.object, pod, lastBy(life.namespace, at)?.object]
     .map((object) => object?.metadata.annotations?.[MAX_DOWNTIME])
     .find((each) => each !== undefined);
   const ms = text === undefined ? 0 : parseDuration(text);
   if (ms !== undefined && ms > grace) return { ms, source: `${MAX_DOWNTIME} of ${formatDuration(ms)}` };
-  const problem =
-    ms === undefined
-      ? `its ${MAX_DOWNTIME} ${JSON.stringify(text)} is no duration with a unit, such as 30s`
-      : undefined;
-  return { ms: grace, source: `grace of ${formatDuration(grace)}`, problem };
+  const ofGrace = { ms: grace, source: `grace of ${formatDuration(grace)}` };
+  if (ms !== undefined) return ofGrace;
+  return { ...ofGrace, problem: `its ${MAX_DOWNTIME} ${JSON.stringify(text)} is no duration with a unit, such as 30s` };
 }
