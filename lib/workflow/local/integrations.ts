@@ -1,3 +1,4 @@
+import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { StatesError } from './states-error.ts';
 
@@ -10,14 +11,15 @@ export type ExecutionResult = { historyEvents: number } & (
   | { status: 'FAILED' | 'ABORTED'; error: string; cause: string }
 );
 
-export interface StartedExecution {
+export interface ExecutionStart {
   arn: string;
   machine: string;
   name: string;
   input: unknown;
   startedAt: number;
-  result: Promise<ExecutionResult>;
 }
+
+export type StartedExecution = ExecutionStart & { result: Promise<ExecutionResult> };
 
 const MAX_CAUSE_LENGTH = 32_768;
 
@@ -33,7 +35,7 @@ export async function invokeFunction(handler: LocalFunction, event: unknown): Pr
   }
 }
 
-export async function awaitChild(child: StartedExecution, now: () => number): Promise<object> {
+export async function awaitChild(child: StartedExecution, clock: Clock): Promise<object> {
   const result = await child.result;
   const description = {
     ExecutionArn: child.arn,
@@ -43,14 +45,12 @@ export async function awaitChild(child: StartedExecution, now: () => number): Pr
     StartDate: child.startedAt,
     StateMachineArn: child.machine,
     Status: result.status,
-    StopDate: now(),
+    StopDate: clock.now(),
   };
   if (result.status === 'SUCCEEDED')
     return { ...description, Output: result.output, OutputDetails: { Included: true } };
   // Only a failed execution is sure to have an error and a cause on AWS, so a parent must not count on them otherwise.
   const why = result.status === 'FAILED' ? { Cause: result.cause || undefined, Error: result.error || undefined } : {};
-  throw new StatesError(
-    'States.TaskFailed',
-    JSON.stringify({ ...why, ...description, Input: JSON.stringify(child.input) }),
-  );
+  const cause = JSON.stringify({ ...why, ...description, Input: JSON.stringify(child.input) });
+  throw new StatesError('States.TaskFailed', cause);
 }

@@ -6,6 +6,7 @@ import { INVOKE, type Machine, parseMachine } from './definition.ts';
 import {
   awaitChild,
   type ExecutionResult,
+  type ExecutionStart,
   invokeFunction,
   type LocalFunction,
   type StartedExecution,
@@ -59,7 +60,7 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
     const { FunctionName, Payload = {}, StateMachineArn, Input = {}, Name } = parameters;
     if (resource !== INVOKE) {
       const name = Name === undefined ? undefined : String(Name);
-      return awaitChild(start(String(StateMachineArn), parsedInput(Input), { name, signal }), () => clock.now());
+      return awaitChild(start(String(StateMachineArn), parsedInput(Input), { name, signal }), clock);
     }
     const handler = functions.get(String(FunctionName));
     if (!handler) throw new StatesError('Lambda.ResourceNotFoundException', `Function not found: ${FunctionName}`);
@@ -68,11 +69,7 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
     return invocation.finally(() => inFlight.delete(invocation));
   };
 
-  async function run(
-    machine: Machine,
-    started: Omit<StartedExecution, 'result'>,
-    signal?: AbortSignal,
-  ): Promise<ExecutionResult> {
+  async function run(machine: Machine, started: ExecutionStart, signal?: AbortSignal): Promise<ExecutionResult> {
     const { arn, name, input, startedAt } = started;
     let historyEvents = 2;
     const execution: Execution = {
@@ -82,11 +79,7 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
         Execution: { Id: arn, Input: input, Name: name, RedriveCount: 0, StartTime: new Date(startedAt).toISOString() },
         StateMachine: { Id: started.machine, Name: shortName(started.machine) },
       },
-      now: () => clock.now(),
-      async sleep(ms, own) {
-        await clock.sleep(ms, own);
-        own.throwIfAborted();
-      },
+      clock,
       count(events) {
         if (historyEvents + events > MAX_HISTORY_EVENTS) {
           throw runtimeError(`The execution reached the maximum number of history events (${MAX_HISTORY_EVENTS}).`);

@@ -1,4 +1,6 @@
 import pLimit from 'p-limit';
+import * as z from 'zod';
+import type { Clock } from '../../base/clock.ts';
 import { scoped } from './cancel.ts';
 import { INVOKE, type Machine, type State, type StateOf } from './definition.ts';
 import { holds, place, render, type Scope, select } from './expressions.ts';
@@ -15,17 +17,11 @@ export interface Execution {
   machine: Machine;
   /** `$$.Execution` and `$$.StateMachine`. */
   context: object;
-  now(): number;
-  /** Rejects when `signal` aborts. */
-  sleep(ms: number, signal: AbortSignal): Promise<void>;
+  clock: Clock;
   /** Counts events as AWS's execution history would, and throws at its limit. */
   count(events: number): void;
   report(progress: StateProgress): void;
-  call(
-    resource: StateOf<'Task'>['Resource'],
-    parameters: Record<string, unknown>,
-    signal: AbortSignal,
-  ): Promise<unknown>;
+  call(resource: string, parameters: Record<string, unknown>, signal: AbortSignal): Promise<unknown>;
 }
 
 interface Visit {
@@ -41,56 +37,47 @@ interface Exit {
 
 const MAX_INLINE_CONCURRENCY = 40;
 
-function wholeNumber(path: string, scope: Scope): number {
+function selectAs<T>(schema: z.ZodType<T>, expected: string, path: string, scope: Scope): T {
   const value = select(path, scope);
-  if (typeof value === 'number' && Number.isInteger(value) && value >= 0) return value;
-  throw runtimeError(`${path} is ${JSON.stringify(value)}, not a whole number`);
-}
-
-function text(path: string, scope: Scope): string {
-  const value = select(path, scope);
-  if (typeof value === 'string') return value;
-  throw runtimeError(`${path} is ${JSON.stringify(value)}, not a string`);
+  if (schema.safeParse(value).success) return value as T;
+  throw runtimeError(`${path} is ${JSON.stringify(value)}, not ${expected}`);
 }
 
 function task(state: StateOf<'Task'>, scope: Scope, { execution, name, signal }: Visit): Promise<unknown> {
   const parameters = overTheWire(render(state.Parameters, scope), `The parameters of "${name}"`);
   execution.count(state.Resource === INVOKE ? 3 : 4);
-  return scoped(signal, (own) => execution.call(state.Resource, parameters as Record<string, unknown>, own));
+  return execution.call(state.Resource, parameters as Record<string, unknown>, signal);
 }
 
 function parallel(state: StateOf<'Parallel'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
   execution.count(2);
-  return scoped(signal, (own) =>
-    Promise.all(state.Branches.map((branch) => runStates(execution, branch.StartAt, scope.data, own))),
-  );
+  return Promise.all(state.Branches.map((branch) => runStates(execution, branch.StartAt, scope.data, signal)));
 }
 
 function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
   const items = select(state.ItemsPath, scope);
   if (!Array.isArray(items)) throw runtimeError(`${state.ItemsPath} is not an array`);
-  const asked = state.MaxConcurrencyPath && wholeNumber(state.MaxConcurrencyPath, scope);
+  const asked = state.MaxConcurrencyPath && selectAs(z.int().min(0), 'a whole number', state.MaxConcurrencyPath, scope);
   const limit = pLimit(Math.min(asked || MAX_INLINE_CONCURRENCY, MAX_INLINE_CONCURRENCY));
   execution.count(2);
-  return scoped(signal, (own) =>
-    limit.map(items, async (Value, Index) => {
-      try {
-        const context = { ...scope.context, Map: { Item: { Index, Value } } };
-        const input = state.ItemSelector ? render(state.ItemSelector, { ...scope, context }) : Value;
-        own.throwIfAborted();
-        execution.count(2);
-        return await runStates(execution, state.ItemProcessor.StartAt, input, own);
-      } catch (error) {
-        limit.clearQueue();
-        throw error;
-      }
-    }),
-  );
+  return limit.map(items, async (Value, Index) => {
+    try {
+      const context = { ...scope.context, Map: { Item: { Index, Value } } };
+      const input = state.ItemSelector ? render(state.ItemSelector, { ...scope, context }) : Value;
+      signal.throwIfAborted();
+      execution.count(2);
+      return await runStates(execution, state.ItemProcessor.StartAt, input, signal);
+    } catch (error) {
+      limit.clearQueue();
+      throw error;
+    }
+  });
 }
 
 async function attempt(state: State, input: unknown, context: object, visit: Visit): Promise<Exit> {
   const scope = { data: input, context };
-  if (state.Type === 'Fail') throw new StatesError(state.Error, text(state.CausePath, scope));
+  if (state.Type === 'Fail')
+    throw new StatesError(state.Error, selectAs(z.string(), 'a string', state.CausePath, scope));
   if (state.Type === 'Succeed') return { output: input, next: undefined };
   if (state.Type === 'Choice') {
     return { output: input, next: state.Choices.find((rule) => holds(rule, scope))?.Next ?? state.Default };
@@ -100,9 +87,12 @@ async function attempt(state: State, input: unknown, context: object, visit: Vis
     return { output: overTheWire(output, `The output of "${visit.name}"`), next: state.Next };
   };
   if (state.Type === 'Pass') return exit(state.Result === undefined ? input : state.Result);
-  let raw: unknown;
-  if (state.Type === 'Task') raw = await task(state, scope, visit);
-  else raw = await (state.Type === 'Map' ? map(state, scope, visit) : parallel(state, scope, visit));
+  const raw = await scoped(visit.signal, (signal) => {
+    if (state.Type === 'Task') return task(state, scope, { ...visit, signal });
+    return state.Type === 'Map'
+      ? map(state, scope, { ...visit, signal })
+      : parallel(state, scope, { ...visit, signal });
+  });
   const data = overTheWire(raw, `The result of "${visit.name}"`);
   return exit(state.ResultSelector ? render(state.ResultSelector, { data, context }) : data);
 }
@@ -115,16 +105,12 @@ function backoffMs(retrier: StateOf<'Task'>['Retry'][number], retries: number): 
 async function withRetryAndCatch(state: State, input: unknown, visit: Visit): Promise<Exit> {
   const { execution, name, signal } = visit;
   const { Retry, Catch } = 'Retry' in state ? state : { Retry: [], Catch: [] };
-  const EnteredTime = new Date(execution.now()).toISOString();
+  const EnteredTime = new Date(execution.clock.now()).toISOString();
   const retriesBy = new Map<object | undefined, number>();
   for (let RetryCount = 0; ; RetryCount++) {
     try {
-      return await attempt(
-        state,
-        input,
-        { ...execution.context, State: { Name: name, EnteredTime, RetryCount } },
-        visit,
-      );
+      const context = { ...execution.context, State: { Name: name, EnteredTime, RetryCount } };
+      return await attempt(state, input, context, visit);
     } catch (error) {
       signal.throwIfAborted();
       if (!(error instanceof StatesError)) throw error;
@@ -134,7 +120,8 @@ async function withRetryAndCatch(state: State, input: unknown, visit: Visit): Pr
       if (retrier && retries < retrier.MaxAttempts) {
         retriesBy.set(retrier, retries + 1);
         execution.report({ ...failure, phase: 'retrying' });
-        await execution.sleep(backoffMs(retrier, retries), signal);
+        await execution.clock.sleep(backoffMs(retrier, retries), signal);
+        signal.throwIfAborted();
         continue;
       }
       const catcher = Catch.find((rule) => matches(rule.ErrorEquals, error));
