@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type Clock, systemClock } from '../../base/clock.ts';
+import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import type { Store } from '../../store/store.ts';
@@ -10,11 +10,11 @@ import { type Delivery, deliver } from './outbox.ts';
 export interface Mailing {
   store: Store;
   channels: Channel[];
-  clock?: Clock | undefined;
+  clock: Clock;
 }
 
 /** Every channel finishes before one's store error ends the task, or a send could go unrecorded. */
-function deliverAll({ store, channels, clock = systemClock }: Mailing, alerts: Alert[]): Promise<Delivery[]> {
+function deliverAll({ store, channels, clock }: Mailing, alerts: Alert[]): Promise<Delivery[]> {
   const wantedBy = (channel: Channel): Alert[] => alerts.filter((alert) => wants(channel, alert));
   return together(channels.map((channel) => deliver(store, channel, wantedBy(channel), clock)));
 }

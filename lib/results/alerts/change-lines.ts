@@ -1,8 +1,9 @@
 import { clip, oneLine, shortLine } from '../../base/one-line.ts';
 import type { ScenarioResult } from '../../engine/judging/result.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import { type Account, accountOf, besideAccount, isInAccount, type Row } from '../account/account.ts';
+import { type Account, accountOf, besideAccount, isInAccount, type Row, STANDINGS } from '../account/account.ts';
 import { accountLines, fitted } from '../account/text.ts';
+import { atMost } from '../at-most.ts';
 import { dayOf } from '../history/entries.ts';
 import type { Change } from '../history/history-format.ts';
 import { problemText } from '../history/problem-text.ts';
@@ -12,9 +13,6 @@ import { problemText } from '../history/problem-text.ts';
 const MAX_EVIDENCE = 8;
 const MAX_CHANGES = 20;
 const ACCOUNT = { rows: 10, characters: 5000, line: 1000 };
-
-export const atMost = (lines: string[], most: number): string[] =>
-  lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more lines`] : lines;
 
 function endLine({ kind, subject, workload, detail, unjudged }: Change, { invariants }: ScenarioResult): string {
   if (kind !== 'violation') return subject ? `${subject}: ${detail}` : detail;
@@ -49,11 +47,8 @@ function linesOf(change: Change, result: ScenarioResult, account: Account): stri
 /** The workloads that the alert is about come before those that it has told of already. */
 function withNewsFirst(account: Account, changes: Change[]): Account {
   const news = new Set(changes.flatMap(({ workload, joined = [] }) => workload ?? joined).map(describeSubject));
-  const ofStanding = (standing: Row['standing']): Row[] => {
-    const rows = account.rows.filter((row) => row.standing === standing);
-    return [...rows.filter(({ name }) => news.has(name)), ...rows.filter(({ name }) => !news.has(name))];
-  };
-  return { ...account, rows: [...new Set(account.rows.map(({ standing }) => standing))].flatMap(ofStanding) };
+  const rank = ({ standing, name }: Row): number => 2 * STANDINGS.indexOf(standing) + Number(!news.has(name));
+  return { ...account, rows: account.rows.toSorted((a, b) => rank(a) - rank(b)) };
 }
 
 export function changeLines(changes: [Change, ...Change[]], result: ScenarioResult): string[] {

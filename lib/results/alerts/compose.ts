@@ -7,11 +7,12 @@ import type { ScenarioResult } from '../../engine/judging/result.ts';
 import { runReportKey } from '../../engine/trial/trial.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Store } from '../../store/store.ts';
+import { atMost } from '../at-most.ts';
 import type { Recorded } from '../history/advance.ts';
 import type { Change, ProblemKind } from '../history/history-format.ts';
 import { identityOf } from '../history/problems.ts';
 import type { Alert, AlertItem } from './alert.ts';
-import { atMost, changeLines } from './change-lines.ts';
+import { changeLines } from './change-lines.ts';
 import { consoleLinks } from './links.ts';
 import { nameSome } from './text.ts';
 
@@ -104,40 +105,29 @@ function labelOf({ kind, phase, outcome, changes }: Part): string {
     : KINDS[kind][phase];
 }
 
+const subjectsOf = ({ changes }: Part): string[] => [...new Set(changes.flatMap(({ subject }) => subject || []))];
+
 /** Parts are alike if the same invariants or timings of one scenario are concerned. Trouble with whole runs is all alike. */
 function likenessOf(part: Part): string {
-  const subjects =
-    part.phase === 'standing' ? [] : [...new Set(part.changes.flatMap(({ subject }) => subject || []))].sort();
+  const subjects = part.phase === 'standing' ? [] : subjectsOf(part).sort();
   return JSON.stringify([labelOf(part), subjects.length > 0 && part.outcome.result.scenario, subjects]);
 }
 
 function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition): Alert {
   const items = [first, ...others].map((part) => itemOf(part, composition));
   const isDigest = first.phase === 'standing';
-  const names = (of: 'scenario' | 'cluster'): string =>
-    nameSome(
-      items.map((item) => item[of]),
-      2,
-    );
-  const subjects = isDigest
-    ? ''
-    : nameSome(
-        first.changes.flatMap(({ subject }) => subject || []),
-        3,
-      );
-  const workloads = isDigest
-    ? ''
-    : nameSome(
-        items.flatMap(({ findings = [] }) => findings.map(describeSubject)),
-        2,
-      );
+  const scenarios = items.map(({ scenario }) => scenario);
+  const clusters = items.map(({ cluster }) => cluster);
+  const subjects = isDigest ? '' : nameSome(subjectsOf(first), 3);
+  const findings = isDigest ? [] : items.flatMap((item) => item.findings ?? []);
+  const workloads = nameSome(findings.map(describeSubject), 2);
   const about = `${subjects && `: ${subjects}`}${workloads && ` (${workloads})`}`;
   return {
     id: digestOf([composition.runId, likenessOf(first), items.flatMap(({ keys }) => keys).sort()]),
     runId: shortLine(composition.runId),
     status: STATUSES[first.phase],
     severity: isDigest ? 'notice' : KINDS[first.kind].severity,
-    title: shortLine(`${labelOf(first)} ${names('scenario')} on ${names('cluster')}${about}`),
+    title: shortLine(`${labelOf(first)} ${nameSome(scenarios, 2)} on ${nameSome(clusters, 2)}${about}`),
     items,
   };
 }

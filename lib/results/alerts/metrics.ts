@@ -24,25 +24,16 @@ export function metricDimensions(stack: string, cluster?: string): Record<string
   return { service: stack, ...(cluster !== undefined && { cluster }) };
 }
 
-export interface MetricsOptions {
-  stack: string;
-  /** Takes one line of CloudWatch's embedded metric format. Default: standard output, which Lambda sends to the log. */
-  write?: ((line: string) => void) | undefined;
-}
-
 type Counts = Partial<Record<keyof typeof METRICS, number>>;
 
-function emit(
-  counts: Counts,
-  { stack, write = (line) => process.stdout.write(`${line}\n`) }: MetricsOptions,
-  cluster?: string,
-): void {
+/** Writes one line in CloudWatch's embedded metric format to standard output, which Lambda sends to the log. */
+function emit(counts: Counts, stack: string, cluster?: string): void {
   const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: stack });
   if (cluster !== undefined) metrics.addDimension('cluster', cluster);
   for (const [metric, count] of Object.entries(counts)) {
     metrics.addMetric(METRICS[metric as keyof Counts].name, MetricUnit.Count, count);
   }
-  write(JSON.stringify(metrics.serializeMetrics()));
+  process.stdout.write(`${JSON.stringify(metrics.serializeMetrics())}\n`);
 }
 
 function countsOf(results: ScenarioResult[], resting: string[]): Counts {
@@ -57,17 +48,17 @@ function countsOf(results: ScenarioResult[], resting: string[]): Counts {
 /** Zeros too, so that an alarm returns to OK. A `resting` cluster had no scenario due, and has missed no run. */
 export function emitResultMetrics(
   results: ScenarioResult[],
-  { resting = [], ...options }: MetricsOptions & { resting?: string[] },
+  { stack, resting }: { stack: string; resting: string[] },
 ): void {
-  emit(countsOf(results, resting), options);
+  emit(countsOf(results, resting), stack);
   for (const cluster of new Set(results.map((result) => result.cluster))) {
     const own = results.filter((result) => result.cluster === cluster);
-    emit(countsOf(own, []), options, cluster);
+    emit(countsOf(own, []), stack, cluster);
   }
-  for (const cluster of resting) emit(countsOf([], [cluster]), options, cluster);
+  for (const cluster of resting) emit(countsOf([], [cluster]), stack, cluster);
 }
 
-export function emitDeliveryMetrics(deliveries: Delivery[], options: MetricsOptions): void {
+export function emitDeliveryMetrics(deliveries: Delivery[], { stack }: { stack: string }): void {
   const total = (of: 'waiting' | 'dead'): number => deliveries.reduce((sum, delivery) => sum + delivery[of], 0);
-  emit({ alertsWaiting: total('waiting'), deadLetters: total('dead') }, options);
+  emit({ alertsWaiting: total('waiting'), deadLetters: total('dead') }, stack);
 }

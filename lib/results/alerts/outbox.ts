@@ -55,19 +55,15 @@ export async function deliver(store: Store, channel: Channel, alerts: Alert[], c
   if (alerts.length === 0 && !(await hasWaiting(store, key))) return delivery;
 
   const me = randomUUID();
+  const format = { schema: outboxSchema, fresh: { waiting: [], done: [] } };
   const update = (change: (outbox: Outbox) => Outbox): Promise<Outbox> =>
-    updateOrSetAside<Outbox>(
-      store,
-      key,
-      { schema: outboxSchema, fresh: { waiting: [], done: [] } },
-      (outbox, damage) => {
-        if (damage && !delivery.errors.includes(damage)) {
-          delivery.errors.push(damage);
-          delivery.dead++;
-        }
-        return change(outbox);
-      },
-    );
+    updateOrSetAside<Outbox>(store, key, format, (outbox, damage) => {
+      if (damage && !delivery.errors.includes(damage)) {
+        delivery.errors.push(damage);
+        delivery.dead++;
+      }
+      return change(outbox);
+    });
   const isTheirs = ({ claim }: Outbox): boolean => claim !== undefined && claim.by !== me && claim.until > clock.now();
   const released = (outbox: Outbox): Outbox => (isTheirs(outbox) ? outbox : { ...outbox, claim: undefined });
   const claimed = (outbox: Outbox): Outbox =>

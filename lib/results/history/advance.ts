@@ -1,4 +1,5 @@
 import type { ScenarioResult } from '../../engine/judging/result.ts';
+import { atMost } from '../at-most.ts';
 import { fingerprintChanges } from './drift.ts';
 import { dayOf, entryFor, withEntry } from './entries.ts';
 import { FLAKE_WINDOW, flakeObservations } from './flakes.ts';
@@ -20,9 +21,7 @@ const MAX_DETAIL_LENGTH = 1000;
 
 function driftOf({ lastPass }: History, { fingerprint }: ScenarioResult): string[] | undefined {
   if (!lastPass?.fingerprint || !fingerprint) return undefined;
-  const lines = fingerprintChanges(lastPass.fingerprint, fingerprint);
-  const more = lines.length - MAX_DRIFT_LINES;
-  return more > 0 ? [...lines.slice(0, MAX_DRIFT_LINES), `and ${more} more`] : lines;
+  return atMost(fingerprintChanges(lastPass.fingerprint, fingerprint), MAX_DRIFT_LINES);
 }
 
 /** Flaky and slow runs are passes, so what set them off is not in the difference from the last pass but further back. */

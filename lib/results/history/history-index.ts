@@ -6,6 +6,7 @@ import type { Store } from '../../store/store.ts';
 import { HISTORY_PREFIXES, historyKey, type Origin } from './record-result.ts';
 
 const indexSchema = z.object({ keys: z.array(z.string()) });
+type Index = z.infer<typeof indexSchema>;
 
 const INDEX_KEYS = { aws: 'history-index.json', terminal: 'terminal-history-index.json' } as const;
 
@@ -28,13 +29,6 @@ export async function indexHistories(
   const all = new Set([...known, ...added.map(({ cluster, scenario }) => historyKey(cluster, scenario, origin))]);
   if (all.size === (index?.keys.length ?? 0)) return known;
   const format = { schema: indexSchema, fresh: { keys: [] } };
-  const { keys } = await updateOrSetAside<z.infer<typeof indexSchema>>(
-    store,
-    INDEX_KEYS[origin],
-    format,
-    (current) => ({
-      keys: [...new Set([...current.keys, ...all])].sort(),
-    }),
-  );
-  return keys;
+  const withAll = ({ keys }: Index): Index => ({ keys: [...new Set([...keys, ...all])].sort() });
+  return (await updateOrSetAside<Index>(store, INDEX_KEYS[origin], format, withAll)).keys;
 }

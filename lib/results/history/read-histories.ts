@@ -7,19 +7,24 @@ import type { Origin } from './record-result.ts';
 
 const READS_AT_ONCE = 16;
 
-/** Every history in the store, by cluster and scenario, and a sentence for each that is damaged. Writes nothing. */
-export async function readHistories(
-  store: Store,
-  origin: Origin = 'aws',
-): Promise<{ histories: History[]; damaged: string[] }> {
-  const keys = await historyKeys(store, origin);
+/** Hands each history to `visit` as it is read, with its index in `keys`. Returns a message for each damaged one. */
+export async function visitHistories(store: Store, keys: string[], visit: (history: History, index: number) => void) {
   const damaged: string[] = [];
-  const read = await pLimit(READS_AT_ONCE).map(keys, (key) =>
-    readDocument(store, key, historySchema).catch((error) => {
+  await pLimit(READS_AT_ONCE).map(keys, async (key, index) => {
+    const history = await readDocument(store, key, historySchema).catch((error: unknown) => {
       if (!(error instanceof DamagedDocument)) throw error;
       damaged.push(error.message);
-      return undefined;
-    }),
-  );
-  return { histories: read.filter((history) => history !== undefined), damaged: damaged.sort() };
+    });
+    if (history) visit(history, index);
+  });
+  return damaged.sort();
+}
+
+/** Every history in the store, by cluster and scenario. Writes nothing. */
+export async function readHistories(store: Store, origin: Origin = 'aws') {
+  const histories: History[] = [];
+  const damaged = await visitHistories(store, await historyKeys(store, origin), (history, index) => {
+    histories[index] = history;
+  });
+  return { histories: histories.filter(Boolean), damaged };
 }

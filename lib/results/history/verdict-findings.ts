@@ -55,14 +55,8 @@ function unjudged(result: ScenarioResult, hasRun: boolean): Observation[] {
 function leftovers(result: ScenarioResult): Observation[] {
   const about = { kind: 'leftovers', subject: '' } as const;
   if (result.cleanup === 'incomplete') {
-    return [
-      {
-        ...about,
-        state: 'present',
-        detail: `left behind: ${result.leftovers.join('; ') || 'not known'}`,
-        remind: true,
-      },
-    ];
+    const detail = `left behind: ${result.leftovers.join('; ') || 'not known'}`;
+    return [{ state: 'present', detail, remind: true, ...about }];
   }
   // A run that was skipped, or never reached the cluster, had nothing to clean up.
   const cleaned =

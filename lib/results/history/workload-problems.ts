@@ -91,16 +91,15 @@ export function workloadObservations(result: ScenarioResult, id: string, open: O
   const invariant = result.invariants.find((each) => each.id === id);
   const fates = fatesUnder(result, invariant);
   const selector = result.scope?.selector;
-  const own = open.filter(({ workload }) => workload);
-  const seen = own.flatMap((problem) => {
-    const { workload } = problem;
-    return workload ? ownObservation(workload, fates.fateOf(workload, problem.selector), selector, problem) : [];
-  });
+  const own = open.filter((problem): problem is OpenProblem & { workload: Subject } => problem.workload !== undefined);
+  const seen = own.flatMap((each) =>
+    ownObservation(each.workload, fates.fateOf(each.workload, each.selector), selector, each),
+  );
 
   const shared = open.find(({ workload }) => !workload);
   const isElsewhere = shared !== undefined && isOfAnotherNamespace(shared, result);
   const members = shared?.group?.members ?? [];
-  const tracked = new Set([...own.flatMap(({ workload }) => workload ?? []), ...members].map(describeSubject));
+  const tracked = new Set([...own.map(({ workload }) => workload), ...members].map(describeSubject));
   const untracked = <T extends Subject>(all: T[]): T[] => all.filter((each) => !tracked.has(describeSubject(each)));
   const unnamed = isElsewhere ? [] : unnamedOf(shared, untracked(invariant?.findings ?? []), untracked(fates.unjudged));
   for (const subject of unnamed) tracked.add(describeSubject(subject));

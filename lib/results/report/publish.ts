@@ -22,13 +22,14 @@ export interface Publishing extends Circumstances {
   origin: Origin;
   /** Chooses the AWS console through which a bucket's pages link to each other. */
   region?: string | undefined;
-  /** For each of the two reports. */
-  limitMs?: number | undefined;
 }
 
-/** Gives up after `ms`. From then on the store refuses the work, so it ends, and writes nothing late. */
-async function within(ms: number, store: Store, work: (store: Store) => Promise<void>): Promise<void> {
-  const late = new Error(`it took longer than ${formatDuration(ms)}`);
+/** For each of the two reports. */
+const TIME_LIMIT_MS = 2 * MINUTE;
+
+/** Gives up at the time limit. From then on the store refuses the work, so it ends, and writes nothing late. */
+async function withTimeLimit(store: Store, work: (store: Store) => Promise<void>): Promise<void> {
+  const late = new Error(`it took longer than ${formatDuration(TIME_LIMIT_MS)}`);
   let isLate = false;
   let timer: NodeJS.Timeout | undefined;
   const limited: Store = {
@@ -41,7 +42,7 @@ async function within(ms: number, store: Store, work: (store: Store) => Promise<
     timer = setTimeout(() => {
       isLate = true;
       reject(late);
-    }, ms);
+    }, TIME_LIMIT_MS);
   });
   await Promise.race([work(limited), expiry]).finally(() => clearTimeout(timer));
 }
@@ -77,9 +78,8 @@ async function writeFleetReport(store: Store, { origin, region }: Publishing, { 
 
 /** Stores the run's report, then the fleet's. Never throws: it returns a sentence for each that it could not finish. */
 export async function publishReports(publishing: Publishing, run: RunResult): Promise<string[]> {
-  const { store, limitMs = 2 * MINUTE } = publishing;
   const attempt = (what: string, work: (store: Store) => Promise<void>): Promise<string[]> =>
-    within(limitMs, store, work).then(
+    withTimeLimit(publishing.store, work).then(
       () => [],
       (error: unknown) => [`The ${what} report was not finished: ${messageOf(error)}`],
     );

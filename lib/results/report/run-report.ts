@@ -39,12 +39,10 @@ function inOrderOfInterest(results: readonly ScenarioResult[]): ScenarioResult[]
 function verdictBlock(results: ScenarioResult[], circumstances: Circumstances): Html {
   const { status, title } = overall(results, circumstances);
   const problems = results.filter(needsAttention);
-  const lines = problems
-    .slice(0, MOST.headlines)
-    .map(
-      (result) =>
-        html`<li><a href="#${anchorOf(result)}">${result.scenario} on ${result.cluster}</a> ${shortLine(headlineOf(result), 240)}</li>`,
-    );
+  const lines = problems.slice(0, MOST.headlines).map((result) => {
+    const link = html`<a href="#${anchorOf(result)}">${result.scenario} on ${result.cluster}</a>`;
+    return html`<li>${link} ${shortLine(headlineOf(result), 240)}</li>`;
+  });
   const more = problems.length - lines.length;
   return html`<section class="verdict ${status}">
     <h1><span class="sign" aria-hidden="true">${STATUSES[status].sign}</span>${title}</h1>

@@ -1,7 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { groupBy } from '../../base/group-by.ts';
 import { clip } from '../../base/one-line.ts';
 import type { KubeObject } from '../../kubernetes/objects/kinds.ts';
 import type { Snapshot } from '../../timeline/snapshot.ts';
+import { atMost } from '../at-most.ts';
 import { fingerprintChanges } from '../history/drift.ts';
 import { compare } from './natural-order.ts';
 
@@ -34,8 +36,7 @@ function fieldChanges(before: KubeObject, after: KubeObject): string[] {
   const lines = [...new Set([...was.keys(), ...is.keys()])]
     .filter((path) => was.get(path) !== is.get(path))
     .map((path) => `${path}: ${shown(was.get(path))} -> ${shown(is.get(path))}`);
-  const more = lines.length - MOST_FIELDS;
-  return more > 0 ? [...lines.slice(0, MOST_FIELDS), `and ${more} more`] : lines;
+  return atMost(lines, MOST_FIELDS);
 }
 
 /** A watch or a node that only one side could see says nothing about change. */
@@ -47,22 +48,17 @@ function comparable(own: Snapshot, other: Snapshot): Map<string, KubeObject> {
 
 export function snapshotDifference(before: Snapshot, after: Snapshot): { changes: Difference[]; unchanged: number } {
   const [was, is] = [comparable(before, after), comparable(after, before)];
-  const groups = new Map<string, Difference>();
-  let unchanged = 0;
-  for (const [uid, { kind = 'Object', metadata }] of new Map([...was, ...is])) {
+  const objects = [...new Map([...was, ...is])].map(([uid, { kind = 'Object', metadata }]) => {
     const [old, now] = [was.get(uid), is.get(uid)];
-    const what = old && now ? fieldChanges(old, now) : [old ? 'gone' : 'new'];
-    if (what.length === 0) unchanged++;
-    else {
-      const key = JSON.stringify([kind, what]);
-      const group = groups.get(key) ?? { kind, names: [], what };
-      groups.set(key, group);
-      group.names.push(metadata.name);
-    }
-  }
-  for (const { names } of groups.values()) names.sort(compare);
+    return { kind, name: metadata.name, what: old && now ? fieldChanges(old, now) : [old ? 'gone' : 'new'] };
+  });
+  const changed = objects.filter(({ what }) => what.length > 0);
+  const groups = [...groupBy(changed, ({ kind, what }) => JSON.stringify([kind, what])).values()].map((alike) => {
+    const [{ kind, what }] = alike;
+    return { kind, names: alike.map(({ name }) => name).sort(compare), what };
+  });
   const drift =
     before.fingerprint && after.fingerprint ? fingerprintChanges(before.fingerprint, after.fingerprint) : [];
   const versions = drift.length > 0 ? [{ kind: 'Cluster', names: ['versions'], what: drift }] : [];
-  return { changes: [...versions, ...groups.values()], unchanged };
+  return { changes: [...versions, ...groups], unchanged: objects.length - changed.length };
 }

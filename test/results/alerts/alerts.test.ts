@@ -221,7 +221,9 @@ describe('the configuration', () => {
 describe('metrics', () => {
   function emitted(emit, values) {
     const lines = [];
-    emit(values, { stack: 'seatrial-prod', write: (line) => lines.push(JSON.parse(line)) });
+    const write = vi.spyOn(process.stdout, 'write').mockImplementation((line) => lines.push(JSON.parse(line)) > 0);
+    emit(values, { stack: 'seatrial-prod', resting: [] });
+    write.mockRestore();
     return lines.map(({ _aws, ...fields }) => {
       const [{ Namespace, Dimensions, Metrics }] = _aws.CloudWatchMetrics;
       const pick = (names) => Object.fromEntries(names.map((name) => [name, fields[name]]));

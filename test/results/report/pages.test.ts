@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ASSETS_FILE, reportAssets } from '../../../infra/report-assets.ts';
 import { markKnownIssues } from '../../../lib/results/history/known-issues.ts';
 import { foldAttempts } from '../../../lib/results/history/reruns.ts';
@@ -177,8 +177,11 @@ describe('publishing', () => {
     const store = memoryStore();
     const run = await storeLongRun(store, 2);
     const hanging = { ...store, get: (key) => (key.includes('/clusters/') ? new Promise(() => {}) : store.get(key)) };
-    const problems = await publishReports({ store: hanging, origin: 'aws', limitMs: 200 }, run);
-    expect(problems).toEqual(['The run report was not finished: it took longer than 200 ms']);
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const problems = publishReports({ store: hanging, origin: 'aws' }, run);
+    await vi.advanceTimersToNextTimerAsync();
+    expect(await problems).toEqual(['The run report was not finished: it took longer than 2 min']);
     expect((await store.get(`runs/${run.runId}/report.html`)).body).toContain('web-2 stopped being Ready');
   });
 });

@@ -1,7 +1,5 @@
 import * as z from 'zod';
-
-/** Called for each alert: alerts are rare, and a mended secret must work at once. */
-export type ReadSecret = (id: string) => Promise<string>;
+import { readSecret } from '../../../aws/secrets.ts';
 
 const url = z.url({ protocol: /^https?$/ });
 
@@ -19,11 +17,11 @@ export const ROUTING_KEY_SECRET = {
 
 /** A secret is either JSON, or the bare value of its main field. A parser's error would quote it, so none gets out. */
 export async function secretOf<T>(
-  read: ReadSecret,
   id: string,
   { bare, schema, expected }: { bare: string; schema: z.ZodType<T>; expected: string },
 ): Promise<T> {
-  const text = (await read(id)).trim();
+  // Read for each alert: alerts are rare, and a corrected secret must work at once.
+  const text = (await readSecret(id)).trim();
   try {
     return schema.parse(text.startsWith('{') ? JSON.parse(text) : { [bare]: text });
   } catch {

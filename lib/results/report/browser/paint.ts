@@ -114,7 +114,9 @@ export function paint(canvas: HTMLCanvasElement, picture: Picture, view: View): 
   const { width, height, scrollTop, cursor, brush } = view;
   const style = getComputedStyle(canvas);
   const scene: Scene = {
-    ...{ pen, picture, view },
+    pen,
+    picture,
+    view,
     font: style.fontFamily,
     colour: (name) => style.getPropertyValue(`--${name}`),
     x: (time) => Math.min(Math.max(xOf(view, time), -40), width + 40),

@@ -1,14 +1,11 @@
 import { formatDuration } from '../../../base/duration.ts';
+import { median } from '../../history/statistics.ts';
 import type { Grid, Row } from '../fleet/format.ts';
 import { el, roundUp, svg } from './dom.ts';
 import { shortDate } from './grid.ts';
 
 const PLOT = { left: 46, right: 332, top: 16, bottom: 112 };
 const MOST_CHANGES = 4;
-
-function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1] ?? 0;
-}
 
 /** A row's durations from night `first` on, from zero up, with a numbered line at each change of version. */
 export function trendOf({ nights }: Grid, row: Row, first: number): HTMLElement {

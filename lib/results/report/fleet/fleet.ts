@@ -1,9 +1,9 @@
-import pLimit from 'p-limit';
 import { DAY } from '../../../base/duration.ts';
-import { DamagedDocument, readDocument } from '../../../store/documents.ts';
+import { groupBy } from '../../../base/group-by.ts';
 import type { Store } from '../../../store/store.ts';
 import { dayOf } from '../../history/entries.ts';
-import { type Entry, type History, historySchema, type OpenProblem } from '../../history/history-format.ts';
+import type { Entry, History, OpenProblem } from '../../history/history-format.ts';
+import { visitHistories } from '../../history/read-histories.ts';
 import { wasJudged } from '../../history/reruns.ts';
 import { anchorOf, statusOfEntry } from '../standing.ts';
 import { STATUS_ORDER, type Status } from '../statuses.ts';
@@ -56,19 +56,12 @@ function versionChanges(entries: Entry[]): Row['changes'] {
   return changes;
 }
 
-function rowOf(
-  { cluster, scenario, entries, problems }: History,
-  nights: number,
-  runIndex: (runId: string) => number,
-): Row {
-  const byNight = new Map<number, Entry[]>();
-  for (const entry of entries)
-    byNight.set(nightOf(entry.startedAt), [...(byNight.get(nightOf(entry.startedAt)) ?? []), entry]);
+function rowOf(history: History, nights: number, runIndex: (runId: string) => number): Row {
+  const { cluster, scenario, entries, problems } = history;
+  const byNight = groupBy(entries, ({ startedAt }) => nightOf(startedAt));
   const slow = problems.filter(({ kind }) => kind === 'slower').map(({ subject }) => subject);
-  const timed = [...new Set([...slow, ...entries.toReversed().flatMap(({ timings }) => Object.keys(timings))])].slice(
-    0,
-    MOST_SERIES,
-  );
+  const latestFirst = entries.toReversed().flatMap(({ timings }) => Object.keys(timings));
+  const timed = [...new Set([...slow, ...latestFirst])].slice(0, MOST_SERIES);
   const violated: Row['violated'] = {};
   const cells = [...byNight].slice(-nights).map(([night, runs]): Cell => {
     const worst = runs.reduce((so, entry) => (rankOf(entry) <= rankOf(so) ? entry : so));
@@ -78,7 +71,10 @@ function rowOf(
     return [night, rankOf(worst), runIndex(worst.runId), runs.length, ...values];
   });
   return {
-    ...{ cluster, scenario, cells, violated },
+    cluster,
+    scenario,
+    cells,
+    violated,
     anchor: anchorOf({ cluster, scenario }),
     series: timed.length > 0 ? timed : ['whole run'],
     changes: versionChanges(entries),
@@ -96,13 +92,9 @@ export async function readFleet(store: Store, keys: string[]): Promise<Fleet> {
     if (!indexes.has(runId)) indexes.set(runId, fleet.runIds.push(runId) - 1);
     return indexes.get(runId) ?? 0;
   };
-  await pLimit(16).map(keys, async (key) => {
-    const history = await readDocument(store, key, historySchema).catch((error: unknown) => {
-      if (!(error instanceof DamagedDocument)) throw error;
-      fleet.damaged.push(error.message);
-    });
-    const last = history?.entries.at(-1);
-    if (!history || !last) return;
+  fleet.damaged = await visitHistories(store, keys, (history) => {
+    const last = history.entries.at(-1);
+    if (!last) return;
     const { cluster, scenario, entries } = history;
     fleet.rows.push(rowOf(history, nights, runIndex));
     fleet.latest.push(statusOfEntry(last));

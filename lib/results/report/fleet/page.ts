@@ -41,13 +41,11 @@ function problemItem(problem: Problem, runs: Grid['runs']): Html {
 }
 
 function openProblems(problems: Problem[], runs: Grid['runs']): Content {
-  const items = problems
-    .toSorted(
-      (a, b) =>
-        rankOf(a) - rankOf(b) || compare(b.since, a.since) || compare(a.cluster + a.scenario, b.cluster + b.scenario),
-    )
-    .slice(0, MOST.problems)
-    .map((problem) => problemItem(problem, runs));
+  const nameOf = ({ cluster, scenario }: Problem): string => cluster + scenario;
+  const ordered = problems.toSorted(
+    (a, b) => rankOf(a) - rankOf(b) || compare(b.since, a.since) || compare(nameOf(a), nameOf(b)),
+  );
+  const items = ordered.slice(0, MOST.problems).map((problem) => problemItem(problem, runs));
   const others = items.slice(MOST.unfolded);
   const unlisted = problems.length - items.length;
   const note =
@@ -108,7 +106,7 @@ export function fleetPage(fleet: Fleet, links: ReadonlyMap<string, string>): str
     html`<section class="verdict ${status}">
       <h1><span class="sign" aria-hidden="true">${STATUSES[status].sign}</span>${title}</h1>
       <p class="tally">${fleet.rows.length > 0 && html`<span class="muted">Latest results</span>`}${tallyOf(fleet.latest).map((each) => badge(each.status, each.text))}</p>
-      ${list(fleet.damaged.toSorted().slice(0, 20), 'headlines')}</section>`,
+      ${list(fleet.damaged.slice(0, 20), 'headlines')}</section>`,
     openProblems(fleet.problems, runs),
     fleet.rows.length > 0 &&
       html`<div id="fleet"><noscript><p>The grid and the trends need JavaScript.</p></noscript>${dataIsland(gridOf(fleet, runs))}</div>`,
