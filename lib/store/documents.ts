@@ -8,7 +8,7 @@ export class DamagedDocument extends Trouble {
   override readonly name = 'DamagedDocument';
 }
 
-/** For `catch`: takes a damaged document for an absent one. */
+/** For `catch`: treats a damaged document as absent. */
 export function unlessDamaged(error: unknown): undefined {
   if (!(error instanceof DamagedDocument)) throw error;
 }
@@ -17,7 +17,7 @@ const header = z.object({ formatVersion: z.int().positive() });
 
 const serialize = (document: object): string => `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...document })}\n`;
 
-function parse<T>(body: string, schema: z.ZodType<T>, where: string): T {
+export function parseDocument<T>(body: string, schema: z.ZodType<T>, where: string): T {
   try {
     const json: unknown = JSON.parse(body.replace(/^\uFEFF/, ''));
     const { formatVersion } = header.parse(json);
@@ -36,7 +36,7 @@ function parse<T>(body: string, schema: z.ZodType<T>, where: string): T {
 
 export async function readDocument<T>(store: Store, key: string, schema: z.ZodType<T>): Promise<T | undefined> {
   const stored = await store.get(key);
-  return stored && parse(stored.body, schema, store.locate(key));
+  return stored && parseDocument(stored.body, schema, store.locate(key));
 }
 
 export function writeDocument(store: Store, key: string, document: object): Promise<void> {
@@ -51,15 +51,25 @@ export function createDocument(store: Store, key: string, document: object): Pro
 const MAX_UPDATE_RACES = 100;
 
 /** Read, change and write back without losing a concurrent update. `change` may be called more than once. */
-export async function updateDocument<T extends object>(
+export function updateDocument<T extends object>(
   store: Store,
   key: string,
   schema: z.ZodType<T>,
   change: (current: T | undefined) => T,
 ): Promise<T> {
+  return updateBody(store, key, async (body) =>
+    change(body === undefined ? body : parseDocument(body, schema, store.locate(key))),
+  );
+}
+
+export async function updateBody<T extends object>(
+  store: Store,
+  key: string,
+  change: (body?: string) => Promise<T>,
+): Promise<T> {
   for (let race = 0; race < MAX_UPDATE_RACES; race++) {
     const stored = await store.get(key);
-    const next = change(stored && parse(stored.body, schema, store.locate(key)));
+    const next = await change(stored?.body);
     const body = serialize(next);
     if (await (stored ? store.swap(key, body, stored.version) : store.create(key, body))) return next;
   }

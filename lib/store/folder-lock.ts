@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { mkdir, open, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { mkdir, readdir, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { systemClock } from '../base/clock.ts';
 import { HOUR } from '../base/duration.ts';
@@ -10,26 +10,16 @@ import { HOUR } from '../base/duration.ts';
  * The lock is a directory that holds its owner's directory, which holds the body to be written. Renaming onto a
  * directory succeeds only while that is absent or empty, so there is one owner. The owner changes the key only by
  * renaming a file out of, or into, its own directory. Removing that directory therefore frees the lock and makes the
- * late write fail in one go. Patience decides how soon a dead writer is noticed; correctness does not rest on it.
+ * late write fail in one go. The timeout decides how soon a dead writer is noticed; correctness does not need it.
  */
 
-const PATIENCE_MS = 2_000;
+const STALE_AFTER_MS = 2_000;
 const ABANDONED_MS = HOUR;
 const STAGING = 'staging-';
 
 export const codeOf = (error: unknown): string => String((error as NodeJS.ErrnoException | undefined)?.code);
 
 const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
-
-async function writeDurably(path: string, body: string): Promise<void> {
-  const file = await open(path, 'wx');
-  try {
-    await file.writeFile(body);
-    await file.datasync();
-  } finally {
-    await file.close();
-  }
-}
 
 async function acquire(staging: string, lock: string): Promise<void> {
   let seen = { owner: '', since: 0 };
@@ -42,17 +32,17 @@ async function acquire(staging: string, lock: string): Promise<void> {
     const [owner] = await readdir(lock).catch((error) => (codeOf(error) === 'ENOENT' ? [] : Promise.reject(error)));
     if (owner === undefined) continue;
     if (owner !== seen.owner) seen = { owner, since: performance.now() };
-    if (performance.now() - seen.since > PATIENCE_MS) await remove(join(lock, owner));
+    if (performance.now() - seen.since > STALE_AFTER_MS) await remove(join(lock, owner));
     else await systemClock.sleep(1 + Math.random() * 10);
   }
 }
 
-/** Runs `deed` holding the key's lock. It gets a file that holds `body`; ENOENT on that file means the lock was lost. */
+/** Runs `action` holding the key's lock. It gets a file that holds `body`; ENOENT on that file means the lock was lost. */
 export async function withLock<T>(
   work: string,
   key: string,
   body: string,
-  deed: (staged: string) => Promise<T>,
+  action: (staged: string) => Promise<T>,
 ): Promise<T> {
   const owner = randomUUID();
   const staging = join(work, STAGING + owner);
@@ -60,16 +50,16 @@ export async function withLock<T>(
   const lock = join(work, createHash('sha256').update(key.toLowerCase()).digest('hex'));
   try {
     await mkdir(join(staging, owner), { recursive: true });
-    await writeDurably(join(staging, owner, 'body'), body);
+    await writeFile(join(staging, owner, 'body'), body, { flag: 'wx', flush: true });
     await acquire(staging, lock);
   } catch (error) {
     await remove(staging).catch(() => undefined);
     throw error;
   }
   try {
-    return await deed(join(lock, owner, 'body'));
+    return await action(join(lock, owner, 'body'));
   } finally {
-    // It is empty unless the deed left the body there.
+    // It is empty unless the action left the body there.
     await rmdir(join(lock, owner)).catch(() => remove(join(lock, owner)));
     await rmdir(lock).catch(() => undefined);
   }

@@ -67,12 +67,12 @@ export function folderStore(dir: string): Store {
   const pathOf = (key: string): string => join(root, checkKey(key));
   let tidied: Promise<void> | undefined;
 
-  async function locked<T>(key: string, body: string, deed: (staged: string) => Promise<T>): Promise<T> {
+  async function locked<T>(key: string, body: string, action: (staged: string) => Promise<T>): Promise<T> {
     tidied ??= removeAbandoned(work);
     await tidied;
     for (let lost = 0; ; lost++) {
       try {
-        return await withLock(work, key, body, deed);
+        return await withLock(work, key, body, action);
       } catch (error) {
         if (codeOf(error) !== 'ENOENT' || lost === MAX_LOST_LOCKS) throw error;
       }

@@ -13,13 +13,13 @@ import { messageOf, Trouble } from '../base/errors.ts';
 import { checkKey, checkPrefix } from './keys.ts';
 import type { Store, Stored } from './store.ts';
 
-export interface S3StoreOptions {
+interface S3StoreOptions {
   bucket: string;
   prefix?: string | undefined;
   client?: S3Client | undefined;
 }
 
-type Condition = { IfNoneMatch: '*' } | { IfMatch: string };
+type WriteCondition = { IfNoneMatch: '*' } | { IfMatch: string };
 
 const MAX_CONFLICTS = 10;
 const CONTENT_TYPES: Record<string, string> = { '.json': 'application/json', '.html': 'text/html; charset=utf-8' };
@@ -62,8 +62,8 @@ function diagnose(error: unknown, bucket: string): { why: string; remedy: string
 export function s3Store({ bucket, prefix = '', client = defaultClient() }: S3StoreOptions): Store {
   const root = prefix.replace(/^\/+|\/+$/g, '').replace(/(?<=.)$/, '/');
   const locate = (key: string): string => `s3://${bucket}/${root}${key}`;
-  const address = (key: string): { Bucket: string; Key: string } => ({ Bucket: bucket, Key: root + checkKey(key) });
-  const object = (key: string, body: string): ReturnType<typeof address> & { Body: Buffer; ContentType: string } => ({
+  const address = (key: string) => ({ Bucket: bucket, Key: root + checkKey(key) });
+  const object = (key: string, body: string) => ({
     ...address(key),
     Body: Buffer.from(body),
     ContentType: CONTENT_TYPES[extname(key)] ?? 'text/plain; charset=utf-8',
@@ -90,7 +90,7 @@ export function s3Store({ bucket, prefix = '', client = defaultClient() }: S3Sto
     }
   }
 
-  async function writeIf(key: string, body: string, condition: Condition): Promise<boolean> {
+  async function writeIf(key: string, body: string, condition: WriteCondition): Promise<boolean> {
     const writer = randomUUID();
     for (let conflicts = 0; ; conflicts++) {
       try {

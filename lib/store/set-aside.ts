@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { digest } from '../base/digest.ts';
-import { DamagedDocument, FORMAT_VERSION, readDocument, updateDocument } from './documents.ts';
+import { DamagedDocument, parseDocument, updateBody } from './documents.ts';
 import type { Store } from './store.ts';
 
 /**
@@ -13,20 +13,14 @@ export async function updateOrSetAside<T extends object>(
   { schema, fresh }: { schema: z.ZodType<T>; fresh: T },
   change: (current: T, damage: string | undefined) => T,
 ): Promise<T> {
-  let damage: string | undefined;
-  const get: Store['get'] = async () => {
-    damage = undefined;
-    const stored = await store.get(key);
+  return updateBody(store, key, async (body) => {
     try {
-      await readDocument({ ...store, get: async () => stored }, key, schema);
-      return stored;
+      return change(body === undefined ? fresh : parseDocument(body, schema, store.locate(key)), undefined);
     } catch (error) {
-      if (!stored || !(error instanceof DamagedDocument)) throw error;
-      const aside = `damaged/${key}.${digest([stored.body])}`;
-      await store.put(aside, stored.body);
-      damage = `${error.message.slice(0, 400)}. It was moved to ${store.locate(aside)}.`;
-      return { version: stored.version, body: JSON.stringify({ formatVersion: FORMAT_VERSION, ...fresh }) };
+      if (body === undefined || !(error instanceof DamagedDocument)) throw error;
+      const aside = `damaged/${key}.${digest([body])}`;
+      await store.put(aside, body);
+      return change(fresh, `${error.message.slice(0, 400)}. It was moved to ${store.locate(aside)}.`);
     }
-  };
-  return updateDocument({ ...store, get }, key, schema, (current) => change(current ?? fresh, damage));
+  });
 }
