@@ -1,5 +1,5 @@
 import { removeNodeTasks } from '../lib/workflow/cluster-tasks.ts';
+import { CLUSTER_ACCESS } from './runtime/cluster-access.ts';
 import { handlerFor } from './runtime/handler.ts';
-import { CLUSTER_REACH } from './runtime/reach.ts';
 
-export const handler = handlerFor(removeNodeTasks, CLUSTER_REACH);
+export const handler = handlerFor(removeNodeTasks, CLUSTER_ACCESS);

@@ -1,5 +1,5 @@
 import { stepTasks } from '../lib/workflow/cluster-tasks.ts';
+import { CLUSTER_ACCESS } from './runtime/cluster-access.ts';
 import { handlerFor } from './runtime/handler.ts';
-import { CLUSTER_REACH } from './runtime/reach.ts';
 
-export const handler = handlerFor(stepTasks, CLUSTER_REACH);
+export const handler = handlerFor(stepTasks, CLUSTER_ACCESS);

@@ -1,7 +1,7 @@
 import type { EventBridgeEvent } from 'aws-lambda';
 import { sweepTasks } from '../lib/sweep/tasks.ts';
+import { CLUSTER_ACCESS } from './runtime/cluster-access.ts';
 import { handlerFor } from './runtime/handler.ts';
-import { CLUSTER_REACH } from './runtime/reach.ts';
 
 const STATUS_CHANGE = 'Step Functions Execution Status Change';
 type StatusChange = EventBridgeEvent<typeof STATUS_CHANGE, { executionArn: string; input: string | null }>;
@@ -13,7 +13,7 @@ function asTask(event: unknown): unknown {
   return { task: 'execution-ended', executionArn: detail?.executionArn, input: detail?.input ?? '{}' };
 }
 
-export const handler = handlerFor(sweepTasks, CLUSTER_REACH, {
+export const handler = handlerFor(sweepTasks, CLUSTER_ACCESS, {
   before(request) {
     request.event = asTask(request.event);
   },

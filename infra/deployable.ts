@@ -1,8 +1,7 @@
 import { UsageError } from '../lib/base/errors.ts';
 import { shellCommand } from '../lib/base/shell.ts';
-import { unknownChoice } from '../lib/base/wording.ts';
 import type { ClusterConfig, Config } from '../lib/config/config.ts';
-import { type Problem, pathText } from '../lib/config/plain-words.ts';
+import { type Problem, pathText, under } from '../lib/config/plain-words.ts';
 import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
 import { undeployableHooks } from '../lib/config/schemas/providers.ts';
 import type { Scenario } from '../lib/engine/trial/scenario.ts';
@@ -33,13 +32,8 @@ function clusterProblems(cluster: ClusterConfig): Problem[] {
 
 const isChosen = ({ stack }: Config, { name }: ClusterConfig): boolean => stack.clusters?.includes(name) ?? true;
 
-function stackProblems({ stack, schedule, clusters }: Config, region: string | undefined, now: number): Problem[] {
-  const names = clusters.map(({ name }) => name);
-  const problems = (stack.clusters ?? []).flatMap((name, index): Problem[] =>
-    names.includes(name)
-      ? []
-      : [{ path: ['stack', 'clusters', index], message: unknownChoice('cluster', name, names) }],
-  );
+function stackProblems({ stack, schedule }: Config, region: string | undefined, now: number): Problem[] {
+  const problems: Problem[] = [];
   for (const key of ['kmsKeyArn', 'topicArn'] as const) {
     const its = stack[key]?.split(':')[3];
     if (region && its && its !== region) {
@@ -47,19 +41,16 @@ function stackProblems({ stack, schedule, clusters }: Config, region: string | u
     }
   }
   if (schedule !== undefined && longestGapMs(parseSchedule(schedule), now) === undefined) {
-    problems.push({ path: ['schedule'], message: 'names no day that is still to come' });
+    problems.push({ path: ['schedule'], message: 'has no future date' });
   }
   return problems;
 }
 
-/** The configuration as the functions get it. Throws a UsageError with every obstacle and its remedy. */
+/** The configuration as the functions get it. Throws a UsageError with every problem and its remedy. */
 export function deployable(config: Config, context: { file: string; region: string | undefined; now: number }): Config {
   const clusters = config.clusters.filter((cluster) => isChosen(config, cluster));
-  const ofClusters = clusters.flatMap((cluster) =>
-    clusterProblems(cluster).map(({ path, message }) => ({
-      path: ['clusters', config.clusters.indexOf(cluster), ...path],
-      message,
-    })),
+  const ofClusters = clusters.flatMap((each) =>
+    under(['clusters', config.clusters.indexOf(each)], clusterProblems(each)),
   );
   const ofStack = [...stackProblems(config, context.region, context.now), ...patternProblems({ ...config, clusters })];
   const lines = [...ofStack, ...ofClusters].map(
@@ -93,7 +84,7 @@ export function cautions(config: Config, now: number): string[] {
   const isUnwatched = schedule !== undefined && hoursUntilMissing(config, now) === undefined;
   const idle = neverScheduled(config);
   return [
-    leftOut.length > 0 && `Not in stack.clusters, so not tried by this stack: ${leftOut.join(', ')}.`,
+    leftOut.length > 0 && `Not in stack.clusters, so not tested by this stack: ${leftOut.join(', ')}.`,
     schedule === undefined && 'There is no schedule: runs start only by hand.',
     idle.length > 0 &&
       `These have a cadence, but the schedule never runs them: ${idle.join(', ')}. List them in a cluster's scenarios.`,

@@ -16,10 +16,10 @@ const ANY_RUN = '20270104-030000-4f2a9c';
 const DIVIDE = 'Divide the clusters among several stacks, with stack.name and stack.clusters';
 
 function check(what: string, size: number, most: number, remedy = DIVIDE): void {
-  if (size > most) throw new UsageError(`${what}: ${size}, and AWS takes ${most}. ${remedy}`);
+  if (size > most) throw new UsageError(`${what}: ${size}, and the AWS limit is ${most}. ${remedy}`);
 }
 
-/** AWS would find these halfway through a deployment. */
+/** CloudFormation would hit these limits only halfway through a deployment. */
 export function checkLimits(template: string): void {
   const resources = Object.entries((JSON.parse(template) as { Resources: Resources }).Resources);
   for (const [id, { Properties }] of resources) {
@@ -31,7 +31,7 @@ export function checkLimits(template: string): void {
   check('bytes in the template', Buffer.byteLength(template), MOST_TEMPLATE_BYTES);
 }
 
-/** Step Functions would find these in the night. */
+/** Step Functions would hit these limits only when a run starts. */
 export function checkRunLimits({ clusters }: Config): void {
   check('clusters in one execution', clusters.length, MOST_CLUSTERS);
   check("bytes in a run's list of clusters", JSON.stringify(clusterStarts(ANY_RUN, clusters)).length, MOST_PLAN_BYTES);

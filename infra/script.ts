@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { Command } from 'commander';
-import { messageOf, Trouble, UsageError } from '../lib/base/errors.ts';
+import { messageWithRemedy, UsageError } from '../lib/base/errors.ts';
 import type { Config } from '../lib/config/config.ts';
 import { DEFAULT_CONFIG_FILE, loadConfig, scenarioFilesOf } from '../lib/config/load-config.ts';
 import { refuseRepeatedOptions } from '../lib/config/single-values.ts';
@@ -11,14 +11,14 @@ import { ROOT } from './osls.ts';
 
 /* What `npm run package` and `npm run deploy` have in common. */
 
-export interface ScriptOptions {
+interface ScriptOptions {
   /** Undefined unless one was named. */
   config: string | undefined;
   out: string;
 }
 
 /** npm runs a script in the project's root; a path is meant from where the command was typed. */
-export const typed = (path: string): string => resolve(process.env.INIT_CWD ?? '.', path);
+export const fromCallerDir = (path: string): string => resolve(process.env.INIT_CWD ?? '.', path);
 
 /** The configuration as it is written, and all the scenarios that it may name. */
 export async function loadProject(file: string): Promise<Loaded & { written: Config }> {
@@ -26,7 +26,7 @@ export async function loadProject(file: string): Promise<Loaded & { written: Con
   return { ...loaded, written: await loadConfig(file, loaded.catalogue) };
 }
 
-/** Says what the stack will not do, and returns the configuration that it gets. */
+/** Prints the deployment's warnings, and returns the configuration that the functions get. */
 export function review(config: Config, file: string, region: string | undefined, now: number): Config {
   const chosen = deployable(config, { file, region, now });
   for (const caution of cautions(config, now)) console.error(`Note: ${caution}`);
@@ -41,15 +41,14 @@ export async function script(
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const command = new Command(`npm run ${name} --`)
     .description(description)
-    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE})`, typed)
-    .option('--out <folder>', "where .build and .serverless go (default: the project's root)", typed)
+    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE})`, fromCallerDir)
+    .option('--out <folder>', "where .build and .serverless go (default: the project's root)", fromCallerDir)
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
   const { config, out } = refuseRepeatedOptions(command).parse().opts<Partial<ScriptOptions>>();
   try {
     await work({ config, out: out ?? ROOT });
   } catch (error) {
-    const remedy = error instanceof Trouble && error.remedy ? `\n${error.remedy}` : '';
-    console.error(`seatrial: ${messageOf(error)}${remedy}`);
+    console.error(`seatrial: ${messageWithRemedy(error)}`);
     process.exitCode = error instanceof UsageError ? 2 : 1;
   }
 }

@@ -12,14 +12,14 @@ import { logProgress } from './logging.ts';
 
 const environmentSchema = z.object({ LAMBDA_TASK_ROOT: z.string(), SEATRIAL_STORE: z.string().startsWith('s3://') });
 
-/** What a function has of clusters. */
-export type Reach = Pick<Dependencies, 'connect' | 'providers'>;
+/** Only some functions may connect to clusters. */
+export type ClusterAccess = Pick<Dependencies, 'connect' | 'providers'>;
 
-function outOfReach(): never {
+function noAccess(): never {
   throw new Error('this function has no access to clusters');
 }
 
-export const NO_REACH: Reach = { connect: async () => outOfReach(), providers: outOfReach };
+export const NO_CLUSTER_ACCESS: ClusterAccess = { connect: async () => noAccess(), providers: noAccess };
 
 async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
   if (compiled.length === 0) return builtInScenarios;
@@ -29,14 +29,14 @@ async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
   return catalogue;
 }
 
-export async function loadDependencies(reach: Reach): Promise<Dependencies> {
+export async function loadDependencies(access: ClusterAccess): Promise<Dependencies> {
   const { LAMBDA_TASK_ROOT, SEATRIAL_STORE } = environmentSchema.parse(process.env);
   // The configuration travels in the package: a function's environment holds only 4 KB.
   const packaged = async (name: string) => JSON.parse(await readFile(join(LAMBDA_TASK_ROOT, name), 'utf8'));
   // Packaging has checked it. Checking a time zone again would cost every cold start the loading of ICU.
   const config: Config = await packaged('config.json');
   return {
-    ...reach,
+    ...access,
     catalogue: await catalogueWith(await packaged('scenarios.json')),
     config,
     store: await openStore(SEATRIAL_STORE),

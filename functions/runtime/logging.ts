@@ -1,7 +1,7 @@
 import { Logger } from '@aws-lambda-powertools/logger';
 import type { MiddlewareObj } from '@middy/core';
 import * as z from 'zod';
-import { messageOf, Trouble, UsageError } from '../../lib/base/errors.ts';
+import { messageWithRemedy, UsageError } from '../../lib/base/errors.ts';
 import { type Progress, trialIdSchema } from '../../lib/engine/trial/trial.ts';
 import { redact } from './redact.ts';
 
@@ -36,9 +36,7 @@ export function logProgress(event: Progress): void {
 
 /** The runtime logs what is thrown with all its fields, and an SDK's error holds the signed request. */
 function bareError(error: unknown): Error {
-  const remedy = error instanceof Trouble && error.remedy;
-  const message = remedy ? `${messageOf(error).replace(/\.$/, '')}. ${remedy}` : messageOf(error);
-  const bare = new Error(redact(message));
+  const bare = new Error(redact(messageWithRemedy(error)));
   if (!(error instanceof Error)) return bare;
   // The workflows' Retry rules and the alarms go by the name.
   bare.name = error.name;

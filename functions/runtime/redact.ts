@@ -1,4 +1,4 @@
-/** By their shapes. Errors quote what a server or an SDK said, and that may echo what was sent. */
+/** Patterns of credentials. Errors quote a server's or an SDK's response, which may echo the request. */
 const CREDENTIALS: [RegExp, string][] = [
   [/-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g, '[redacted]'],
   [/k8s-aws-v1\.[\w-]+/g, '[redacted]'],

@@ -2,15 +2,15 @@ import type { Config } from '../../lib/config/config.ts';
 import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/results/alerts/metrics.ts';
 import { pascalCase } from '../../lib/workflow/states.ts';
 import { dimensionsOf } from './missing-runs.ts';
-import { type Blueprint, nameIn, type Resources, ref } from './template.ts';
+import { nameIn, type Resources, ref, type StackInput } from './template.ts';
 import { topicArn } from './topic.ts';
-import { DEAD_LETTER_QUEUE, FLEET_BROKE, scenarioRules } from './triggers.ts';
+import { DEAD_LETTER_QUEUE, FLEET_RULE, scenarioRules } from './triggers.ts';
 
-/** It goes off at a count of 1. */
+/** Fires at a count of 1. */
 interface Alarm {
   name: string;
   description: string;
-  /** Only where no alert tells the same news. */
+  /** False if one of Seatrial's own alerts already reports the same. */
   notifies: boolean;
   metric: object;
 }
@@ -24,7 +24,7 @@ const counted = (Namespace: string, MetricName: string, dimensions: Record<strin
   TreatMissingData: 'notBreaching',
 });
 
-function ownAlarms({ stack }: Config): Alarm[] {
+function resultAlarms({ stack }: Config): Alarm[] {
   const on = (key: keyof typeof METRICS, changes: object = {}): Pick<Alarm, 'notifies' | 'metric'> => ({
     notifies: METRICS[key].notifies,
     metric: { ...counted(METRIC_NAMESPACE, METRICS[key].name, metricDimensions(stack.name)), ...changes },
@@ -33,7 +33,7 @@ function ownAlarms({ stack }: Config): Alarm[] {
   return [
     {
       name: 'invariant-violated',
-      description: 'The last run violated an invariant that is no known issue. See: seatrial history',
+      description: 'The last run violated an invariant that is not a known issue. See: seatrial history',
       ...on('invariantsViolated', untilTheNextRun),
     },
     {
@@ -49,7 +49,7 @@ function ownAlarms({ stack }: Config): Alarm[] {
     {
       name: 'alerts-waiting',
       description: 'Alerts have waited for an hour because a channel fails. alerts/outbox/ in the store has the error.',
-      // The minimum, so that a failure which the next delivery mends wakes nobody.
+      // The minimum, so that nobody is paged for a failure that the next delivery fixes.
       ...on('alertsWaiting', { Statistic: 'Minimum', Period: 3600 }),
     },
     {
@@ -60,19 +60,19 @@ function ownAlarms({ stack }: Config): Alarm[] {
   ];
 }
 
-/** The metric ExecutionsFailed also counts every red verdict, so these count the rules that tell the two apart. */
-function machineryAlarms(blueprint: Blueprint): Alarm[] {
-  const { config } = blueprint;
+/** The metric ExecutionsFailed also counts failed verdicts, so these count matches of the rules that exclude those. */
+function infrastructureAlarms(input: StackInput): Alarm[] {
+  const { config } = input;
   const matches = (rule: string): object => counted('AWS/Events', 'TriggeredRules', { RuleName: ref(rule) });
   const queue = { QueueName: { 'Fn::GetAtt': [DEAD_LETTER_QUEUE, 'QueueName'] } };
   return [
     {
-      name: 'fleet-broke',
+      name: FLEET_RULE.name,
       description: `A run failed, timed out or was stopped before it could alert. See the executions of ${nameIn(config, 'fleet')}.`,
       notifies: true,
-      metric: matches(FLEET_BROKE),
+      metric: matches(FLEET_RULE.id),
     },
-    ...scenarioRules(blueprint).map(({ id, name }) => ({
+    ...scenarioRules(input).map(({ id, name }) => ({
       name,
       description: "A scenario's or cluster's execution failed, timed out or was stopped. Its result is inconclusive.",
       notifies: false,
@@ -87,22 +87,24 @@ function machineryAlarms(blueprint: Blueprint): Alarm[] {
   ];
 }
 
-export function alarms(blueprint: Blueprint): Resources {
-  const { config } = blueprint;
-  const all = [...ownAlarms(config), ...machineryAlarms(blueprint)].map(({ name, description, notifies, metric }) => [
-    `${pascalCase(name)}Alarm`,
-    {
-      Type: 'AWS::CloudWatch::Alarm',
-      Properties: {
-        AlarmName: nameIn(config, name),
-        AlarmDescription: description,
-        ...metric,
-        ComparisonOperator: 'GreaterThanOrEqualToThreshold',
-        Threshold: 1,
-        EvaluationPeriods: 1,
-        AlarmActions: notifies ? [topicArn(config)] : undefined,
+export function alarms(input: StackInput): Resources {
+  const { config } = input;
+  const all = [...resultAlarms(config), ...infrastructureAlarms(input)].map(
+    ({ name, description, notifies, metric }) => [
+      `${pascalCase(name)}Alarm`,
+      {
+        Type: 'AWS::CloudWatch::Alarm',
+        Properties: {
+          AlarmName: nameIn(config, name),
+          AlarmDescription: description,
+          ...metric,
+          ComparisonOperator: 'GreaterThanOrEqualToThreshold',
+          Threshold: 1,
+          EvaluationPeriods: 1,
+          AlarmActions: notifies ? [topicArn(config)] : undefined,
+        },
       },
-    },
-  ]);
+    ],
+  );
   return Object.fromEntries(all);
 }

@@ -60,7 +60,7 @@ export function dashboard(config: Config, allAlarms: Resources): Resources {
     byCluster(config, 'Inconclusive results', 'runsInconclusive'),
     byCluster(config, 'Incomplete clean-ups', 'cleanupsIncomplete'),
     byCluster(config, 'Results', 'runsFinished'),
-    graph('Runs (a red verdict counts as failed)', executions),
+    graph('Runs (a failed or inconclusive verdict counts as failed)', executions),
     graph('Function errors', errors),
     failuresLog(config),
   ];

@@ -2,30 +2,30 @@ import type { Config } from '../../lib/config/config.ts';
 import { alertSecrets } from '../../lib/config/schemas/alerts.ts';
 import { eksUpdateRights, type ProviderFunction, providerRights, type Right } from '../../lib/providers/aws-rights.ts';
 import { FUNCTION_NAMES } from '../../lib/run/function-names.ts';
-import { allow, deny, role, type Statement, trustLambda } from './iam.ts';
+import { allow, deny, role, trustLambda } from './iam.ts';
 import { bucketArn, storeArn } from './storage.ts';
-import { arn, arnOf, filled, nameIn, pseudo, type Resources, roleId } from './template.ts';
+import { arn, arnOf, filled, nameIn, pseudo, type Resources, roleId, type Statement } from './template.ts';
 import { topicArn } from './topic.ts';
 import { deadLetterArn, SWEEP } from './triggers.ts';
 
 export const DEPLOYED_FUNCTIONS = [...FUNCTION_NAMES, SWEEP] as const;
 export type DeployedFunction = (typeof DEPLOYED_FUNCTIONS)[number];
 
-interface Duties {
+interface Capabilities {
   reachesClusters?: true;
-  announces?: true;
+  sendsAlerts?: true;
   provides?: ProviderFunction;
   /** The prefixes of the markers that it removes. No function can delete a result. */
   deletes?: string[];
 }
 
-const DUTIES: Record<DeployedFunction, Duties> = {
+const CAPABILITIES: Record<DeployedFunction, Capabilities> = {
   control: {},
   step: { reachesClusters: true, provides: 'step' },
   'remove-node': { reachesClusters: true, provides: 'remove-node' },
   upgrade: { reachesClusters: true, provides: 'upgrade' },
-  conclude: { announces: true },
-  sweep: { reachesClusters: true, announces: true, provides: 'sweep', deletes: ['open-runs/', 'sweep/'] },
+  conclude: { sendsAlerts: true },
+  sweep: { reachesClusters: true, sendsAlerts: true, provides: 'sweep', deletes: ['open-runs/', 'sweep/'] },
 };
 
 export const ACCESS_ROLE = 'AccessRole';
@@ -67,8 +67,8 @@ function runtimeRights(config: Config, name: DeployedFunction): Statement[] {
   return [...rights, allow(NETWORK_INTERFACE_ACTIONS, ['*']), deny(NETWORK_INTERFACE_ACTIONS, ['*'], fromCode)];
 }
 
-function storeRights(config: Config, { announces, deletes = [] }: Duties): Statement[] {
-  const records = announces ? [] : [storeArn(config, 'history/'), storeArn(config, 'alerts/')];
+function storeRights(config: Config, { sendsAlerts, deletes = [] }: Capabilities): Statement[] {
+  const records = sendsAlerts ? [] : [storeArn(config, 'history/'), storeArn(config, 'alerts/')];
   return [
     allow(['s3:GetObject', 's3:PutObject'], [storeArn(config)]),
     deny(['s3:PutObject'], records),
@@ -82,7 +82,7 @@ function storeRights(config: Config, { announces, deletes = [] }: Duties): State
   ];
 }
 
-function reachRights(config: Config): Statement[] {
+function clusterAccessRights(config: Config): Statement[] {
   const secrets = config.clusters.flatMap(({ kubeconfig }) => kubeconfig?.secret ?? []);
   // By name, since that role's trust policy refers to this one.
   const access = config.clusters.some(({ eks }) => eks) ? [arn('iam', `role/${accessRoleName(config)}`, '')] : [];
@@ -105,19 +105,19 @@ function machineRights({ clusters }: Config, name: ProviderFunction): Statement[
 }
 
 function rightsOf(config: Config, name: DeployedFunction): Statement[] {
-  const duties = DUTIES[name];
+  const capabilities = CAPABILITIES[name];
   return [
     ...runtimeRights(config, name),
-    ...storeRights(config, duties),
-    ...(duties.reachesClusters ? reachRights(config) : []),
-    ...(duties.announces ? alertRights(config) : []),
-    ...(duties.provides ? machineRights(config, duties.provides) : []),
+    ...storeRights(config, capabilities),
+    ...(capabilities.reachesClusters ? clusterAccessRights(config) : []),
+    ...(capabilities.sendsAlerts ? alertRights(config) : []),
+    ...(capabilities.provides ? machineRights(config, capabilities.provides) : []),
   ];
 }
 
 /** The one identity that EKS clusters see. An access entry breaks if its role is made anew, so the name is fixed. */
 function accessRole(config: Config): Resources {
-  const users = DEPLOYED_FUNCTIONS.filter((name) => DUTIES[name].reachesClusters);
+  const users = DEPLOYED_FUNCTIONS.filter((name) => CAPABILITIES[name].reachesClusters);
   const statements = config.clusters.flatMap(({ eks }) => {
     if (!eks) return [];
     if (eks.roleArn) return [allow(['sts:AssumeRole'], [eks.roleArn])];
@@ -127,26 +127,23 @@ function accessRole(config: Config): Resources {
       ...updates.map(statementOf),
     ];
   });
-  return {
-    [ACCESS_ROLE]: role(config, {
-      name: accessRoleName(config),
-      description: 'Who Seatrial is in EKS clusters',
-      trust: { Principal: { AWS: users.map((name) => arnOf(roleId(name))) } },
-      statements,
-    }),
-  };
+  return role(config, ACCESS_ROLE, {
+    name: accessRoleName(config),
+    description: "Seatrial's identity in EKS clusters",
+    trust: { Principal: { AWS: users.map((name) => arnOf(roleId(name))) } },
+    statements,
+  });
 }
 
 export function functionRoles(config: Config): Resources {
-  const roles = DEPLOYED_FUNCTIONS.map((name) => [
-    roleId(name),
-    role(config, {
+  const roles = DEPLOYED_FUNCTIONS.map((name) =>
+    role(config, roleId(name), {
       // Another account's trust policy names it.
       name: nameIn(config, name),
       description: `Seatrial's ${name} function`,
       trust: trustLambda,
       statements: rightsOf(config, name),
     }),
-  ]);
-  return { ...Object.fromEntries(roles), ...accessRole(config) };
+  );
+  return Object.assign({}, ...roles, accessRole(config));
 }

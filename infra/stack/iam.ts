@@ -1,12 +1,7 @@
+import { groupBy } from '../../lib/base/group-by.ts';
 import type { Config } from '../../lib/config/config.ts';
-import { pseudo, type Resource, type Value } from './template.ts';
-
-export interface Statement {
-  Effect: 'Allow' | 'Deny';
-  Action: string[];
-  Resource: Value[];
-  Condition?: object | undefined;
-}
+import { splitIfTooLarge } from './policy-size.ts';
+import { policy, pseudo, type Resources, ref, type Statement, type Value } from './template.ts';
 
 export function allow(Action: string[], Resource: Value[], Condition?: object): Statement {
   return { Effect: 'Allow', Action, Resource, Condition };
@@ -16,19 +11,13 @@ export function deny(Action: string[], Resource: Value[], Condition?: object): S
   return { ...allow(Action, Resource, Condition), Effect: 'Deny' };
 }
 
-export const policy = (Statement: object[]): object => ({ Version: '2012-10-17', Statement });
-
 /** One statement for each kind of right, and none without resources: a role's policy holds 10,240 characters. */
 function compact(statements: Statement[]): Statement[] {
-  const kinds = new Map<string, { kind: Omit<Statement, 'Resource'>; resources: Map<string, Value> }>();
-  for (const { Resource, ...kind } of statements) {
-    const same = kinds.get(JSON.stringify(kind)) ?? { kind, resources: new Map() };
-    kinds.set(JSON.stringify(kind), same);
-    for (const each of Resource) same.resources.set(JSON.stringify(each), each);
-  }
-  return [...kinds.values()]
-    .map(({ kind, resources }) => ({ ...kind, Resource: [...resources.values()] }))
-    .filter(({ Resource }) => Resource.length > 0);
+  const kinds = groupBy(statements, ({ Effect, Action, Condition }) => JSON.stringify([Effect, Action, Condition]));
+  return [...kinds.values()].flatMap((same) => {
+    const distinct = new Map(same.flatMap(({ Resource }) => Resource).map((each) => [JSON.stringify(each), each]));
+    return distinct.size > 0 ? { ...same[0], Resource: [...distinct.values()] } : [];
+  });
 }
 
 export const trustLambda = { Principal: { Service: 'lambda.amazonaws.com' } };
@@ -41,7 +30,7 @@ export function trustService(service: 'states' | 'scheduler'): object {
   };
 }
 
-export interface Role {
+interface RoleSpec {
   description: string;
   trust: object;
   statements: Statement[];
@@ -49,16 +38,24 @@ export interface Role {
   name?: string;
 }
 
-export function role({ stack }: Config, { description, trust, statements, name }: Role): Resource {
+/** A role that names every cluster of a large fleet, or every scenario, gets managed policies instead of an inline one. */
+export function role({ stack }: Config, id: string, { description, trust, statements, name }: RoleSpec): Resources {
   const rights = compact(statements);
-  return {
-    Type: 'AWS::IAM::Role',
-    Properties: {
-      RoleName: name,
-      Description: description,
-      AssumeRolePolicyDocument: policy([{ Effect: 'Allow', Action: 'sts:AssumeRole', ...trust }]),
-      PermissionsBoundary: stack.permissionsBoundary,
-      Policies: rights.length > 0 ? [{ PolicyName: 'seatrial', PolicyDocument: policy(rights) }] : undefined,
-    },
+  const parts = splitIfTooLarge(rights);
+  const managed = (parts ?? []).map(
+    (part, index) =>
+      [
+        `${id}Policy${index + 1}`,
+        { Type: 'AWS::IAM::ManagedPolicy', Properties: { PolicyDocument: policy(part) } },
+      ] as const,
+  );
+  const Properties = {
+    RoleName: name,
+    Description: description,
+    AssumeRolePolicyDocument: policy([{ Effect: 'Allow', Action: 'sts:AssumeRole', ...trust }]),
+    PermissionsBoundary: stack.permissionsBoundary,
+    Policies: rights.length > 0 && !parts ? [{ PolicyName: 'seatrial', PolicyDocument: policy(rights) }] : undefined,
+    ManagedPolicyArns: parts && managed.map(([part]) => ref(part)),
   };
+  return { [id]: { Type: 'AWS::IAM::Role', Properties }, ...Object.fromEntries(managed) };
 }

@@ -3,7 +3,7 @@ import { HOUR } from '../../lib/base/duration.ts';
 import type { Config } from '../../lib/config/config.ts';
 import { longestGapMs, parseSchedule } from '../../lib/config/schedule.ts';
 import { METRIC_NAMESPACE, METRICS, metricDimensions } from '../../lib/results/alerts/metrics.ts';
-import { type Blueprint, nameIn, type Resource, type Resources } from './template.ts';
+import { type CfnResource, nameIn, type Resources, type StackInput } from './template.ts';
 import { topicArn } from './topic.ts';
 
 /** For a run that takes longer than the one before it, and for the hour that daylight saving adds. */
@@ -29,7 +29,7 @@ function alarmName(config: Config, cluster: string): string {
   return nameIn(config, `no-run-on-${plain}${plain === cluster ? '' : `-${digest([cluster], 6)}`}`);
 }
 
-function clusterAlarm({ config, watchingSince }: Blueprint, cluster: string, hours: number): Resource {
+function clusterAlarm({ config, watchingSince }: StackInput, cluster: string, hours: number): CfnResource {
   const Metric = {
     Namespace: METRIC_NAMESPACE,
     MetricName: METRICS.runsFinished.name,
@@ -56,13 +56,13 @@ function clusterAlarm({ config, watchingSince }: Blueprint, cluster: string, hou
 }
 
 /** An alarm for each cluster shows which. They all go missing together, so only their composite notifies. */
-export function missingRunAlarms(blueprint: Blueprint): Resources {
-  const { config, watchingSince } = blueprint;
+export function missingRunAlarms(input: StackInput): Resources {
+  const { config, watchingSince } = input;
   const hours = hoursUntilMissing(config, watchingSince);
   if (hours === undefined) return {};
   const alarms = config.clusters
     .slice(0, MOST_WATCHED)
-    .map(({ name }) => [`NoRunOn${digest([name])}Alarm`, clusterAlarm(blueprint, name, hours)] as const);
+    .map(({ name }) => [`NoRunOn${digest([name])}Alarm`, clusterAlarm(input, name, hours)] as const);
   return {
     ...Object.fromEntries(alarms),
     RunMissingAlarm: {

@@ -1,5 +1,4 @@
-import { policy, type Statement } from './iam.ts';
-import { type Resource, type Resources, ref } from './template.ts';
+import { policy, type Statement } from './template.ts';
 
 const MOST_INLINE_CHARACTERS = 10_240;
 const MOST_MANAGED_CHARACTERS = 6144;
@@ -14,7 +13,9 @@ function sizeOf(statements: Statement[]): number {
   }).length;
 }
 
-function divided(statements: Statement[]): Statement[][] {
+/** The statements of each managed policy. Undefined if all fit into a role's inline policy. */
+export function splitIfTooLarge(statements: Statement[]): Statement[][] | undefined {
+  if (sizeOf(statements) <= MOST_INLINE_CHARACTERS) return undefined;
   const parts: Statement[][] = [[]];
   for (const { Resource: resources, ...kind } of statements) {
     let current: Statement | undefined;
@@ -31,21 +32,4 @@ function divided(statements: Statement[]): Statement[][] {
     }
   }
   return parts;
-}
-
-function fitted(id: string, role: Resource): [string, Resource][] {
-  const [inline] = (role.Properties.Policies ?? []) as { PolicyDocument: { Statement: Statement[] } }[];
-  const statements = inline?.PolicyDocument.Statement ?? [];
-  if (sizeOf(statements) <= MOST_INLINE_CHARACTERS) return [[id, role]];
-  const managed = divided(statements).map((part, index): [string, Resource] => [
-    `${id}Policy${index + 1}`,
-    { Type: 'AWS::IAM::ManagedPolicy', Properties: { PolicyDocument: policy(part) } },
-  ]);
-  const Properties = { ...role.Properties, Policies: undefined, ManagedPolicyArns: managed.map(([part]) => ref(part)) };
-  return [[id, { ...role, Properties }], ...managed];
-}
-
-/** A role that names every cluster of a large fleet, or every scenario, outgrows its inline policy, and gets managed ones instead. */
-export function withPoliciesThatFit(roles: Resources): Resources {
-  return Object.fromEntries(Object.entries(roles).flatMap(([id, role]) => fitted(id, role)));
 }

@@ -5,19 +5,18 @@ import { dashboard } from './dashboard.ts';
 import { ACCESS_ROLE, DEPLOYED_FUNCTIONS, functionRoles } from './function-roles.ts';
 import { missingRunAlarms } from './missing-runs.ts';
 import { withNamePatterns } from './name-patterns.ts';
-import { withPoliciesThatFit } from './policy-size.ts';
 import { memoryOf } from './sizes.ts';
 import { stateMachines } from './state-machines.ts';
 import { storage, storeLocation } from './storage.ts';
 import {
   arnOf,
-  type Blueprint,
   functionId,
   logGroupId,
   machineId,
   type Resources,
   ref,
   roleId,
+  type StackInput,
   type Value,
 } from './template.ts';
 import { topic, topicArn } from './topic.ts';
@@ -27,22 +26,22 @@ import { WATCHING_OUTPUT, watchingRecord } from './watching.ts';
 /** On the stack, and through it on its resources. */
 export const STACK_TAG = 'seatrial.dev/stack';
 
-export function resourcesOf(blueprint: Blueprint): Resources {
-  const { config } = blueprint;
-  const allAlarms = { ...alarms(blueprint), ...missingRunAlarms(blueprint) };
+export function resourcesOf(input: StackInput): Resources {
+  const { config } = input;
+  const allAlarms = { ...alarms(input), ...missingRunAlarms(input) };
   return {
     ...storage(config),
     ...topic(config),
-    ...withPoliciesThatFit(functionRoles(withNamePatterns(config))),
-    ...withPoliciesThatFit(stateMachines(blueprint)),
-    ...triggers(blueprint),
+    ...functionRoles(withNamePatterns(config)),
+    ...stateMachines(input),
+    ...triggers(input),
     ...allAlarms,
     ...dashboard(config, allAlarms),
   };
 }
 
-function outputsOf(blueprint: Blueprint): object {
-  const { config } = blueprint;
+function outputsOf(input: StackInput): object {
+  const { config } = input;
   const output = (Value: Value, Description: string): object => ({ Value, Description });
   return {
     FleetMachineArn: output(ref(machineId(FLEET)), 'Start it with {} to run the harmless scenarios everywhere'),
@@ -55,7 +54,7 @@ function outputsOf(blueprint: Blueprint): object {
     RemoveNodeRoleArn: output(arnOf(roleId('remove-node')), 'For the trust policy of a nodeRemoval.roleArn'),
     ConcludeFunctionArn: output(arnOf(functionId('conclude')), 'Sends test alerts'),
     StepFunctionArn: output(arnOf(functionId('step')), 'The function that reaches clusters'),
-    [WATCHING_OUTPUT]: output(watchingRecord(blueprint), 'Since when runs are due. The next deployment reads it'),
+    [WATCHING_OUTPUT]: output(watchingRecord(input), 'Since when runs are due. The next deployment reads it'),
   };
 }
 
@@ -67,11 +66,13 @@ function extensionsOf({ stack }: Config): object {
 }
 
 /** What serverless.yml reads from .build/stack.json. */
-export function stackSettings(blueprint: Blueprint, region: string): object {
-  const { config } = blueprint;
+export function stackSettings(input: StackInput, region: string): object {
+  const { config } = input;
   const { name, retention, tags, vpc } = config.stack;
   return {
-    ...{ name, region, vpc },
+    name,
+    region,
+    vpc,
     memoryMb: memoryOf(config),
     tags: { ...tags, [STACK_TAG]: name },
     logDays: retention.logDays,
@@ -79,8 +80,8 @@ export function stackSettings(blueprint: Blueprint, region: string): object {
     topicArn: topicArn(config),
     resources: {
       Description: 'Seatrial: scheduled verification of Kubernetes clusters',
-      Resources: resourcesOf(blueprint),
-      Outputs: outputsOf(blueprint),
+      Resources: resourcesOf(input),
+      Outputs: outputsOf(input),
       extensions: extensionsOf(config),
     },
   };

@@ -2,8 +2,18 @@ import type { Config } from '../../lib/config/config.ts';
 import { FUNCTION_NAMES } from '../../lib/run/function-names.ts';
 import { machinesOf } from '../../lib/workflow/machines.ts';
 import { functionPlaceholder, machinePlaceholder } from '../../lib/workflow/states.ts';
-import { allow, role, type Statement, trustService } from './iam.ts';
-import { arn, arnOf, type Blueprint, functionId, machineId, nameIn, type Resources, ref } from './template.ts';
+import { allow, role, trustService } from './iam.ts';
+import {
+  arn,
+  arnOf,
+  functionId,
+  machineId,
+  nameIn,
+  type Resources,
+  ref,
+  type StackInput,
+  type Statement,
+} from './template.ts';
 
 /** Step Functions keeps this rule itself, to hear that a child execution has ended. */
 const SYNC_RULE = 'rule/StepFunctionsGetEventsForStepFunctionsExecutionRule';
@@ -23,9 +33,9 @@ function childRights(config: Config, children: string[]): Statement[] {
 const keyOf = (placeholder: string): string => placeholder.slice('${'.length, -1);
 
 /** Each machine may call just the functions and machines that its definition names. */
-export function stateMachines({ config, catalogue }: Blueprint): Resources {
+export function stateMachines({ config, catalogue }: StackInput): Resources {
   const definitions = machinesOf(catalogue);
-  const resources = Object.entries(definitions).flatMap(([name, definition]) => {
+  const resources = Object.entries(definitions).map(([name, definition]) => {
     // As text, because a template may hold no null and `"ResultPath": null` is one.
     const text = JSON.stringify(definition);
     const functions = FUNCTION_NAMES.filter((each) => text.includes(functionPlaceholder(each)));
@@ -45,15 +55,12 @@ export function stateMachines({ config, catalogue }: Blueprint): Resources {
         ]),
       },
     };
-    const itsRole = role(config, {
+    const itsRole = role(config, `${id}Role`, {
       description: `Seatrial's ${name} state machine`,
       trust: trustService('states'),
       statements: [allow(['lambda:InvokeFunction'], functionArns), ...childRights(config, children)],
     });
-    return [
-      [id, machine],
-      [`${id}Role`, itsRole],
-    ];
+    return { [id]: machine, ...itsRole };
   });
-  return Object.fromEntries(resources);
+  return Object.assign({}, ...resources);
 }

@@ -1,7 +1,6 @@
 import type { Config } from '../../lib/config/config.ts';
 import { runKey } from '../../lib/engine/trial/trial.ts';
-import { policy } from './iam.ts';
-import { filled, pseudo, type Resources, ref, type Value } from './template.ts';
+import { filled, policy, pseudo, type Resources, ref, type Value } from './template.ts';
 
 const BUCKET = 'Bucket';
 const KEPT = { DeletionPolicy: 'Retain', UpdateReplacePolicy: 'Retain' } as const;
@@ -25,14 +24,14 @@ function lifecycleRules({ stack }: Config): object[] {
     Prefix: `${name}/${runKey('')}`,
     ExpirationInDays: runDays,
   }));
-  const remains = {
+  const oldVersions = {
     Id: 'old-versions',
     Status: 'Enabled',
     NoncurrentVersionExpiration: { NoncurrentDays: oldVersionDays },
     ExpiredObjectDeleteMarker: true,
     AbortIncompleteMultipartUpload: { DaysAfterInitiation: 1 },
   };
-  return [...runs, remains];
+  return [...runs, oldVersions];
 }
 
 export function storage(config: Config): Resources {

@@ -2,21 +2,28 @@ import type { Config } from '../../lib/config/config.ts';
 import type { Catalogue } from '../../lib/engine/trial/scenario.ts';
 import { pascalCase } from '../../lib/workflow/states.ts';
 
-/* The words in which the pieces of the template are written. */
+/* Types and intrinsic functions shared by the parts of the CloudFormation template. */
 
 export type Value = string | object;
 
-export interface Resource {
+export interface CfnResource {
   Type: string;
   Properties: Record<string, unknown>;
   DeletionPolicy?: 'Retain';
   UpdateReplacePolicy?: 'Retain';
 }
-export type Resources = Record<string, Resource>;
+export type Resources = Record<string, CfnResource>;
+
+export interface Statement {
+  Effect: 'Allow' | 'Deny';
+  Action: string[];
+  Resource: Value[];
+  Condition?: object | undefined;
+}
 
 /** All that a template is made from. */
-export interface Blueprint {
-  /** With only the clusters that this stack tries. */
+export interface StackInput {
+  /** With only the clusters that this stack tests. */
   config: Config;
   catalogue: Catalogue;
   /** No run was due before this time. */
@@ -27,7 +34,9 @@ export const ref = (id: string): object => ({ Ref: id });
 export const arnOf = (id: string): object => ({ 'Fn::GetAtt': [id, 'Arn'] });
 export const pseudo = (name: 'Partition' | 'Region' | 'AccountId'): string => `\${AWS::${name}}`;
 
-/** Text in which CloudFormation fills in the placeholders, if there are any. */
+export const policy = (Statement: object[]): object => ({ Version: '2012-10-17', Statement });
+
+/** `Fn::Sub`, if the text has any placeholders. */
 export const filled = (text: string): Value => (text.includes('${') ? { 'Fn::Sub': text } : text);
 
 /** In the stack's own account. */

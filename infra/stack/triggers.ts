@@ -1,30 +1,40 @@
 import type { Config } from '../../lib/config/config.ts';
 import { CLUSTER, FLEET } from '../../lib/workflow/machines.ts';
 import { pascalCase, VERDICT_ERRORS } from '../../lib/workflow/states.ts';
-import { allow, policy, role, trustService } from './iam.ts';
-import {
-  arnOf,
-  type Blueprint,
-  functionId,
-  machineId,
-  nameIn,
-  type Resource,
-  type Resources,
-  ref,
-} from './template.ts';
+import { allow, role, trustService } from './iam.ts';
+import { arnOf, functionId, machineId, nameIn, policy, type Resources, ref, type StackInput } from './template.ts';
 
 /* What starts things: schedules and the status events of executions. What cannot be delivered goes to one queue. */
 
 export const DEAD_LETTER_QUEUE = 'DeadLetterQueue';
 export const deadLetterArn = arnOf(DEAD_LETTER_QUEUE);
 
-export const FLEET_BROKE = 'FleetBrokeRule';
+export const SWEEP = 'sweep';
+const sweepArn = arnOf(functionId(SWEEP));
+const SWEEP_ALL = { task: 'sweep' };
+
+/** An EventBridge rule that starts a sweep when an execution of these state machines ends without its verdict. */
+interface FailureRule {
+  id: string;
+  name: string;
+  machines: string[];
+  /** Sent in place of the status event. */
+  event?: object;
+}
+
+/** A full sweep. Concluded at once, a stopped run would report leftovers that its scenarios' events are about to remove. */
+export const FLEET_RULE: FailureRule = {
+  id: 'FleetBrokeRule',
+  name: 'fleet-broke',
+  machines: [FLEET],
+  event: SWEEP_ALL,
+};
 
 /** An event pattern holds 2,048 characters, and a machine's ARN may take 140. */
 const MACHINES_OF_A_RULE = 12;
 
 /** The rules for the cluster's machine and the scenarios': `scenario-broke`, `scenario-broke-2` and on. */
-export function scenarioRules({ catalogue }: Blueprint): { id: string; name: string; machines: string[] }[] {
+export function scenarioRules({ catalogue }: StackInput): FailureRule[] {
   const all = [CLUSTER, ...catalogue.map(({ name }) => name)];
   return Array.from({ length: Math.ceil(all.length / MACHINES_OF_A_RULE) }, (_, index) => {
     const name = index === 0 ? 'scenario-broke' : `scenario-broke-${index + 1}`;
@@ -33,12 +43,8 @@ export function scenarioRules({ catalogue }: Blueprint): { id: string; name: str
   });
 }
 
-export const SWEEP = 'sweep';
-const sweepArn = arnOf(functionId(SWEEP));
-const SWEEP_ALL = { task: 'sweep' };
-
-/** An execution that is red with one of these did its job. */
-const SOUND_ERRORS = [...Object.values(VERDICT_ERRORS), 'UsageError'];
+/** An execution that fails with one of these has reached its verdict, or refused its input. */
+const EXPECTED_ERRORS = [...Object.values(VERDICT_ERRORS), 'UsageError'];
 
 interface Timer {
   name: string;
@@ -71,7 +77,7 @@ function schedule(config: Config, timer: Timer): Resources {
         },
       },
     },
-    [`${id}Role`]: role(config, {
+    ...role(config, `${id}Role`, {
       description: `Seatrial's ${timer.name} schedule`,
       trust: trustService('scheduler'),
       statements: [allow([timer.action], [timer.target]), allow(['sqs:SendMessage'], [deadLetterArn])],
@@ -92,11 +98,11 @@ function runSchedule(config: Config): Resources {
   });
 }
 
-/** Status events are best effort, and a terminal's run has none. */
+/** Status events are best effort, and a command-line run sends none. */
 function sweepSchedule(config: Config): Resources {
   return schedule(config, {
     name: SWEEP,
-    description: 'Cleans up after dead runs, and sends the alerts that wait',
+    description: 'Cleans up after dead runs, and sends pending alerts',
     expression: 'rate(30 minutes)',
     target: sweepArn,
     action: 'lambda:InvokeFunction',
@@ -104,9 +110,8 @@ function sweepSchedule(config: Config): Resources {
   });
 }
 
-/** Matches executions of these machines that ended without reaching their verdict. */
-function brokeRule(config: Config, name: string, machines: string[], input?: object): Resource {
-  return {
+function failureRule(config: Config, { id, name, machines, event }: FailureRule): Resources {
+  const rule = {
     Type: 'AWS::Events::Rule',
     Properties: {
       Name: nameIn(config, name),
@@ -117,29 +122,38 @@ function brokeRule(config: Config, name: string, machines: string[], input?: obj
           stateMachineArn: machines.map((machine) => ref(machineId(machine))),
           $or: [
             { status: ['ABORTED', 'TIMED_OUT'] },
-            { status: ['FAILED'], error: [{ 'anything-but': SOUND_ERRORS }, { exists: false }] },
+            { status: ['FAILED'], error: [{ 'anything-but': EXPECTED_ERRORS }, { exists: false }] },
           ],
         },
       },
-      Targets: [{ Id: SWEEP, Arn: sweepArn, Input: JSON.stringify(input), DeadLetterConfig: { Arn: deadLetterArn } }],
+      Targets: [{ Id: SWEEP, Arn: sweepArn, Input: JSON.stringify(event), DeadLetterConfig: { Arn: deadLetterArn } }],
     },
   };
+  const permission = {
+    Type: 'AWS::Lambda::Permission',
+    Properties: {
+      FunctionName: sweepArn,
+      Action: 'lambda:InvokeFunction',
+      Principal: 'events.amazonaws.com',
+      SourceArn: arnOf(id),
+    },
+  };
+  return { [id]: rule, [`${id}Permission`]: permission };
 }
 
-function deadLetters(blueprint: Blueprint): Resources {
-  const rules = [FLEET_BROKE, ...scenarioRules(blueprint).map(({ id }) => id)];
+function deadLetters(config: Config, rules: FailureRule[]): Resources {
   const fromRules = {
     Effect: 'Allow',
     Principal: { Service: 'events.amazonaws.com' },
     Action: 'sqs:SendMessage',
     Resource: deadLetterArn,
-    Condition: { ArnEquals: { 'aws:SourceArn': rules.map(arnOf) } },
+    Condition: { ArnEquals: { 'aws:SourceArn': rules.map(({ id }) => arnOf(id)) } },
   };
   return {
     [DEAD_LETTER_QUEUE]: {
       Type: 'AWS::SQS::Queue',
       Properties: {
-        QueueName: nameIn(blueprint.config, 'dead-letters'),
+        QueueName: nameIn(config, 'dead-letters'),
         MessageRetentionPeriod: 14 * 86_400,
         SqsManagedSseEnabled: true,
       },
@@ -161,36 +175,13 @@ function deadLetters(blueprint: Blueprint): Resources {
   };
 }
 
-function statusRules(blueprint: Blueprint): Resources {
-  const { config } = blueprint;
-  const permission = (rule: string): Resource => ({
-    Type: 'AWS::Lambda::Permission',
-    Properties: {
-      FunctionName: sweepArn,
-      Action: 'lambda:InvokeFunction',
-      Principal: 'events.amazonaws.com',
-      SourceArn: arnOf(rule),
-    },
-  });
-  return {
-    // Concluded at once, a stopped run would report what its scenarios' own events are about to have removed.
-    [FLEET_BROKE]: brokeRule(config, 'fleet-broke', [FLEET], SWEEP_ALL),
-    [`${FLEET_BROKE}Permission`]: permission(FLEET_BROKE),
-    ...Object.fromEntries(
-      scenarioRules(blueprint).flatMap(({ id, name, machines }) => [
-        [id, brokeRule(config, name, machines)],
-        [`${id}Permission`, permission(id)],
-      ]),
-    ),
-  };
-}
-
-export function triggers(blueprint: Blueprint): Resources {
-  const { config } = blueprint;
+export function triggers(input: StackInput): Resources {
+  const { config } = input;
+  const rules = [FLEET_RULE, ...scenarioRules(input)];
   return {
     ...runSchedule(config),
     ...sweepSchedule(config),
-    ...statusRules(blueprint),
-    ...deadLetters(blueprint),
+    ...Object.assign({}, ...rules.map((rule) => failureRule(config, rule))),
+    ...deadLetters(config, rules),
   };
 }

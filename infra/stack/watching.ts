@@ -1,6 +1,6 @@
 import { digest } from '../../lib/base/digest.ts';
 import type { Config } from '../../lib/config/config.ts';
-import type { Blueprint } from './template.ts';
+import type { StackInput } from './template.ts';
 
 /*
  * The missing-run alarm counts from the deployment that set the schedule and the clusters. A stack remembers that time
@@ -12,7 +12,7 @@ export const WATCHING_OUTPUT = 'Watching';
 const watched = ({ schedule, timezone, clusters }: Config): string =>
   digest([schedule ?? '', timezone ?? '', ...clusters.map(({ name }) => name).sort()]);
 
-export function watchingRecord({ config, watchingSince }: Blueprint): string {
+export function watchingRecord({ config, watchingSince }: StackInput): string {
   return `${watched(config)} since ${new Date(watchingSince).toISOString()}`;
 }
 

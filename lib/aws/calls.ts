@@ -6,8 +6,8 @@ export const PATIENCE = { requestHandler: { connectionTimeout: 5_000, socketTime
 /** Undefined for a bare name, which lives in the caller's own region. */
 export const regionOf = (id: string): string | undefined => (id.startsWith('arn:') ? id.split(':')[3] : undefined);
 
-export interface Call {
-  /** To follow "cannot". */
+interface Call {
+  /** Completes "cannot ...". */
   what: string;
   /** The remedy when access is denied. */
   denied: string;
@@ -27,7 +27,7 @@ function remedyFor(error: unknown, { denied, missing }: Call): string {
   return 'Check the network path to AWS. A function in a VPC needs NAT or an endpoint for the service.';
 }
 
-/** Whatever goes wrong at AWS is our trouble and has a remedy: it is neither bad usage nor the cluster's regression. */
+/** Turns any AWS error into a Trouble with a remedy: it is neither bad usage nor a cluster regression. */
 export async function callAws<T>(call: Call, send: () => Promise<T>): Promise<T> {
   try {
     return await send();

@@ -1,5 +1,5 @@
 import type { AwsCredentialIdentity } from '@smithy/types';
-import { type Clock, systemClock } from '../base/clock.ts';
+import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { callAws, PATIENCE } from './calls.ts';
@@ -8,23 +8,23 @@ import { deploymentOf } from './deployment.ts';
 /** Any SDK client takes it as `credentials`. Nothing is loaded or sent until it is called, and it renews by itself. */
 export type Credentials = () => Promise<AwsCredentialIdentity>;
 
-export interface Role {
+interface RoleToAssume {
   roleArn: string;
   externalId?: string | undefined;
   /** Of the STS endpoint. By default, the process's own. */
   region?: string | undefined;
 }
 
-/** A token dies with the credentials that signed it. */
+/** An EKS token expires with the credentials that signed it. */
 const RENEW_BEFORE_MS = 5 * MINUTE;
 
-/** Calls that overlap share one fetch, and a failure is not kept. */
+/** Calls that overlap share one fetch, and a failure is not cached. */
 function renewing(fetch: Credentials, clock: Clock): Credentials {
-  let kept: { credentials: Promise<AwsCredentialIdentity>; until: number } | undefined;
+  let cached: { credentials: Promise<AwsCredentialIdentity>; until: number } | undefined;
   return () => {
-    if (kept && clock.now() < kept.until) return kept.credentials;
+    if (cached && clock.now() < cached.until) return cached.credentials;
     const next = { credentials: fetch(), until: Number.POSITIVE_INFINITY };
-    kept = next;
+    cached = next;
     next.credentials.then(
       ({ expiration }) => {
         if (expiration) next.until = expiration.getTime() - RENEW_BEFORE_MS;
@@ -48,8 +48,8 @@ function ownCredentials(region: string | undefined, clock: Clock): Credentials {
 
 /** `from` assumes the role: by default, the process's own identity. */
 export function assumeRole(
-  { roleArn, externalId, region }: Role,
-  { from, clock = systemClock }: { from?: Credentials | undefined; clock?: Clock | undefined } = {},
+  { roleArn, externalId, region }: RoleToAssume,
+  { from, clock }: { from?: Credentials; clock: Clock },
 ): Credentials {
   const call = {
     what: `assume the role ${roleArn}`,
@@ -76,10 +76,10 @@ export function stsRegion(origin: 'terminal' | 'aws', otherwise: string | undefi
   return (origin === 'aws' && deploymentOf().region) || otherwise;
 }
 
-/** Who a cluster's account sees: on AWS the stack's access role, on a terminal the user; then the cluster's own role. */
+/** The stack's access role on AWS, or the user's identity on the command line. It then assumes `eks.roleArn`, if set. */
 export function clusterCredentials(
   { eks }: Pick<ClusterConfig, 'eks'>,
-  { origin, clock = systemClock }: { origin: 'terminal' | 'aws'; clock?: Clock },
+  { origin, clock }: { origin: 'terminal' | 'aws'; clock: Clock },
 ): Credentials {
   const { accessRoleArn } = deploymentOf();
   const region = stsRegion(origin, eks?.region);

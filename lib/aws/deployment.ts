@@ -7,7 +7,8 @@ export interface Deployment {
   accessRoleArn: string | undefined;
 }
 
-export function deploymentOf(env: NodeJS.ProcessEnv = process.env): Deployment {
+export function deploymentOf(): Deployment {
+  const { env } = process;
   return {
     stack: env.SEATRIAL_STACK || undefined,
     region: env.AWS_REGION || undefined,

@@ -2,7 +2,7 @@ import { STSClient } from '@aws-sdk/client-sts';
 import { SignatureV4 } from '@smithy/signature-v4';
 import type { AwsCredentialIdentity } from '@smithy/types';
 
-export interface TokenRequest {
+interface TokenRequest {
   cluster: string;
   region: string;
   credentials: AwsCredentialIdentity;

@@ -28,7 +28,7 @@ export async function startExecution(machineArn: string, input: object): Promise
     arn,
     startedAt: Number(startDate),
     async ending() {
-      const call = { what: `follow ${arn}, which goes on`, denied: 'Allow states:DescribeExecution on it.' };
+      const call = { what: `follow ${arn}, which keeps running`, denied: 'Allow states:DescribeExecution on it.' };
       const now = await callAws(call, () => client.send(new DescribeExecutionCommand({ executionArn: arn })));
       const { status = 'RUNNING', error, cause = '' } = now;
       return status === 'RUNNING' ? undefined : { status, error, cause };

@@ -4,7 +4,7 @@ import { Trouble } from '../base/errors.ts';
 import { callAws, PATIENCE, regionOf } from './calls.ts';
 import { failureMessage } from './function-errors.ts';
 
-/** Has one of the stack's functions do a task, and waits for it. Tried once, since a task may send something. */
+/** Runs a task in one of the stack's functions. Never retried, since a task may send an alert. */
 export async function invokeTask<T>(arn: string, event: { task: string }, answer: z.ZodType<T>): Promise<T> {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
   const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: 15 * MINUTE };
@@ -19,7 +19,7 @@ export async function invokeTask<T>(arn: string, event: { task: string }, answer
     }
     const parsed = answer.safeParse(JSON.parse(text));
     if (parsed.success) return parsed.data;
-    throw new Trouble(`the answer to ${event.task} has an unknown form`, {
+    throw new Trouble(`the response to ${event.task} has an unknown format`, {
       remedy: 'Deploy this version of Seatrial.',
     });
   });

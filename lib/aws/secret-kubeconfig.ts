@@ -8,7 +8,7 @@ const OWN_CREDENTIALS =
   "Give it a ServiceAccount's token or a client certificate instead, or reach an EKS cluster with the key eks.";
 const FLATTEN = 'Store the output of: kubectl config view --minify --flatten';
 
-/** A function has no programs or files to offer. On a terminal, they would be the user's, at the secret's bidding. */
+/** Lambda has no plugins or files. On the command line, a secret must not run the user's programs or read their files. */
 function checkSelfContained(kubeConfig: AuthenticatingConfig, source: string): void {
   const user = kubeConfig.getCurrentUser();
   const refuse = (need: string, remedy: string): never => {

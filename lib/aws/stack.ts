@@ -1,23 +1,21 @@
 import { Trouble } from '../base/errors.ts';
 import { callAws, PATIENCE } from './calls.ts';
 
-export interface StackName {
-  name: string;
-  /** By default, the one that AWS_REGION or the AWS profile names. */
-  region?: string | undefined;
-}
-
-export type Output =
+type OutputKey =
   'FleetMachineArn' | 'StoreLocation' | 'TopicArn' | 'AccessRoleArn' | 'ConcludeFunctionArn' | 'StepFunctionArn';
 
 export interface Stack {
   name: string;
   region: string;
-  output(key: Output): string;
+  /** Only their keys. */
+  tags: string[];
+  outputs: Record<string, string | undefined>;
+  /** Throws if the stack lacks it. */
+  output(key: OutputKey): string;
 }
 
-/** A deployed stack, as CloudFormation describes it. */
-export async function findStack({ name, region }: StackName): Promise<Stack> {
+/** A deployed stack, as CloudFormation describes it. The default region is AWS_REGION's or the AWS profile's. */
+export async function findStack(name: string, region: string | undefined): Promise<Stack> {
   const { CloudFormationClient, DescribeStacksCommand } = await import('@aws-sdk/client-cloudformation');
   const client = new CloudFormationClient({ ...PATIENCE, region });
   const call = {
@@ -28,12 +26,14 @@ export async function findStack({ name, region }: StackName): Promise<Stack> {
   const { Stacks: [found] = [] } = await callAws(call, () =>
     client.send(new DescribeStacksCommand({ StackName: name })).finally(() => client.destroy()),
   );
+  const outputs = Object.fromEntries(found?.Outputs?.map((each) => [each.OutputKey, each.OutputValue]) ?? []);
   return {
     name,
     region: await client.config.region(),
+    tags: found?.Tags?.flatMap(({ Key }) => Key ?? []) ?? [],
+    outputs,
     output(key) {
-      const value = found?.Outputs?.find(({ OutputKey }) => OutputKey === key)?.OutputValue;
-      if (value) return value;
+      if (outputs[key]) return outputs[key];
       throw new Trouble(`the stack ${name} (${found?.StackStatus}) has no output ${key}`, {
         remedy: "Check that it is Seatrial's stack and that its deployment has finished.",
       });

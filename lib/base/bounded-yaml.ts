@@ -32,11 +32,11 @@ export class BadYaml extends Error {
 
 export interface Yaml {
   value: unknown;
-  /** The line of the key or item at `path`, or of the nearest thing around it that is there. */
+  /** The line of the key or item at `path`, or of its nearest parent that exists. */
   lineOf(path: readonly PropertyKey[]): number;
 }
 
-interface Options {
+interface YamlOptions {
   uniqueKeys?: boolean;
   /** Tried ahead of YAML 1.2's own. */
   scalars?: ScalarTag[];
@@ -55,7 +55,7 @@ const RETYPE = 'replace the no-break spaces (U+00A0) with plain spaces';
 
 const startOf = (node: unknown): number => (isNode(node) && node.range?.[0]) || 0;
 
-/** Finds what the library would misread in silence, or refuse with no line. */
+/** Finds what the library would silently misread, or reject without a line number. */
 function checkNodes(document: Document, lineAt: (offset: number) => number): void {
   const anchors = new Map<string, Node>();
   visit(document, {
@@ -96,7 +96,7 @@ function offsetOf(document: Document, path: readonly PropertyKey[]): number {
 }
 
 /** The documents of a YAML or JSON text that are not empty, with anchors and merges. Throws BadYaml. */
-export function readYamlDocuments(text: string, { uniqueKeys = false, scalars = [] }: Options = {}): Yaml[] {
+export function readYamlDocuments(text: string, { uniqueKeys = false, scalars = [] }: YamlOptions = {}): Yaml[] {
   const lineCounter = new LineCounter();
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line || 1;
 
@@ -132,13 +132,13 @@ export function readYamlDocuments(text: string, { uniqueKeys = false, scalars = 
     });
   } catch (error) {
     if (error instanceof BadYaml) throw error;
-    // The library throws these with no position: a stack overflow, too many aliases, a merge of what is no mapping.
+    // The library throws these with no position: a stack overflow, too many aliases, a merge of a non-mapping.
     throw new BadYaml(error instanceof RangeError ? TOO_DEEP : messageOf(error), lineAt(start));
   }
 }
 
 /** For a file that holds at most one document. */
-export function readYaml(text: string, options?: Options): Yaml {
+export function readYaml(text: string, options?: YamlOptions): Yaml {
   const [first, second] = readYamlDocuments(text, options);
   if (second) throw new BadYaml('a second document begins here; the file may hold only one', second.lineOf([]));
   return first ?? { value: undefined, lineOf: () => 1 };

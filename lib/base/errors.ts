@@ -3,7 +3,7 @@ export class UsageError extends Error {
   override readonly name = 'UsageError';
 }
 
-/** Something that keeps Seatrial from judging, and is not the cluster's regression. The run is inconclusive. */
+/** A problem on Seatrial's side, such as denied access, rather than a cluster regression. The run is inconclusive. */
 export class Trouble extends Error {
   override readonly name: string = 'Trouble';
   readonly remedy: string | undefined;
@@ -22,4 +22,9 @@ export class Unfit extends Error {
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
   return error instanceof Error ? error.message : String(error);
+}
+
+export function messageWithRemedy(error: unknown): string {
+  const remedy = error instanceof Trouble && error.remedy;
+  return remedy ? `${messageOf(error).replace(/\.$/, '')}. ${remedy}` : messageOf(error);
 }

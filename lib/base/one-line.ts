@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 
-/** Text from a cluster can neither start a line of its own, nor steer a terminal, nor reverse what follows it. */
+/** Strips line breaks, escape sequences and bidi controls, so that text from a cluster is safe to print. */
 export function oneLine(text: string): string {
   return stripVTControlCharacters(text).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ');
 }

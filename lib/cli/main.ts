@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { messageOf, Trouble, UsageError } from '../base/errors.ts';
+import { messageWithRemedy, UsageError } from '../base/errors.ts';
 import { keepHeapLean } from '../base/lean-heap.ts';
 import { oneLine } from '../base/one-line.ts';
 import { builtInScenarios } from '../scenarios/catalogue.ts';
@@ -9,9 +9,7 @@ import { programOf } from './program.ts';
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;
-  const remedy = error instanceof Trouble && error.remedy ? `. ${error.remedy}` : '';
-  const text = `${remedy ? messageOf(error).replace(/\.$/, '') : messageOf(error)}${remedy}`;
-  console.error(`seatrial: ${text.split('\n').map(oneLine).join('\n')}`);
+  console.error(`seatrial: ${messageWithRemedy(error).split('\n').map(oneLine).join('\n')}`);
   if (process.env.SEATRIAL_DEBUG) console.error(error);
   return error instanceof UsageError ? EXIT.usage : EXIT.inconclusive;
 }

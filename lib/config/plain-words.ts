@@ -6,6 +6,12 @@ export interface Problem {
   message: string;
 }
 
+export const under = (prefix: PropertyKey[], problems: Problem[]): Problem[] =>
+  problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
+
+export const problemIf = (message: string | false | undefined, ...path: PropertyKey[]): Problem[] =>
+  message ? [{ path, message }] : [];
+
 const NOUNS: Record<string, string> = {
   array: 'a list',
   object: 'a mapping',
@@ -22,7 +28,7 @@ const HINTS: Record<string, string> = {
   number: ', with no quotes or unit',
 };
 
-/** Words zod's findings for a person, with the nearest valid choice. Pass it to `parse` as `error`. */
+/** Rewords zod's issues for a person, with the nearest valid choice. Pass it to `parse` as `error`. */
 export const inPlainWords: z.core.$ZodErrorMap = (issue) => {
   if (issue.code === 'unrecognized_keys' && issue.inst instanceof z.ZodObject) {
     return unknownChoice('key', issue.keys[0] ?? '', Object.keys(issue.inst.shape));

@@ -6,7 +6,7 @@ import { parseParam } from '../engine/trial/params.ts';
 import { type Catalogue, defaultParams } from '../engine/trial/scenario.ts';
 import { type Cadence, daysOf } from './cadence.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
-import type { Problem } from './plain-words.ts';
+import { type Problem, problemIf, under } from './plain-words.ts';
 import { providerProblems } from './schemas/providers.ts';
 
 /** Undefined for a command that must work whatever the configuration says of scenarios. That is then not checked. */
@@ -21,7 +21,7 @@ export function unknownScenario(catalogue: KnownScenarios, name: string): string
 export function paramProblems(catalogue: KnownScenarios, params: ParamsByScenario): Problem[] {
   return Object.entries(params).flatMap(([name, given]): Problem[] => {
     const scenario = catalogue?.find((each) => each.name === name);
-    if (!scenario) return when(unknownScenario(catalogue, name), name);
+    if (!scenario) return problemIf(unknownScenario(catalogue, name), name);
     return Object.entries(given).flatMap(([param, value]) => {
       try {
         parseParam(name, scenario.params, param, value);
@@ -33,22 +33,16 @@ export function paramProblems(catalogue: KnownScenarios, params: ParamsByScenari
   });
 }
 
-const under = (prefix: PropertyKey[], problems: Problem[]): Problem[] =>
-  problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
-
-const when = (message: string | false | undefined, ...path: PropertyKey[]): Problem[] =>
-  message ? [{ path, message }] : [];
-
 function clusterProblems(catalogue: KnownScenarios, cluster: ClusterConfig): Problem[] {
   const { eks, kubeconfig, allow, nodes, scenarios = [] } = cluster;
   const onNodes = allow.find((allowance) => NODE_ALLOWANCES.includes(allowance));
   const whichNodes = `the allowance ${onNodes} needs a selector of the nodes it applies to: give --nodes, or "nodes" in the configuration`;
   return [
-    ...when(eks && kubeconfig && 'give eks or kubeconfig, not both', 'kubeconfig'),
-    ...when(eks?.externalId && !eks.roleArn && 'externalId needs a roleArn beside it', 'eks', 'externalId'),
-    ...when(kubeconfig?.path && kubeconfig.secret && 'give path or secret, not both', 'kubeconfig', 'secret'),
-    ...when(onNodes && !nodes && whichNodes, 'allow'),
-    ...scenarios.flatMap((name, index) => when(unknownScenario(catalogue, name), 'scenarios', index)),
+    ...problemIf(eks && kubeconfig && 'give eks or kubeconfig, not both', 'kubeconfig'),
+    ...problemIf(eks?.externalId && !eks.roleArn && 'externalId needs a roleArn beside it', 'eks', 'externalId'),
+    ...problemIf(kubeconfig?.path && kubeconfig.secret && 'give path or secret, not both', 'kubeconfig', 'secret'),
+    ...problemIf(onNodes && !nodes && whichNodes, 'allow'),
+    ...scenarios.flatMap((name, index) => problemIf(unknownScenario(catalogue, name), 'scenarios', index)),
     ...under(['params'], paramProblems(catalogue, cluster.params)),
     ...providerProblems(cluster),
   ];
@@ -59,9 +53,9 @@ function knownIssueProblems(
   { scenario: name, invariant }: Config['knownIssues'][number],
 ): Problem[] {
   const scenario = catalogue?.find((each) => each.name === name);
-  if (!scenario) return when(unknownScenario(catalogue, name), 'scenario');
+  if (!scenario) return problemIf(unknownScenario(catalogue, name), 'scenario');
   const ids = scenario.invariants(defaultParams(scenario)).map(({ id }) => id);
-  return when(!ids.includes(invariant) && unknownChoice('invariant', invariant, ids), 'invariant');
+  return problemIf(!ids.includes(invariant) && unknownChoice('invariant', invariant, ids), 'invariant');
 }
 
 /** Clean-up is one invocation, and a Lambda function runs for at most 15 minutes. */
@@ -71,12 +65,12 @@ const LONGEST_CLEANUP_MS = 12 * MINUTE;
 export function meaningProblems(catalogue: KnownScenarios, config: Config): Problem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
-    ...when(
+    ...problemIf(
       (parseDuration(config.cleanupTimeout) ?? 0) > LONGEST_CLEANUP_MS && 'must be at most 12m',
       'cleanupTimeout',
     ),
     ...names.flatMap((name, index) =>
-      when(names.indexOf(name) < index && `two clusters are named "${name}"`, 'clusters', index, 'name'),
+      problemIf(names.indexOf(name) < index && `two clusters are named "${name}"`, 'clusters', index, 'name'),
     ),
     ...config.clusters.flatMap((cluster, index) => under(['clusters', index], clusterProblems(catalogue, cluster))),
     ...config.knownIssues.flatMap((issue, index) =>
@@ -95,7 +89,7 @@ function cadenceProblems(catalogue: KnownScenarios, { schedule, cadence, cluster
   };
   const check = (given: Cadence = {}): Problem[] =>
     Object.entries(given).flatMap(([name, days]) =>
-      when(unknownScenario(catalogue, name) ?? neverDue(days), 'cadence', name),
+      problemIf(unknownScenario(catalogue, name) ?? neverDue(days), 'cadence', name),
     );
   return [
     ...check(cadence),
@@ -113,10 +107,15 @@ export function fileProblems(catalogue: KnownScenarios, config: Config): Problem
     ...meaningProblems(catalogue, config),
     ...cadenceProblems(catalogue, config),
     ...names.flatMap((name, index) =>
-      when(!CLUSTER_NAME.test(name) && 'must be at most 250 printable ASCII characters', 'clusters', index, 'name'),
+      problemIf(
+        !CLUSTER_NAME.test(name) && 'must be at most 250 printable ASCII characters',
+        'clusters',
+        index,
+        'name',
+      ),
     ),
     ...(config.stack.clusters ?? []).flatMap((name, index) =>
-      when(!names.includes(name) && unknownChoice('cluster', name, names), 'stack', 'clusters', index),
+      problemIf(!names.includes(name) && unknownChoice('cluster', name, names), 'stack', 'clusters', index),
     ),
   ];
 }

@@ -9,12 +9,9 @@ import { THROTTLED, whileRefused } from './refusals.ts';
 
 /** `aws:///ZONE/INSTANCE`. A zone's name starts with its region's, a Local Zone's too. */
 const PROVIDER_ID = /^aws:\/\/\/?(?<region>[a-z]+(?:-[a-z]+)+-\d+)[\w-]*\/(?<id>i-[0-9a-f]+)$/;
-const NOT_YET = new RegExp(`${THROTTLED.source}|^(ScalingActivityInProgress|ResourceContention)(Fault)?$`);
+const RETRYABLE = new RegExp(`${THROTTLED.source}|^(ScalingActivityInProgress|ResourceContention)(Fault)?$`);
 
-export interface Instance {
-  region: string;
-  id: string;
-}
+type Instance = { region: string; id: string };
 
 export function instanceOf(providerId: string | undefined): Instance | undefined {
   const { region, id } = PROVIDER_ID.exec(providerId ?? '')?.groups ?? {};
@@ -27,7 +24,7 @@ function membersOf({ Instances = [] }: AutoScalingGroup): string[] {
   );
 }
 
-function whyKeep(instance: AutoScalingInstanceDetails, group: AutoScalingGroup): string | undefined {
+function reasonToKeep(instance: AutoScalingInstanceDetails, group: AutoScalingGroup): string | undefined {
   const { key, value } = OPT_IN_TAG;
   const itsGroup = `its Auto Scaling group ${group.AutoScalingGroupName}`;
   if (!group.Tags?.some(({ Key, Value }) => Key === key && Value === value)) {
@@ -39,7 +36,7 @@ function whyKeep(instance: AutoScalingInstanceDetails, group: AutoScalingGroup):
   return suspended && `${itsGroup} has the ${suspended.ProcessName} process suspended`;
 }
 
-export interface AutoScalingAccess {
+interface AutoScalingAccess {
   /** Undefined for the process's own. */
   credentialsIn(region: string): Credentials | undefined;
   clock: Clock;
@@ -52,8 +49,8 @@ export function autoScalingGroupRemover({ credentialsIn, clock }: AutoScalingAcc
   async function call<T>({ region }: Instance, what: string, send: (client: AutoScaling) => Promise<T>): Promise<T> {
     const { AutoScaling } = await import('@aws-sdk/client-auto-scaling');
     const client = new AutoScaling({ ...PATIENCE, region, credentials: credentialsIn(region) });
-    const patiently = (): Promise<T> => whileRefused(NOT_YET, clock, () => send(client));
-    return callAws({ what, denied }, patiently).finally(() => client.destroy());
+    const retrying = (): Promise<T> => whileRefused(RETRYABLE, clock, () => send(client));
+    return callAws({ what, denied }, retrying).finally(() => client.destroy());
   }
 
   async function describeInstance(instance: Instance): Promise<AutoScalingInstanceDetails | undefined> {
@@ -96,7 +93,7 @@ export function autoScalingGroupRemover({ credentialsIn, clock }: AutoScalingAcc
         );
       }
       const group = await describeGroup(instance, name);
-      const reason = whyKeep(details, group);
+      const reason = reasonToKeep(details, group);
       if (reason) throw new Unfit(reason);
       return { group: { name, members: membersOf(group) } };
     },

@@ -73,7 +73,7 @@ export function providerRights(cluster: ProvidedCluster): Record<ProviderFunctio
     step: [],
     'remove-node': [...removalRights(cluster)],
     upgrade: [],
-    // A sweep sees a dead run's machine back, and must not be able to end one.
+    // A sweep waits for a dead run's machine to be replaced, and must not be able to terminate one.
     sweep: removalRights(cluster).filter((right) => right === DESCRIBE_GROUPS),
   };
   for (const [name, { allowance, runsIn }] of Object.entries(HOOK_USE)) {

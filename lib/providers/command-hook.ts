@@ -12,7 +12,7 @@ import { type ActionResult, type Hook, type HookInput, type HookName, SUCCEEDED 
 
 const RELAY_EVERY_MS = 100;
 const CHUNK_BYTES = 64 * 1024;
-/** Becomes the command once it reads a line. So its process is on record before it acts, however suddenly we die. */
+/** Waits for a line, then execs the command. So its process group is recorded before it acts, even if Seatrial is killed. */
 const GATE = 'read -r _ && exec /bin/sh -c "$1" </dev/null';
 
 const running = new Map<ChildProcess, HookName>();
@@ -26,7 +26,7 @@ export function commandsLeftRunning(): string[] {
 }
 
 /** Not a pipe: a command that outlives us must not die of a closed one in the middle of an upgrade. */
-async function namelessFile(): Promise<FileHandle> {
+async function unlinkedFile(): Promise<FileHandle> {
   const dir = await mkdtemp(join(tmpdir(), 'seatrial-hook-'));
   try {
     return await open(join(dir, 'output'), 'a+', 0o600);
@@ -35,10 +35,13 @@ async function namelessFile(): Promise<FileHandle> {
   }
 }
 
-type Reach = { path?: string | undefined; context?: string | undefined };
+type KubeconfigSource = { path?: string | undefined; context?: string | undefined };
 
 /** Points a hook's kubectl at the run's cluster. Of several kubeconfigs, the first to name a current context decides. */
-async function aimKubectl({ path, context }: Reach): Promise<{ env: NodeJS.ProcessEnv; remove(): Promise<void> }> {
+async function kubectlEnvironment({
+  path,
+  context,
+}: KubeconfigSource): Promise<{ env: NodeJS.ProcessEnv; remove(): Promise<void> }> {
   const base = path ? resolve(path) : process.env.KUBECONFIG;
   const files = (base || join(homedir(), '.kube', 'config')).split(delimiter);
   if (!context && !files.some(pipedBytes)) return { env: { KUBECONFIG: base }, remove: async () => undefined };
@@ -57,7 +60,7 @@ async function aimKubectl({ path, context }: Reach): Promise<{ env: NodeJS.Proce
   return { env: { KUBECONFIG: files.join(delimiter) }, remove: () => rm(dir, { recursive: true, force: true }) };
 }
 
-/** Passes on each line that the file gains, until the command has ended. */
+/** Like `tail -f`, until the command has ended. */
 async function relay(output: FileHandle, hasEnded: () => boolean, say: HookInput['say']): Promise<void> {
   const decoder = new StringDecoder();
   const buffer = Buffer.alloc(CHUNK_BYTES);
@@ -89,7 +92,7 @@ async function outcomeOf(name: HookName, child: ChildProcess): Promise<ActionRes
   }
 }
 
-/** Records the waiting process, and lets it go on. If that cannot be recorded, it exits with nothing done. */
+/** Records the waiting process, then lets it start. If it cannot be recorded, it exits without running the command. */
 async function openGate(
   name: HookName,
   { pid, stdin }: ChildProcess,
@@ -108,15 +111,15 @@ async function openGate(
 }
 
 /** The user's shell command. Its output is shown as progress and never stored, since it may hold secrets. */
-export function commandHook(name: HookName, command: string, reach: Reach = {}): Hook {
+export function commandHook(name: HookName, command: string, kubeconfig: KubeconfigSource = {}): Hook {
   return {
     mayOnlyStart: false,
     async run({ runId, cluster, node, say, begin }) {
-      const output = await namelessFile();
-      const kubectl = await aimKubectl(reach);
+      const output = await unlinkedFile();
+      const kubectl = await kubectlEnvironment(kubeconfig);
       try {
         const child = spawn('/bin/sh', ['-c', GATE, 'sh', command], {
-          // In a process group of its own, which the terminal's Ctrl-C does not reach.
+          // In its own process group, which the terminal's Ctrl-C does not reach.
           detached: true,
           stdio: ['pipe', output.fd, output.fd],
           // Names come from the cluster, so they are never part of the command's text.
@@ -132,7 +135,7 @@ export function commandHook(name: HookName, command: string, reach: Reach = {}):
           () => !running.has(child),
           (line) => say(`${name} hook: ${line}`),
         );
-        // A shell that was killed may have left its children at work.
+        // A shell that was killed may have left its children running.
         if (child.signalCode === null) await ended();
         return await outcome;
       } finally {

@@ -21,11 +21,7 @@ function stateOf({ type, status, errors = [] }: EksUpdate): Pick<Update, 'state'
   return { state: 'failed', why: reasons.join('; ') || 'EKS gives no reason' };
 }
 
-export interface EksCluster {
-  name: string;
-  region: string;
-  credentials: Credentials;
-}
+type EksCluster = { name: string; region: string; credentials: Credentials };
 
 /** Follows the updates of the control plane and of every managed node group. It never starts one. */
 export function eksUpdates({ name, region, credentials }: EksCluster, clock: Clock): UpgradeFollower {
@@ -47,7 +43,7 @@ export function eksUpdates({ name, region, credentials }: EksCluster, clock: Clo
       const pages = await everyPage((nextToken) => client.listUpdates({ name, nodegroupName, nextToken }));
       for (const id of pages.flatMap(({ updateIds = [] }) => updateIds).filter((each) => !known.has(each))) {
         const { update } = await ask(() => client.describeUpdate({ name, nodegroupName, updateId: id }));
-        if (!update) throw new Error(`the answer for update ${id} holds none`);
+        if (!update) throw new Error(`the response for update ${id} is empty`);
         updates.push({ id, of, ...stateOf(update) });
       }
     } catch (error) {
@@ -60,11 +56,11 @@ export function eksUpdates({ name, region, credentials }: EksCluster, clock: Clo
   async function updates(except: readonly string[]): Promise<Update[]> {
     const { EKS } = await import('@aws-sdk/client-eks');
     const client = new EKS({ ...PATIENCE, region, credentials });
-    const [known, inTurn] = [new Set(except), pLimit(AT_ONCE)];
+    const [known, limit] = [new Set(except), pLimit(AT_ONCE)];
     try {
       const pages = await everyPage((nextToken) => client.listNodegroups({ clusterName: name, nextToken }));
       const parts = [undefined, ...pages.flatMap(({ nodegroups = [] }) => nodegroups)];
-      return (await together(parts.map((part) => inTurn(() => updatesOf(client, part, known))))).flat();
+      return (await together(parts.map((part) => limit(() => updatesOf(client, part, known))))).flat();
     } finally {
       client.destroy();
     }

@@ -9,13 +9,13 @@ import { whileRefused } from './refusals.ts';
 
 const LONGEST_INVOCATION_MS = 16 * MINUTE;
 /** Lambda gives these before it has run anything. */
-const NOT_YET = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
+const RETRYABLE = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
 
 function outcomeOfError(name: HookName, arn: string, error: unknown): ActionResult {
   const { name: kind = '', $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
   // An answer that is cut off fails with the status that it began with, which can be 200.
   const status = $metadata?.httpStatusCode ?? 0;
-  const neverRan = (status >= 300 && status < 500) || NOT_YET.test(kind) || /Credentials/.test(kind);
+  const neverRan = (status >= 300 && status < 500) || RETRYABLE.test(kind) || /Credentials/.test(kind);
   if (!neverRan) return { state: 'unanswered', why: `the ${name} hook gave no answer: ${messageOf(error)}` };
   return {
     state: 'failed',
@@ -31,7 +31,7 @@ async function invokeOnce(name: HookName, arn: string, event: object, clock: Clo
   const client = new LambdaClient({ region: regionOf(arn), requestHandler, maxAttempts: 1 });
   const request = { FunctionName: arn, Payload: JSON.stringify(event) };
   try {
-    const answer = await whileRefused(NOT_YET, clock, () => client.send(new InvokeCommand(request)));
+    const answer = await whileRefused(RETRYABLE, clock, () => client.send(new InvokeCommand(request)));
     if (!answer.FunctionError) return SUCCEEDED;
     const said = errorMessageIn(answer.Payload?.transformToString() ?? '');
     const why = `the ${name} hook failed${said ? `: ${said.slice(0, 400)}` : ''}`;

@@ -1,13 +1,13 @@
 import type { Clock } from '../base/clock.ts';
 import { MINUTE, SECOND } from '../base/duration.ts';
 
-const PATIENCE_MS = 2 * MINUTE;
+const RETRY_FOR_MS = 2 * MINUTE;
 
 export const THROTTLED = /^(Throttling|ThrottlingException|TooManyRequestsException|RequestLimitExceeded)$/;
 
-/** Asks again after an error whose name says that AWS did nothing. The SDK's few quick tries do not outlast a busy account. */
+/** Retries errors whose name says that AWS did nothing. The SDK's few quick retries are not enough in a busy account. */
 export async function whileRefused<T>(refusal: RegExp, clock: Clock, send: () => Promise<T>): Promise<T> {
-  const giveUpAt = clock.now() + PATIENCE_MS;
+  const giveUpAt = clock.now() + RETRY_FOR_MS;
   for (let tries = 0; ; tries++) {
     try {
       return await send();

@@ -30,6 +30,7 @@ describe('the keys of a deployment', () => {
     ['timezone: Europe/berlin', 'Did you mean Europe/Berlin?'],
     ['timezone: "+01:00"', 'IANA'],
     ['stack: { name: My_Stack }', 'lower-case'],
+    ['stack: { clusters: [aa] }', 'stack.clusters[0]: unknown cluster "aa". Did you mean "a"?'],
     ['stack: { region: Ireland }', 'such as eu-west-1'],
     ['stack: { retention: { logDays: 10 } }', '7, 14, 30'],
     ['stack: { tags: { "aws:owner": me } }', 'not begin with aws:'],

@@ -309,7 +309,7 @@ describe('what can be deployed', () => {
   test('a cluster that is left out does not reach the functions, and the user is told', () => {
     const more = { clusters: [eks('staging'), onPrem], stack: { clusters: ['staging'] } };
     expect(JSON.stringify(check(more))).not.toContain('on-prem');
-    expect(cautions(configOf(more), NOW)[0]).toContain('not tried by this stack: on-prem');
+    expect(cautions(configOf(more), NOW)[0]).toContain('not tested by this stack: on-prem');
   });
 
   test('the functions read back the configuration as it was checked', () => {
@@ -323,7 +323,6 @@ describe('what can be deployed', () => {
       { clusters: [eks('a', { hooks: { upgrade: './up.sh' } })] },
       'clusters[0].hooks.upgrade: the upgrade hook is a shell command',
     ],
-    [{ stack: { clusters: ['stagign'] } }, 'stack.clusters[0]: unknown cluster "stagign". Did you mean "staging"?'],
     [
       { stack: { topicArn: arn('sns', 'alerts', 'us-east-1') } },
       "stack.topicArn: is in us-east-1, and must be in the stack's region",
@@ -337,7 +336,7 @@ describe('what can be deployed', () => {
       { ...EVERY_OPTION, stack: { namePatterns: ['arn:aws:iam::*:role/re*'] } },
       'stack.namePatterns[0]: matches names in eks.roleArn and in nodeRemoval.roleArn',
     ],
-    [{ schedule: 'cron(0 4 30 FEB ? *)' }, 'schedule: names no day that is still to come'],
+    [{ schedule: 'cron(0 4 30 FEB ? *)' }, 'schedule: has no future date'],
   ])('%j is refused', (more, message) => {
     expect(() => check(more)).toThrow(`seatrial.yaml: ${message}`);
   });

@@ -29,7 +29,7 @@ export async function chosenStack(options: StackOptions, catalogue: KnownScenari
   if (options.region !== undefined) parseInput(regionSchema, options.region, '--region');
   const config = options.stack && options.region ? undefined : await configIfAny(options, catalogue);
   const configured = config?.stack ?? stackShape.stack.parse(undefined);
-  return findStack({ name: options.stack ?? configured.name, region: options.region ?? configured.region });
+  return findStack(options.stack ?? configured.name, options.region ?? configured.region);
 }
 
 export function stackStore(stack: Stack): Promise<Store> {
