@@ -6,7 +6,7 @@ const READINESS_RESET = {
   reason: 'a kubelet before 1.35 forgets the results of readiness probes when it restarts (kubernetes#100277)',
 };
 
-/** Upstream bugs that every cluster of some versions has, and that nobody should be woken for. */
+/** Upstream bugs that every cluster of some versions has, and that should page nobody. */
 export const BUILT_IN_ISSUES: readonly KnownIssue[] = [
   { ...READINESS_RESET, scenario: 'kubelet-restart', invariant: 'pods-stay-ready' },
   { ...READINESS_RESET, scenario: 'kubelet-restart', invariant: 'unready-pods-stay-unready' },

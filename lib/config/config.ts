@@ -4,11 +4,11 @@ import { podSettingsShape } from '../engine/trial/pod-settings.ts';
 import { cadenceSchema } from './cadence.ts';
 import { labelSelectorSchema } from './label-selector.ts';
 import { alertsConfigSchema } from './schemas/alerts.ts';
+import { connectionShape } from './schemas/connection.ts';
 import { clusterGuardsShape, fleetGuardsShape } from './schemas/guards.ts';
 import { knownIssueSchema } from './schemas/known-issues.ts';
 import { paramsSchema } from './schemas/params.ts';
 import { providersShape } from './schemas/providers.ts';
-import { reachShape } from './schemas/reach.ts';
 import { stackShape } from './schemas/stack.ts';
 import { durationSchema, imageSchema, text } from './values.ts';
 
@@ -18,12 +18,12 @@ export type ParamsByScenario = z.infer<typeof paramsSchema>;
 
 const clusterSchema = z.strictObject({
   name: text.describe('What results, alerts and `--cluster` call it. History goes by this name.'),
-  ...reachShape,
-  allow: z.array(z.enum(ALLOWANCES)).default([]).describe("What may be touched beyond Seatrial's own pods."),
+  ...connectionShape,
+  allow: z.array(z.enum(ALLOWANCES)).default([]).describe('Allowances: what Seatrial may touch besides its own pods.'),
   nodes: labelSelectorSchema
     .optional()
     .describe('A label selector of the nodes that may be restarted, drained or removed, or run privileged pods.'),
-  image: imageSchema.default(DEFAULT_IMAGE).describe('The one workload image: any stock busybox.'),
+  image: imageSchema.default(DEFAULT_IMAGE).describe('The image of the test pods: any stock busybox.'),
   scenarios: z
     .array(text)
     .optional()
@@ -58,11 +58,11 @@ export const configSchema = z.strictObject({
     .boolean()
     .default(true)
     .describe('Whether the upstream bugs that Seatrial knows of count as known issues. With `false` they fail a run.'),
-  concurrency: z.int().min(1).max(40).default(10).describe('How many clusters are tried at once.'),
+  concurrency: z.int().min(1).max(40).default(10).describe('How many clusters are tested at once.'),
   cleanupTimeout: durationSchema
     .default('6m')
-    .describe('How long clean-up waits for things to go before it reports them as left. At most 12m.'),
+    .describe('How long clean-up waits for deletions before it reports leftovers. At most 12m.'),
   ...fleetGuardsShape,
-  clusters: z.array(clusterSchema).min(1, 'must list at least one cluster').describe('The clusters to try.'),
+  clusters: z.array(clusterSchema).min(1, 'must list at least one cluster').describe('The clusters to test.'),
 });
 export type Config = z.infer<typeof configSchema>;

@@ -6,13 +6,8 @@ import type { ClusterConfig, Config } from './config.ts';
 function findNamed<T extends { name: string }>(what: string, all: readonly T[], name: string): T {
   const found = all.find((each) => each.name === name);
   if (found) return found;
-  throw new UsageError(
-    unknownChoice(
-      what,
-      name,
-      all.map((each) => each.name),
-    ),
-  );
+  const names = all.map((each) => each.name);
+  throw new UsageError(unknownChoice(what, name, names));
 }
 
 export function findScenario(catalogue: Catalogue, name: string): Scenario {

@@ -12,13 +12,13 @@ import { fileProblems, type KnownScenarios } from './problems.ts';
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
 
 /** `x-` keys at the top hold anchors, as in Compose files, and `$schema` is for editors. */
-const isAside = (key: string): boolean => key.startsWith('x-') || key === '$schema';
+const isIgnored = (key: string): boolean => key.startsWith('x-') || key === '$schema';
 
 /** A key with nothing after it is one that is not set. */
 function withoutEmptyKeys(value: unknown, isTop = true): unknown {
   if (Array.isArray(value)) return value.map((item) => withoutEmptyKeys(item, false));
   if (value === null || typeof value !== 'object') return value;
-  const set = Object.entries(value).filter(([key, item]) => item !== null && !(isTop && isAside(key)));
+  const set = Object.entries(value).filter(([key, item]) => item !== null && !(isTop && isIgnored(key)));
   return Object.fromEntries(set.map(([key, item]) => [key, withoutEmptyKeys(item, false)]));
 }
 
@@ -51,13 +51,14 @@ export function parseConfig(text: string, file: string, catalogue: KnownScenario
 }
 
 /** Paths in the file are relative to it, not to where the command was typed. */
-const anchored = (file: string, path: string): string =>
+const relativeTo = (file: string, path: string): string =>
   path.startsWith('~/') ? join(homedir(), path.slice(2)) : resolve(dirname(file), path);
 
 export async function loadConfig(file: string, catalogue: KnownScenarios): Promise<Config> {
   const config = parseConfig(readTextFile(file, 'configuration'), file, catalogue);
-  for (const { kubeconfig } of config.clusters) if (kubeconfig?.path) kubeconfig.path = anchored(file, kubeconfig.path);
-  if (config.store && !config.store.includes('://')) config.store = anchored(file, config.store);
+  for (const { kubeconfig } of config.clusters)
+    if (kubeconfig?.path) kubeconfig.path = relativeTo(file, kubeconfig.path);
+  if (config.store && !config.store.includes('://')) config.store = relativeTo(file, config.store);
   return config;
 }
 
@@ -65,5 +66,5 @@ export async function loadConfig(file: string, catalogue: KnownScenarios): Promi
 export async function scenarioFilesOf(file: string): Promise<string[]> {
   const schema = configSchema.pick({ scenarioFiles: true }).loose();
   const { scenarioFiles = [] } = parseAs(schema, readTextFile(file, 'configuration'), file, () => []);
-  return scenarioFiles.map((path) => anchored(file, path));
+  return scenarioFiles.map((path) => relativeTo(file, path));
 }

@@ -1,12 +1,15 @@
-import { MINUTE, parseDuration } from '../base/duration.ts';
+import { MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
+import { onFirstUse } from '../base/on-first-use.ts';
 import { unknownChoice } from '../base/wording.ts';
 import { NODE_ALLOWANCES } from '../engine/trial/allowances.ts';
 import { parseParam } from '../engine/trial/params.ts';
 import { type Catalogue, defaultParams } from '../engine/trial/scenario.ts';
 import { type Cadence, daysOf } from './cadence.ts';
+import { cleanupTimeoutOf } from './cleanup-timeout.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
 import { type Problem, problemIf, under } from './plain-words.ts';
+import { DAYS } from './schemas/guards.ts';
 import { providerProblems } from './schemas/providers.ts';
 
 /** Undefined for a command that must work whatever the configuration says of scenarios. That is then not checked. */
@@ -39,7 +42,7 @@ function clusterProblems(catalogue: KnownScenarios, cluster: ClusterConfig): Pro
   const whichNodes = `the allowance ${onNodes} needs a selector of the nodes it applies to: give --nodes, or "nodes" in the configuration`;
   return [
     ...problemIf(eks && kubeconfig && 'give eks or kubeconfig, not both', 'kubeconfig'),
-    ...problemIf(eks?.externalId && !eks.roleArn && 'externalId needs a roleArn beside it', 'eks', 'externalId'),
+    ...problemIf(eks?.externalId && !eks.roleArn && 'externalId needs a roleArn', 'eks', 'externalId'),
     ...problemIf(kubeconfig?.path && kubeconfig.secret && 'give path or secret, not both', 'kubeconfig', 'secret'),
     ...problemIf(onNodes && !nodes && whichNodes, 'allow'),
     ...scenarios.flatMap((name, index) => problemIf(unknownScenario(catalogue, name), 'scenarios', index)),
@@ -62,13 +65,10 @@ function knownIssueProblems(
 const LONGEST_CLEANUP_MS = 12 * MINUTE;
 
 /** What is wrong with a configuration that has the right shape. */
-export function meaningProblems(catalogue: KnownScenarios, config: Config): Problem[] {
+export function semanticProblems(catalogue: KnownScenarios, config: Config): Problem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
-    ...problemIf(
-      (parseDuration(config.cleanupTimeout) ?? 0) > LONGEST_CLEANUP_MS && 'must be at most 12m',
-      'cleanupTimeout',
-    ),
+    ...problemIf(cleanupTimeoutOf(config) > LONGEST_CLEANUP_MS && 'must be at most 12m', 'cleanupTimeout'),
     ...names.flatMap((name, index) =>
       problemIf(names.indexOf(name) < index && `two clusters are named "${name}"`, 'clusters', index, 'name'),
     ),
@@ -79,14 +79,12 @@ export function meaningProblems(catalogue: KnownScenarios, config: Config): Prob
   ];
 }
 
-/** A scenario that is due only on days when nothing runs would go untried, and nobody would be told. */
+/** A scenario that is due only on days when nothing runs would silently never run. */
 function cadenceProblems(catalogue: KnownScenarios, { schedule, cadence, clusters }: Config): Problem[] {
-  let runDays: readonly string[] | undefined;
-  const neverDue = (days: string[]): string | false => {
-    if (schedule === undefined) return false;
-    runDays ??= daysOf(schedule);
-    return !days.some((day) => runDays?.includes(day)) && `the schedule runs only on ${runDays.join(', ')}`;
-  };
+  // Sampling a schedule is slow, and most configurations have no cadence.
+  const runDays = onFirstUse(() => (schedule === undefined ? DAYS : daysOf(schedule)));
+  const neverDue = (days: string[]): string | false =>
+    !runDays().some((day) => days.includes(day)) && `the schedule runs only on ${runDays().join(', ')}`;
   const check = (given: Cadence = {}): Problem[] =>
     Object.entries(given).flatMap(([name, days]) =>
       problemIf(unknownScenario(catalogue, name) ?? neverDue(days), 'cadence', name),
@@ -104,7 +102,7 @@ const CLUSTER_NAME = /^[ -~]{1,250}$/;
 export function fileProblems(catalogue: KnownScenarios, config: Config): Problem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
-    ...meaningProblems(catalogue, config),
+    ...semanticProblems(catalogue, config),
     ...cadenceProblems(catalogue, config),
     ...names.flatMap((name, index) =>
       problemIf(

@@ -32,7 +32,7 @@ function parseCron(fields: string[]): Schedule {
     throw new Error(`either the day of the month or the day of the week must be ?, as in ${EXAMPLE}`);
   }
   const odd = [minutes, hours, year].find((field) => !/^[\d*,/-]+$/.test(field));
-  if (odd ?? !/^[\dA-Z*,/-]+$/i.test(month)) throw new Error(`"${odd ?? month}" cannot stand there`);
+  if (odd ?? !/^[\dA-Z*,/-]+$/i.test(month)) throw new Error(`"${odd ?? month}" is not valid in that field`);
   const times = cronOf(`${unwrapped(minutes, 0, 59)} ${unwrapped(hours, 0, 23)} 1 1 * 1971`);
   const days = [
     date === '?' ? '*' : unwrapped(date, 1, 31),
@@ -55,7 +55,7 @@ export function parseSchedule(expression: string): Schedule {
   try {
     return parseCron(fields.split(' '));
   } catch (error) {
-    throw new Error(`not a schedule that AWS takes: ${messageOf(error).replace(/^CronPattern: /, '')}`);
+    throw new Error(`not a valid EventBridge schedule: ${messageOf(error).replace(/^CronPattern: /, '')}`);
   }
 }
 

@@ -1,9 +1,9 @@
 import { stringify } from 'yaml';
 import { ALLOWANCES } from '../engine/trial/allowances.ts';
 import type { Context } from '../kubernetes/client/kubeconfig.ts';
-import { reachShape } from './schemas/reach.ts';
+import { connectionShape } from './schemas/connection.ts';
 
-export interface Starter {
+interface Starter {
   contexts: Context[];
   /** The contexts that are not commented out. */
   chosen: string[];
@@ -24,7 +24,7 @@ function eksOf({ cluster, server, execArgs }: Context): Eks | undefined {
     /^arn:aws[a-z-]*:eks:(?<region>[^:]+):\d{12}:cluster\/(?<name>.+)$/.exec(cluster)?.groups ??
     /^(?<name>[^.]+)\.(?<region>[^.]+)\.eksctl\.io$/.exec(cluster)?.groups ??
     ({ name: argument('--cluster-name', '--cluster-id', '-i'), region: host?.groups?.region } as const);
-  return reachShape.eks.safeParse({ ...found }).data;
+  return connectionShape.eks.safeParse({ ...found }).data;
 }
 
 /** On one line whatever it holds, so that a name can neither add a key nor end a comment. */
@@ -34,29 +34,29 @@ const scalar = (text: string): string =>
 function clusterLines(context: Context, name: string, path: string | undefined): string[] {
   const eks = eksOf(context);
   const file = path === undefined ? '' : `path: ${scalar(path)}, `;
-  const reach = eks
+  const connection = eks
     ? `eks: { name: ${scalar(eks.name)}, region: ${eks.region} }`
     : `kubeconfig: { ${file}context: ${scalar(context.name)} }  # a deployment needs { secret: NAME } instead`;
-  return [`- name: ${scalar(name)}`, `  ${reach}`];
+  return [`- name: ${scalar(name)}`, `  ${connection}`];
 }
 
 function clustersText({ contexts, chosen, kubeconfigPath }: Starter): string {
   const taken = new Set<string>();
   const isChosen = ({ name }: Context): boolean => chosen.includes(name);
-  const entries = [...contexts.filter(isChosen), ...contexts.filter((each) => !isChosen(each))].map((context) => {
+  const linesOf = (context: Context): string[] => {
     const wanted = (eksOf(context)?.name ?? context.name).replace(/[^!-~]+/g, '-').slice(0, 200) || 'cluster';
     let name = wanted;
     for (let count = 2; taken.has(name); count++) name = `${wanted}-${count}`;
     taken.add(name);
-    return { isChosen: isChosen(context), lines: clusterLines(context, name, kubeconfigPath) };
-  });
-  const none = [
+    return clusterLines(context, name, kubeconfigPath);
+  };
+  const example = [
     '- name: my-cluster',
     '  # eks: { name: my-cluster, region: eu-west-1 }',
     '  # kubeconfig: { secret: seatrial/my-cluster }',
   ];
-  const [first = none, ...more] = entries.filter((entry) => entry.isChosen).map(({ lines }) => lines);
-  const others = entries.filter((entry) => !entry.isChosen).flatMap(({ lines }) => lines.map((line) => `# ${line}`));
+  const [first = example, ...more] = contexts.filter(isChosen).map(linesOf);
+  const others = contexts.filter((each) => !isChosen(each)).flatMap(linesOf);
   const lines = [
     ...first,
     `  # With no allowances only Seatrial's own pods are touched. There are: ${ALLOWANCES.join(', ')}.`,
@@ -65,7 +65,7 @@ function clustersText({ contexts, chosen, kubeconfigPath }: Starter): string {
     '  # nodes: pool=canary  # the nodes that may be restarted, drained or removed',
     '  # image: registry.example.com/busybox:1.37  # any stock busybox',
     ...more.flat(),
-    ...(others.length > 0 ? ['', "# The kubeconfig's other contexts:", ...others] : []),
+    ...(others.length > 0 ? ['', "# The kubeconfig's other contexts:", ...others.map((line) => `# ${line}`)] : []),
   ];
   return lines.map((line) => line && `  ${line}`).join('\n');
 }
@@ -82,7 +82,7 @@ ${clustersText(starter)}
 schedule: cron(0 4 * * ? *)
 timezone: ${starter.timezone}
 
-# Who hears of a change. A night with no news sends nothing.
+# Where alerts go. They are sent only when something changes.
 # alerts:
 #   email: [platform@example.com]
 #   slack: { secret: seatrial/slack }

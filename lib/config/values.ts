@@ -7,17 +7,17 @@ const DURATION = 'must be a duration with its unit, such as 90s or 1m30s';
 
 export const durationSchema = z.string(DURATION).refine((value) => parseDuration(value) !== undefined, DURATION);
 
-export const imageSchema = z
-  .string()
-  .regex(/^[\w][\w.:/@[\]-]*$/, 'must be an image reference, such as registry.example.com/busybox:1.37');
+/** Text that matches `pattern`. `what` completes "must be". */
+export const like = (pattern: RegExp, what: string): z.ZodString => z.string().regex(pattern, `must be ${what}`);
 
-export const REGION = /^[a-z]{2,4}(-[a-z]+)+-\d+$/;
-export const regionSchema = z.string().regex(REGION, 'must be an AWS region, such as eu-west-1');
+export const imageSchema = like(/^[\w][\w.:/@[\]-]*$/, 'an image reference, such as registry.example.com/busybox:1.37');
 
-export const ROLE_ARN = /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/;
-export const roleArnSchema = z
-  .string()
-  .regex(ROLE_ARN, 'must be the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial');
+export const regionSchema = like(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'an AWS region, such as eu-west-1');
+
+export const roleArnSchema = like(
+  /^arn:aws[a-z-]*:iam::\d{12}:role\/[\w+=,.@/-]+$/,
+  'the ARN of a role, such as arn:aws:iam::111122223333:role/seatrial',
+);
 
 /** It does not repeat the value, which may be the secret itself. */
 export const NOT_A_SECRET_ID = 'must be the name or ARN of a secret in Secrets Manager, not the URL or key itself';

@@ -4,9 +4,9 @@ import { fileURLToPath } from 'node:url';
 import { Ajv } from 'ajv';
 import { expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { configJsonSchema } from '../../lib/config/json-schema.ts';
 import { parseConfig } from '../../lib/config/load-config.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
+import { configJsonSchema } from './json-schema.ts';
 
 // After a change to the keys: npx vitest run test/config/reference.test.ts -u
 

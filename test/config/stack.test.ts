@@ -23,7 +23,7 @@ describe('the keys of a deployment', () => {
     ['schedule: cron(0 4 * * * *)', 'must be ?'],
     ['schedule: cron(0 4 ? * ? *)', 'must be ?'],
     ['schedule: cron(0 24 * * ? *)', 'hour'],
-    ['schedule: cron(? 4 * * ? *)', '"?" cannot stand there'],
+    ['schedule: cron(? 4 * * ? *)', '"?" is not valid in that field'],
     ['schedule: cron(0 4 ? * 0 *)', 'dayOfWeek'],
     ['schedule: rate(0 days)', 'must be like'],
     ['timezone: Europe/Berln', 'Did you mean Europe/Berlin?'],

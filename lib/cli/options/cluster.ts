@@ -6,7 +6,7 @@ import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } 
 import { findCluster } from '../../config/find.ts';
 import { labelSelectorSchema } from '../../config/label-selector.ts';
 import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../../config/load-config.ts';
-import { type KnownScenarios, meaningProblems } from '../../config/problems.ts';
+import { type KnownScenarios, semanticProblems } from '../../config/problems.ts';
 import { imageSchema } from '../../config/values.ts';
 import { HOOKS, type HookName } from '../../engine/providers.ts';
 import { ALLOWANCES, type Allowance } from '../../engine/trial/allowances.ts';
@@ -152,7 +152,7 @@ export async function effectiveConfig(
     throw new UsageError(`--kubeconfig and --context reach one cluster; say which with --cluster, one of: ${names}`);
   }
   const config = { ...base, clusters: chosen.map((cluster) => withOptions(cluster, options)) };
-  const [problem] = meaningProblems(catalogue, config);
+  const [problem] = semanticProblems(catalogue, config);
   if (problem) throw new UsageError(problem.message);
   for (const configured of chosen) {
     const used = findCluster(config, configured.name).kubeconfig;

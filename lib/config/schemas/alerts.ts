@@ -11,11 +11,11 @@ const severity = z.enum(SEVERITIES);
 const secret = secretIdSchema.refine((id) => !/^[0-9a-z]{32}$/i.test(id), NOT_A_SECRET_ID);
 
 const atLeast = (usual: Severity): z.ZodDefault<typeof severity> =>
-  severity.default(usual).describe('The least severity that it is sent.');
+  severity.default(usual).describe('The lowest severity that is sent to it.');
 
 export const alertsConfigSchema = z.strictObject({
   email: z.array(z.email('must be an email address')).default([]).describe("Subscribed to the stack's SNS topic."),
-  emailMinSeverity: severity.default('notice').describe('The least severity that the topic is sent.'),
+  emailMinSeverity: severity.default('notice').describe('The lowest severity that is sent to the topic.'),
   slack: z
     .strictObject({
       secret: secret.describe("A secret that holds an incoming webhook's URL."),
@@ -41,7 +41,7 @@ export const alertsConfigSchema = z.strictObject({
 });
 export type AlertsConfig = z.infer<typeof alertsConfigSchema>;
 
-/** The secrets that the announcing function must be allowed to read. */
+/** The secrets that the function which sends alerts must be allowed to read. */
 export function alertSecrets({ slack, webhook, pagerduty }: AlertsConfig): string[] {
   return [...new Set([slack, webhook, pagerduty].flatMap((channel) => (channel ? [channel.secret] : [])))];
 }

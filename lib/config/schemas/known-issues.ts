@@ -9,7 +9,7 @@ const RANGE = 'must be a range of Kubernetes versions in quotes, such as "1.33" 
 const rangeSchema = z.string(RANGE).refine((range) => range.trim() !== '' && validRange(range) !== null, RANGE);
 
 export const knownIssueSchema = z.strictObject({
-  scenario: z.string().min(1).describe('The scenario in which it shows.'),
+  scenario: z.string().min(1).describe('The scenario in which it occurs.'),
   invariant: z.string().min(1).describe('The invariant that it violates.'),
   workload: z
     .strictObject({
@@ -19,7 +19,7 @@ export const knownIssueSchema = z.strictObject({
     })
     .optional()
     .describe("Only this workload's finding. Without it, every finding of the invariant is excused."),
-  reason: z.string().trim().min(1).describe('Why it is put up with, such as a link to the bug.'),
+  reason: z.string().trim().min(1).describe('Why it is accepted, such as a link to the bug.'),
   versions: rangeSchema.optional().describe('Only on these versions of the API server, such as ">=1.33 <1.34.2".'),
   kubeletVersions: rangeSchema
     .optional()

@@ -2,7 +2,7 @@ import { closest } from 'fastest-levenshtein';
 import * as z from 'zod';
 import { messageOf } from '../../base/errors.ts';
 import { parseSchedule } from '../schedule.ts';
-import { REGION, text } from '../values.ts';
+import { like, regionSchema, text } from '../values.ts';
 
 const scheduleSchema = text.superRefine((expression, context) => {
   try {
@@ -27,8 +27,6 @@ const timeZoneSchema = text.refine(isTimeZone, {
     `must be an IANA time zone. Did you mean ${closest(String(input), ['UTC', ...Intl.supportedValuesOf('timeZone')])}?`,
 });
 
-const like = (pattern: RegExp, what: string): z.ZodString => z.string().regex(pattern, `must be ${what}`);
-
 /** The only numbers of days that CloudWatch Logs takes. */
 const LOG_DAYS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3653];
 
@@ -52,25 +50,23 @@ const stackSchema = z.strictObject({
   name: stackName
     .default('seatrial')
     .describe('Begins the name of every resource. Roles are named after it, so it is unique in an account.'),
-  region: like(REGION, 'a region, such as eu-west-1')
-    .optional()
-    .describe('By default, the one that AWS_REGION or the AWS profile names.'),
+  region: regionSchema.optional().describe('By default, the one that AWS_REGION or the AWS profile names.'),
   clusters: z
     .array(text)
     .min(1, 'must name at least one cluster')
     .optional()
-    .describe('The clusters that this stack tries. By default, all.'),
+    .describe('The clusters that this stack tests. By default, all.'),
   vpc: z
     .strictObject({
       subnetIds: z
         .array(like(/^subnet-[0-9a-f]{8,17}$/, 'a subnet ID, such as subnet-0123456789abcdef0'))
         .min(1, 'must name at least one subnet')
-        .max(16, 'must be at most 16')
-        .describe('Subnets with a way to the clusters and to AWS.'),
+        .max(16)
+        .describe('Subnets with a route to the clusters and to AWS.'),
       securityGroupIds: z
         .array(like(/^sg-[0-9a-f]{8,17}$/, 'a security group ID, such as sg-0123456789abcdef0'))
         .min(1, 'must name at least one security group')
-        .max(5, 'must be at most 5')
+        .max(5)
         .describe('The security groups of the functions.'),
     })
     .optional()
@@ -88,7 +84,7 @@ const stackSchema = z.strictObject({
     .array(like(/^[\w/+=,.@:$-]*\*[\w/+=,.@:$*-]*$/, 'a name or an ARN with a *, such as production-*'))
     .default([])
     .describe(
-      "Wildcards that stand for EKS clusters, secrets, roles and hooks in the roles' rights, for a large fleet.",
+      'Wildcards that stand for EKS clusters, secrets, roles and hooks in the IAM policies, for a large fleet.',
     ),
   tags: tagsSchema.default({}).describe('Tags for the stack and its resources.'),
   bucket: like(/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/, 'the name of a bucket, with no s3://')
@@ -99,12 +95,8 @@ const stackSchema = z.strictObject({
     .describe("An existing topic, such as another stack's."),
   retention: z
     .strictObject({
-      runDays: z.int().min(7, 'must be at least 7').default(180).describe('For stored runs.'),
-      oldVersionDays: z
-        .int()
-        .min(1, 'must be at least 1')
-        .default(14)
-        .describe('For replaced and deleted versions in the bucket.'),
+      runDays: z.int().min(7).default(180).describe('For stored runs.'),
+      oldVersionDays: z.int().min(1).default(14).describe('For replaced and deleted versions in the bucket.'),
       alsoFor: z
         .array(stackName)
         .default([])
@@ -119,8 +111,8 @@ const stackSchema = z.strictObject({
     .describe('How many days things are kept.'),
   memoryMb: z
     .int()
-    .min(256, 'must be at least 256')
-    .max(10_240, 'must be at most 10240')
+    .min(256)
+    .max(10_240)
     .optional()
     .describe('The memory of every function. By default, each has its own size, from 512 to 2048.'),
 });

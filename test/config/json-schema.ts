@@ -1,10 +1,8 @@
 import * as z from 'zod';
-import { configSchema } from './config.ts';
-
-export type JsonSchema = z.core.JSONSchema.JSONSchema;
+import { configSchema } from '../../lib/config/config.ts';
 
 /** For editors, in the draft that they all read. It has the shape alone: what the values mean, only Seatrial checks. */
-export function configJsonSchema(): JsonSchema {
+export function configJsonSchema() {
   const schema = z.toJSONSchema(configSchema, {
     target: 'draft-7',
     io: 'input',

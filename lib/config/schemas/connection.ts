@@ -1,11 +1,10 @@
 import * as z from 'zod';
-import { regionSchema, roleArnSchema, secretIdSchema, text } from '../values.ts';
+import { like, regionSchema, roleArnSchema, secretIdSchema, text } from '../values.ts';
 
 const eksSchema = z.strictObject({
-  name: z
-    .string()
-    .regex(/^[0-9A-Za-z][\w-]{0,99}$/, 'must be the name of an EKS cluster, not its ARN')
-    .describe("The cluster's name in EKS."),
+  name: like(/^[0-9A-Za-z][\w-]{0,99}$/, 'the name of an EKS cluster, not its ARN').describe(
+    "The cluster's name in EKS.",
+  ),
   region: regionSchema.describe('Its region.'),
   roleArn: roleArnSchema.optional().describe("A role in the cluster's account to assume, for another account."),
   externalId: text.optional().describe("The external ID that the role's trust policy asks for."),
@@ -17,10 +16,10 @@ const kubeconfigSchema = z.strictObject({
   context: text.optional().describe("The context to use. By default, the kubeconfig's current one."),
 });
 
-/** A cluster's keys that say how it is reached. */
-export const reachShape = {
-  eks: eksSchema.optional().describe('Reach an EKS cluster by IAM.'),
+/** A cluster's keys that say how to connect to it. */
+export const connectionShape = {
+  eks: eksSchema.optional().describe('Connect to an EKS cluster with IAM.'),
   kubeconfig: kubeconfigSchema
     .optional()
-    .describe("Reach it by a kubeconfig. With neither key, kubectl's own is used."),
+    .describe("Connect with a kubeconfig. With neither key, kubectl's own is used."),
 };
