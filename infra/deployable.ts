@@ -1,5 +1,5 @@
 import { UsageError } from '../lib/base/errors.ts';
-import { shellCommand } from '../lib/base/shell.ts';
+import { asArguments, shellCommand } from '../lib/base/shell.ts';
 import type { ClusterConfig, Config } from '../lib/config/config.ts';
 import { type Problem, pathText, under } from '../lib/config/plain-words.ts';
 import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
@@ -15,12 +15,11 @@ const isReachable = ({ eks, kubeconfig }: ClusterConfig): boolean => Boolean(eks
 
 function unreachable({ name, kubeconfig = {} }: ClusterConfig): Problem {
   const secret = `seatrial/${name.replace(/[^\w+=.@-]/g, '-')}`;
-  const choice = Object.entries({ kubeconfig: kubeconfig.path, context: kubeconfig.context })
-    .flatMap(([option, value]) => (value ? [` ${shellCommand([`--${option}`, value])}`] : []))
-    .join('');
+  const choice = asArguments({ kubeconfig: kubeconfig.path, context: kubeconfig.context });
+  const view = shellCommand(['kubectl', 'config', 'view', '--minify', '--flatten', ...choice]);
   const message = [
     `a Lambda function cannot read the kubeconfig file of ${name}. For EKS, give eks: { name, region }. Otherwise store it:`,
-    `    kubectl config view --minify --flatten${choice} | aws secretsmanager create-secret --name ${secret} --secret-string file:///dev/stdin`,
+    `    ${view} | aws secretsmanager create-secret --name ${secret} --secret-string file:///dev/stdin`,
     `  and write kubeconfig: { secret: ${secret} }`,
   ];
   return { path: kubeconfig.path ? ['kubeconfig', 'path'] : [], message: message.join('\n') };

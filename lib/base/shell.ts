@@ -1,3 +1,10 @@
+/** `{ a: 'x', b: undefined, c: ['y', 'z'] }` as `--a x --c y --c z`. */
+export function asArguments(options: Record<string, string | string[] | undefined>): string[] {
+  return Object.entries(options).flatMap(([name, values = []]) =>
+    [values].flat().flatMap((each) => [`--${name}`, each]),
+  );
+}
+
 /** Quotes each word for a POSIX shell, where it needs that. */
 export function shellCommand(words: string[]): string {
   return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');

@@ -2,15 +2,14 @@ import { systemClock } from '../base/clock.ts';
 import { oneLine } from '../base/one-line.ts';
 import { providersFor } from '../run/execute/providers-for.ts';
 import { type Dependencies, SLICE_MS } from '../run/task.ts';
-import { onDemand } from './on-demand.ts';
 import { chosenStore } from './options/store.ts';
 
-/** Does a task's work in this process, and closes its connections afterwards. */
+/** Runs a task in this process, and closes its connections afterwards. */
 export async function atTerminal<T>(
   { store, ...given }: Pick<Dependencies, 'catalogue' | 'config' | 'interrupt'> & { store: string | undefined },
   work: (dependencies: Dependencies) => Promise<T>,
 ): Promise<T> {
-  const { openConnections } = await onDemand.connections();
+  const { openConnections } = await import('../run/execute/connections.ts');
   const connections = openConnections(systemClock);
   const dependencies: Dependencies = {
     ...given,

@@ -10,9 +10,7 @@ import type { Dependencies } from '../run/task.ts';
 import type { LocalOptions, LocalRun } from '../workflow/run-locally.ts';
 import { atTerminal } from './at-terminal.ts';
 import { catchInterrupts } from './interrupt.ts';
-import { onDemand } from './on-demand.ts';
-import { repeatable } from './options/cluster.ts';
-import { DEFAULT_STORE } from './options/store.ts';
+import { FLAGS } from './options/flags.ts';
 import { EXIT } from './output/exit-status.ts';
 import type { Again } from './output/news.ts';
 import { type PrintOptions, printRun } from './output/print-run.ts';
@@ -26,12 +24,12 @@ export interface OutputOptions extends PrintOptions {
 
 export function withOutputOptions(command: Command): Command {
   return withFileOptions(command)
-    .option('--set <scenario.param=value>', 'set a parameter; repeatable', repeatable)
-    .option('--store <location>', `where results go: a folder or s3://BUCKET/PREFIX (default: ${DEFAULT_STORE})`)
-    .option('--json', 'print only the result, as JSON; progress goes to standard error');
+    .option(...FLAGS.set)
+    .option(...FLAGS.store)
+    .option(...FLAGS.json);
 }
 
-export interface Job {
+export interface LocalJob {
   catalogue: Catalogue;
   config: Config;
   request: Request;
@@ -42,13 +40,13 @@ export interface Job {
   betweenRuns?: (() => Promise<void>) | undefined;
   /** Lines to follow the summary. */
   remarks?(result: RunResult): string[];
-  /** What to tell someone who does not wait for clean-up. */
-  parting: string;
+  /** Printed on a second Ctrl-C, which skips the clean-up. */
+  exitMessage: string;
   again: Again;
 }
 
 /** A kubeconfig that is missing, broken or for the wrong cluster is bad usage, found before anything runs. */
-async function checkReach({ config, connect }: Dependencies): Promise<void> {
+async function checkConnections({ config, connect }: Dependencies): Promise<void> {
   const check = async (cluster: ClusterConfig): Promise<void> => checkIdentity(await connect(cluster), cluster);
   const onlyBadUsage = (error: unknown): void => {
     if (error instanceof UsageError) throw error;
@@ -56,12 +54,12 @@ async function checkReach({ config, connect }: Dependencies): Promise<void> {
   await Promise.all(config.clusters.map((cluster) => check(cluster).catch(onlyBadUsage)));
 }
 
-async function runInView(job: Job, plain: Dependencies): Promise<LocalRun> {
-  const { request, providers = plain.providers, around, betweenRuns, parting } = job;
-  const { runLocally } = await onDemand.localRunner();
+async function runWithProgress(job: LocalJob, given: Dependencies): Promise<LocalRun> {
+  const { request, providers = given.providers, around, betweenRuns, exitMessage } = job;
+  const { runLocally } = await import('../workflow/run-locally.ts');
   const view = progressView(process.stderr);
-  const interrupt = catchInterrupts(view.say, parting);
-  const dependencies = { ...plain, providers, progress: view.show, interrupt: interrupt.signal };
+  const interrupt = catchInterrupts(view.say, exitMessage);
+  const dependencies = { ...given, providers, progress: view.show, interrupt: interrupt.signal };
   try {
     if (betweenRuns) {
       await runLocally(dependencies, request);
@@ -75,11 +73,11 @@ async function runInView(job: Job, plain: Dependencies): Promise<LocalRun> {
 }
 
 /** Runs the fleet's workflow in this process, prints its result, and returns the exit status. */
-export function execute(job: Job, options: OutputOptions): Promise<number> {
+export function execute(job: LocalJob, options: OutputOptions): Promise<number> {
   const { catalogue, config, remarks, again } = job;
   return atTerminal({ catalogue, config, store: options.store }, async (dependencies) => {
-    await checkReach(dependencies);
-    const { result, unreported, standing } = await runInView(job, dependencies);
+    await checkConnections(dependencies);
+    const { result, unreported, standing } = await runWithProgress(job, dependencies);
     await printRun(dependencies.store, result, options, again);
     for (const problem of unreported) console.error(`seatrial: ${oneLine(problem)}`);
     for (const remark of remarks?.(result) ?? []) console.error(oneLine(remark));

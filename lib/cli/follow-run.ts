@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { Ending, RemoteExecution } from '../aws/executions.ts';
-import type { Clock } from '../base/clock.ts';
+import { systemClock } from '../base/clock.ts';
 import { MINUTE, SECOND } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { findCheckpoint } from '../engine/trial/checkpoint.ts';
@@ -13,7 +13,7 @@ const POLL_MS = 2 * SECOND;
 /** A laptop's network may come and go during a run of an hour. */
 const OUTAGE_MS = 2 * MINUTE;
 
-/** A run's ID holds the second in which its execution began, and AWS does not promise to tell that the same way twice. */
+/** A run's ID holds the second in which its execution began, and AWS may not report exactly the same time twice. */
 async function findPlan(store: Store, { arn, startedAt }: RemoteExecution): Promise<RunPlan | undefined> {
   for (const time of [startedAt, startedAt - SECOND, startedAt + SECOND]) {
     try {
@@ -32,16 +32,11 @@ async function progressOf(store: Store, id: TrialId): Promise<Progress | undefin
   return step === undefined ? undefined : { id, type: 'step', step };
 }
 
-export interface Following {
-  store: Store;
-  clock: Clock;
-  show(event: Progress): void;
-}
-
 /** Waits for an execution's end, and shows its progress from what it stores. One that refused its input has no plan. */
 export async function followRun(
   execution: RemoteExecution,
-  { store, clock, show }: Following,
+  store: Store,
+  show: (event: Progress) => void,
 ): Promise<{ ending: Ending; plan: RunPlan | undefined }> {
   const finished = new Set<string>();
   async function showProgress({ runId, clusters }: RunPlan): Promise<void> {
@@ -57,7 +52,7 @@ export async function followRun(
   }
 
   let plan: RunPlan | undefined;
-  for (let failures = 0; ; await clock.sleep(POLL_MS)) {
+  for (let failures = 0; ; await systemClock.sleep(POLL_MS)) {
     try {
       const ending = await execution.ending();
       plan ??= await findPlan(store, execution);

@@ -1,17 +1,24 @@
 import { constants } from 'node:os';
+import { asArguments, shellCommand } from '../base/shell.ts';
 import { commandsLeftRunning } from '../providers/command-hook.ts';
+import { type ClusterOptions, HOOK_PLACEHOLDER } from './options/cluster.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** npm and npx pass on to their child a Ctrl-C that the terminal has already sent it. */
 const ECHO_MS = 500;
 
-export interface Interrupt {
-  signal: AbortSignal;
-  release(): void;
+/** The message for a second Ctrl-C: the sweep that cleans up after a run with these options. */
+export function sweepAdvice({ config, cluster, kubeconfig, context, store, hook = [] }: ClusterOptions): string {
+  // A hook's command may hold a secret, and a sweep runs only this one.
+  const restore = hook.some((each) => each.startsWith('restore-node='))
+    ? `restore-node=${HOOK_PLACEHOLDER}`
+    : undefined;
+  const words = asArguments({ config, cluster, kubeconfig, context, store, hook: restore });
+  return `Exiting without clean-up. To remove what is left: ${shellCommand(['seatrial', 'sweep', '--force', ...words])}`;
 }
 
-/** The first Ctrl-C asks the run to stop and clean up. The second exits at once, with `parting`. */
-export function catchInterrupts(say: (line: string) => void, parting: string): Interrupt {
+/** The first Ctrl-C asks the run to stop and clean up. The second exits at once, with `exitMessage`. */
+export function catchInterrupts(say: (line: string) => void, exitMessage: string) {
   const controller = new AbortController();
   let firstAt = 0;
   const onSignal = (signal: (typeof SIGNALS)[number]): void => {
@@ -20,7 +27,7 @@ export function catchInterrupts(say: (line: string) => void, parting: string): I
       say('Stopping and cleaning up. Press Ctrl-C again to exit at once.');
       controller.abort();
     } else if (signal !== 'SIGHUP' && Date.now() - firstAt > ECHO_MS) {
-      for (const line of [...commandsLeftRunning(), parting]) say(line);
+      for (const line of [...commandsLeftRunning(), exitMessage]) say(line);
       process.exit(128 + constants.signals[signal]);
     }
   };

@@ -22,6 +22,7 @@ process.on('uncaughtException', (error) => process.exit(report(error)));
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
 keepHeapLean();
 
+// The Kubernetes client and the workflow runner are slow to load, so commands import them only when they need them.
 await programOf(builtInScenarios)
   .parseAsync()
   .catch((error: unknown) => {

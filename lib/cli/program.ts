@@ -18,12 +18,12 @@ import { runCommand } from './commands/run.ts';
 import { sweepCommand } from './commands/sweep.ts';
 import { testAlertCommand } from './commands/test-alert.ts';
 import { uninstallCommand } from './commands/uninstall.ts';
-import { repeatable } from './options/cluster.ts';
+import { repeatable } from './options/flags.ts';
 import { userScenariosFor } from './options/user-scenarios.ts';
 
 const HELP = `
 Examples:
-  seatrial demo                      try it on a real cluster that lives only as long as the command
+  seatrial demo                      try it on a temporary local cluster
   seatrial run                       the harmless scenarios, on kubectl's current context
   seatrial list eviction-budget      what a scenario does and judges
   seatrial run --help                every option, and the exit statuses`;
@@ -61,7 +61,7 @@ export function programOf(builtIn: Catalogue): Command {
     .addCommand(resumeCommand())
     .addCommand(labCommand())
     .addHelpText('after', HELP)
-    // The commands hold this list, which is whole before any of them acts: only now is it known which file --config names.
+    // The commands share this array. The user's scenarios are added here, once --config has been parsed.
     .hook('preAction', async (_, command) => {
       catalogue.push(...(await userScenariosFor(command, builtIn)));
     });

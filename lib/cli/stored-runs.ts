@@ -3,7 +3,6 @@ import { DAY } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
 import { unknownChoice } from '../base/wording.ts';
 import type { Config } from '../config/config.ts';
-import { DEFAULT_CONFIG_FILE } from '../config/load-config.ts';
 import { foldVerdicts, type RunResult, runResultSchema } from '../engine/judging/result.ts';
 import type { Catalogue } from '../engine/trial/scenario.ts';
 import { runIdSchema, runKey } from '../engine/trial/trial.ts';
@@ -11,7 +10,8 @@ import { runResultKey } from '../run/conclude/results.ts';
 import { readDocument } from '../store/documents.ts';
 import type { Store } from '../store/store.ts';
 import { configIfAny } from './options/cluster.ts';
-import { chosenStore, DEFAULT_STORE } from './options/store.ts';
+import { FLAGS } from './options/flags.ts';
+import { chosenStore } from './options/store.ts';
 
 const RECENT_DAYS = 8;
 
@@ -23,8 +23,8 @@ export interface StoreOptions {
 
 export function withStoreOptions(command: Command): Command {
   return command
-    .option('--store <location>', `a folder or s3://BUCKET/PREFIX (default: the configured one, else ${DEFAULT_STORE})`)
-    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
+    .option(...FLAGS.store)
+    .option(...FLAGS.config)
     .option('--cluster <name>', 'only this cluster');
 }
 
@@ -36,7 +36,7 @@ export async function openStored(
   return { config, store: await chosenStore(options.store, config) };
 }
 
-/** Asks day by day first: listing all the runs of a fleet takes long. */
+/** Lists recent days first: listing all the runs of a fleet takes long. */
 export async function latestRunId(store: Store, now: number): Promise<string> {
   const days = Array.from({ length: RECENT_DAYS }, (_, ago) =>
     new Date(now - ago * DAY).toISOString().slice(0, 10).replaceAll('-', ''),
@@ -46,7 +46,7 @@ export async function latestRunId(store: Store, now: number): Promise<string> {
     const runId = keys.findLast((key) => key === runResultKey(key.split('/')[1] ?? ''))?.split('/')[1];
     if (runId) return runId;
   }
-  throw new UsageError(`there is no finished run in ${store.locate('')}. --store reads another place`);
+  throw new UsageError(`there is no finished run in ${store.locate('')}. Name another store with --store`);
 }
 
 export function findRun(store: Store, runId: string): Promise<RunResult | undefined> {
@@ -65,8 +65,8 @@ export async function readRun(store: Store, given: string): Promise<RunResult> {
   const hasBegun = (await store.list(`${runKey(runId)}/plan`)).length > 0;
   throw new UsageError(
     hasBegun
-      ? `run ${runId} has no result yet. If it has died, seatrial sweep gives it one`
-      : `there is no run ${runId} in ${store.locate('')}. --store reads another place`,
+      ? `run ${runId} has no result yet. If it has died, seatrial sweep stores one`
+      : `there is no run ${runId} in ${store.locate('')}. Name another store with --store`,
   );
 }
 

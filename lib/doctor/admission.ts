@@ -1,7 +1,5 @@
-import type { Clock } from '../base/clock.ts';
 import { SECOND } from '../base/duration.ts';
 import { together } from '../base/together.ts';
-import type { ClusterConfig } from '../config/config.ts';
 import { type Home, namespaceManifest } from '../engine/trial/run-namespace.ts';
 import { podTemplate, roleSelector, type Workload } from '../kit/pods/manifests.ts';
 import { type Answer, explanationOf, isSuccess } from '../kubernetes/client/answers.ts';
@@ -20,27 +18,21 @@ import {
 import { CORDONED_BY, MANAGED_BY, SYSTEM_NAMESPACE } from '../kubernetes/objects/ownership.ts';
 import { POLICIES } from '../kubernetes/objects/rbac.ts';
 import { isAllowed } from '../rbac/access-review.ts';
-import { type Access, mayDrain } from '../rbac/grants.ts';
-import { type Outcome, ok, problem, remedyOf, warning } from './findings.ts';
-
-export interface Patient {
-  cluster: Cluster;
-  config: ClusterConfig;
-  access: Access;
-  clock: Clock;
-}
+import { mayDrain } from '../rbac/grants.ts';
+import { type CheckResult, type DoctorContext, ok, problem, remedyOf, warning } from './findings.ts';
 
 export const PROBE = 'probe';
-export const CHANGE_ADMISSION = 'Exempt the seatrial-* namespaces, or add what is asked for under pods and namespaces.';
+export const CHANGE_ADMISSION =
+  'Exempt the seatrial-* namespaces, or add what the policy requires under the keys pods and namespaces.';
 
-/** By what they try. Each passes through authorization and admission, and is not stored. */
+/** By description. Each passes through authorization and admission, and is not stored. */
 type DryRuns = Record<string, Request>;
 
 const NOT_READY_YET = /serviceaccount "default" not found|namespaces? .*not found|status unknown for quota/i;
-const NEW_NAMESPACE_PATIENCE_MS = 30 * SECOND;
+const NEW_NAMESPACE_WAIT_MS = 30 * SECOND;
 
-async function dryRun({ cluster, clock }: Patient, request: Request): Promise<Answer> {
-  const giveUpAt = clock.now() + NEW_NAMESPACE_PATIENCE_MS;
+async function dryRun({ cluster, clock }: DoctorContext, request: Request): Promise<Answer> {
+  const giveUpAt = clock.now() + NEW_NAMESPACE_WAIT_MS;
   for (;;) {
     const answer = await cluster.send({ ...request, query: { dryRun: 'All' } });
     if (isSuccess(answer) || !NOT_READY_YET.test(explanationOf(answer)) || clock.now() > giveUpAt) return answer;
@@ -48,26 +40,21 @@ async function dryRun({ cluster, clock }: Patient, request: Request): Promise<An
   }
 }
 
-async function creation(
-  cluster: Cluster,
-  resource: Resource,
-  namespace: string | undefined,
-  object: object,
+async function creation(cluster: Cluster, resource: Resource, object: object, namespace?: string): Promise<Request> {
+  const body = { ...object, apiVersion: await cluster.discover(resource), kind: resource.kind };
+  return { method: 'POST', path: await cluster.pathOf(resource, { namespace }), body };
+}
+
+function podCreation(
+  { cluster, config }: DoctorContext,
+  namespace: string,
+  more: Partial<Workload> = {},
 ): Promise<Request> {
-  const path = await cluster.pathOf(resource, { namespace });
-  return {
-    method: 'POST',
-    path,
-    body: { ...object, apiVersion: await cluster.discover(resource), kind: resource.kind },
-  };
-}
-
-function podCreation({ cluster, config }: Patient, namespace: string, more: Partial<Workload> = {}): Promise<Request> {
   const { metadata, spec } = podTemplate({ ...config, labels: MANAGED_BY }, { role: 'dry-run', ...more });
-  return creation(cluster, PODS, namespace, { metadata: { ...metadata, generateName: 'seatrial-dry-run-' }, spec });
+  return creation(cluster, PODS, { metadata: { ...metadata, generateName: 'seatrial-dry-run-' }, spec }, namespace);
 }
 
-async function cordoning({ cluster, access }: Patient, by: string): Promise<DryRuns> {
+async function cordoning({ cluster, access }: DoctorContext, by: string): Promise<DryRuns> {
   const { items } = await cluster.list(NODES, { labelSelector: access.nodes });
   const name = items.find(({ spec }) => !spec?.unschedulable)?.metadata.name;
   if (!name) return {};
@@ -76,57 +63,70 @@ async function cordoning({ cluster, access }: Patient, by: string): Promise<DryR
   return { [`a cordon of ${name}`]: { method: 'PATCH', path, body, contentType: 'application/merge-patch+json' } };
 }
 
-async function whatRunsDo(
-  patient: Patient,
+async function writesOfRuns(
+  context: DoctorContext,
   { namespace, labels }: Home,
   privileged: Home | undefined,
 ): Promise<DryRuns> {
-  const { cluster, config, access } = patient;
+  const { cluster, config, access } = context;
   const creates = ({ plural }: Resource, below = ''): boolean =>
     access.grants.some(({ resource, verb }) => resource === plural + below && verb === 'create');
   const metadata = { name: 'dry-run', labels };
-  const tries: DryRuns = {};
+  const requests: DryRuns = {};
   if (access.podSecurity.includes('baseline')) {
     const manifest = namespaceManifest({ name: `${namespace}-baseline`, labels }, config.namespaces, 'baseline');
-    tries['a baseline namespace'] = await creation(cluster, NAMESPACES, undefined, manifest);
+    requests['a baseline namespace'] = await creation(cluster, NAMESPACES, manifest);
   }
   for (const place of [namespace, SYSTEM_NAMESPACE]) {
     if (!(await cluster.get(NAMESPACES, { name: place }))) continue;
-    tries[place === namespace ? 'a heartbeat' : 'the lock'] = await creation(cluster, LEASES, place, { metadata });
+    requests[place === namespace ? 'a heartbeat Lease' : 'the lock Lease'] = await creation(
+      cluster,
+      LEASES,
+      { metadata },
+      place,
+    );
   }
   if (creates(BUDGETS)) {
     const spec = { minAvailable: 0, selector: { matchLabels: MANAGED_BY } };
-    tries['a disruption budget'] = await creation(cluster, BUDGETS, namespace, { metadata, spec });
+    requests['a PodDisruptionBudget'] = await creation(cluster, BUDGETS, { metadata, spec }, namespace);
   }
   if (creates(REPLICATION_CONTROLLERS)) {
     const template = podTemplate({ ...config, labels }, { role: 'dry-run' });
     const spec = { replicas: 1, selector: roleSelector('dry-run'), template };
-    tries['a controller'] = await creation(cluster, REPLICATION_CONTROLLERS, namespace, { metadata, spec });
+    requests['a ReplicationController'] = await creation(
+      cluster,
+      REPLICATION_CONTROLLERS,
+      { metadata, spec },
+      namespace,
+    );
   }
-  if (creates(PODS, '/eviction') && (await cluster.get(PODS, { namespace, name: PROBE }))) {
-    const path = `${await cluster.pathOf(PODS, { namespace, name: PROBE })}/eviction`;
-    const body = {
-      apiVersion: await cluster.discover(BUDGETS),
-      kind: 'Eviction',
-      metadata: { namespace, name: PROBE },
-    };
-    tries['an eviction'] = { method: 'POST', path, body };
+  const probe = { namespace, name: PROBE };
+  if (creates(PODS, '/eviction') && (await cluster.get(PODS, probe))) {
+    const path = `${await cluster.pathOf(PODS, probe)}/eviction`;
+    const body = { apiVersion: await cluster.discover(BUDGETS), kind: 'Eviction', metadata: probe };
+    requests['an eviction'] = { method: 'POST', path, body };
   }
   if (privileged) {
     const container = { securityContext: { privileged: true } };
     const spec = { securityContext: {}, volumes: [{ name: 'host', hostPath: { path: '/var/lib/kubelet' } }] };
-    tries['a privileged pod'] = await podCreation(patient, privileged.namespace, { container, spec });
+    requests['a privileged pod'] = await podCreation(context, privileged.namespace, { container, spec });
   }
-  return { ...tries, ...(mayDrain(access) && (await cordoning(patient, namespace))) };
+  return { ...requests, ...(mayDrain(access) && (await cordoning(context, namespace))) };
 }
 
-async function answersTo(patient: Patient, tries: DryRuns): Promise<{ what: string; answer: Answer }[]> {
-  return together(Object.entries(tries).map(async ([what, each]) => ({ what, answer: await dryRun(patient, each) })));
+async function dryRunAll(context: DoctorContext, requests: DryRuns): Promise<{ what: string; answer: Answer }[]> {
+  return together(
+    Object.entries(requests).map(async ([what, each]) => ({ what, answer: await dryRun(context, each) })),
+  );
 }
 
 /** An access review ignores admission, so each kind of write that a run makes is tried as a server dry run. */
-export async function checkAdmission(patient: Patient, home: Home, privileged: Home | undefined): Promise<Outcome[]> {
-  const answers = await answersTo(patient, await whatRunsDo(patient, home, privileged));
+export async function checkAdmission(
+  context: DoctorContext,
+  home: Home,
+  privileged: Home | undefined,
+): Promise<CheckResult[]> {
+  const answers = await dryRunAll(context, await writesOfRuns(context, home, privileged));
   const refused = answers.filter(({ answer }) => !isSuccess(answer));
   if (refused.length === 0) return [ok(`admits a namespace, a pod, ${answers.map(({ what }) => what).join(', ')}`)];
   return refused.map(({ what, answer }) =>
@@ -134,13 +134,13 @@ export async function checkAdmission(patient: Patient, home: Home, privileged: H
   );
 }
 
-/** Whether the API server stops this identity at what no scenario needs. Runs work either way. */
-export async function checkConfinement(patient: Patient, name: string): Promise<Outcome> {
-  const { cluster, access } = patient;
+/** Whether the API server denies this identity what no scenario needs. Runs work either way. */
+export async function checkConfinement(context: DoctorContext, name: string): Promise<CheckResult> {
+  const { cluster, access } = context;
   const namespace = (own: string, level?: 'privileged'): Promise<Request> =>
-    creation(cluster, NAMESPACES, undefined, namespaceManifest({ name: own, labels: MANAGED_BY }, {}, level));
-  const answers = await answersTo(patient, {
-    'create a pod in default': await podCreation(patient, 'default'),
+    creation(cluster, NAMESPACES, namespaceManifest({ name: own, labels: MANAGED_BY }, {}, level));
+  const answers = await dryRunAll(context, {
+    'create a pod in default': await podCreation(context, 'default'),
     'create a namespace of any name': await namespace(`not-${name}`),
     ...(!access.allow.includes('privileged') && {
       'create a namespace for privileged pods': await namespace(`${name}-privileged`, 'privileged'),

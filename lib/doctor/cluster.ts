@@ -10,13 +10,13 @@ import type { Cluster } from '../kubernetes/client/client.ts';
 import { serverVersion } from '../kubernetes/client/fingerprint.ts';
 import { surveyNodes } from '../kubernetes/client/room.ts';
 import type { Dependencies } from '../run/task.ts';
-import { type Outcome, ok, problem, unchecked, warning } from './findings.ts';
+import { type CheckResult, ok, problem, unchecked, warning } from './findings.ts';
 
 const reviewSchema = z.object({
   status: z.object({ userInfo: z.object({ username: z.string(), groups: z.array(z.string()).default([]) }) }),
 });
 
-/** Servers before 1.28 do not say. */
+/** SelfSubjectReview is served from 1.28. */
 async function whoAmI(cluster: Cluster): Promise<string> {
   const apiVersion = 'authentication.k8s.io/v1';
   const body = { apiVersion, kind: 'SelfSubjectReview' };
@@ -25,16 +25,16 @@ async function whoAmI(cluster: Cluster): Promise<string> {
   return user ? `, as ${user.username} (groups: ${some(user.groups) || 'none'})` : '';
 }
 
-export async function checkConnection(cluster: Cluster): Promise<Outcome> {
+export async function checkConnection(cluster: Cluster): Promise<CheckResult> {
   const { version } = await serverVersion(cluster);
-  // Anybody may ask for the version, but only someone whom the server knows for its API.
+  // Anybody may ask for the version, but only an authenticated user for /api.
   await cluster.json({ method: 'GET', path: '/api' });
   // Without any user and password that the address holds.
   const server = cluster.kubeConfig.getCurrentCluster()?.server.replace(/\/\/.*@/s, '//');
   return ok(`Kubernetes ${version} at ${server}${await whoAmI(cluster)}`);
 }
 
-export function judgeIdentity({ identity }: ClusterConfig, uid: string | undefined): Outcome {
+export function judgeIdentity({ identity }: ClusterConfig, uid: string | undefined): CheckResult {
   if (uid !== undefined && uid === identity?.toLowerCase()) return ok(`pinned to ${uid}`);
   if (identity !== undefined) {
     return problem(
@@ -50,7 +50,7 @@ export function judgeIdentity({ identity }: ClusterConfig, uid: string | undefin
 
 const ENOUGH_NODES = 10;
 
-/** The nodes with room for a pod of ours, and why the others have none. */
+/** The nodes with room for a test pod, and why the others have none. */
 export async function usableNodes(
   cluster: Cluster,
   { pods }: ClusterConfig,
@@ -70,30 +70,29 @@ type Survey = Awaited<ReturnType<typeof usableNodes>>;
 
 const MAKE_ROOM = 'Keep a Ready, uncordoned Linux node with room, or tolerate its taints with pods.tolerations.';
 
-export function judgeNodes(all: Survey, selected?: Survey & { selector: string }): Outcome {
+export function judgeNodes(all: Survey, selected?: Survey & { selector: string }): CheckResult {
   const but = ({ leftOut }: Survey): string => (leftOut.length > 0 ? `; left out: ${some(leftOut)}` : '');
   const count = ({ usable }: Survey): string =>
     `${usable.length === ENOUGH_NODES ? 'at least ' : ''}${plural(usable.length, 'node')}`;
-  if (all.usable.length === 0) return problem(`no node can take our pods${but(all)}`, MAKE_ROOM);
-  const found = `${count(all)} can take our pods`;
+  if (all.usable.length === 0) return problem(`no node can run test pods${but(all)}`, MAKE_ROOM);
+  const found = `${count(all)} can run test pods`;
   if (!selected) return ok(`${found}${but(all)}`);
   const { selector, usable, leftOut } = selected;
   if (usable.length > 0) return ok(`${found}, and ${count(selected)} of those that match ${selector}${but(all)}`);
   return leftOut.length === 0
     ? problem(`no node matches ${selector}`, 'Label the nodes that may be disrupted, or correct the selector.')
-    : warning(`no node that matches ${selector} can take our pods${but(selected)}`, MAKE_ROOM);
+    : warning(`no node that matches ${selector} can run test pods${but(selected)}`, MAKE_ROOM);
 }
 
-export async function checkRuns({ store, clock }: Dependencies, cluster: Cluster): Promise<Outcome> {
-  const looks = await Promise.allSettled([checkClusterPaused(cluster), checkAllPaused(store, clock.now())]);
-  const errors = looks.flatMap((look): unknown[] => (look.status === 'rejected' ? [look.reason] : []));
+export async function checkRuns({ store, clock }: Dependencies, cluster: Cluster): Promise<CheckResult> {
+  const pauseChecks = await Promise.allSettled([checkClusterPaused(cluster), checkAllPaused(store, clock.now())]);
+  const errors = pauseChecks.flatMap((each): unknown[] => (each.status === 'rejected' ? [each.reason] : []));
   const paused = errors.find((error) => error instanceof Unfit);
   const traces = await findTraces(cluster);
   const dead = traces.filter(({ alive }) => !alive).map(({ namespace }) => namespace);
-  if (dead.length > 0) return warning(`dead runs left things behind: ${some(dead)}`, 'Run seatrial sweep.');
+  if (dead.length > 0) return warning(`dead runs have leftovers: ${some(dead)}`, 'Run seatrial sweep.');
   if (paused) return warning(messageOf(paused), 'Run seatrial resume.');
   if (errors.length > 0) return unchecked(`cannot tell whether runs are paused: ${messageOf(errors[0])}`);
-  return ok(
-    `not paused; ${plural(traces.filter(({ keptBy }) => !keptBy).length, 'run')} under way, and nothing left by a dead one`,
-  );
+  const active = traces.filter(({ keptBy }) => !keptBy);
+  return ok(`not paused; ${plural(active.length, 'run')} in progress, and nothing to clean up`);
 }

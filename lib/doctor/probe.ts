@@ -6,48 +6,52 @@ import { runningPods } from '../kubernetes/client/kubelet.ts';
 import { NAMESPACES, PODS, type Pod } from '../kubernetes/objects/kinds.ts';
 import { MAIN_CONTAINER, MANAGED_BY } from '../kubernetes/objects/ownership.ts';
 import { cannotPull, podState, waitingReason } from '../kubernetes/objects/pod-state.ts';
-import { type Patient, PROBE } from './admission.ts';
-import { type Outcome, ok, problem, unchecked, warning } from './findings.ts';
+import { PROBE } from './admission.ts';
+import { type CheckResult, type DoctorContext, ok, problem, unchecked, warning } from './findings.ts';
 
-const START_PATIENCE_MS = 2 * MINUTE;
+const START_TIMEOUT_MS = 2 * MINUTE;
 const CANNOT_START = /^(Create|Run)Container|^CrashLoop/;
 
 const OTHER_IMAGE =
   'Name a stock busybox that the nodes can pull, with --image or "image"; for a login, add pods.pullSecrets.';
 
-/** Made as a run's is. If the doctor dies, a sweep takes it for that of a dead run. */
-export async function makeHome({ cluster, config }: Patient, namespace: string, level: PodSecurity): Promise<Home> {
+/** Created like a run's namespace, so that a sweep removes it if doctor is killed. */
+export async function createNamespace(
+  { cluster, config }: DoctorContext,
+  namespace: string,
+  level: PodSecurity,
+): Promise<Home> {
   const home = { cluster, namespace, labels: MANAGED_BY };
-  await cluster.create(
-    NAMESPACES,
-    namespaceManifest({ name: namespace, labels: MANAGED_BY }, config.namespaces, level),
-  );
+  const manifest = namespaceManifest({ name: namespace, labels: MANAGED_BY }, config.namespaces, level);
+  await cluster.create(NAMESPACES, manifest);
   await bindRunRole(home);
   return home;
 }
 
-export function createProbe({ cluster, config }: Patient, { namespace, labels }: Home, on: string[]): Promise<Pod> {
+export async function createProbe(
+  { cluster, config }: DoctorContext,
+  { namespace, labels }: Home,
+  on: string[],
+): Promise<Pod> {
   const workload = { role: PROBE, script: 'sleep 0', spec: { restartPolicy: 'Never' }, ...(on.length > 0 && { on }) };
   const { metadata, spec } = podManifest({ ...config, labels }, PROBE, workload);
   return cluster.create(PODS, { metadata: { ...metadata, namespace }, spec });
 }
 
-/** Undefined while the pod may still get there. */
-export function judgeProbe(pod: Pod, image: string): Outcome | undefined {
+/** Undefined while the pod may still succeed. */
+export function judgeProbe(pod: Pod, image: string): CheckResult | undefined {
   const where = `on ${pod.spec?.nodeName}`;
   const ended = pod.status?.containerStatuses?.find(({ name }) => name === MAIN_CONTAINER)?.state?.terminated;
   const waiting = waitingReason(pod)?.reason ?? '';
   if (cannotPull(pod)) return problem(`${image} cannot be pulled ${where}: ${podState(pod)}`, OTHER_IMAGE);
   if (CANNOT_START.test(waiting)) return problem(`${image} does not start ${where}: ${podState(pod)}`, OTHER_IMAGE);
   if (!ended && pod.status?.phase === 'Failed') {
-    return problem(`our pod failed ${where}: ${podState(pod)}`, "See that node's events and its kubelet's log.");
+    return problem(`the test pod failed ${where}: ${podState(pod)}`, "See that node's events and its kubelet's log.");
   }
   if (!ended) return undefined;
   if (ended.exitCode !== 0) {
-    return problem(
-      `sh in ${image} ended with ${ended.exitCode} ${where}: ${ended.message ?? ended.reason}`,
-      OTHER_IMAGE,
-    );
+    const why = ended.message ?? ended.reason;
+    return problem(`sh in ${image} exited with ${ended.exitCode} ${where}: ${why}`, OTHER_IMAGE);
   }
   const injected = pod.spec?.containers.filter(({ name }) => name !== MAIN_CONTAINER).map(({ name }) => name) ?? [];
   if (injected.length === 0) return ok(`${image} ran ${where}`);
@@ -58,18 +62,17 @@ export function judgeProbe(pod: Pod, image: string): Outcome | undefined {
 }
 
 export async function checkImage(
-  { cluster, config, clock }: Patient,
+  { cluster, config, clock, interrupt }: DoctorContext,
   probe: Pod,
-  interrupt: AbortSignal | undefined,
-): Promise<Outcome> {
-  const giveUpAt = clock.now() + START_PATIENCE_MS;
+): Promise<CheckResult> {
+  const giveUpAt = clock.now() + START_TIMEOUT_MS;
   while (!interrupt?.aborted) {
     const pod = await cluster.get(PODS, probe.metadata);
-    if (!pod) return problem('someone else deleted our pod', 'Exempt the seatrial-* namespaces from whatever did.');
-    const outcome = judgeProbe(pod, config.image);
-    if (outcome) return outcome;
+    if (!pod) return problem('the test pod was deleted', 'Exempt the seatrial-* namespaces from what deleted it.');
+    const result = judgeProbe(pod, config.image);
+    if (result) return result;
     if (clock.now() > giveUpAt) {
-      const message = `our pod is ${podState(pod)} after ${formatDuration(START_PATIENCE_MS)}`;
+      const message = `the test pod is ${podState(pod)} after ${formatDuration(START_TIMEOUT_MS)}`;
       return problem(message, "Check the scheduler, the node's network plugin and the speed of the registry.");
     }
     await clock.sleep(SECOND / 4, interrupt);
@@ -77,7 +80,7 @@ export async function checkImage(
   return unchecked('interrupted');
 }
 
-export async function checkKubelet({ cluster }: Patient, node: string): Promise<Outcome> {
+export async function checkKubelet({ cluster }: DoctorContext, node: string): Promise<CheckResult> {
   await runningPods(cluster, node, '');
   return ok(`the kubelet of ${node} answers through the API server`);
 }

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { Trouble } from '../base/errors.ts';
 import type { Dependencies } from '../run/task.ts';
-import { type Outcome, ok } from './findings.ts';
+import { type CheckResult, ok } from './findings.ts';
 
-/** The step function may delete nothing, so there the doctor has one small object, which it writes over. */
+/** The step function may delete nothing, so on AWS doctor overwrites one small object. */
 const KEPT_KEY = 'doctor.json';
 
-export async function checkStore({ store, origin }: Dependencies): Promise<Outcome> {
+export async function checkStore({ store, origin }: Dependencies): Promise<CheckResult> {
   const token = randomUUID();
   const key = origin === 'aws' ? KEPT_KEY : `doctor-${token}.json`;
   const body = (turn: number): string => `${JSON.stringify({ token, turn })}\n`;

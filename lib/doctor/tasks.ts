@@ -16,152 +16,98 @@ import { NAMESPACE_PREFIX } from '../kubernetes/objects/ownership.ts';
 import { type Access, accessFor } from '../rbac/grants.ts';
 import { identityOf } from '../run/preflight/identity.ts';
 import { type Dependencies, task } from '../run/task.ts';
-import { CHANGE_ADMISSION, checkAdmission, checkConfinement, type Patient } from './admission.ts';
+import { CHANGE_ADMISSION, checkAdmission, checkConfinement } from './admission.ts';
 import { checkConnection, checkRuns, judgeIdentity, judgeNodes, usableNodes } from './cluster.ts';
-import {
-  ASK_AGAIN,
-  asProblem,
-  CHECKS,
-  type Check,
-  type Diagnosis,
-  type Finding,
-  type Outcome,
-  ok,
-  unchecked,
-} from './findings.ts';
+import { type Diagnosis, type DoctorContext, Findings, ok, problemFrom } from './findings.ts';
 import { checkPermissions } from './permissions.ts';
-import { checkImage, checkKubelet, createProbe, makeHome } from './probe.ts';
+import { checkImage, checkKubelet, createNamespace, createProbe } from './probe.ts';
 import { checkStore } from './store.ts';
 
 const CLUSTERS_AT_ONCE = 25;
 /** With the wait for the pod, a fleet must fit into one invocation. */
 const LONGEST_CLEAN_UP_MS = 2 * MINUTE;
 
-/** Collects a cluster's findings. */
-interface Chart {
-  findings: Finding[];
-  note(check: Check, outcomes: Outcome | Outcome[]): void;
-  /** Notes a failure as a problem, and then gives undefined. */
-  attempt<T>(check: Check, remedy: string, work: () => Promise<T>): Promise<T | undefined>;
-  check(check: Check, remedy: string, work: () => Promise<Outcome | Outcome[]>): Promise<void>;
-}
+const RUN_AGAIN = 'Fix the problems above, and run seatrial doctor again.';
 
-function openChart(): Chart {
-  const chart: Chart = {
-    findings: [],
-    note(check, outcomes) {
-      for (const { status, message, remedy } of [outcomes].flat())
-        chart.findings.push({ check, status, message, remedy });
-    },
-    attempt: (check, remedy, work) =>
-      work().catch((error: unknown) => void chart.note(check, asProblem(remedy)(error))),
-    check: async (check, remedy, work) => chart.note(check, (await chart.attempt(check, remedy, work)) ?? []),
-  };
-  return chart;
-}
-
-async function examineNodes({ cluster, config, access }: Patient, chart: Chart): Promise<string[]> {
+async function checkNodes({ cluster, config, access, findings }: DoctorContext): Promise<string[]> {
   const all = await usableNodes(cluster, config);
   const selector = access.allow.some((each) => NODE_ALLOWANCES.includes(each)) ? access.nodes : undefined;
-  chart.note(
-    'nodes',
-    judgeNodes(all, selector ? { selector, ...(await usableNodes(cluster, config, selector)) } : undefined),
-  );
+  const selected = selector ? { selector, ...(await usableNodes(cluster, config, selector)) } : undefined;
+  findings.add('nodes', judgeNodes(all, selected));
   return all.usable;
 }
 
 /** Runs one real pod, since nothing else shows that the image can be pulled. False if the pod was not admitted. */
-async function examinePod(
-  { interrupt }: Dependencies,
-  patient: Patient,
-  chart: Chart,
-  home: Home,
-  nodes: string[],
-): Promise<boolean> {
-  const { config, access } = patient;
+async function checkPod(context: DoctorContext, home: Home, nodes: string[]): Promise<boolean> {
+  const { config, access, findings } = context;
   const secrets = config.pods?.pullSecrets ?? [];
-  const copied = await chart.attempt('image', APPLY_RBAC, () =>
+  const copied = await findings.attempt(
+    'image',
+    APPLY_RBAC,
     together(secrets.map((name) => copyPullSecret(home, name))),
   );
-  const probe = await chart.attempt('admission', CHANGE_ADMISSION, () => createProbe(patient, home, nodes));
+  const probe = await findings.attempt('admission', CHANGE_ADMISSION, createProbe(context, home, nodes));
   const [node] = nodes;
-  if (probe && copied && node) await chart.check('image', ASK_AGAIN, () => checkImage(patient, probe, interrupt));
+  if (probe && copied && node) await findings.check('image', RUN_AGAIN, checkImage(context, probe));
   if (node && access.allow.includes('kubelet-api')) {
-    await chart.check('kubelet', 'Check that the API server can reach the kubelets.', () =>
-      checkKubelet(patient, node),
-    );
+    await findings.check('kubelet', 'Check that the API server can reach the kubelets.', checkKubelet(context, node));
   }
   return probe !== undefined;
 }
 
-/** The checks that need a namespace of ours, which is removed whatever they find. */
-async function examineInside(dependencies: Dependencies, patient: Patient, chart: Chart, name: string): Promise<void> {
-  const { cluster, access, clock } = patient;
-  const nodes = (await chart.attempt('nodes', ASK_AGAIN, () => examineNodes(patient, chart))) ?? [];
-  const made = new Set<string>();
-  const enter = (namespace: string, level: PodSecurity): Promise<Home | undefined> =>
-    chart.attempt('admission', CHANGE_ADMISSION, async () => {
-      made.add(namespace);
-      return makeHome(patient, namespace, level).catch((error: unknown) => {
-        // With no answer, the namespace may exist all the same.
-        if (wasRefused(error, 403)) made.delete(namespace);
-        throw error;
-      });
+/** The checks that need a test namespace, which is removed whatever they find. */
+async function checkInNamespace(context: DoctorContext, name: string, timeoutMs: number): Promise<void> {
+  const { cluster, access, clock, findings } = context;
+  const nodes = (await findings.attempt('nodes', RUN_AGAIN, checkNodes(context))) ?? [];
+  const created = new Set<string>();
+  const create = (namespace: string, level: PodSecurity): Promise<Home | undefined> => {
+    created.add(namespace);
+    return createNamespace(context, namespace, level).catch((error: unknown) => {
+      // With no response, the namespace may exist all the same.
+      if (wasRefused(error, 403)) created.delete(namespace);
+      return void findings.add('admission', problemFrom(error, CHANGE_ADMISSION));
     });
+  };
 
-  const home = await enter(name, 'restricted');
+  const home = await create(name, 'restricted');
   const wantsPrivilege = home && access.podSecurity.includes('privileged');
-  const privileged = wantsPrivilege ? await enter(`${name}-privileged`, 'privileged') : undefined;
+  const privileged = wantsPrivilege ? await create(`${name}-privileged`, 'privileged') : undefined;
   if (home) {
-    const isAdmitted =
-      (await examinePod(dependencies, patient, chart, home, nodes)) && !(wantsPrivilege && !privileged);
-    await chart.check('admission', ASK_AGAIN, async () =>
-      (await checkAdmission(patient, home, privileged)).filter(({ status }) => isAdmitted || status !== 'ok'),
-    );
+    const isAdmitted = (await checkPod(context, home, nodes)) && !(wantsPrivilege && !privileged);
+    const results = await findings.attempt('admission', RUN_AGAIN, checkAdmission(context, home, privileged));
+    findings.add('admission', results?.filter(({ status }) => isAdmitted || status !== 'ok') ?? []);
   }
-  await chart.check('permissions', ASK_AGAIN, () => checkPermissions(cluster, access.grants, home?.namespace));
+  await findings.check('permissions', RUN_AGAIN, checkPermissions(cluster, access.grants, home?.namespace));
 
-  const timeoutMs = Math.min(cleanupTimeoutOf(dependencies.config), LONGEST_CLEAN_UP_MS);
-  await chart.check('clean-up', 'Run seatrial sweep, once what holds it is mended.', async () => {
-    await together([...made].map((namespace) => removeNamespace({ cluster, clock, namespace, timeoutMs })));
-    return ok(made.size > 0 ? `nothing is left of namespace ${[...made].join(' and ')}` : 'nothing was created');
-  });
+  const removal = together([...created].map((namespace) => removeNamespace({ cluster, clock, namespace, timeoutMs })));
+  if (await findings.attempt('clean-up', 'Fix what blocks the deletion, then run seatrial sweep.', removal)) {
+    const names = [...created].join(' and ');
+    findings.add('clean-up', ok(names ? `deleted namespace ${names}` : 'nothing was created'));
+  }
 }
 
-const ALWAYS: Check[] = ['identity', 'permissions', 'nodes', 'admission', 'image'];
-
-async function examine(
-  dependencies: Dependencies,
-  config: ClusterConfig,
-  access: Access,
-): Promise<Diagnosis['clusters'][number]> {
-  const chart = openChart();
-  const cluster = await chart.attempt(
-    'connection',
-    "Check the cluster's kubeconfig or eks key.",
-    async (): Promise<Cluster> => {
-      const connection = await dependencies.connect(config);
-      chart.note('connection', await checkConnection(connection));
-      return connection;
-    },
-  );
-  const uid = cluster && (await chart.attempt('identity', APPLY_RBAC, () => identityOf(cluster)));
-  if (uid) chart.note('identity', judgeIdentity(config, uid));
+async function checkCluster(dependencies: Dependencies, config: ClusterConfig, access: Access) {
+  const { clock, interrupt } = dependencies;
+  const findings = new Findings();
+  const connect = async (): Promise<Cluster> => {
+    const connection = await dependencies.connect(config);
+    findings.add('connection', await checkConnection(connection));
+    return connection;
+  };
+  const cluster = await findings.attempt('connection', "Check the cluster's kubeconfig or eks key.", connect());
+  const uid = cluster && (await findings.attempt('identity', APPLY_RBAC, identityOf(cluster)));
+  if (uid) findings.add('identity', judgeIdentity(config, uid));
 
   // Nothing is written to a cluster that may be the wrong one.
   const mayWrite = config.identity === undefined || config.identity.toLowerCase() === uid;
-  if (cluster && mayWrite && !dependencies.interrupt?.aborted) {
-    const patient = { cluster, config, access, clock: dependencies.clock };
+  if (cluster && mayWrite && !interrupt?.aborted) {
+    const context = { cluster, config, access, clock, interrupt, findings };
     const name = `${NAMESPACE_PREFIX}doctor-${randomBytes(4).toString('hex')}`;
-    await chart.check('runs', APPLY_RBAC, () => checkRuns(dependencies, cluster));
-    await chart.check('confinement', ASK_AGAIN, () => checkConfinement(patient, name));
-    await examineInside(dependencies, patient, chart, name);
+    await findings.check('runs', APPLY_RBAC, checkRuns(dependencies, cluster));
+    await findings.check('confinement', RUN_AGAIN, checkConfinement(context, name));
+    await checkInNamespace(context, name, Math.min(cleanupTimeoutOf(dependencies.config), LONGEST_CLEAN_UP_MS));
   }
-  for (const check of ALWAYS) {
-    if (!chart.findings.some((each) => each.check === check)) chart.note(check, unchecked('not checked'));
-  }
-  const findings = CHECKS.flatMap((check) => chart.findings.filter((each) => each.check === check));
-  return { name: config.name, uid, findings };
+  return { name: config.name, uid, findings: findings.inOrder() };
 }
 
 const requestSchema = z.object({ cluster: z.string().optional(), scenarios: z.array(z.string()).optional() });
@@ -170,10 +116,10 @@ const requestSchema = z.object({ cluster: z.string().optional(), scenarios: z.ar
 export async function diagnose(dependencies: Dependencies, request: z.infer<typeof requestSchema>): Promise<Diagnosis> {
   const { catalogue, config } = dependencies;
   const chosen = request.cluster === undefined ? config.clusters : [findCluster(config, request.cluster)];
-  const patients = chosen.map((cluster) => ({ cluster, access: accessFor(catalogue, cluster, request.scenarios) }));
+  const targets = chosen.map((cluster) => ({ cluster, access: accessFor(catalogue, cluster, request.scenarios) }));
   const [clusters, stored] = await Promise.all([
-    pLimit(CLUSTERS_AT_ONCE).map(patients, ({ cluster, access }) => examine(dependencies, cluster, access)),
-    checkStore(dependencies).catch(asProblem('Give --store a folder or bucket that can be written.')),
+    pLimit(CLUSTERS_AT_ONCE).map(targets, ({ cluster, access }) => checkCluster(dependencies, cluster, access)),
+    checkStore(dependencies).catch((error: unknown) => problemFrom(error, 'Give --store a writable folder or bucket.')),
   ]);
   const store = { check: 'store', ...stored };
   const all = [store, ...clusters.flatMap(({ findings }) => findings)];

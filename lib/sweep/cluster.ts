@@ -11,7 +11,6 @@ import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from
 import { HALT_CHECK_MS, haltTrial } from '../engine/trial/halts.ts';
 import { runStep, STEP_RETRIES } from '../engine/trial/run-step.ts';
 import { resultKey, type Trial, type TrialId } from '../engine/trial/trial.ts';
-import type { Cluster } from '../kubernetes/client/client.ts';
 import { markKnownIssues } from '../results/history/known-issues.ts';
 import { judgementKey, readResult } from '../run/conclude/results.ts';
 import { trialOf } from '../run/execute/trial-of.ts';
@@ -21,7 +20,7 @@ import type { Dependencies } from '../run/task.ts';
 import { writeDocument } from '../store/documents.ts';
 
 export interface SweepOptions {
-  /** Takes every run for dead, and every hook for ended that is not seen running. */
+  /** Treats every run as dead, and every hook as ended unless it is seen running. */
   force?: boolean | undefined;
   /** Sweeps only after this execution, which is known to have ended. */
   execution?: string | undefined;
@@ -38,7 +37,7 @@ export interface Swept {
   state: 'alive' | 'retained' | 'dead' | 'restoring' | 'hook-running' | 'removed' | 'stuck';
   /** What could not be undone. */
   leftovers: string[];
-  /** Of its hooks, what nobody need act on. */
+  /** Remarks on its hooks that need no action. */
   notes?: string[];
   /** The trial in our store whose result names those leftovers. */
   trial?: TrialId | undefined;
@@ -54,17 +53,13 @@ export interface ClusterSweep {
 const DIED = 'the run died, and was cleaned up by a sweep';
 const mayNotBeUndone = (error: unknown): string => `the disruption may not be undone: ${messageOf(error)}`;
 
-interface Known {
+interface StoredTrial {
   trial: Trial;
   checkpoint: Checkpoint;
 }
 
-/** The trial behind a trace, if it was recorded in our store. What is run for it comes from our code and configuration. */
-async function recognise(
-  dependencies: Dependencies,
-  cluster: ClusterConfig,
-  { trial: id }: Trace,
-): Promise<Known | undefined> {
+/** Undefined unless it is in our store. What is run for it comes from our code and configuration, never the cluster. */
+async function findStoredTrial(dependencies: Dependencies, cluster: ClusterConfig, { trial: id }: Trace) {
   if (!id || !dependencies.catalogue.some(({ name }) => name === id.scenario)) return undefined;
   // A cluster can be cleaned with no store.
   const checkpoint = await findCheckpoint(dependencies.store, id).catch(() => undefined);
@@ -72,7 +67,7 @@ async function recognise(
 }
 
 /** Runs the scenario's own undo step, which restores what the cluster alone cannot. Undefined while it needs more time. */
-async function restore({ origin }: Dependencies, { trial, checkpoint }: Known): Promise<string[] | undefined> {
+async function restore({ origin }: Dependencies, { trial, checkpoint }: StoredTrial): Promise<string[] | undefined> {
   const { store, id, scenario } = trial;
   const undo = scenario.undo?.(checkpoint.settings.params);
   if (!undo) return [];
@@ -86,14 +81,18 @@ async function restore({ origin }: Dependencies, { trial, checkpoint }: Known): 
     unrestored = [mayNotBeUndone(error)];
   }
   const after = await readCheckpoint(store, id);
-  // The step's saves are no sign of the run's life. If they were, an undo that fails at every sweep would keep the run
-  // from ever being concluded, and so from being told of.
+  // The step's saves must not count as activity, or an undo that fails at every sweep would keep the run from ever
+  // being concluded and reported.
   await writeCheckpoint(store, id, { ...after, savedAt: latest.savedAt });
   return [...after.leftovers, ...unrestored];
 }
 
 /** A verdict that was reached stands. An unclosed timeline is not judged: what it lacks could look like a violation. */
-async function settle({ config }: Dependencies, { trial, checkpoint }: Known, leftovers: string[]): Promise<void> {
+async function storeResult(
+  { config }: Dependencies,
+  { trial, checkpoint }: StoredTrial,
+  leftovers: string[],
+): Promise<void> {
   const { store, id, clock } = trial;
   const { startedAt, savedAt, fingerprint, executionId } = checkpoint;
   const plan = await recallPlan(store, id.runId).catch(() => undefined);
@@ -111,13 +110,11 @@ async function settle({ config }: Dependencies, { trial, checkpoint }: Known, le
   await writeDocument(store, resultKey(id), result);
 }
 
-type Fate = Pick<Swept, 'state' | 'leftovers' | 'notes' | 'trial'>;
-
 /** Without the run's store nothing can be checked, so what the run last found stands. */
-async function staysUnrecovered(trace: Trace, known: Known | undefined): Promise<boolean> {
-  if (!known) return trace.isUnrecovered;
-  const { store, id, scenario } = known.trial;
-  return isUnrecovered(scenario, await readCheckpoint(store, id).catch(() => known.checkpoint));
+async function staysUnrecovered(trace: Trace, recorded: StoredTrial | undefined): Promise<boolean> {
+  if (!recorded) return trace.isUnrecovered;
+  const { store, id, scenario } = recorded.trial;
+  return isUnrecovered(scenario, await readCheckpoint(store, id).catch(() => recorded.checkpoint));
 }
 
 async function sweepTrace(
@@ -125,39 +122,41 @@ async function sweepTrace(
   config: ClusterConfig,
   trace: Trace,
   { force = false }: SweepOptions,
-): Promise<Fate> {
+): Promise<Omit<Swept, 'namespace' | 'scenario' | 'cordons'>> {
   const { store, clock } = dependencies;
   const { namespace, cordons } = trace;
-  const known = await recognise(dependencies, config, trace);
-  if (known) await haltTrial(store, known.trial.id, 'a sweep ended the run');
+  const recorded = await findStoredTrial(dependencies, config, trace);
+  if (recorded) await haltTrial(store, recorded.trial.id, 'a sweep ended the run');
   // An invocation may still be in flight. It gets the time to notice, so that it disrupts nothing after the undo.
-  if (known && trace.alive) await clock.sleep(HALT_CHECK_MS + 2 * SECOND);
+  if (recorded && trace.alive) await clock.sleep(HALT_CHECK_MS + 2 * SECOND);
 
   const cluster = await dependencies.connect(config);
   const { upgrades } = dependencies.providers(config);
   const awaited = await forgetEnded(trace.hooks, { cluster, upgrades }, { force });
   // A restore must not overtake the removal that it undoes, nor an earlier restore.
   if (awaited.some(({ record: { work } }) => work.hook === 'remove-node' || work.hook === 'restore-node')) {
-    return { state: 'hook-running', ...reportOf(awaited), trial: known?.trial.id };
+    return { state: 'hook-running', ...reportOf(awaited), trial: recorded?.trial.id };
   }
 
-  const unrestored = known ? await restore(dependencies, known).catch((error: unknown) => [mayNotBeUndone(error)]) : [];
+  const unrestored = recorded
+    ? await restore(dependencies, recorded).catch((error: unknown) => [mayNotBeUndone(error)])
+    : [];
   if (!unrestored) return { state: 'restoring', leftovers: [] };
   const undone = await undoAll(
     { cluster, clock, namespace, timeoutMs: cleanupTimeoutOf(dependencies.config) },
     {
       cordons: cordons.length > 0 || trace.alive,
       lock: true,
-      isUnrecovered: !force && (await staysUnrecovered(trace, known)),
+      isUnrecovered: !force && (await staysUnrecovered(trace, recorded)),
       upgrades,
     },
   );
   const stuck = [...unrestored, ...undone.leftovers];
   const hooks = reportOf(undone.running);
   const leftovers = [...stuck, ...hooks.leftovers];
-  if (known) await settle(dependencies, known, leftovers);
+  if (recorded) await storeResult(dependencies, recorded, leftovers);
   const state = stuck.length > 0 ? 'stuck' : undone.running.length > 0 ? 'hook-running' : 'removed';
-  return { state, leftovers, notes: hooks.notes, trial: known?.trial.id };
+  return { state, leftovers, notes: hooks.notes, trial: recorded?.trial.id };
 }
 
 /** A run that has its result is over, though its namespace may not show it, as while that is being deleted. */
@@ -166,47 +165,48 @@ async function checkedAgainstStore({ store }: Dependencies, trace: Trace): Promi
   return result ? { ...trace, alive: false } : trace;
 }
 
-/** Removes what dead runs left in one cluster. Never throws: one cluster's trouble must not stop the others' sweeps. */
+/** A trace whose run is alive is only described, and so is every trace in a dry run. */
+async function sweepOrDescribe(
+  dependencies: Dependencies,
+  config: ClusterConfig,
+  trace: Trace,
+  options: SweepOptions,
+): Promise<Swept> {
+  const { force, execution, evenRetained, dryRun } = options;
+  const { namespace, trial, alive, keptBy, hooks } = trace;
+  const cordons = trace.cordons.map(({ name }) => name);
+  const found = { namespace, scenario: trial?.scenario ?? keptBy, cordons, leftovers: [] };
+  const isSpared = alive && !force && execution === undefined && !(keptBy && evenRetained);
+  if (isSpared || dryRun) {
+    const cluster = await dependencies.connect(config);
+    const running = await findRunning(hooks, { cluster, upgrades: dependencies.providers(config).upgrades });
+    const notes = running.map(({ message }) => message);
+    if (isSpared) return { ...found, notes, state: keptBy ? 'retained' : 'alive' };
+    const awaited = running.filter(({ isSeen }) => isSeen || !force);
+    if (awaited.length === 0) return { ...found, notes, state: 'dead' };
+    return { ...found, ...reportOf(awaited), state: 'hook-running' };
+  }
+  try {
+    return { ...found, ...(await sweepTrace(dependencies, config, trace, options)) };
+  } catch (error) {
+    return { ...found, state: 'stuck', leftovers: [`namespace ${namespace} may remain: ${messageOf(error)}`] };
+  }
+}
+
+/** Removes what dead runs left in one cluster. Never throws, so that one cluster cannot stop the others' sweeps. */
 export async function sweepCluster(
   dependencies: Dependencies,
   config: ClusterConfig,
   options: SweepOptions,
 ): Promise<ClusterSweep> {
-  const { force, execution, evenRetained, dryRun } = options;
-  const sweep = async (cluster: Cluster, trace: Trace): Promise<Swept> => {
-    const { namespace, trial, cordons, alive, keptBy, hooks } = trace;
-    const found = {
-      namespace,
-      scenario: trial?.scenario ?? keptBy,
-      cordons: cordons.map(({ name }) => name),
-      leftovers: [],
-    };
-    const isSpared = alive && !force && execution === undefined && !(keptBy && evenRetained);
-    if (isSpared || dryRun) {
-      const running = await findRunning(hooks, { cluster, upgrades: dependencies.providers(config).upgrades });
-      const notes = running.map(({ message }) => message);
-      if (isSpared) return { ...found, notes, state: keptBy ? 'retained' : 'alive' };
-      const awaited = running.filter(({ isSeen }) => isSeen || !force);
-      return awaited.length > 0
-        ? { ...found, ...reportOf(awaited), state: 'hook-running' }
-        : { ...found, notes, state: 'dead' };
-    }
-    return sweepTrace(dependencies, config, trace, options).then(
-      (outcome) => ({ ...found, ...outcome }),
-      (error: unknown) => ({
-        ...found,
-        state: 'stuck',
-        leftovers: [`namespace ${namespace} may remain: ${messageOf(error)}`],
-      }),
-    );
-  };
   try {
     const cluster = await dependencies.connect(config);
     await checkIdentity(cluster, config);
-    const traces = (await findTraces(cluster)).filter(
-      (trace) => execution === undefined || trace.execution === execution,
-    );
-    const runs = traces.map(async (trace) => sweep(cluster, await checkedAgainstStore(dependencies, trace)));
+    const runs = (await findTraces(cluster))
+      .filter(({ execution }) => options.execution === undefined || execution === options.execution)
+      .map(async (trace) =>
+        sweepOrDescribe(dependencies, config, await checkedAgainstStore(dependencies, trace), options),
+      );
     return { cluster: config.name, runs: await Promise.all(runs) };
   } catch (error) {
     return { cluster: config.name, runs: [], error: messageOf(error) };

@@ -13,8 +13,8 @@ import type { ClusterSweep, SweepOptions } from './cluster.ts';
 /** A step saves every minute, and no other state lasts longer than one invocation's 15. */
 const QUIET_MS = 20 * MINUTE;
 
-/** Trials that the sweep saw in their clusters are asked first, so a live run on a large fleet costs few reads. */
-async function showsLife({ store, clock }: Dependencies, plan: RunPlan, sweeps: ClusterSweep[]): Promise<boolean> {
+/** Trials that the sweep saw in their clusters are read first, so a live run on a large fleet costs few reads. */
+async function isActive({ store, clock }: Dependencies, plan: RunPlan, sweeps: ClusterSweep[]): Promise<boolean> {
   const { runId, startedAt, clusters } = plan;
   const quietSince = clock.now() - QUIET_MS;
   const trials = clusters.flatMap(({ name: cluster, scenarios }) =>
@@ -39,7 +39,7 @@ async function isDead(
   if (execution !== undefined) return plan.executionId === execution;
   const wasSwept = plan.clusters.every(({ name }) => sweeps.some(({ cluster, error }) => cluster === name && !error));
   if (force && wasSwept && plan.origin !== 'aws') return true;
-  return !(await showsLife(dependencies, plan, sweeps));
+  return !(await isActive(dependencies, plan, sweeps));
 }
 
 /** Gives every dead run its result, and returns their IDs. */
@@ -60,7 +60,7 @@ export async function concludeDeadRuns(
     const plan = await readPlan(store, runId);
     if (!(await isDead(dependencies, plan, sweeps, options))) return false;
     await concludeRun({ ...dependencies, swept }, runId);
-    // A terminal cannot tell a deployment's news, so that run stays open for the deployment's own sweep.
+    // The command line cannot send a deployment's alerts, so that run stays open for the deployment's own sweep.
     if (origin === 'aws' || plan.origin !== 'aws') await closeRun(store, runId);
     return true;
   };

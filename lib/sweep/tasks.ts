@@ -8,8 +8,8 @@ import { trialIdSchema } from '../engine/trial/trial.ts';
 import { redeliverAlerts } from '../run/conclude/tasks.ts';
 import { type Dependencies, dispatch, task } from '../run/task.ts';
 import { type ClusterSweep, type SweepOptions, sweepCluster } from './cluster.ts';
+import { alertOnLeftovers } from './leftover-alerts.ts';
 import { concludeDeadRuns } from './runs.ts';
-import { reportStrays } from './strays.ts';
 
 const CLUSTERS_AT_ONCE = 25;
 
@@ -23,7 +23,7 @@ export interface Sweep {
 const LAST_START_MS = 5 * MINUTE;
 const NOT_REACHED = 'other clusters took all the time that this sweep had';
 
-/** In a function, each sweep begins at another place, so that silent clusters cannot starve the same ones every time. */
+/** In a function, each sweep starts at a different cluster, so that unresponsive ones cannot starve the same others. */
 async function sweepClusters(
   dependencies: Dependencies,
   clusters: ClusterConfig[],
@@ -72,7 +72,7 @@ export const sweepTasks = dispatch({
   'execution-ended': executionEnded,
   async sweep(_, dependencies) {
     const { clusters, concluded } = await sweep(dependencies, {});
-    await reportStrays(dependencies, clusters);
+    await alertOnLeftovers(dependencies, clusters);
     await redeliverAlerts(dependencies);
     return { concluded, clusters: clusters.filter(({ runs, error }) => error || runs.length > 0) };
   },

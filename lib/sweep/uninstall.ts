@@ -23,15 +23,14 @@ import { qualifiedName, type Target, targetOf } from '../kubernetes/objects/targ
 import { isAllowed } from '../rbac/access-review.ts';
 import { checkIdentity } from '../run/preflight/identity.ts';
 import type { Dependencies } from '../run/task.ts';
+import type { SweepOptions } from './cluster.ts';
 import { sweep } from './tasks.ts';
 
-export interface UninstallOptions {
-  /** Ends runs that are alive. */
-  force?: boolean | undefined;
-  dryRun?: boolean | undefined;
-}
+export type UninstallOptions = Pick<SweepOptions, 'force' | 'dryRun'>;
 
 export interface Uninstalled {
+  cluster: string;
+  dryRun: boolean;
   /** In a dry run, what would be. */
   removed: string[];
   /** What is still there, and why. */
@@ -43,10 +42,10 @@ interface Installed {
   target: Target;
 }
 
-const RIGHTS = [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, CLUSTER_ROLES, ROLES];
-const CONFINEMENT = [POLICY_BINDINGS, POLICIES];
+const RBAC_KINDS = [CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, CLUSTER_ROLES, ROLES];
+const POLICY_KINDS = [POLICY_BINDINGS, POLICIES];
 const OURS = { labelSelector: selectorOf(MANAGED_BY) };
-const AS_ADMINISTRATOR = { remedy: "Uninstall as an administrator: Seatrial's own identity cannot remove its rights." };
+const AS_ADMINISTRATOR = { remedy: "Uninstall as an administrator: Seatrial's own identity cannot delete its RBAC." };
 
 const describe = ({ resource, target }: Installed): string => `${resource.kind} ${qualifiedName(target)}`;
 
@@ -55,7 +54,7 @@ async function ourNamespaces(cluster: Cluster): Promise<string[]> {
   return items.map(({ metadata }) => metadata.name).filter((name) => name.startsWith(NAMESPACE_PREFIX));
 }
 
-/** By label and name both. What is in a namespace of ours goes with it. */
+/** By label and name both. Objects in Seatrial's namespaces are deleted with them. */
 async function installed(cluster: Cluster, resources: Resource[], namespaces: string[]): Promise<Installed[]> {
   const found: Installed[] = [];
   for (const resource of resources) {
@@ -81,31 +80,8 @@ async function checkMayDelete(cluster: Cluster, objects: Installed[]): Promise<v
   }
 }
 
-async function sweepRuns(
-  dependencies: Dependencies,
-  config: ClusterConfig,
-  options: UninstallOptions,
-): Promise<Uninstalled> {
-  const { clusters } = await sweep(dependencies, { ...options, evenRetained: true }, [config]);
-  const runs = clusters.flatMap((each) => each.runs);
-  const swept = runs.filter(({ state }) => state === 'removed' || state === 'dead');
-  const unswept = runs.filter((run) => !swept.includes(run));
-  return {
-    removed: swept.flatMap(({ namespace, scenario, cordons }) => [
-      ...cordons.map((node) => `the cordon of node ${node}`),
-      `the run in namespace ${namespace}${scenario ? ` (${scenario})` : ''}`,
-    ]),
-    leftovers: [
-      ...clusters.flatMap(({ error }) => error ?? []),
-      ...unswept.flatMap(({ namespace, state, leftovers }) =>
-        leftovers.length > 0 ? leftovers : `the run in namespace ${namespace} is ${state}`,
-      ),
-    ],
-  };
-}
-
 /**
- * Removes every trace of Seatrial from a cluster. It stops at the first stage that leaves something, so the sweeper
+ * Removes Seatrial from a cluster. It stops at the first stage that leaves something, so the sweeper
  * keeps its rights while a run is stuck, and the policy stays for as long as any right does. Safe to repeat.
  */
 export async function uninstall(
@@ -117,9 +93,9 @@ export async function uninstall(
   const cluster = await dependencies.connect(config);
   await checkIdentity(cluster, config);
   const namespaces = await ourNamespaces(cluster);
-  const rights = await installed(cluster, RIGHTS, namespaces);
-  const confinement = await installed(cluster, CONFINEMENT, namespaces);
-  await checkMayDelete(cluster, [...rights, ...confinement]);
+  const rights = await installed(cluster, RBAC_KINDS, namespaces);
+  const policies = await installed(cluster, POLICY_KINDS, namespaces);
+  await checkMayDelete(cluster, [...rights, ...policies]);
 
   const traces = await findTraces(cluster);
   const alive = traces.filter((trace) => trace.alive && !trace.keptBy);
@@ -130,27 +106,34 @@ export async function uninstall(
     });
   }
 
-  const outcome: Uninstalled = { removed: [], leftovers: [] };
+  const { dryRun = false } = options;
+  const removed: string[] = [];
+  const leftovers: string[] = [];
   const remove = async (what: string, removal: () => Promise<void>): Promise<void> => {
     try {
-      if (!options.dryRun) await removal();
-      outcome.removed.push(what);
+      if (!dryRun) await removal();
+      removed.push(what);
     } catch (error) {
-      outcome.leftovers.push(`${what}: ${messageOf(error)}`);
+      leftovers.push(`${what}: ${messageOf(error)}`);
     }
   };
   const removeObjects = async (objects: Installed[]): Promise<void> => {
     for (const each of objects) await remove(describe(each), () => cluster.delete(each.resource, each.target));
   };
   const removeRuns = async (): Promise<void> => {
-    const { removed, leftovers } = await sweepRuns(dependencies, config, options);
-    outcome.removed.push(...removed);
-    outcome.leftovers.push(...leftovers);
+    const [swept] = (await sweep(dependencies, { ...options, evenRetained: true }, [config])).clusters;
+    if (swept?.error) leftovers.push(swept.error);
+    for (const { namespace, scenario, cordons, state, leftovers: stuck } of swept?.runs ?? []) {
+      const run = `the run in namespace ${namespace}`;
+      if (state === 'removed' || state === 'dead') {
+        removed.push(...cordons.map((node) => `the cordon of node ${node}`), scenario ? `${run} (${scenario})` : run);
+      } else leftovers.push(...(stuck.length > 0 ? stuck : [`${run} is ${state}`]));
+    }
   };
   const removeNamespaces = async (): Promise<unknown> => {
     const timeoutMs = cleanupTimeoutOf(dependencies.config);
-    const told = (name: string): boolean => Boolean(options.dryRun) && traces.some((each) => each.namespace === name);
-    const left = (await ourNamespaces(cluster)).filter((name) => !told(name));
+    const isListedAsRun = (name: string): boolean => dryRun && traces.some((each) => each.namespace === name);
+    const left = (await ourNamespaces(cluster)).filter((name) => !isListedAsRun(name));
     const label = (name: string): string =>
       `namespace ${name}${name === SYSTEM_NAMESPACE ? ', with the lock, any pause and any pull secrets' : ''}`;
     return together(
@@ -164,15 +147,15 @@ export async function uninstall(
     removeRuns,
     () => removeObjects(rights),
     // A run may have begun before its identity lost its rights.
-    ...(options.dryRun ? [] : [removeRuns]),
+    ...(dryRun ? [] : [removeRuns]),
     removeNamespaces,
-    () => removeObjects(confinement),
+    () => removeObjects(policies),
   ];
-  for (const stage of stages) if (outcome.leftovers.length === 0) await stage();
+  for (const stage of stages) if (leftovers.length === 0) await stage();
 
-  const system = outcome.leftovers.length === 0 && (await cluster.get(NAMESPACES, { name: SYSTEM_NAMESPACE }));
+  const system = leftovers.length === 0 && (await cluster.get(NAMESPACES, { name: SYSTEM_NAMESPACE }));
   if (system && !namespaces.includes(SYSTEM_NAMESPACE)) {
-    outcome.leftovers.push(`namespace ${SYSTEM_NAMESPACE} does not carry Seatrial's label, so it is left alone`);
+    leftovers.push(`namespace ${SYSTEM_NAMESPACE} does not carry Seatrial's label, so it is left alone`);
   }
-  return outcome;
+  return { cluster: config.name, dryRun, removed, leftovers };
 }

@@ -141,7 +141,7 @@ test('a second Ctrl-C exits and prints the sweep command, which removes what is 
   );
   expect(await cli(command.split(' '), { cwd })).toMatchObject({
     status: 0,
-    stdout: expect.stringMatching(/\(concurrent-evictions\) removed\nRun .* was dead/),
+    stdout: expect.stringMatching(/\(concurrent-evictions\) removed\nRun .* had died/),
   });
   expect(await ours()).toEqual([]);
 });

@@ -98,7 +98,7 @@ it('never overwrites, and writes nothing for a context that is not there', async
   writeFileSync(file, 'mine');
   await expect(init()).rejects.toMatchObject({
     name: 'UsageError',
-    message: expect.stringContaining('exists already'),
+    message: expect.stringContaining('already exists'),
   });
   expect(readFileSync(file, 'utf8')).toBe('mine');
 });

@@ -60,14 +60,18 @@ test.for([
 
 test.for([
   [STG, { kubeconfig: 'only-prod' }, 'unknown context "stg"'],
-  [STG, { context: 'prod' }, 'context "prod" has another API server'],
-  [STG, { cluster: 'staging', context: 'prod' }, 'has another API server'],
-  [OWN_FILE, { kubeconfig: 'only-prod' }, 'has another API server'],
-  [{ kubeconfig: { path: 'only-staging', context: 'default' } }, { kubeconfig: 'only-prod' }, 'has another API server'],
+  [STG, { context: 'prod' }, 'context "prod" has a different API server'],
+  [STG, { cluster: 'staging', context: 'prod' }, 'has a different API server'],
+  [OWN_FILE, { kubeconfig: 'only-prod' }, 'has a different API server'],
+  [
+    { kubeconfig: { path: 'only-staging', context: 'default' } },
+    { kubeconfig: 'only-prod' },
+    'has a different API server',
+  ],
   [
     { kubeconfig: { path: 'absent', context: 'stg' } },
     { cluster: 'staging', kubeconfig: 'all', context: 'prod' },
-    'has another API server',
+    'has a different API server',
   ],
   [{}, {}, `context "prod" is not known to be cluster staging, so that cluster's settings (allow: drain)`],
   [{ kubeconfig: { path: 'all' } }, {}, 'is not known to be cluster staging'],
@@ -94,7 +98,7 @@ test.for([
 test.for(['run', 'run --dry-run', 'doctor', 'sweep', 'uninstall'])('seatrial %s checks it', async (command) => {
   configure({ ...DRAIN, ...STG, hooks: { 'restore-node': 'true' } });
   const ended = await cli([...command.split(' '), '--context', 'prod'], { cwd, env: { KUBECONFIG: join(cwd, 'all') } });
-  expect(ended).toMatchObject({ status: 2, stderr: expect.stringContaining('has another API server') });
+  expect(ended).toMatchObject({ status: 2, stderr: expect.stringContaining('has a different API server') });
 });
 
 describe("a hook's kubectl", () => {

@@ -1,8 +1,9 @@
 import pc from 'picocolors';
 import { expect, test } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
-import { describeDiagnosis, doctorCommand } from '../../lib/cli/commands/doctor.ts';
+import { doctorCommand } from '../../lib/cli/commands/doctor.ts';
 import { checkRuns, judgeNodes } from '../../lib/doctor/cluster.ts';
+import { describeDiagnosis } from '../../lib/doctor/output.ts';
 import { judgeProbe } from '../../lib/doctor/probe.ts';
 import { diagnose } from '../../lib/doctor/tasks.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
@@ -95,7 +96,7 @@ test("a cluster's words cannot move the cursor or forge a line", () => {
 });
 
 test.for([
-  [['--remote', '--allow', 'drain'], '--allow does not go with --remote'],
+  [['--remote', '--allow', 'drain'], '--allow cannot be used with --remote'],
   [['--stack', 'nightly'], '--stack needs --remote'],
   [['--remote', 'eviction-budgt'], 'Did you mean "eviction-budget"?'],
 ])('%j is refused before anything is asked', async ([args, message]) => {

@@ -1,25 +1,22 @@
 import { Command } from 'commander';
 import { invokeTask } from '../../aws/functions.ts';
 import { UsageError } from '../../base/errors.ts';
-import { oneLine } from '../../base/one-line.ts';
-import { plural } from '../../base/wording.ts';
-import { DEFAULT_IMAGE } from '../../config/config.ts';
 import { findScenario } from '../../config/find.ts';
-import { type Diagnosis, diagnosisSchema, type Finding } from '../../doctor/findings.ts';
+import { type Diagnosis, diagnosisSchema } from '../../doctor/findings.ts';
+import { describeDiagnosis } from '../../doctor/output.ts';
 import { diagnose } from '../../doctor/tasks.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { atTerminal } from '../at-terminal.ts';
-import { catchInterrupts } from '../interrupt.ts';
+import { catchInterrupts, sweepAdvice } from '../interrupt.ts';
 import { type AccessOptions, accessConfig, withAccessOptions } from '../options/access.ts';
 import { withClusterOptions } from '../options/cluster.ts';
+import { FLAGS } from '../options/flags.ts';
 import { chosenStack, type StackOptions } from '../options/stack.ts';
-import { DEFAULT_STORE } from '../options/store.ts';
 import { EXIT } from '../output/exit-status.ts';
-import { type Colours, coloursFor } from '../output/terminal.ts';
-import { sweepAdvice } from './sweep.ts';
+import { coloursFor, print } from '../output/terminal.ts';
 
 const HELP = `
-It runs one small pod in a namespace of its own, and removes that. Every other write is a server dry run.
+It runs one small pod in a temporary namespace. Every other write is a server-side dry run.
 
 Examples:
   seatrial doctor
@@ -28,14 +25,14 @@ Examples:
 
 Exit status: 0 no problem (there may be warnings); 2 bad usage or configuration; 3 a problem.`;
 
-type DoctorOptions = AccessOptions & StackOptions & { store?: string; remote?: boolean; json?: boolean };
+type DoctorOptions = AccessOptions & StackOptions & { remote?: boolean; json?: boolean };
 
 const LOCAL_ONLY = ['kubeconfig', 'context', 'allow', 'nodes', 'set', 'image', 'store'] as const;
 const REMOTE_ONLY = ['stack', 'region'] as const;
 
 async function remotely(catalogue: Catalogue, scenarios: string[], options: DoctorOptions): Promise<Diagnosis> {
   const misplaced = LOCAL_ONLY.find((option) => options[option] !== undefined);
-  if (misplaced) throw new UsageError(`--${misplaced} does not go with --remote, which checks what is deployed`);
+  if (misplaced) throw new UsageError(`--${misplaced} cannot be used with --remote, which checks what is deployed`);
   const stack = await chosenStack(options, catalogue);
   const event = { task: 'doctor', cluster: options.cluster, scenarios };
   return invokeTask(stack.output('StepFunctionArn'), event, diagnosisSchema);
@@ -51,35 +48,12 @@ async function locally(catalogue: Catalogue, scenarios: string[], options: Docto
   ).finally(release);
 }
 
-function linesOf({ check, status, message, remedy }: Finding, colours: Colours): string[] {
-  const paint = { ok: colours.green, warning: colours.yellow, problem: colours.red, unchecked: colours.dim }[status];
-  const mark = (status === 'problem' ? 'PROBLEM' : status).padEnd(10);
-  const line = `  ${paint(mark)}${oneLine(check).padEnd(13)}${oneLine(message)}`;
-  return remedy ? [line, `${' '.repeat(25)}${colours.bold(oneLine(remedy))}`] : [line];
-}
-
-export function describeDiagnosis({ healthy, clusters, store }: Diagnosis, colours: Colours): string {
-  const all = [store, ...clusters.flatMap(({ findings }) => findings)];
-  const count = (status: Finding['status']): string =>
-    plural(all.filter((each) => each.status === status).length, status);
-  return [
-    ...clusters.flatMap(({ name, findings }) => [
-      oneLine(name),
-      ...findings.flatMap((each) => linesOf(each, colours)),
-      '',
-    ]),
-    ...linesOf(store, colours),
-    '',
-    `${healthy ? 'Ready' : 'Not ready'} to run: ${count('problem')}, ${count('warning')}.`,
-  ].join('\n');
-}
-
 export function doctorCommand(catalogue: Catalogue): Command {
   const command = withAccessOptions(withClusterOptions(new Command('doctor')));
   return command
-    .description('check that scenarios can run on your clusters, and say how to mend what is wrong')
-    .option('--image <ref>', `any stock busybox (default: ${DEFAULT_IMAGE})`)
-    .option('--store <location>', `a folder or s3://BUCKET/PREFIX (default: ${DEFAULT_STORE})`)
+    .description('check that scenarios can run on your clusters, and say how to fix what is wrong')
+    .option(...FLAGS.image)
+    .option(...FLAGS.store)
     .option('--remote', 'run the checks inside the deployed stack, with its configuration')
     .option('--stack <name>', "with --remote: the stack (default: the configuration's stack.name, else seatrial)")
     .option('--region <region>', "with --remote: its region (default: the configuration's, else the AWS profile's)")
@@ -88,10 +62,7 @@ export function doctorCommand(catalogue: Catalogue): Command {
     .action(async (names: string[], options: DoctorOptions) => {
       for (const name of names) findScenario(catalogue, name);
       const diagnosis = await (options.remote ? remotely : locally)(catalogue, names, options);
-      const text = options.json
-        ? JSON.stringify(diagnosis, undefined, 2)
-        : describeDiagnosis(diagnosis, coloursFor(process.stdout));
-      command.configureOutput().writeOut?.(`${text}\n`);
+      print(command, options.json ? diagnosis : describeDiagnosis(diagnosis, coloursFor(process.stdout)));
       process.exitCode = diagnosis.healthy ? EXIT.fine : EXIT.inconclusive;
     });
 }

@@ -14,8 +14,10 @@ import type { Status } from '../../results/report/statuses.ts';
 import { FORMAT_VERSION } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
 import { configIfAny } from '../options/cluster.ts';
+import { FLAGS } from '../options/flags.ts';
 import { chosenStack, namesStack, type StackOptions, stackStore, withStackOptions } from '../options/stack.ts';
-import { chosenStore, DEFAULT_STORE } from '../options/store.ts';
+import { chosenStore } from '../options/store.ts';
+import { print, printError } from '../output/terminal.ts';
 
 const RUNS_SHOWN = 30;
 const MARKS: Record<Status, string> = {
@@ -59,9 +61,8 @@ function describe(
     lines.push(`last pass: ${dayOf(lastPass.startedAt)}`);
     lines.push(...(latest?.answer?.changedSinceLastPass ?? []).map((line) => `since the last pass: ${line}`));
   }
-  return [shortLine(`${scenario} on ${cluster}${label}`), ...lines.map((line) => `  ${shortLine(line, 2000)}`)].join(
-    '\n',
-  );
+  const title = shortLine(`${scenario} on ${cluster}${label}`);
+  return [title, ...lines.map((line) => `  ${shortLine(line, 2000)}`)].join('\n');
 }
 
 type Shown = History & { origin: Origin };
@@ -84,11 +85,11 @@ async function storeToRead(options: HistoryOptions, catalogue: Catalogue): Promi
   return chosenStore(options.store, options.store === undefined ? await configIfAny(options, catalogue) : undefined);
 }
 
-async function historiesIn(store: Store, warn: (line: string) => void): Promise<Shown[]> {
+async function historiesIn(store: Store, command: Command): Promise<Shown[]> {
   const all: Shown[] = [];
   for (const origin of ['aws', 'terminal'] as const) {
     const { histories, damaged } = await readHistories(store, origin);
-    for (const damage of damaged) warn(`${shortLine(damage)}. Its next run will set it aside.\n`);
+    for (const damage of damaged) printError(command, `${shortLine(damage)}. Its next run will move it to damaged/.`);
     all.push(...histories.map((history) => ({ origin, ...history })));
   }
   return all;
@@ -108,18 +109,16 @@ export function historyCommand(catalogue: Catalogue): Command {
     .description('show recent verdicts, open problems and what changed since the last pass')
     .argument('[scenario...]', 'only these scenarios')
     .option('--cluster <name>', 'only this cluster')
-    .option('--store <location>', `a folder or s3://BUCKET/PREFIX (default: the configured one, else ${DEFAULT_STORE})`)
+    .option(...FLAGS.store)
     .option('--deployed', "read the deployed stack's store; --stack and --region imply it");
   return withStackOptions(command)
     .option('--json', 'print the whole histories as JSON')
     .addHelpText('after', EXAMPLES)
     .action(async (scenarios: string[], options: HistoryOptions) => {
-      const { writeOut, writeErr } = command.configureOutput();
       const store = await storeToRead(options, catalogue);
-      const all = await historiesIn(store, (line) => writeErr?.(line));
+      const all = await historiesIn(store, command);
       const clusters = options.cluster === undefined ? [] : [options.cluster];
       const histories = narrowed(narrowed(all, 'cluster', clusters), 'scenario', scenarios);
-      const json = { formatVersion: FORMAT_VERSION, histories };
-      writeOut?.(`${options.json ? JSON.stringify(json, undefined, 2) : textOf(histories, store)}\n`);
+      print(command, options.json ? { formatVersion: FORMAT_VERSION, histories } : textOf(histories, store));
     });
 }

@@ -10,8 +10,7 @@ import { DEFAULT_CONFIG_FILE } from '../../config/load-config.ts';
 import { stackShape } from '../../config/schemas/stack.ts';
 import { starterText } from '../../config/starter.ts';
 import type { Context } from '../../kubernetes/client/kubeconfig.ts';
-import { onDemand } from '../on-demand.ts';
-import { repeatable } from '../options/cluster.ts';
+import { FLAGS, repeatable } from '../options/flags.ts';
 
 const HELP = `
 Examples:
@@ -26,7 +25,7 @@ interface InitOptions {
   all?: boolean;
 }
 
-/** A kubeconfig often reaches production too, so no cluster is tried that was not chosen. */
+/** A kubeconfig often reaches production too, so only the chosen contexts are enabled. */
 function choose(contexts: Context[], { context: wanted, all }: InitOptions): string[] {
   const names = contexts.map(({ name }) => name);
   const absent = wanted?.find((name) => !names.includes(name));
@@ -49,7 +48,7 @@ async function createFile(file: string, text: string): Promise<void> {
     const exists = code === 'EEXIST' && syscall === 'open';
     throw new UsageError(
       exists
-        ? `${file} exists already, and is left as it is. To write another: seatrial init --config FILE`
+        ? `${file} already exists, and was not changed. To write another: seatrial init --config FILE`
         : `${file} cannot be written: ${messageOf(error)}`,
     );
   }
@@ -64,7 +63,7 @@ function nextSteps(file: string, chosen: string[], others: number): string[] {
     '',
     'Next:',
     `  1. Edit ${file}: the clusters, what each allows, and who gets alerts.`,
-    `  2. Try the harmless scenarios from here: seatrial run${config}`,
+    `  2. Run the harmless scenarios from here: seatrial run${config}`,
     '  3. Run them every night on AWS: npm run deploy, then let the stack into each cluster (docs/clusters.md).',
     `  4. Check the deployment: seatrial test-alert${config} and seatrial invoke${config}`,
   ];
@@ -72,7 +71,7 @@ function nextSteps(file: string, chosen: string[], others: number): string[] {
 
 async function init(options: InitOptions): Promise<void> {
   const { config: file = DEFAULT_CONFIG_FILE, kubeconfig } = options;
-  const { listContexts } = await onDemand.kubeconfig();
+  const { listContexts } = await import('../../kubernetes/client/kubeconfig.ts');
   const contexts = await listContexts(kubeconfig);
   const chosen = choose(contexts, options);
   const fromFile = (path: string): string => `./${relative(dirname(resolve(file)), path)}`.replace('./../', '../');
@@ -85,20 +84,17 @@ async function init(options: InitOptions): Promise<void> {
     timezone: stackShape.timezone.safeParse(Intl.DateTimeFormat().resolvedOptions().timeZone).data ?? 'UTC',
   });
   await createFile(file, text);
-  process.stdout.write(
-    `${nextSteps(file, chosen, contexts.length - chosen.length)
-      .map(oneLine)
-      .join('\n')}\n`,
-  );
+  for (const line of nextSteps(file, chosen, contexts.length - chosen.length))
+    process.stdout.write(`${oneLine(line)}\n`);
 }
 
 export function initCommand(): Command {
   return new Command('init')
     .description(`write a first ${DEFAULT_CONFIG_FILE} from your kubeconfig; never overwrites`)
     .option('--config <file>', `the file to write (default: ${DEFAULT_CONFIG_FILE})`)
-    .option('--kubeconfig <file>', 'as for kubectl (default: KUBECONFIG, then ~/.kube/config)')
-    .option('--context <name>', 'a context to try; repeatable (default: the current one)', repeatable)
-    .option('--all', 'try every context')
+    .option(...FLAGS.kubeconfig)
+    .option('--context <name>', 'a context to test; repeatable (default: the current one)', repeatable)
+    .option('--all', 'test every context')
     .addHelpText('after', HELP)
     .action(init);
 }

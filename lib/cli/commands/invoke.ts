@@ -1,26 +1,26 @@
 import { Command } from 'commander';
 import { type Ending, startExecution } from '../../aws/executions.ts';
 import { failureMessage } from '../../aws/function-errors.ts';
-import { type Clock, systemClock } from '../../base/clock.ts';
 import { Trouble, UsageError } from '../../base/errors.ts';
 import { oneLine } from '../../base/one-line.ts';
 import { shellCommand } from '../../base/shell.ts';
 import { findScenario } from '../../config/find.ts';
 import { unknownScenario } from '../../config/problems.ts';
-import { hasNewViolation, type RunResult, runResultSchema } from '../../engine/judging/result.ts';
+import { hasNewViolation, type RunResult } from '../../engine/judging/result.ts';
 import { type Catalogue, categoryOf } from '../../engine/trial/scenario.ts';
 import { consoleLinks } from '../../results/alerts/links.ts';
 import { runResultKey } from '../../run/conclude/results.ts';
 import { checkParams, checkParamsAreUsed, type Request } from '../../run/plan/select.ts';
-import { readDocument } from '../../store/documents.ts';
 import { VERDICT_ERRORS } from '../../workflow/states.ts';
 import { followRun } from '../follow-run.ts';
-import { parseSettings, repeatable } from '../options/cluster.ts';
+import { parseSettings } from '../options/cluster.ts';
+import { FLAGS } from '../options/flags.ts';
 import { chosenStack, type StackOptions, stackStore, withStackOptions } from '../options/stack.ts';
 import { EXIT } from '../output/exit-status.ts';
 import { type PrintOptions, printRun } from '../output/print-run.ts';
 import { progressView } from '../output/progress.ts';
 import { withFileOptions } from '../output/result-files.ts';
+import { findRun } from '../stored-runs.ts';
 
 const HELP = `
 Examples:
@@ -28,14 +28,14 @@ Examples:
   seatrial invoke node-lease-deletion --cluster staging    a disruption needs both names
   seatrial invoke --stack seatrial --region eu-west-1 --json
 
-The run is the deployment's own: it has the deployed configuration, and it alerts. Exit status: as for run.`;
+The run uses the deployed configuration, and sends alerts. Exit status: as for run.`;
 
 type InvokeOptions = StackOptions & PrintOptions & { cluster?: string; set?: string[]; asScheduled?: boolean };
 
-/** What is known to be wrong here costs no red execution. */
+/** Checks the request here as far as possible, so that a typo does not start an execution that fails. */
 function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions): Request {
   const { cluster, set, asScheduled, config, stack, region } = options;
-  // With no configuration at hand, a name that is no misspelling may be that of a user's scenario. The stack knows.
+  // With no configuration at hand, a name that is not a typo may be a user's scenario, which only the stack knows.
   const isOursToCheck = (name: string): boolean =>
     !(stack && region) || config !== undefined || /^$|Did you mean/.test(unknownScenario(catalogue, name) ?? '');
   const named = names.filter(isOursToCheck).map((name) => findScenario(catalogue, name));
@@ -58,7 +58,7 @@ function exitStatusOf({ status }: Ending, { results }: RunResult): number {
   return status === 'SUCCEEDED' ? EXIT.fine : EXIT.inconclusive;
 }
 
-async function invoke(catalogue: Catalogue, clock: Clock, names: string[], options: InvokeOptions): Promise<number> {
+async function invoke(catalogue: Catalogue, names: string[], options: InvokeOptions): Promise<number> {
   const request = requestOf(catalogue, names, options);
   const stack = await chosenStack(options, catalogue);
   const store = await stackStore(stack);
@@ -70,30 +70,30 @@ async function invoke(catalogue: Catalogue, clock: Clock, names: string[], optio
   const stop = ['aws', 'stepfunctions', 'stop-execution', '--region', stack.region, '--execution-arn', execution.arn];
   view.say(`Started ${consoleLinks(execution.arn, '')[0]?.href ?? execution.arn}`);
   view.say(`Ctrl-C leaves it running. To stop it: ${shellCommand(stop)}`);
-  const { ending, plan } = await followRun(execution, { store, clock, show: view.show }).finally(() => {
+  const { ending, plan } = await followRun(execution, store, view.show).finally(() => {
     view.end();
     execution.close();
   });
 
   if (!plan && ending.error === 'UsageError') throw new UsageError(failureMessage(ending.cause));
-  const result = plan && (await readDocument(store, runResultKey(plan.runId), runResultSchema));
-  if (!result) throw new Trouble(endingText(ending), { remedy: 'The stack cleans up after it by itself.' });
+  const result = plan && (await findRun(store, plan.runId));
+  if (!result) throw new Trouble(endingText(ending), { remedy: "The stack's sweep cleans up after it." });
   const isVerdict = ending.status === 'SUCCEEDED' || Object.values<unknown>(VERDICT_ERRORS).includes(ending.error);
   await printRun(store, result, { ...options, trouble: isVerdict ? undefined : endingText(ending) });
   if (!isVerdict) view.say(`seatrial: ${oneLine(endingText(ending))}`);
   return exitStatusOf(ending, result);
 }
 
-export function invokeCommand(catalogue: Catalogue, clock: Clock = systemClock): Command {
+export function invokeCommand(catalogue: Catalogue): Command {
   return withFileOptions(withStackOptions(new Command('invoke')))
     .description('start a run in the deployed stack, and follow it')
     .argument('[scenario...]', 'default: the harmless ones that are configured')
     .option('--cluster <name>', 'only this cluster of the stack')
-    .option('--set <scenario.param=value>', 'set a parameter; repeatable', repeatable)
+    .option(...FLAGS.set)
     .option('--as-scheduled', 'as in a scheduled run, workload-guard does not start the upgrade hook by itself')
-    .option('--json', 'print only the result, as JSON; progress goes to standard error')
+    .option(...FLAGS.json)
     .addHelpText('after', HELP)
     .action(async (names: string[], options: InvokeOptions) => {
-      process.exitCode = await invoke(catalogue, clock, names, options);
+      process.exitCode = await invoke(catalogue, names, options);
     });
 }

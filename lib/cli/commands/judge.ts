@@ -9,10 +9,11 @@ import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import { rejudge } from '../../results/report/rejudge.ts';
 import { standingOfRun } from '../../run/conclude/results.ts';
+import { FLAGS } from '../options/flags.ts';
 import { EXIT } from '../output/exit-status.ts';
 import { circumstancesOf, type FileOptions, withFileOptions, writeFiles } from '../output/result-files.ts';
 import { summaryOf } from '../output/summary.ts';
-import { coloursFor } from '../output/terminal.ts';
+import { coloursFor, print, printError } from '../output/terminal.ts';
 import { latestRunId, narrowed, openStored, readRun, type StoreOptions, withStoreOptions } from '../stored-runs.ts';
 
 const HELP = `
@@ -51,36 +52,31 @@ function differences(then: ScenarioResult, now: ScenarioResult): string[] {
   return [`${now.scenario} on ${now.cluster}: ${change}`, ...moved].map(oneLine);
 }
 
-async function judge(
-  catalogue: Catalogue,
-  given: string | undefined,
-  options: JudgeOptions,
-  command: Command,
-): Promise<void> {
-  const { writeOut, writeErr } = command.configureOutput();
+async function judge(catalogue: Catalogue, given: string | undefined, command: Command): Promise<void> {
+  const options = command.opts<JudgeOptions>();
   const { store, config } = await openStored(options, catalogue);
   const now = systemClock.now();
   const whole = await readRun(store, given ?? (await latestRunId(store, now)));
   const stored = narrowed(narrowed(whole, 'cluster', options.cluster), 'scenario', options.scenario);
 
   const judging = { store, catalogue, knownIssues: config && knownIssuesOf(config), now };
-  const pairs = await pLimit(4).map(
-    stored.results,
-    async (result) => [result, await rejudge(judging, result)] as const,
-  );
-  const results = pairs.map(([, result]) => result);
+  const pairs = await pLimit(4).map(stored.results, async (before) => ({
+    before,
+    after: await rejudge(judging, before),
+  }));
+  const results = pairs.map(({ after }) => after);
   const run = { ...stored, results, verdict: foldVerdicts(results.map(({ verdict }) => verdict)) };
   const circumstances = await circumstancesOf(store, run.runId);
   writeFiles(options, run, circumstances);
 
-  const changed = pairs.flatMap((pair) => differences(...pair));
+  const changed = pairs.flatMap(({ before, after }) => differences(before, after));
   const comparison =
     changed.length > 0
       ? [`Changed since run ${run.runId} was judged:`, ...changed]
       : [`Every verdict is as it was in run ${run.runId}.`];
   const summary = summaryOf(run, store.locate, coloursFor(options.json ? process.stderr : process.stdout));
-  (options.json ? writeErr : writeOut)?.(`${[summary, ...comparison].join('\n')}\n`);
-  if (options.json) writeOut?.(`${JSON.stringify(run, undefined, 2)}\n`);
+  (options.json ? printError : print)(command, [summary, ...comparison].join('\n'));
+  if (options.json) print(command, run);
   process.exitCode = EXIT[standingOfRun(results, circumstances).standing];
 }
 
@@ -89,8 +85,8 @@ export function judgeCommand(catalogue: Catalogue): Command {
     .description("judge a stored run again with today's invariants")
     .argument('[run]', 'its ID (default: the latest)')
     .option('--scenario <name>', 'only this scenario')
-    .option('--json', 'print only the result, as JSON; the summary goes to standard error');
+    .option(...FLAGS.json);
   return withFileOptions(command)
     .addHelpText('after', HELP)
-    .action((run: string | undefined, options: JudgeOptions) => judge(catalogue, run, options, command));
+    .action((run: string | undefined) => judge(catalogue, run, command));
 }

@@ -4,7 +4,7 @@ import { DEFAULT_CONFIG_FILE } from '../../config/load-config.ts';
 import { type Description, describeScenario } from '../../engine/trial/describe.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { isInDefaultRun } from '../../scenarios/catalogue.ts';
-import { coloursFor } from '../output/terminal.ts';
+import { coloursFor, print } from '../output/terminal.ts';
 
 type Listed = Description & { inDefaultRun: boolean };
 
@@ -39,10 +39,10 @@ export function listCommand(catalogue: Catalogue): Command {
     .option('--config <file>', `also those in its scenarioFiles (default: ${DEFAULT_CONFIG_FILE}, if present)`)
     .option('--json', 'print everything as JSON')
     .addHelpText('after', '\nExamples:\n  seatrial list\n  seatrial list kubelet-pod-cleanup')
-    .action((names: string[], options: { json?: boolean }) => {
+    .action((names: string[], options: { json?: boolean }, command: Command) => {
       const chosen = names.length > 0 ? names.map((name) => findScenario(catalogue, name)) : catalogue;
       const descriptions = chosen.map((each) => ({ ...describeScenario(each), inDefaultRun: isInDefaultRun(each) }));
       const lines = descriptions.flatMap(names.length > 0 ? inFull : overview);
-      console.log(options.json ? JSON.stringify(descriptions, undefined, 2) : lines.join('\n'));
+      print(command, options.json ? descriptions : lines.join('\n'));
     });
 }

@@ -8,14 +8,14 @@ import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../../engine/c
 import type { Cluster } from '../../kubernetes/client/client.ts';
 import { checkIdentity } from '../../run/preflight/identity.ts';
 import type { Store } from '../../store/store.ts';
-import { onDemand } from '../on-demand.ts';
 import { type ClusterOptions, configIfAny, effectiveConfig, withClusterOptions } from '../options/cluster.ts';
+import { FLAGS } from '../options/flags.ts';
 import { chosenStack, namesStack, type StackOptions, stackStore } from '../options/stack.ts';
 import { chosenStore } from '../options/store.ts';
 
 const HELP = `
-With --cluster, --kubeconfig or --context, the flag is kept in that cluster and binds everyone who runs there.
-With none of them it is kept in the store and needs no cluster access: in the terminal's store, and in the
+With --cluster, --kubeconfig or --context, the flag is kept in that cluster and applies to everyone who runs there.
+With none of them it is kept in the store and needs no cluster access: in the local store, and in the
 deployed stack's too if the configuration has a schedule or --stack or --region is given.
 
 Examples:
@@ -23,7 +23,7 @@ Examples:
   seatrial pause --cluster staging --until 48h
   seatrial resume --cluster staging`;
 
-type PauseOptions = ClusterOptions & StackOptions & { store?: string; until?: string; reason?: string };
+type PauseOptions = ClusterOptions & StackOptions & { until?: string; reason?: string };
 
 /** A date or a time with no offset is this machine's local time. */
 export function parseUntil(text: string, now: number): string {
@@ -39,52 +39,54 @@ export function parseUntil(text: string, now: number): string {
   return new Date(until).toISOString();
 }
 
-interface Change {
-  inCluster(cluster: Cluster, name: string): Promise<string>;
+/** Sets or clears the flag. Each returns what is now true of the runs, to follow "Runs on staging". */
+interface PauseAction {
+  inCluster(cluster: Cluster): Promise<string>;
   inStore(store: Store): Promise<string>;
 }
 
-async function changeCluster(options: PauseOptions, change: Change): Promise<void> {
-  const { openConnections } = await onDemand.connections();
+async function applyToClusters(options: PauseOptions, action: PauseAction): Promise<void> {
+  const { openConnections } = await import('../../run/execute/connections.ts');
   const connections = openConnections(systemClock);
   try {
     for (const config of (await effectiveConfig(options, undefined, 'none')).clusters) {
       const cluster = await connections.connect(config);
       await checkIdentity(cluster, config);
-      console.log(oneLine(await change.inCluster(cluster, config.name)));
+      console.log(oneLine(`Runs on ${config.name} ${await action.inCluster(cluster)}`));
     }
   } finally {
     await connections.close();
   }
 }
 
-async function changeStores(options: PauseOptions, change: Change): Promise<void> {
+async function applyToStores(options: PauseOptions, action: PauseAction): Promise<void> {
   const config = await configIfAny(options, undefined);
-  const changeIn = async (store: Store): Promise<void> => console.log(oneLine(await change.inStore(store)));
-  await changeIn(await chosenStore(options.store, config));
+  const apply = async (store: Store): Promise<void> =>
+    console.log(oneLine(`Runs that use ${store.locate('')} ${await action.inStore(store)}`));
+  await apply(await chosenStore(options.store, config));
   const isScheduled = options.store === undefined && config?.schedule !== undefined;
-  if (isScheduled || namesStack(options)) await changeIn(await stackStore(await chosenStack(options, undefined)));
+  if (isScheduled || namesStack(options)) await apply(await stackStore(await chosenStack(options, undefined)));
 }
 
-function command(name: string, changeFor: (options: PauseOptions) => Change): Command {
+function command(name: string, actionFor: (options: PauseOptions) => PauseAction): Command {
   return withClusterOptions(new Command(name))
     .option('--store <location>', 'only the runs that use this store')
-    .option('--stack <name>', "the deployed stack (default: the configuration's stack.name)")
-    .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)")
+    .option(...FLAGS.stack)
+    .option(...FLAGS.region)
     .addHelpText('after', HELP)
     .action((options: PauseOptions) => {
       const isForOne = (options.cluster ?? options.kubeconfig ?? options.context) !== undefined;
-      return (isForOne ? changeCluster : changeStores)(options, changeFor(options));
+      return (isForOne ? applyToClusters : applyToStores)(options, actionFor(options));
     });
 }
 
 export function pauseCommand(): Command {
-  const pausing = ({ until: given, reason }: PauseOptions): Change => {
+  const pausing = ({ until: given, reason }: PauseOptions): PauseAction => {
     const pause = { until: given === undefined ? undefined : parseUntil(given, systemClock.now()), reason };
-    const told = `are paused until ${pause.until ?? 'seatrial resume'}. Those in flight stop within a minute, and clean up.`;
+    const state = `are paused until ${pause.until ?? 'seatrial resume'}. Those in flight stop within a minute, and clean up.`;
     return {
-      inCluster: (cluster, name) => pauseCluster(cluster, pause).then(() => `Runs on ${name} ${told}`),
-      inStore: (store) => pauseAll(store, pause).then(() => `Runs that use ${store.locate('')} ${told}`),
+      inCluster: (cluster) => pauseCluster(cluster, pause).then(() => state),
+      inStore: (store) => pauseAll(store, pause).then(() => state),
     };
   };
   return command('pause', pausing)
@@ -94,10 +96,9 @@ export function pauseCommand(): Command {
 }
 
 export function resumeCommand(): Command {
-  const told = (wasPaused: boolean): string => (wasPaused ? 'are no longer paused.' : 'were not paused there.');
-  const resuming = (): Change => ({
-    inCluster: async (cluster, name) => `Runs on ${name} ${told(await resumeCluster(cluster))}`,
-    inStore: async (store) => `Runs that use ${store.locate('')} ${told(await resumeAll(store))}`,
-  });
-  return command('resume', resuming).description('undo a pause');
+  const state = (wasPaused: boolean): string => (wasPaused ? 'are no longer paused.' : 'were not paused there.');
+  return command('resume', () => ({
+    inCluster: (cluster) => resumeCluster(cluster).then(state),
+    inStore: (store) => resumeAll(store).then(state),
+  })).description('undo a pause');
 }

@@ -6,6 +6,7 @@ import { systemClock } from '../../base/clock.ts';
 import { messageOf, UsageError } from '../../base/errors.ts';
 import { oneLine } from '../../base/one-line.ts';
 import { plural, unknownChoice } from '../../base/wording.ts';
+import type { RunResult } from '../../engine/judging/result.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { runIdSchema, runReportKey } from '../../engine/trial/trial.ts';
 import { historyKeys } from '../../results/history/history-index.ts';
@@ -18,6 +19,7 @@ import { DamagedDocument } from '../../store/documents.ts';
 import { keySegment } from '../../store/keys.ts';
 import type { Store } from '../../store/store.ts';
 import { circumstancesOf } from '../output/result-files.ts';
+import { print, printError } from '../output/terminal.ts';
 import {
   findRun,
   latestRunId,
@@ -38,13 +40,13 @@ The folder opens from disk or from any web server. The store is only read.`;
 
 type ReportOptions = StoreOptions & { out: string; history?: Origin };
 
-interface Site {
+interface ReportContext {
   store: Store;
   options: ReportOptions;
   warn(line: string): void;
 }
 
-async function save({ options }: Site, key: string, page: string): Promise<string> {
+async function save({ options }: ReportContext, key: string, page: string): Promise<string> {
   const path = resolve(options.out, key);
   try {
     await mkdir(dirname(path), { recursive: true });
@@ -56,7 +58,7 @@ async function save({ options }: Site, key: string, page: string): Promise<strin
 }
 
 /** A deployment's history if the store has one, else that of runs from a terminal. */
-async function chosenHistories({ store, options: { history, cluster } }: Site): Promise<string[]> {
+async function chosenHistories({ store, options: { history, cluster } }: ReportContext): Promise<string[]> {
   const deployed = await historyKeys(store, history ?? 'aws');
   const keys = deployed.length > 0 || history ? deployed : await historyKeys(store, 'terminal');
   if (cluster === undefined || keys.length === 0) return keys;
@@ -66,34 +68,35 @@ async function chosenHistories({ store, options: { history, cluster } }: Site): 
   throw new UsageError(unknownChoice('cluster', cluster, [...new Set(keys.map(clusterOf))].map(decodeURIComponent)));
 }
 
-/** Undefined for a run that has expired or is damaged. A stored page is one read, where making it is hundreds. */
-async function pageOfRun({ store, options: { cluster }, warn }: Site, runId: string): Promise<string | undefined> {
-  const stored = cluster === undefined ? await wholeRunReport(store, runId) : undefined;
+async function render({ store, options }: ReportContext, run: RunResult): Promise<string> {
+  return runReport(store, narrowed(run, 'cluster', options.cluster), await circumstancesOf(store, run.runId));
+}
+
+/** Undefined for a run that has expired or is damaged. A stored page is one read, where rendering it is hundreds. */
+async function pageOfRun(context: ReportContext, runId: string): Promise<string | undefined> {
+  const { store, options, warn } = context;
+  const stored = options.cluster === undefined ? await wholeRunReport(store, runId) : undefined;
   if (stored) return stored;
   const run = await findRun(store, runId).catch((error: unknown) => {
     if (!(error instanceof DamagedDocument)) throw error;
     warn(error.message);
   });
-  return run ? runReport(store, narrowed(run, 'cluster', cluster), await circumstancesOf(store, runId)) : undefined;
+  return run ? render(context, run) : undefined;
 }
 
-async function oneRun(site: Site, given: string): Promise<string> {
-  const run = narrowed(await readRun(site.store, given), 'cluster', site.options.cluster);
-  return save(
-    site,
-    runReportKey(run.runId),
-    await runReport(site.store, run, await circumstancesOf(site.store, run.runId)),
-  );
+async function oneRun(context: ReportContext, given: string): Promise<string> {
+  const run = await readRun(context.store, given);
+  return save(context, runReportKey(run.runId), await render(context, run));
 }
 
-async function everything(site: Site): Promise<string[]> {
-  const { store, options, warn } = site;
-  const fleet = await readFleet(store, await chosenHistories(site));
+async function everything(context: ReportContext): Promise<string[]> {
+  const { store, options, warn } = context;
+  const fleet = await readFleet(store, await chosenHistories(context));
   for (const damage of fleet.damaged) warn(damage);
   const runIds = fleet.runIds.filter((runId) => runIdSchema.safeParse(runId).success).sort();
   const saved = await pLimit(4).map(runIds, async (runId): Promise<[string, string][]> => {
-    const page = await pageOfRun(site, runId);
-    if (page !== undefined) await save(site, runReportKey(runId), page);
+    const page = await pageOfRun(context, runId);
+    if (page !== undefined) await save(context, runReportKey(runId), page);
     return page === undefined ? [] : [[runId, runReportKey(runId)]];
   });
   const links = new Map(saved.flat());
@@ -101,8 +104,8 @@ async function everything(site: Site): Promise<string[]> {
   const latest =
     fleet.rows.length > 0
       ? newest && resolve(options.out, newest)
-      : await oneRun(site, await latestRunId(store, systemClock.now()));
-  const index = await save(site, 'index.html', fleetPage(fleet, links));
+      : await oneRun(context, await latestRunId(store, systemClock.now()));
+  const index = await save(context, 'index.html', fleetPage(fleet, links));
   const missing = runIds.length - links.size;
   return [
     `Fleet report: ${index}`,
@@ -112,21 +115,17 @@ async function everything(site: Site): Promise<string[]> {
 }
 
 export function reportCommand(catalogue: Catalogue): Command {
-  const history = new Option(
-    '--history <origin>',
-    "a deployment's runs or those from a terminal (default: aws, if there are any)",
-  );
+  const history = new Option('--history <origin>', 'deployed or command-line runs (default: aws, if there are any)');
   return withStoreOptions(new Command('report'))
     .description('write the fleet report and the reports of its runs to a folder')
-    .argument('[run]', "only this run's report, made anew")
+    .argument('[run]', "only this run's report, rendered again")
     .option('--out <folder>', 'where the pages go', 'seatrial-report')
     .addOption(history.choices(Object.keys(HISTORY_PREFIXES)))
     .addHelpText('after', HELP)
     .action(async (run: string | undefined, options: ReportOptions, command: Command) => {
-      const { writeOut, writeErr } = command.configureOutput();
       const { store } = await openStored(options, catalogue);
-      const site: Site = { store, options, warn: (line) => writeErr?.(`${oneLine(line)}\n`) };
-      const lines = run === undefined ? await everything(site) : [`Report: ${await oneRun(site, run)}`];
-      writeOut?.(`${lines.join('\n')}\n`);
+      const context: ReportContext = { store, options, warn: (line) => printError(command, oneLine(line)) };
+      const lines = run === undefined ? await everything(context) : [`Report: ${await oneRun(context, run)}`];
+      print(command, lines.join('\n'));
     });
 }

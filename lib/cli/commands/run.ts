@@ -1,26 +1,25 @@
 import { Command } from 'commander';
-import { type Config, DEFAULT_IMAGE } from '../../config/config.ts';
+import type { Config } from '../../config/config.ts';
 import { findScenario } from '../../config/find.ts';
 import { HOOKS } from '../../engine/providers.ts';
-import { ALLOWANCES } from '../../engine/trial/allowances.ts';
 import { type Catalogue, categoryOf, missingAllowances, type Scenario } from '../../engine/trial/scenario.ts';
 import { select } from '../../run/plan/select.ts';
 import { isInDefaultRun } from '../../scenarios/catalogue.ts';
 import { atTerminal } from '../at-terminal.ts';
 import { execute, type OutputOptions, withOutputOptions } from '../execute.ts';
-import { onDemand } from '../on-demand.ts';
+import { sweepAdvice } from '../interrupt.ts';
 import {
   type ClusterOptions,
   effectiveConfig,
   parseHooks,
   parseSettings,
-  repeatable,
   withClusterOptions,
 } from '../options/cluster.ts';
+import { FLAGS, repeatable } from '../options/flags.ts';
 import { checkHooksAreUsed } from '../options/used-hooks.ts';
 import { describeIntentions, intentionsOf } from '../output/dry-run.ts';
 import { againWith } from '../output/news.ts';
-import { sweepAdvice } from './sweep.ts';
+import { print } from '../output/terminal.ts';
 
 const HELP = `
 Examples:
@@ -33,13 +32,13 @@ Examples:
 Exit status: 0 all is well; 1 a guarantee was violated; 2 bad usage or configuration;
 3 inconclusive, clean-up incomplete, a named scenario skipped, or nothing ran.`;
 
-type RunOptions = ClusterOptions & OutputOptions & { dryRun?: boolean };
+type RunCommandOptions = ClusterOptions & OutputOptions & { dryRun?: boolean };
 
-/** kubectl's current context may be another by the time that someone repeats the run. */
+/** kubectl's current context may have changed by the time someone repeats the run. */
 async function currentContextOf({ clusters: [cluster, other] }: Config): Promise<string | undefined> {
   const { eks, kubeconfig = {} } = cluster ?? {};
   if (other || eks || kubeconfig.secret || kubeconfig.context) return undefined;
-  return (await (await onDemand.kubeconfig()).loadKubeconfig(kubeconfig)).getCurrentContext();
+  return (await (await import('../../kubernetes/client/kubeconfig.ts')).loadKubeconfig(kubeconfig)).getCurrentContext();
 }
 
 /** Whoever gave their allowances may expect these to run. */
@@ -51,7 +50,7 @@ function allowedButUnnamed(catalogue: Catalogue, { clusters }: Config): string[]
     .map(({ name }) => name);
 }
 
-async function run(catalogue: Catalogue, names: string[], options: RunOptions): Promise<void> {
+async function run(catalogue: Catalogue, names: string[], options: RunCommandOptions, command: Command): Promise<void> {
   for (const name of names) findScenario(catalogue, name);
   const request = { scenarios: names.length > 0 ? names : undefined, params: parseSettings(options.set) };
   const config = await effectiveConfig(options, catalogue, 'disrupt');
@@ -63,12 +62,11 @@ async function run(catalogue: Catalogue, names: string[], options: RunOptions): 
     const intentions = await atTerminal({ catalogue, config, store: options.store }, (dependencies) =>
       intentionsOf(dependencies, selection),
     );
-    console.log(options.json ? JSON.stringify({ dryRun: intentions }, undefined, 2) : describeIntentions(intentions));
-    return;
+    return print(command, options.json ? { dryRun: intentions } : describeIntentions(intentions));
   }
   const pinned = { ...options, context: options.context ?? (await currentContextOf(config)) };
   const again = againWith('run', pinned, { catalogue, clusters: selection.clusters });
-  const job = { catalogue, config, request, parting: sweepAdvice(pinned), again };
+  const job = { catalogue, config, request, exitMessage: sweepAdvice(pinned), again };
   process.exitCode = await execute(job, options);
 }
 
@@ -76,12 +74,12 @@ export function runCommand(catalogue: Catalogue): Command {
   const command = withClusterOptions(new Command('run'))
     .description('run scenarios on your clusters')
     .argument('[scenario...]', 'default: the configured ones, else the default run (see seatrial list)')
-    .option('--allow <a,b>', `what may be touched beyond our own pods: ${ALLOWANCES.join(', ')}`, repeatable)
-    .option('--nodes <selector>', 'the nodes that may be restarted, drained or removed, or run privileged pods')
-    .option('--image <ref>', `any stock busybox (default: ${DEFAULT_IMAGE})`)
+    .option(...FLAGS.allow)
+    .option(...FLAGS.nodes)
+    .option(...FLAGS.image)
     .option('--hook <name=command>', `shell command to run for this hook: ${HOOKS.join(', ')}`, repeatable);
   return withOutputOptions(command)
     .option('--dry-run', 'ask the cluster what would be created, disrupted and skipped, and change nothing')
     .addHelpText('after', HELP)
-    .action((names: string[], options: RunOptions) => run(catalogue, names, options));
+    .action((names: string[], options: RunCommandOptions) => run(catalogue, names, options, command));
 }

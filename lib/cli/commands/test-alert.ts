@@ -14,7 +14,7 @@ Examples:
   seatrial test-alert --stack seatrial --region eu-west-1
 
 It goes to every channel whatever its minimum severity. On PagerDuty it is resolved at once.
-Exit status: 0 every channel took it; 3 one did not.`;
+Exit status: 0 sent to every channel; 3 a channel failed.`;
 
 function lineOf({ channel, error }: z.infer<typeof answerSchema>['channels'][number]): string {
   if (error !== undefined) return `${channel}: FAILED: ${error}`;

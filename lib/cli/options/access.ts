@@ -2,13 +2,12 @@ import type { Command } from 'commander';
 import { UsageError } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import type { ClusterConfig, Config } from '../../config/config.ts';
-import { configFileOf } from '../../config/load-config.ts';
 import { paramProblems } from '../../config/problems.ts';
-import { ALLOWANCES } from '../../engine/trial/allowances.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { accessFor } from '../../rbac/grants.ts';
 import { checkParamsAreUsed } from '../../run/plan/select.ts';
-import { type ClusterOptions, effectiveConfig, type Purpose, parseSettings, repeatable } from './cluster.ts';
+import { type ClusterOptions, effectiveConfig, type Purpose, parseSettings } from './cluster.ts';
+import { FLAGS, repeatable } from './flags.ts';
 
 export type AccessOptions = ClusterOptions & { set?: string[] };
 
@@ -16,16 +15,12 @@ export type AccessOptions = ClusterOptions & { set?: string[] };
 export function withAccessOptions(command: Command): Command {
   return command
     .argument('[scenario...]', 'default: the configured ones, else the default run; and the observers')
-    .option('--allow <a,b>', `what may be touched beyond our own pods: ${ALLOWANCES.join(', ')}`, repeatable)
-    .option('--nodes <selector>', 'the nodes that may be restarted, drained or removed, or run privileged pods')
+    .option(...FLAGS.allow)
+    .option(...FLAGS.nodes)
     .option('--set <scenario.param=value>', 'a parameter that names something in the cluster; repeatable', repeatable);
 }
 
-export function hasConfigFile({ config }: ClusterOptions): boolean {
-  return configFileOf(config) !== undefined;
-}
-
-/** As `effectiveConfig`, with `--set` laid over each cluster's parameters. */
+/** As `effectiveConfig`, with `--set` applied to each cluster's parameters. */
 export async function accessConfig(
   options: AccessOptions,
   catalogue: Catalogue,
@@ -36,11 +31,10 @@ export async function accessConfig(
   const [problem] = paramProblems(catalogue, given);
   if (problem) throw new UsageError(problem.message);
   const config = await effectiveConfig(options, catalogue, purpose);
-  const covered = config.clusters.flatMap((cluster) => accessFor(catalogue, cluster, names).scenarios);
-  checkParamsAreUsed(
-    given,
-    covered.map(({ name }) => name),
-  );
+  const covered = config.clusters
+    .flatMap((each) => accessFor(catalogue, each, names).scenarios)
+    .map(({ name }) => name);
+  checkParamsAreUsed(given, covered);
   const clusters = config.clusters.map((cluster) => {
     const set = Object.entries(given).map(([name, values]) => [name, { ...cluster.params[name], ...values }]);
     return { ...cluster, params: { ...cluster.params, ...Object.fromEntries(set) } };

@@ -5,13 +5,13 @@ import { unknownChoice } from '../../base/wording.ts';
 import { type ClusterConfig, type Config, configSchema, type ParamsByScenario } from '../../config/config.ts';
 import { findCluster } from '../../config/find.ts';
 import { labelSelectorSchema } from '../../config/label-selector.ts';
-import { configFileOf, DEFAULT_CONFIG_FILE, loadConfig } from '../../config/load-config.ts';
+import { configFileOf, loadConfig } from '../../config/load-config.ts';
 import { type KnownScenarios, semanticProblems } from '../../config/problems.ts';
 import { imageSchema } from '../../config/values.ts';
 import { HOOKS, type HookName } from '../../engine/providers.ts';
 import { ALLOWANCES, type Allowance } from '../../engine/trial/allowances.ts';
 import { parseInput } from '../../run/task.ts';
-import { onDemand } from '../on-demand.ts';
+import { FLAGS } from './flags.ts';
 import { checkSameCluster } from './same-cluster.ts';
 
 /** The options that choose clusters and replace what the configuration says of them. */
@@ -24,18 +24,17 @@ export interface ClusterOptions {
   nodes?: string;
   image?: string;
   hook?: string[];
+  store?: string;
 }
-
-export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** Stands for a hook's command wherever a command line is printed, since that may hold a secret. */
 export const HOOK_PLACEHOLDER = 'COMMAND';
 
 export function withClusterOptions(command: Command): Command {
   return command
-    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
+    .option(...FLAGS.config)
     .option('--cluster <name>', 'only this cluster of the configuration')
-    .option('--kubeconfig <file>', 'as for kubectl (default: KUBECONFIG, then ~/.kube/config)')
+    .option(...FLAGS.kubeconfig)
     .option('--context <name>', 'as for kubectl');
 }
 
@@ -91,10 +90,10 @@ function withOptions(cluster: ClusterConfig, options: ClusterOptions): ClusterCo
     value === undefined ? undefined : parseInput(schema, value, option);
   // Another file's current context may be any cluster, so the configured context stays.
   const context = options.context ?? cluster.kubeconfig?.context;
-  const reach = path === undefined ? { ...cluster.kubeconfig, context } : { path, context };
+  const kubeconfig = path === undefined ? { ...cluster.kubeconfig, context } : { path, context };
   return {
     ...cluster,
-    ...((path ?? options.context) !== undefined && { eks: undefined, kubeconfig: reach }),
+    ...((path ?? options.context) !== undefined && { eks: undefined, kubeconfig }),
     allow: allow ? parseAllowances(allow) : cluster.allow,
     nodes: checked(labelSelectorSchema, nodes, '--nodes') ?? cluster.nodes,
     image: checked(imageSchema, image, '--image') ?? cluster.image,
@@ -112,12 +111,12 @@ export async function configIfAny(
 
 /** With no file there is one cluster, named after its context unless --cluster names it. */
 async function impliedConfig({ cluster, kubeconfig: path, context }: ClusterOptions): Promise<Config> {
-  const { loadKubeconfig } = await onDemand.kubeconfig();
+  const { loadKubeconfig } = await import('../../kubernetes/client/kubeconfig.ts');
   const name = cluster || (await loadKubeconfig({ path, context })).getCurrentContext();
   return configSchema.parse({ clusters: [{ name }] });
 }
 
-/** What a command does with a cluster's settings. To clean up, it may bring back a machine. */
+/** What a command does with a cluster's settings. A clean-up may run the restore-node hook. */
 export type Purpose = 'disrupt' | 'clean-up' | 'none';
 
 /** The configured settings that could do harm on another cluster, and that no option replaces. */
@@ -149,14 +148,14 @@ export async function effectiveConfig(
   const chosen = options.cluster === undefined ? base.clusters : [findCluster(base, options.cluster)];
   if (chosen.length > 1 && (options.kubeconfig ?? options.context) !== undefined) {
     const names = chosen.map(({ name }) => name).join(', ');
-    throw new UsageError(`--kubeconfig and --context reach one cluster; say which with --cluster, one of: ${names}`);
+    throw new UsageError(`--kubeconfig and --context apply to one cluster; say which with --cluster, one of: ${names}`);
   }
   const config = { ...base, clusters: chosen.map((cluster) => withOptions(cluster, options)) };
   const [problem] = semanticProblems(catalogue, config);
   if (problem) throw new UsageError(problem.message);
   for (const configured of chosen) {
-    const used = findCluster(config, configured.name).kubeconfig;
-    await checkSameCluster({ configured, used, options }, riskySettings(configured, options, purpose));
+    const used = findCluster(config, configured.name).kubeconfig ?? {};
+    await checkSameCluster(configured, used, options, riskySettings(configured, options, purpose));
   }
   return config;
 }

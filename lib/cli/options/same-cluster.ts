@@ -1,16 +1,7 @@
 import { UsageError } from '../../base/errors.ts';
 import type { ClusterConfig } from '../../config/config.ts';
-import { onDemand } from '../on-demand.ts';
 
-/** A configured cluster, and the options that may send a command somewhere else. */
-export interface Redirection {
-  configured: ClusterConfig;
-  /** Its `kubeconfig` once the options are applied. */
-  used: ClusterConfig['kubeconfig'];
-  options: { cluster?: string; kubeconfig?: string; context?: string };
-}
-
-type Source = NonNullable<ClusterConfig['kubeconfig']>;
+type KubeconfigSource = NonNullable<ClusterConfig['kubeconfig']>;
 
 interface Destination {
   context: string;
@@ -23,31 +14,35 @@ function unlessUnreadable(error: unknown): undefined {
   throw error;
 }
 
-async function destinationOf(source: Source): Promise<Destination | undefined> {
+async function destinationOf(source: KubeconfigSource): Promise<Destination | undefined> {
   if (source.secret) return { context: source.context ?? '' };
-  const kubeConfig = await (await onDemand.kubeconfig()).loadKubeconfig(source).catch(unlessUnreadable);
+  const kubeConfig = await (await import('../../kubernetes/client/kubeconfig.ts'))
+    .loadKubeconfig(source)
+    .catch(unlessUnreadable);
   if (!kubeConfig) return undefined;
   const { server = '', proxyUrl } = kubeConfig.getCurrentCluster() ?? {};
   return { context: kubeConfig.getCurrentContext(), address: `${new URL(server).href} ${proxyUrl}` };
 }
 
 /** Undefined unless the configuration leads to one context that can be read here. Anyone can switch a current context. */
-async function configuredDestination(own: Source, used: Source): Promise<Destination | undefined> {
+async function configuredDestination(own: KubeconfigSource, used: KubeconfigSource): Promise<Destination | undefined> {
   if (own.context) return (await destinationOf(own)) ?? destinationOf({ ...used, context: own.context });
-  const { listContexts } = await onDemand.kubeconfig();
+  const { listContexts } = await import('../../kubernetes/client/kubeconfig.ts');
   const contexts = own.path ? await listContexts(own.path).catch(unlessUnreadable) : undefined;
   return contexts?.length === 1 ? destinationOf({ ...own, context: contexts[0]?.name }) : undefined;
 }
 
 /**
  * Refuses to use `settings`, which were configured for one cluster, on what may be another. It reads only local files.
- * A cluster with an `identity` is checked on connection instead, which is exact.
+ * A cluster with an `identity` is checked on connection instead, which is exact. `used` is the cluster's `kubeconfig`
+ * once the options are applied.
  */
 export async function checkSameCluster(
-  { configured, used = {}, options }: Redirection,
+  { name, identity, eks, kubeconfig: own = {} }: ClusterConfig,
+  used: KubeconfigSource,
+  options: { cluster?: string; kubeconfig?: string; context?: string },
   settings: string[],
 ): Promise<void> {
-  const { name, identity, eks, kubeconfig: own = {} } = configured;
   const isRedirected = (options.kubeconfig ?? options.context) !== undefined;
   if (settings.length === 0 || identity !== undefined) return;
   if (!isRedirected && (eks || own.secret || own.context)) return;
@@ -67,7 +62,7 @@ export async function checkSameCluster(
   if (expected?.address && address) {
     if (expected.address === address) return;
     refuse(
-      `has another API server than the one configured for cluster ${name}`,
+      `has a different API server from the one configured for cluster ${name}`,
       `If it is the same cluster, set "identity" in the configuration (seatrial doctor shows it). Otherwise give it an entry of its own`,
     );
   }

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { findStack, type Stack } from '../../aws/stack.ts';
-import { DEFAULT_CONFIG_FILE } from '../../config/load-config.ts';
 import type { KnownScenarios } from '../../config/problems.ts';
 import { stackShape } from '../../config/schemas/stack.ts';
 import { regionSchema } from '../../config/values.ts';
@@ -8,6 +7,7 @@ import { parseInput } from '../../run/task.ts';
 import { openStore } from '../../store/open-store.ts';
 import type { Store } from '../../store/store.ts';
 import { configIfAny } from './cluster.ts';
+import { FLAGS } from './flags.ts';
 
 export interface StackOptions {
   config?: string;
@@ -17,9 +17,9 @@ export interface StackOptions {
 
 export function withStackOptions(command: Command): Command {
   return command
-    .option('--config <file>', `the configuration (default: ${DEFAULT_CONFIG_FILE}, if present)`)
-    .option('--stack <name>', "the deployed stack (default: the configuration's stack.name, else seatrial)")
-    .option('--region <region>', "its region (default: the configuration's stack.region, else the AWS profile's)");
+    .option(...FLAGS.config)
+    .option(...FLAGS.stack)
+    .option(...FLAGS.region);
 }
 
 export const namesStack = ({ stack, region }: StackOptions): boolean => (stack ?? region) !== undefined;

@@ -31,7 +31,7 @@ function obstacleTo(hook: HookName, { allow, hooks, nodeRemoval }: ClusterConfig
   return hooks['remove-node'] ? undefined : 'it runs only after a remove-node hook. Give that hook too';
 }
 
-/** A pipeline whose `--hook` never ran must not end green. Configured hooks are there for other runs too. */
+/** A pipeline whose `--hook` never ran must not pass. Configured hooks are there for other runs too. */
 export function checkHooksAreUsed(
   { catalogue, config }: { catalogue: Catalogue; config: Config },
   { clusters }: Selection,

@@ -4,7 +4,7 @@ import { oneLine } from '../../base/one-line.ts';
 import { configFileOf, scenarioFilesOf } from '../../config/load-config.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 
-/** A broken scenario file must not stand in their way. */
+/** A broken scenario file must not stop these from working. */
 const EMERGENCY_COMMANDS = ['pause', 'resume', 'sweep'];
 
 /** The scenarios in the `scenarioFiles` of the configuration that this command will read. */
@@ -12,8 +12,8 @@ export async function userScenariosFor(command: Command, builtIn: Catalogue): Pr
   const { config, stack, region, store } = command.opts<Record<string, string | undefined>>();
   const takesConfig = command.name() !== 'init' && command.options.some(({ long }) => long === '--config');
   // These options say all that the command needs, so the file in the current folder is not read unasked.
-  const doesWithout = (stack && region) || (command.name() === 'history' && store);
-  const file = takesConfig && (doesWithout ? config : configFileOf(config));
+  const needsNoConfig = (stack && region) || (command.name() === 'history' && store);
+  const file = takesConfig && (needsNoConfig ? config : configFileOf(config));
   const paths = file ? await scenarioFilesOf(file) : [];
   if (paths.length === 0) return [];
   const { loadScenarios } = await import('../../sdk/loading/load.ts');
@@ -26,7 +26,7 @@ export async function userScenariosFor(command: Command, builtIn: Catalogue): Pr
       ({ catalogue } = await loadScenarios(catalogue, [path]));
     } catch (error) {
       const loss = command.name() === 'sweep' ? ", so its scenarios' runs are removed without their undo step" : '';
-      console.error(oneLine(`seatrial: warning: going on without a scenario file${loss}: ${messageOf(error)}`));
+      console.error(oneLine(`seatrial: warning: skipping a scenario file${loss}: ${messageOf(error)}`));
     }
   }
   return catalogue.slice(builtIn.length);

@@ -8,7 +8,7 @@ import type { Selection } from '../../run/plan/select.ts';
 import { wavesOf } from '../../run/plan/tasks.ts';
 import type { Dependencies } from '../../run/task.ts';
 
-export interface Intention extends Preview {
+interface Intention extends Preview {
   cluster: string;
   scenario: string;
   creates: string[];
@@ -79,7 +79,7 @@ function linesOf({ cluster, scenario, skipped, disrupts = [], trouble, creates, 
 
 export function describeIntentions(intentions: Intention[]): string {
   const unasked = intentions.flatMap(({ cluster, unasked: why }) =>
-    why ? `${cluster} could not be asked, so its plan names no nodes and may lack skips: ${why}` : [],
+    why ? `${cluster} could not be asked, so its plan names no nodes and may miss reasons to skip: ${why}` : [],
   );
   return [...intentions.flatMap(linesOf), '', ...new Set(unasked), 'Dry run: nothing was changed.']
     .map(oneLine)

@@ -1,5 +1,5 @@
 import { oneLine } from '../../base/one-line.ts';
-import { shellCommand } from '../../base/shell.ts';
+import { asArguments, shellCommand } from '../../base/shell.ts';
 import type { TrialId } from '../../engine/trial/trial.ts';
 import type { Alert } from '../../results/alerts/alert.ts';
 import { type Repeatable, scenariosToRepeat } from '../../results/alerts/reproduce.ts';
@@ -8,7 +8,7 @@ import type { Store } from '../../store/store.ts';
 import { HOOK_PLACEHOLDER, parseHooks } from '../options/cluster.ts';
 import { usesHook } from '../options/used-hooks.ts';
 
-/** The words of the command that repeats a scenario's run on one cluster. */
+/** The arguments of the command that repeats a scenario's run on one cluster. */
 export type Again = (what: Pick<TrialId, 'scenario' | 'cluster'>) => string[];
 
 /** The options without which the same scenarios would run elsewhere, otherwise, or not at all. */
@@ -20,20 +20,15 @@ export function againWith(
   options: { hook?: string[]; set?: string[] },
   run: Repeatable,
 ): Again {
-  const given = Object.entries(options).filter(([name, value]) => REPEATED.includes(name) && value !== undefined);
-  const words = given.flatMap(([name, values]) => [values].flat().flatMap((value) => [`--${name}`, String(value)]));
+  const repeated = Object.fromEntries(Object.entries(options).filter(([name]) => REPEATED.includes(name)));
   return (failure) => {
     const names = scenariosToRepeat(failure, run);
     const scenarios = run.catalogue.filter(({ name }) => names.includes(name));
     const hooks = [...parseHooks(options.hook).keys()].filter((hook) => scenarios.some((each) => usesHook(each, hook)));
     const settings = (options.set ?? []).filter((setting) => names.some((name) => setting.startsWith(`${name}.`)));
-    return [
-      ...['seatrial', command, ...names],
-      ...(command === 'run' ? ['--cluster', failure.cluster] : []),
-      ...words,
-      ...settings.flatMap((setting) => ['--set', setting]),
-      ...hooks.flatMap((hook) => ['--hook', `${hook}=${HOOK_PLACEHOLDER}`]),
-    ];
+    const cluster = command === 'run' ? failure.cluster : undefined;
+    const hook = hooks.map((name) => `${name}=${HOOK_PLACEHOLDER}`);
+    return ['seatrial', command, ...names, ...asArguments({ cluster, ...repeated, set: settings, hook })];
   };
 }
 

@@ -9,7 +9,7 @@ import { coloursFor } from './terminal.ts';
 
 export interface PrintOptions extends FileOptions {
   json?: boolean;
-  /** Why the run's execution broke off, which fails the exit status whatever the results. */
+  /** Why the run's execution failed, which fails the exit status whatever the results. */
   trouble?: string | undefined;
 }
 

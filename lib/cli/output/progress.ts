@@ -4,13 +4,6 @@ import { oneLine } from '../../base/one-line.ts';
 import type { Progress, TrialId } from '../../engine/trial/trial.ts';
 import { coloursFor } from './terminal.ts';
 
-export interface ProgressView {
-  show(event: Progress): void;
-  /** A line that stays, above whatever is live. */
-  say(line: string): void;
-  end(): void;
-}
-
 const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const REDRAW_MS = 100;
 
@@ -19,7 +12,7 @@ function titleOf({ scenario, cluster, attempt }: TrialId): string {
 }
 
 /** On a terminal, one live line for each running scenario. Anywhere else, one plain line for each thing that happens. */
-export function progressView(stream: NodeJS.WriteStream): ProgressView {
+export function progressView(stream: NodeJS.WriteStream) {
   const { dim, cyan } = coloursFor(stream);
   const live = stream.isTTY && process.env.TERM !== 'dumb' ? createLogUpdate(stream, { showCursor: true }) : undefined;
   const running = new Map<string, { step: string; since: number }>();
@@ -32,6 +25,7 @@ export function progressView(stream: NodeJS.WriteStream): ProgressView {
     if (lines.length > 0) live?.(lines.join('\n'));
   }
 
+  /** A line that stays, above the live ones. */
   function say(line: string): void {
     live?.clear();
     stream.write(`${line}\n`);
@@ -41,7 +35,7 @@ export function progressView(stream: NodeJS.WriteStream): ProgressView {
   const timer = live && setInterval(draw, REDRAW_MS).unref();
   return {
     say,
-    show(event) {
+    show(event: Progress): void {
       const title = titleOf(event.id);
       if (event.type === 'message') say(`${title}: ${oneLine(event.message)}`);
       else if (event.type === 'finished') {

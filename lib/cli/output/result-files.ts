@@ -30,7 +30,7 @@ function write(path: string, text: string, replacing = ''): void {
   writeFileSync(path, at < 0 ? before + text : before.slice(0, at) + text + before.slice(at + replacing.length));
 }
 
-/** Before all else, so that a wrong path does not cost a result, and no way of ending leaves an empty or an older file. */
+/** Before the run, so that a wrong path fails early, and a killed run leaves neither an empty nor a stale file. */
 function prepareFiles(options: FileOptions): void {
   for (const format of FORMATS) {
     const path = options[format];

@@ -1,4 +1,5 @@
 import { formatDuration } from '../../base/duration.ts';
+import { groupBy } from '../../base/group-by.ts';
 import { oneLine } from '../../base/one-line.ts';
 import {
   type InvariantResult,
@@ -27,7 +28,7 @@ function violationLines(invariant: InvariantResult): string[] {
 }
 
 /** A known issue makes the verdict `failed`, so the heading does not show this. */
-function doubtLines(result: ScenarioResult): string[] {
+function alsoInconclusiveLines(result: ScenarioResult): string[] {
   if (result.verdict !== 'failed' || inconclusiveReason(result) === undefined) return [];
   const whole = result.invariants.find((each) => each.verdict === 'unknown' && !isInAccount(each));
   return [`also inconclusive: ${whole ? `${whole.id}: ${whole.message}` : 'see the unknown workloads'}`];
@@ -40,7 +41,7 @@ function detailLines(result: ScenarioResult, locate: (key: string) => string): s
   const { reason, remedy } = besideAccount(result, account);
   return [
     ...violations.flatMap(violationLines),
-    ...doubtLines(result),
+    ...alsoInconclusiveLines(result),
     ...(violations.length === 0 && reason ? [reason] : []),
     ...(remedy ? [`what to do: ${remedy}`] : []),
     ...(verdict === 'passed' ? invariants.map(({ id, message }) => `${id}: ${message}`) : []),
@@ -55,26 +56,17 @@ function detailLines(result: ScenarioResult, locate: (key: string) => string): s
   ];
 }
 
-/** Scenarios that all stopped for one reason, such as an unreachable cluster, are reported once. */
-function groupAlike(
-  results: ScenarioResult[],
-  locate: (key: string) => string,
-): { first: ScenarioResult; names: string[] }[] {
-  const groups = new Map<string, { first: ScenarioResult; names: string[] }>();
-  for (const result of results) {
-    const alike = result.verdict === 'inconclusive' ? detailLines(result, locate) : result.scenario;
-    const key = JSON.stringify([result.cluster, alike]);
-    const group = groups.get(key) ?? { first: result, names: [] };
-    groups.set(key, { ...group, names: [...group.names, result.scenario] });
-  }
-  return [...groups.values()];
-}
-
-/** The verdicts as a person reads them, the worst last, where the eye ends up. */
+/** The verdicts as a person reads them, the worst last, nearest to the prompt. */
 export function summaryOf({ results }: RunResult, locate: (key: string) => string, colours: Colours): string {
   const paint = (verdict: Verdict, text: string): string => colours[COLOUR[verdict]](text);
   const ordered = results.toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
-  const blocks = groupAlike(ordered, locate).flatMap(({ first, names }) => {
+  // Scenarios that all stopped for one reason, such as an unreachable cluster, are reported once.
+  const groups = groupBy(ordered, (result) =>
+    JSON.stringify([result.cluster, result.verdict === 'inconclusive' ? detailLines(result, locate) : result.scenario]),
+  );
+  const blocks = [...groups.values()].flatMap((group) => {
+    const [first] = group;
+    const names = group.map(({ scenario }) => scenario);
     const took =
       first.verdict === 'passed' || first.verdict === 'failed'
         ? colours.dim(`  ${formatDuration(first.durationMs)}`)

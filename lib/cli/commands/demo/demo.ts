@@ -15,7 +15,7 @@ import { deploySampleApp } from '../../../lab/sample-app.ts';
 import { DEFAULT_VERSION } from '../../../lab/version.ts';
 import { type Repeatable, scenariosToRepeat } from '../../../results/alerts/reproduce.ts';
 import { select } from '../../../run/plan/select.ts';
-import { execute, type Job, type OutputOptions, withOutputOptions } from '../../execute.ts';
+import { execute, type LocalJob, type OutputOptions, withOutputOptions } from '../../execute.ts';
 import { parseSettings } from '../../options/cluster.ts';
 import { type Again, againWith } from '../../output/news.ts';
 import {
@@ -52,13 +52,13 @@ const ALLOW: Allowance[] = ['kubelet-api', 'privileged', 'restart', 'drain', 're
 
 type DemoOptions = OutputOptions & VersionOptions & { vmNode?: boolean };
 
-const beginning = z.object({ step: z.literal(BEGIN), trial: z.object({ scenario: z.string() }) });
+const beginEvent = z.object({ step: z.literal(BEGIN), trial: z.object({ scenario: z.string() }) });
 
 /** An emulated machine is slow and takes a whole core, so it is there only while the scenarios that need it run. */
-function vmOnDemand(lab: Lab, catalogue: Catalogue): Job['around'] {
+function vmOnDemand(lab: Lab, catalogue: Catalogue): LocalJob['around'] {
   let isOn = false;
   return async (event, invoke) => {
-    const scenario = beginning.safeParse(event).data?.trial.scenario;
+    const scenario = beginEvent.safeParse(event).data?.trial.scenario;
     const isNeeded = scenario === undefined ? isOn : needsNfs(findScenario(catalogue, scenario));
     if (isNeeded !== isOn) await (isNeeded ? lab.addVmNode() : lab.removeNode(VM_NODE));
     isOn = isNeeded;
@@ -93,7 +93,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
   const versions = demoVersions(chosen, options);
   const { upgradeTo } = versions;
 
-  // Once the run has the terminal, a line from the lab would tear its live view.
+  // Once the run has the terminal, a line from the lab would corrupt its live view.
   let isBooting = true;
   const onProgress = (line: string): void => void (isBooting && console.error(line));
   const lab = await startLab({ lifetime: 'attached', version: versions.boot, onProgress });
@@ -110,18 +110,20 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
       maxNodeRemovalsPerNight: 1000,
       clusters: [{ ...cluster, params, image: lab.image, kubeconfig: { path: lab.kubeconfig } }],
     });
-    const job: Job = {
-      ...{ catalogue: demoCatalogue(catalogue, versions), config, request },
+    const job: LocalJob = {
+      catalogue: demoCatalogue(catalogue, versions),
+      config,
+      request,
       providers: () => labProviders(lab, { upgradeTo }),
       around: options.vmNode ? vmOnDemand(lab, catalogue) : undefined,
-      // The canary settles in on its first night, and then comes an upgrade that nobody announces.
+      // The canary's first run deploys it. The second judges the upgrade in between.
       betweenRuns: chosen.some(isCanary) && upgradeTo ? () => lab.upgrade(upgradeTo) : undefined,
       remarks: findingsOf,
-      parting: 'Exiting. The lab ends with this process.',
+      exitMessage: 'Exiting. The lab ends with this process.',
       again: againOn({ catalogue, clusters }, versions, options),
     };
     process.exitCode = await execute(job, options);
-    console.error(`On trial: ${whatRanWhere(chosen, versions)}`);
+    console.error(`Tested: ${whatRanWhere(chosen, versions)}`);
     if (!options.vmNode && chosen.some(needsNfs)) console.error('For a node with NFS, add --vm-node');
     const unnamed = request.scenarios ? [] : catalogue.filter(isOptIn).map(({ name }) => name);
     if (unnamed.length > 0) console.error(`These run only when named: ${unnamed.join(', ')}`);
@@ -135,7 +137,10 @@ export function demoCommand(catalogue: Catalogue): Command {
     .description('boot a real Kubernetes cluster on this machine, run every scenario that it can, and remove it')
     .argument('[scenario...]', 'default: all but upgrade-canary and workload-guard')
     .option('--kubernetes <version>', 'the version that the lab boots')
-    .option('--upgrade-to <version>', `where the upgrade scenarios take it (default: ${DEFAULT_VERSION})`)
+    .option(
+      '--upgrade-to <version>',
+      `the version that the upgrade scenarios upgrade it to (default: ${DEFAULT_VERSION})`,
+    )
     .option('--vm-node', 'add a virtual machine as a node, for the NFS scenarios');
   return withOutputOptions(command)
     .addHelpText('after', HELP)

@@ -6,6 +6,7 @@ import { hasNewViolation, type RunResult } from '../../../engine/judging/result.
 import type { Scenario } from '../../../engine/trial/scenario.ts';
 import { SAMPLE_NAMESPACE } from '../../../lab/sample-app.ts';
 import { DEFAULT_VERSION, minorOf, parseVersion } from '../../../lab/version.ts';
+import { usesHook } from '../../options/used-hooks.ts';
 
 /** Where the lab starts when it is to end on the default version. */
 export const PREVIOUS_VERSION = '1.33.4';
@@ -26,11 +27,10 @@ export interface DemoVersions {
 export const isCanary = ({ name }: Scenario): boolean => name === 'upgrade-canary';
 export const isGuard = ({ name }: Scenario): boolean => name === 'workload-guard';
 
-/** These are about a cluster with a life of its own, which the demo stages only when they are named. */
+/** These need existing workloads or an earlier run, which the demo sets up only when they are named. */
 export const isOptIn = (scenario: Scenario): boolean => isCanary(scenario) || isGuard(scenario);
 
-export const watchesUpgrade = ({ needs }: Scenario): boolean =>
-  [...(needs?.allow ?? []), ...(needs?.optional ?? [])].includes('upgrade');
+export const watchesUpgrade = (scenario: Scenario): boolean => usesHook(scenario, 'upgrade');
 
 export const needsNfs = ({ params }: Scenario): boolean => 'serverImage' in params;
 
@@ -66,7 +66,7 @@ export function whatRanWhere(chosen: readonly Scenario[], { boot, upgradeTo }: D
   return `Kubernetes ${boot}, then ${upgrade} for ${observers.join(', ')}. For the others on ${upgradeTo}: --kubernetes ${upgradeTo}`;
 }
 
-/** Says why a run with a failure can end well. */
+/** Explains why the demo exits 0 though a scenario failed. */
 export function findingsOf({ results }: RunResult): string[] {
   return results.flatMap((result) => {
     const reasons = new Set(result.invariants.flatMap(({ knownIssue }) => knownIssue?.reason ?? []));

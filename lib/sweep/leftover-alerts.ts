@@ -2,7 +2,6 @@ import { bareResult } from '../engine/judging/judge.ts';
 import type { ScenarioResult } from '../engine/judging/result.ts';
 import type { TrialId } from '../engine/trial/trial.ts';
 import { announce } from '../results/alerts/announce.ts';
-import type { Outcome } from '../results/alerts/compose.ts';
 import { historySchema } from '../results/history/history-format.ts';
 import { indexHistories } from '../results/history/history-index.ts';
 import { historyKey, recordResult } from '../results/history/record-result.ts';
@@ -14,31 +13,30 @@ import { keySegment } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
 import type { ClusterSweep } from './cluster.ts';
 
-/** The name under which leftovers that belong to no run of ours are in the history and in alerts. */
+/** The name under which leftovers that belong to no stored run appear in the history and in alerts. */
 const SWEEP = 'sweep';
 
 const stuckKey = (cluster: string): string => `${SWEEP}/${keySegment(cluster)}.json`;
 
 /** Whether the trial's own alert about its leftovers is still to come, or is open. A later clean run closes it. */
-async function isTold(store: Store, trial: TrialId | undefined): Promise<boolean> {
+async function isAlreadyAlerted(store: Store, trial: TrialId | undefined): Promise<boolean> {
   if (!trial) return false;
   if (!(await alertsOfRun(store, trial.runId))) return true;
-  const history = await readDocument(store, historyKey(trial.cluster, trial.scenario), historySchema).catch(
-    () => undefined,
-  );
+  const key = historyKey(trial.cluster, trial.scenario);
+  const history = await readDocument(store, key, historySchema).catch(() => undefined);
   return history?.problems.some(({ kind }) => kind === 'leftovers') ?? false;
 }
 
-/** Alerts once when leftovers that no open alert tells of cannot be removed, and once when they have been. */
-export async function reportStrays({ store, config, clock }: Dependencies, sweeps: ClusterSweep[]): Promise<void> {
+/** Alerts once when leftovers that no open alert covers cannot be removed, and once when they have been. */
+export async function alertOnLeftovers({ store, config, clock }: Dependencies, sweeps: ClusterSweep[]): Promise<void> {
   const now = clock.now();
   const runId = runIdOf({ id: `${SWEEP} ${now}`, machine: SWEEP, startTime: new Date(now).toISOString() });
   const wasStuck = new Set(await store.list(`${SWEEP}/`));
   for (const { cluster, runs, error } of sweeps) {
-    const untold = runs.map(async ({ trial, leftovers }) =>
-      leftovers.length > 0 && !(await isTold(store, trial)) ? leftovers : [],
+    const unreported = runs.map(async ({ trial, leftovers }) =>
+      leftovers.length > 0 && !(await isAlreadyAlerted(store, trial)) ? leftovers : [],
     );
-    const leftovers = (await Promise.all(untold)).flat();
+    const leftovers = (await Promise.all(unreported)).flat();
     const key = stuckKey(cluster);
     // What was stuck can be among these: for some minutes after a try to delete it, a namespace counts as alive.
     const hasUntried = runs.some(({ state }) => ['alive', 'restoring', 'hook-running'].includes(state));
@@ -47,12 +45,14 @@ export async function reportStrays({ store, config, clock }: Dependencies, sweep
     const result: ScenarioResult = {
       ...bareResult({ runId, cluster, scenario: SWEEP, attempt: 1 }, '', now),
       // A sweep judges nothing. As a pass, its result can say only that leftovers came or went.
-      ...{ verdict: 'passed', key, leftovers },
+      verdict: 'passed',
+      key,
+      leftovers,
       cleanup: leftovers.length === 0 ? 'complete' : 'incomplete',
     };
-    const outcome: Outcome = { result, ...(await recordResult(store, result)) };
+    const outcomes = [{ result, ...(await recordResult(store, result)) }];
     const reproduce = (): string[] => ['seatrial', 'sweep', '--cluster', cluster];
-    await announce({ store, clock, runId, reproduce, outcomes: [outcome], channels: deployedChannels(config) });
+    await announce({ store, clock, runId, reproduce, outcomes, channels: deployedChannels(config) });
     await indexHistories(store, 'aws', [result]);
     if (leftovers.length === 0) await store.delete(key);
   }
