@@ -66,19 +66,12 @@ export const CASES = [
   },
   { scenario: workloadUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
   { scenario: upgradeCanary, isFirstNight: true, needsLabAlone: true },
-  // The namespace, its Lease and the Lease's renewal, and the Job that reads the mounts.
-  { scenario: upgradeCanary, params: { hold: '1s' }, needsLabAlone: true, writes: 4 },
+  { scenario: upgradeCanary, params: { hold: '1s' }, needsLabAlone: true },
   { scenario: nodeDrain, params: { pods: 2 }, needsLabAlone: true },
   { scenario: kubeletRestart, params: { hold: '1s', deadline: '20s' }, upstreamBug: true, needsLabAlone: true },
   { scenario: nodeLeaseDeletion, params: { hold: '1s', timeout: '30s', recovery: '2m' }, needsLabAlone: true },
   { scenario: daemonsetUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
-  {
-    scenario: workloadGuard,
-    params: { namespaces: 'shop', hold: '2s', timeout: '40s' },
-    needsLabAlone: true,
-    // The lock, the hook and the lock's release.
-    writes: 3,
-  },
+  { scenario: workloadGuard, params: { namespaces: 'shop', hold: '2s', timeout: '40s' }, needsLabAlone: true },
 ];
 export type Case = (typeof CASES)[number];
 

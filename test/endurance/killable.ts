@@ -2,9 +2,22 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Dependencies } from '../../lib/run/task.ts';
 
 export interface CrashPoint {
-  /** Which write to the cluster or a provider, counted from 1 over the whole run. */
-  write: number;
+  /** Which write to the cluster or a provider: its number, counted from 1 over the whole run, or the first that matches. */
+  write: number | RegExp;
   when: 'before' | 'after';
+}
+
+/** Patches of a node or of the disruption lock go by what they do. */
+function describePatch({ kind }, { name }, { spec }) {
+  if (kind === 'Node' && spec?.unschedulable !== undefined)
+    return `${spec.unschedulable ? 'cordon' : 'uncordon'} ${name}`;
+  const isLock = name === 'seatrial-disruption' && spec?.holderIdentity !== undefined;
+  return isLock ? `${spec.holderIdentity ? 'hold' : 'release'} the lock` : `patch ${kind} ${name}`;
+}
+
+function describeIntent(key: string) {
+  const name = /\/intents\/(.+)\.json$/.exec(key)?.[1];
+  return name && `intent ${name}`;
 }
 
 const never = () => new Promise<never>(() => {});
@@ -25,6 +38,15 @@ export function killable(real: Dependencies, point: CrashPoint | undefined) {
   const writes: string[] = [];
   const state = { killedAt: undefined as string | undefined };
 
+  let isReached = false;
+  function isCrashPoint(write: string): boolean {
+    // An intent goes to the store, so it has no number: the matrix kills on both sides of it already.
+    const number = write.startsWith('intent') ? undefined : writes.push(write);
+    if (!point || isReached) return false;
+    isReached = point.write instanceof RegExp ? point.write.test(write) : point.write === number;
+    return isReached;
+  }
+
   const guard =
     (call, describeWrite = (..._args): string | undefined => undefined) =>
     async (...args) => {
@@ -33,14 +55,14 @@ export function killable(real: Dependencies, point: CrashPoint | undefined) {
       const isAboutDeed =
         Boolean(write?.startsWith('provider')) || (call === real.store.put && args[0].includes('/deeds/'));
       if (invocation?.dead) return silence(isAboutDeed);
-      const isFatal = write !== undefined && writes.push(write) === point?.write;
+      const isFatal = write !== undefined && isCrashPoint(write);
       const die = () => {
         state.killedAt = `${point?.when} ${write}`;
         invocation?.die();
         return silence(isAboutDeed);
       };
       if (isFatal && point?.when === 'before') {
-        writes.splice(-1, 1, `not ${write}`);
+        if (writes.at(-1) === write) writes.splice(-1, 1, `not ${write}`);
         return die();
       }
       const [outcome] = await Promise.allSettled([call(...args)]);
@@ -64,13 +86,15 @@ export function killable(real: Dependencies, point: CrashPoint | undefined) {
     ...real,
     // Or a dead invocation's loops would go on for the rest of the matrix.
     clock: guardAll(real.clock, reads('sleep')),
-    store: guardAll(real.store, reads('get', 'put', 'create', 'swap', 'delete', 'list')),
+    store: guardAll(real.store, { ...reads('get', 'put', 'swap', 'delete', 'list'), create: describeIntent }),
     connect: async (config) =>
       guardAll(await real.connect(config), {
         ...reads('get', 'list'),
-        ...{ send: request, sendOnce: request, json: request },
+        send: request,
+        sendOnce: request,
+        json: request,
         create: ({ kind }, { metadata }) => `create ${kind} ${metadata.name}`,
-        patch: ({ kind }, { name }) => `patch ${kind} ${name}`,
+        patch: describePatch,
         delete: ({ kind }, { name }) => `delete ${kind} ${name}`,
       }),
     providers(config) {
