@@ -92,7 +92,7 @@ describe('an exec plugin', () => {
 
   it('that never answers is ended', async () => {
     await expect(execPlugin({ command: 'sleep', args: ['600'] }, {}, 50).credential()).rejects.toThrow(
-      'gave no answer',
+      'timed out after',
     );
   });
 });
@@ -152,7 +152,7 @@ describe('an HTTPS proxy', () => {
 
   it('that refuses is named, and its password is not', async () => {
     const cluster = await reach({}, (await startProxy()).with('hush'));
-    await expect(cluster.sendOnce(WHO)).rejects.toThrow(/^(?!.*hush).*the proxy gave no tunnel: .*407/);
+    await expect(cluster.sendOnce(WHO)).rejects.toThrow(/^(?!.*hush).*the proxy did not open a CONNECT tunnel: .*407/);
   });
 
   it('that says nothing does not hold a request beyond its time', async () => {

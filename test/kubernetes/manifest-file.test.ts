@@ -57,7 +57,7 @@ spec: { selector: { matchLabels: &labels { by: Helm } }, template: { metadata: {
 test.for([
   [`${map('a')}---\n${map('b, namespace: shop')}`, 'app.yaml:5: ConfigMap b names the namespace "shop"'],
   ['{ apiVersion: v1, kind: Namespace, metadata: { name: shop } }', 'app.yaml:1: Namespace shop is cluster-scoped'],
-  ['{ apiVersion: v1, kind: Pod, metadata: { generateName: a- } }', 'generateName will not do'],
+  ['{ apiVersion: v1, kind: Pod, metadata: { generateName: a- } }', 'generateName is not supported'],
   ['kind: Pod\nmetadata: { name: a }', 'app.yaml:1: the document has no apiVersion'],
   ['just words', 'is not a Kubernetes object'],
   [map('a', 'data:\n\ta: b'), 'app.yaml:5: not valid YAML'],

@@ -24,11 +24,11 @@ import {
   workloadsIn,
 } from './workloads.ts';
 
-/** How a workload was at the start. Nothing that was wrong with it then is held against it. */
+/** A workload's state at the start. Problems that it had already do not count as violations. */
 export interface Baseline {
-  /** Its ready pods, less those that were between two crashes. */
+  /** Its ready pods, except those that were Ready only between two crashes. */
   ready: number;
-  /** Absent when its scale is not read, or when a selector shows only some of its pods. */
+  /** Its desired replicas. Absent when its kind's scale is not read, or a selector shows only some of its pods. */
   wanted?: number | undefined;
   /** How many pods it lacked, other than for a rollout. */
   short: number;
@@ -48,7 +48,7 @@ export const BATCH_WORKLOAD: Baseline = { ...NEW_WORKLOAD, notJudged: RUNS_TO_CO
 const BACKOFF_RESET_MS = 10 * MINUTE;
 const STARTUP_MS = 2 * MINUTE;
 
-/** One restart is no loop, and nor is a container that has long outlived its last run. */
+/** One restart is not a crash loop, and nor is a container that has now run much longer than it did last time. */
 function isInCrashLoop(container: ContainerStatus, serverNow: number): boolean {
   const { restartCount, state, lastState } = container;
   const { startedAt = '', finishedAt = '' } = lastState?.terminated ?? {};
@@ -140,14 +140,14 @@ export function baselinesIn(
   return baselines;
 }
 
-/** The most ready pods that can be asked of it at this scale. */
+/** The most ready pods that the workload can be required to have at this scale. */
 export function mostOwed({ ready, short }: Baseline, wanted: number): number {
   return Math.min(wanted, Math.max(ready, wanted - short));
 }
 
 /** How many pods a workload should have now. Where its scale is not read, as many as it had. */
 export function wantedNow({ subject, controllers, pods }: Workload, baseline: Baseline): number {
-  // Nothing brings these back.
+  // No controller re-creates these.
   if (subject.kind === BARE_POD || subject.kind === STATIC_POD) return Math.min(pods.length, baseline.ready);
   const isScaleRead = baseline.wanted !== undefined || (baseline === NEW_WORKLOAD && controllers.length > 0);
   return isScaleRead ? scaleOf(controllers) : baseline.ready;

@@ -5,7 +5,7 @@ import { extend, type Series } from './series.ts';
 /** A PodDisruptionBudget for as long as it has one selector. */
 export interface BudgetLife {
   object: Budget;
-  /** The healthy pods that it asks for. */
+  /** How many healthy pods it requires, over time. */
   floors: Series<number>;
   /** The pods that it counted at the start. Its status may lag. */
   atStart: { expectedPods: number; currentHealthy: number };
@@ -15,7 +15,7 @@ const NO_PODS = { expectedPods: 0, currentHealthy: 0 };
 
 function floorOf({ spec, status }: Budget): number | undefined {
   if (typeof spec?.minAvailable === 'number') return spec.minAvailable;
-  // The floor is worked out from the pods, so it is zero in the very outage in which none is left.
+  // desiredHealthy is computed from the existing pods, so it drops to zero in an outage that leaves none.
   return status?.expectedPods ? status.desiredHealthy : undefined;
 }
 

@@ -15,7 +15,7 @@ import { isRemoval } from './lives.ts';
 import { wasReleased } from './releases.ts';
 import type { Transition } from './transitions.ts';
 
-/** Why a workload lacks pods, in the cluster's words, and what to do. */
+/** Why a workload is short of pods, as the cluster reports it, and what to do. */
 export interface Cause {
   cause: string;
   remedy: string;
@@ -30,18 +30,18 @@ const kubectl = ({ metadata }: Pod, ...words: string[]): string =>
 const DISRUPTIONS: Record<string, string> = {
   EvictionByEvictionAPI: 'was evicted',
   PreemptionByScheduler: 'was preempted',
-  DeletionByTaintManager: "was deleted for its node's taint",
+  DeletionByTaintManager: 'was deleted because of a NoExecute taint on its node',
   DeletionByPodGC: 'was lost with its node',
   TerminationByKubelet: 'was stopped by its kubelet',
 };
 
 /** As in "was evicted". */
-export function fateOf({ pod, change, isUnseen }: Transition): string {
+export function describeLoss({ pod, change, isUnseen }: Transition): string {
   const disruption = podCondition(pod, 'DisruptionTarget');
   const reason = disruption?.status === 'True' ? (disruption.reason ?? '') : undefined;
   if (reason !== undefined) return DISRUPTIONS[reason] ?? `was disrupted (${reason})`;
   if (wasReleased(pod)) return "was relabelled out of its controller's selector";
-  if (isRemoval(change)) return isUnseen ? 'went during a gap in the recording' : 'was deleted';
+  if (isRemoval(change)) return isUnseen ? 'was deleted during a gap in the recording' : 'was deleted';
   if (isReady(pod)) return 'was not Ready for a time during a gap in the recording';
   const exit = pod.status?.containerStatuses?.find(({ state }) => state?.terminated)?.state?.terminated;
   return exit ? `exited with code ${exit.exitCode}` : 'stopped being Ready';
@@ -74,10 +74,13 @@ function crashOf(pod: Pod, hasCrashed = isDown): Cause | undefined {
   };
 }
 
-function obstacleOf(pod: Pod): Cause | undefined {
+function whyNotReady(pod: Pod): Cause | undefined {
   const cause = `${namePod(pod)} was ${podState(pod)}`;
   if (podCondition(pod, 'PodScheduled')?.status === 'False') {
-    return { cause, remedy: 'Give its pods a node that fits them: add room, or relax their affinity or requests.' };
+    return {
+      cause,
+      remedy: 'Make its pods schedulable: add node capacity, or relax their affinity or resource requests.',
+    };
   }
   if (cannotPull(pod))
     return { cause, remedy: "Correct the image or the node's access to its registry, or roll back." };
@@ -87,10 +90,10 @@ function obstacleOf(pod: Pod): Cause | undefined {
 
 export const seeEvents = (pod: Pod): string => `See its events: ${kubectl(pod, 'describe', 'pod')}`;
 
-/** The latest thing that the cluster said to be in the way, from states of a workload's pods in the order seen. */
+/** The latest reason that the cluster gave for a pod not being Ready. `states` are in the order seen. */
 export function causeIn(states: readonly Pod[], refusal: string | undefined): Cause | undefined {
-  const stuck = states.findLast((pod) => isLive(pod) && !isReady(pod) && obstacleOf(pod));
-  return stuck ? obstacleOf(stuck) : refusal === undefined ? undefined : refusedPods(refusal);
+  const stuck = states.findLast((pod) => isLive(pod) && !isReady(pod) && whyNotReady(pod));
+  return stuck ? whyNotReady(stuck) : refusal === undefined ? undefined : refusedPods(refusal);
 }
 
 /** For a workload that is short of ready pods now, and has these. One may have `restarted` just now. */

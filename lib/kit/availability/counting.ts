@@ -4,15 +4,15 @@ import type { Timeline } from '../../timeline/timeline.ts';
 import { type Dip, trackDips } from './dips.ts';
 import { type Assumption, type Transition, withTransitions } from './transitions.ts';
 
-/** Some of a watch's pods, held to a fixed minimum with no excuses. */
-export interface Counted {
+/** Which of a watch's pods to count, against a fixed minimum. Every loss counts, whatever its cause. */
+export interface CountOptions {
   watch: Watch<Pod>;
   counts(pod: Pod): boolean;
   minimum: number;
   since: number;
 }
 
-export interface Tally {
+export interface ReadyCounts {
   atFirst: number;
   lowest: number;
   losses: Transition[];
@@ -21,11 +21,11 @@ export interface Tally {
 
 export function countReady(
   { entries }: Timeline,
-  { watch, counts, minimum, since }: Counted,
+  { watch, counts, minimum, since }: CountOptions,
   assume: Assumption,
-): Tally {
+): ReadyCounts {
   const ready = new Set<string>();
-  const tally: Tally = { atFirst: 0, lowest: 0, losses: [], dips: [] };
+  const tally: ReadyCounts = { atFirst: 0, lowest: 0, losses: [], dips: [] };
   const own = entries.filter((entry) => 'watch' in entry && entry.watch === watch.id);
   for (const event of withTransitions(own, assume)) {
     if (!('pod' in event)) continue;

@@ -18,7 +18,7 @@ export interface Count {
   ready: number;
   needed: number;
   when: Moment & { isUnseen?: boolean };
-  /** Only a loss that counts begins a dip, so a floor that rises with scaling begins none. */
+  /** Only an unexcused loss starts a dip, so a minimum that rises with a scale-up starts none. */
   loss?: Transition | undefined;
 }
 
@@ -38,17 +38,17 @@ export function trackDips(dips: Dip[], { ready, needed, when, loss }: Count, ass
   } else if (loss) dips.push({ start: when, needed, lowest: ready, losses: [loss] });
 }
 
-/** One that has not ended has lasted until `lastSeen` at best, and lasts for ever at worst. */
+/** A dip that has not ended has lasted until `lastSeen` at best, and lasts for ever at worst. */
 export function lengthOf({ start, end }: Dip, assume: Assumption, lastSeen: number): number {
   if (assume === 'worst') return (end?.at ?? Number.POSITIVE_INFINITY) - start.notBefore;
   return Math.max(0, (end?.notBefore ?? lastSeen) - start.at);
 }
 
-/** By the arrival of its first and last changes, which is right unless they were held up. */
+/** Measured between the arrivals of its first and last watch events, which is right unless they were delayed. */
 export const likelyLengthOf = ({ start, end }: Dip, lastSeen: number): number =>
   Math.max(0, (end?.at ?? lastSeen) - start.at);
 
-/** Whether its bounds are as narrow as a probe a second makes them. */
+/** Whether the time is known closely, as it is while the API server answers a probe each second. */
 export const isTimed = ({ notBefore, at }: Moment): boolean => at - notBefore <= 2.5 * SECOND;
 
 /** As in "for 25 s". */

@@ -9,21 +9,21 @@ import { during, type Point } from './series.ts';
 import type { Transition } from './transitions.ts';
 import { BARE_POD } from './workloads.ts';
 
-/** Why one pod's going is no fault. It never covers another pod. */
+/** Why the loss of one pod is not a violation. It never covers another pod. */
 export interface Excuse {
   /** As in "pod a was deleted in a rollout". */
   event: string;
-  /** Otherwise it holds only at best. */
+  /** If not, it applies only under the best-case assumption. */
   isCertain: boolean;
-  /** The owner asked for no more ready pods than are left, so one that was missing already is no longer missed. */
+  /** The owner now wants no more ready pods than are left, so a pod that was missing already stops counting. */
   setsTheCount: boolean;
 }
 
-/** Two watches keep no order, and a controller acts on what it read a moment ago. */
+/** Events of two watches can arrive out of order, and a controller acts on a slightly stale cache. */
 export const SKEW_MS = 3 * SECOND;
-/** That, and the width of a timed change's bounds. */
+/** The skew, plus the uncertainty in the time of a live change. */
 const SLACK_MS = SKEW_MS + 2 * SECOND;
-/** How long the garbage collector or the namespace controller may take to come to a pod. */
+/** How long the garbage collector or the namespace controller may take to delete a pod. */
 const COLLECTION_MS = 2 * MINUTE;
 
 const mayOverlap = (since: Moment, loss: Moment): boolean => since.notBefore <= loss.at + SKEW_MS;
@@ -50,9 +50,9 @@ function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Ex
   const removals = workload.removals.filter(
     (change) => first.notBefore <= change.at + SKEW_MS && loss.notBefore <= change.at + COLLECTION_MS,
   );
-  // A namespace loses its pods before their controllers, and a stored run may not have recorded namespaces.
-  const reach = namespace.length > 0 ? loss : { ...loss, at: loss.at + MINUTE };
-  const removal = removals.find((change) => mayOverlap(change, reach));
+  // Deleting a namespace deletes its pods before their controllers, and a stored run may not have recorded namespaces.
+  const window = namespace.length > 0 ? loss : { ...loss, at: loss.at + MINUTE };
+  const removal = removals.find((change) => mayOverlap(change, window));
   if (!removal) return undefined;
   const event = `was deleted with its ${removal.object.kind === subject.kind ? subject.kind : 'namespace'}`;
   return { event, isCertain: removals.some((change) => overlaps(change, undefined, loss)), setsTheCount: true };
@@ -61,7 +61,7 @@ function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Ex
 const ordinalOf = ({ changes: [{ object }] }: PodLife): number =>
   Number(/-(\d+)$/.exec(object.metadata.name)?.[1] ?? 0);
 
-/** A new pod can arrive before the edit that made it, so from shortly before the edit only its successors show a pod to be old. */
+/** A new pod can be seen before its rollout's edit, so a pod from about then is old only if another revision follows. */
 function isOld(pod: PodLife, { editedAt }: Rollout): boolean {
   const { workload, changes, revision } = pod;
   if (changes[0].notBefore === 0 || changes[0].at <= editedAt - SKEW_MS) return true;
@@ -75,10 +75,10 @@ function isOld(pod: PodLife, { editedAt }: Rollout): boolean {
   });
 }
 
-function eventUnder(point: Point<Intent>, pod: PodLife, left: number, attained: number): string | undefined {
+function excuseUnder(point: Point<Intent>, pod: PodLife, left: number, attained: number): string | undefined {
   const { wanted, rollout } = point.value;
   const { subject, intents } = pod.workload;
-  // What was asked before the pod existed did not delete it, and a new DaemonSet's first count is no scale-down.
+  // A scale-down from before the pod existed did not delete it, and a new DaemonSet's first count is not a scale-down.
   const isScaleDown =
     pod.changes[0].notBefore <= point.at &&
     (point.at === 0 || intents.some(({ at, value }) => at <= point.at && value.wanted > wanted));
@@ -93,8 +93,8 @@ function eventUnder(point: Point<Intent>, pod: PodLife, left: number, attained: 
   return left >= from - rollout.maxUnavailable ? 'was deleted in a rollout' : undefined;
 }
 
-/** A controller that did not mean a pod to go makes another like it. One watch keeps its order even in a stall. */
-function wasReplacedAlike({ workload, revision }: PodLife, loss: Transition): boolean {
+/** A controller that did not delete a pod itself replaces it with the same revision. One watch's events stay in order. */
+function wasReplacedBySameRevision({ workload, revision }: PodLife, loss: Transition): boolean {
   const versionOf = ({ metadata }: Pod): bigint => BigInt(metadata.resourceVersion);
   return workload.pods.some(
     ({ changes: [first], ...other }) =>
@@ -105,26 +105,29 @@ function wasReplacedAlike({ workload, revision }: PodLife, loss: Transition): bo
 function intent(pod: PodLife, loss: Transition, left: number, attained: number): Excuse | undefined {
   const around = { notBefore: loss.notBefore - SKEW_MS, at: loss.at + SKEW_MS };
   const excuses = during(pod.workload.intents, around).flatMap((point): Excuse | [] => {
-    const event = eventUnder(point, pod, left, attained);
+    const event = excuseUnder(point, pod, left, attained);
     if (!event) return [];
     // Another kind of controller scales its ReplicaSets to 0 in a rollout too, and its strategy is not read.
-    const isMeant = !point.value.isGuessed && (left > 0 || speaksForItself(pod.workload));
-    const isInOrder = overlaps(point, point.until, loss) || !wasReplacedAlike(pod, loss);
-    return { event, isCertain: isMeant && isInOrder, setsTheCount: true };
+    const isDeliberate = !point.value.isGuessed && (left > 0 || speaksForItself(pod.workload));
+    const isInOrder = overlaps(point, point.until, loss) || !wasReplacedBySameRevision(pod, loss);
+    return { event, isCertain: isDeliberate && isInOrder, setsTheCount: true };
   });
   return excuses.find(({ isCertain }) => isCertain) ?? excuses[0];
 }
 
-/** The rollout whose new pods have labels that the selector misses, if there was one. */
-export function leavingOf({ hasSelector }: Lives, workload: WorkloadLife): (Moment & { isReady: boolean }) | undefined {
+/** The rollout whose new pods do not match the guard's selector, if there was one. */
+export function rolloutOutOfScope(
+  { hasSelector }: Lives,
+  workload: WorkloadLife,
+): (Moment & { isReady: boolean }) | undefined {
   const last = workload.controllers.at(-1)?.object;
   const edit = hasSelector ? workload.intents.findLast(({ value }) => value.rollout) : undefined;
   const editedAt = edit?.value.rollout?.editedAt;
   if (!last || editedAt === undefined || !(last.status?.updatedReplicas ?? last.status?.updatedNumberScheduled))
     return undefined;
-  const inSight = workload.pods.filter(({ changes }) => !changes.some(isRemoval));
+  const recorded = workload.pods.filter(({ changes }) => !changes.some(isRemoval));
   const hasNewPod = workload.pods.some(({ changes: [first] }) => first.at > editedAt && first.change !== 'deleted');
-  if (hasNewPod || readyOf(last) <= inSight.length) return undefined;
+  if (hasNewPod || readyOf(last) <= recorded.length) return undefined;
   return { notBefore: editedAt, at: editedAt, isReady: isRolledOut(last) };
 }
 
@@ -141,9 +144,9 @@ export function excuseFor(
   const asked = [deletion(pod, loss), intent(pod, loss, left, attained)];
   const excuse = asked.find((each) => each?.isCertain) ?? asked.find(Boolean);
   if (excuse) return excuse;
-  const leaving = leavingOf(lives, pod.workload);
-  if (leaving && mayOverlap(leaving, loss)) {
-    return { event: 'was replaced by one that the selector misses', isCertain: leaving.isReady, setsTheCount: true };
+  const rollout = rolloutOutOfScope(lives, pod.workload);
+  if (rollout && mayOverlap(rollout, loss)) {
+    return { event: 'was replaced by one that the selector misses', isCertain: rollout.isReady, setsTheCount: true };
   }
   return speaksForItself(pod.workload) ? undefined : { event: 'was deleted', isCertain: false, setsTheCount: false };
 }

@@ -4,7 +4,7 @@ import type { Change } from '../../timeline/entries.ts';
 import { extend, type Series } from './series.ts';
 import { scaleOf } from './workloads.ts';
 
-/** What a workload's owner asked for. */
+/** What a workload's spec asks for: its replicas, and any rollout. */
 export interface Intent {
   wanted: number;
   rollout?: Rollout | undefined;

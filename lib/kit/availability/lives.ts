@@ -20,9 +20,9 @@ export type { ServiceLife };
 export interface PodLife {
   workload: WorkloadLife;
   changes: [Change<Pod>, ...Change<Pod>[]];
-  /** Which version of its workload's template it is of, counted in the order in which they were first seen. */
+  /** The revision of its workload's pod template, numbered in the order in which they were first seen. */
   revision: number;
-  /** It was failing at the start, so its readiness is never counted on. */
+  /** It was failing at the start, so it is never counted as ready. */
   wasFailing: boolean;
 }
 
@@ -38,7 +38,7 @@ export interface WorkloadLife {
   intents: Series<Intent>;
 }
 
-/** A recording of workloads, sorted by workload. */
+/** A recording's changes, grouped by workload and by pod. */
 export interface Lives {
   entries: readonly Entry[];
   /** The entry after which the workloads are judged. */
@@ -50,11 +50,11 @@ export interface Lives {
   budgetsOf(pod: Pod): BudgetLife[];
   services: ServiceLife[];
   servicesOf(pod: Pod): ServiceLife[];
-  /** Whether it also selects pods of another workload, which can answer for this one. */
+  /** Whether it also selects pods of another workload, which can serve its traffic. */
   isShared(service: ServiceLife): boolean;
   /** By name. */
   namespaces: Map<string, Change[]>;
-  /** The deletions of pods that only a list after a gap showed, so that an eviction would look the same. */
+  /** Deletions that only the list after a gap showed. They cannot be told from evictions. */
   unseen: Set<Entry>;
   /** Only the pods that match it were recorded. */
   hasSelector: boolean;

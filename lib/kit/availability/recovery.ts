@@ -8,7 +8,7 @@ import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';
-import { leavingOf, speaksForItself } from './excuses.ts';
+import { rolloutOutOfScope, speaksForItself } from './excuses.ts';
 import { endOf, isRemoval, type Lives, lastBy, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
 import type { Replay } from './replay.ts';
 import { during, indexAt, type Series, valueAt } from './series.ts';
@@ -31,8 +31,8 @@ export function departureOf(lives: Lives, life: WorkloadLife, time: number): str
   if (namespace && isRemoval(namespace)) return 'was deleted with its namespace';
   if (speaksForItself(life) && controller && isRemoval(controller) && !valueAt(life.intents, time)?.wanted)
     return 'was deleted';
-  const leaving = leavingOf(lives, life);
-  if (leaving?.isReady && leaving.at <= time) return 'was rolled out to pods that the selector misses';
+  const rollout = rolloutOutOfScope(lives, life);
+  if (rollout?.isReady && rollout.at <= time) return 'was rolled out to pods that the selector misses';
   const { kind } = life.subject;
   if ((kind !== BARE_POD && kind !== STATIC_POD) || livePodsAt(life, time).length > 0) return undefined;
   if (kind === STATIC_POD) return 'was removed from its nodes';
@@ -42,7 +42,7 @@ export function departureOf(lives: Lives, life: WorkloadLife, time: number): str
   return isRemoval(end) ? 'was deleted' : end.object.status?.phase === 'Succeeded' ? 'ran to completion' : undefined;
 }
 
-/** The pods that were evicted, preempted or lost by then, and had no new pod after them. */
+/** The pods that were evicted, preempted or lost by then, and were not replaced. */
 function unreplacedAt({ pods }: WorkloadLife, time: number): Pod[] {
   const events = pods.flatMap((pod): { at: number; lost?: Pod }[] => {
     const [created, end] = [{ at: pod.changes[0].at }, endOf(pod)];
@@ -56,26 +56,26 @@ function unreplacedAt({ pods }: WorkloadLife, time: number): Pod[] {
   return lost;
 }
 
-interface Owed {
-  owed: number;
+interface RequiredPods {
+  required: number;
   /** Undefined when its scale is not known. */
   wanted: number | undefined;
 }
 
-/** How many ready pods it owes. Scaling down lowers that, and scaling up raises it only once those pods have been ready. */
-function owedAt(replay: Replay, life: WorkloadLife, over: Moment): Owed {
+/** The ready pods that it must have. A scale-down lowers that; a scale-up raises it once the new pods have been Ready. */
+function requiredAt(replay: Replay, life: WorkloadLife, over: Moment): RequiredPods {
   const { baseline, intents, subject } = life;
   const attained = valueAt(replay.of(life).attainedOverTime, over.at) ?? 0;
   const scale = valueAt(intents, over.at)?.wanted;
   // Another kind of controller may have left its ReplicaSets at 0 by mistake.
   const wanted = speaksForItself(life) ? scale : scale || undefined;
-  if (wanted !== undefined) return { owed: Math.min(wanted, Math.max(baseline.ready, attained)), wanted };
+  if (wanted !== undefined) return { required: Math.min(wanted, Math.max(baseline.ready, attained)), wanted };
   const had = baseline.ready || attained;
-  return { owed: subject.kind === STATIC_POD ? Math.min(had, livePodsAt(life, over.at).length) : had, wanted };
+  return { required: subject.kind === STATIC_POD ? Math.min(had, livePodsAt(life, over.at).length) : had, wanted };
 }
 
 /** Pods that were failing at the start count once they have been Ready all through a wait. */
-function mendedIn({ pods }: WorkloadLife, { due, over }: Wait): number {
+function recoveredPodsIn({ pods }: WorkloadLife, { due, over }: Wait): number {
   const stayedUp = ({ changes }: PodLife): boolean =>
     changes.slice(Math.max(0, indexAt(changes, due.at)), indexAt(changes, over.at) + 1).every(isUp);
   return pods.filter((pod) => pod.wasFailing && stayedUp(pod)).length;
@@ -85,11 +85,11 @@ function mendedIn({ pods }: WorkloadLife, { due, over }: Wait): number {
 export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): Judgement {
   const { occasion, due, over, within } = wait;
   if (departureOf(course.lives, life, over.at)) return held('');
-  const { owed, wanted } = owedAt(course.best, life, over);
-  const mended = mendedIn(life, wait);
+  const { required, wanted } = requiredAt(course.best, life, over);
+  const recovered = recoveredPodsIn(life, wait);
   const counts = course.best
     .of(life)
-    .soundOverTime.flatMap((point) => (point.at <= over.at ? { ...point, value: point.value + mended } : []));
+    .soundOverTime.flatMap((point) => (point.at <= over.at ? { ...point, value: point.value + recovered } : []));
   const ready = counts.at(-1)?.value ?? 0;
   const isNew = life.baseline === NEW_WORKLOAD || life.baseline.wanted === 0;
   const pods = livePodsAt(life, over.at);
@@ -98,27 +98,32 @@ export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): J
     const { cause, remedy } = causeOfShortfall(pods, refusal);
     return unknown(`was deployed during the run, and had no ready pod yet ${occasion}; ${cause}`, remedy);
   }
-  if (ready < owed) return judgeShortfall(life, wait, { owed, wanted, counts, pods, refusal });
-  if (ready < owedAt(course.worst, life, over).owed) {
+  if (ready < required) return judgeShortfall(life, wait, { required, wanted, counts, pods, refusal });
+  if (ready < requiredAt(course.worst, life, over).required) {
     const { cause, remedy } = causeOfShortfall(pods, undefined);
     return unknown(`may have lost a pod that was first Ready during a gap in the recording; ${cause}`, remedy);
   }
-  const wholeAt = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= owed)?.at ?? 0;
-  const reached = { ...due, at: Math.max(due.at, wholeAt) };
+  const recoveredAt =
+    during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= required)?.at ?? 0;
+  const reached = { ...due, at: Math.max(due.at, recoveredAt) };
   return judgeDeadline({ reached }, { since: due, within, happened: `was ready ${occasion}`, missed: String });
 }
 
-type Shortfall = Owed & { counts: Series<number>; pods: Pod[]; refusal: string | undefined };
+type Shortfall = RequiredPods & { counts: Series<number>; pods: Pod[]; refusal: string | undefined };
 
-function judgeShortfall(life: WorkloadLife, wait: Wait, { owed, wanted, counts, pods, refusal }: Shortfall): Judgement {
+function judgeShortfall(
+  life: WorkloadLife,
+  wait: Wait,
+  { required, wanted, counts, pods, refusal }: Shortfall,
+): Judgement {
   const { occasion, due, over, within } = wait;
   const ready = counts.at(-1)?.value ?? 0;
-  const since = counts[counts.findLastIndex(({ value }) => value >= owed) + 1]?.at ?? 0;
+  const since = counts[counts.findLastIndex(({ value }) => value >= required) + 1]?.at ?? 0;
   const lost = wanted === undefined ? unreplacedAt(life, over.at) : [];
-  const lacking = `had ${ready} of ${plural(owed, 'pod')} ready ${occasion}`;
+  const shortfall = `had ${ready} of ${plural(required, 'pod')} ready ${occasion}`;
   if (wanted === undefined && lost.length === 0 && pods.every(isReady)) {
     return unknown(
-      `${lacking}; its pods are gone, and it is not known whether that was deliberate`,
+      `${shortfall}; its pods are gone, and it is not known whether that was deliberate`,
       'Check that its controller or operator meant to remove them.',
     );
   }
@@ -135,14 +140,14 @@ function judgeShortfall(life: WorkloadLife, wait: Wait, { owed, wanted, counts, 
   const isRolling = during(life.intents, { notBefore: due.at, at: over.at }).some(({ value }) => value.rollout);
   const hasGained = counts.some(({ at, value }, index) => at > due.at && value > (counts[index - 1]?.value ?? 0));
   if (isRolling && hasGained)
-    return unknown(`${lacking}, and was still rolling out; ${cause}`, 'Let the rollout end, or raise the deadline.');
+    return unknown(`${shortfall}, and was still rolling out; ${cause}`, 'Let the rollout end, or raise the deadline.');
   if (since > due.at && over.notBefore - since < within) {
-    return unknown(`${lacking}, but had been short for only ${formatDuration(over.at - since)}; ${cause}`, remedy);
+    return unknown(`${shortfall}, but had been short for only ${formatDuration(over.at - since)}; ${cause}`, remedy);
   }
   const waited = over.notBefore - due.at;
-  if (waited < within) return unknown(`${lacking}; ${cause}`, remedy);
+  if (waited < within) return unknown(`${shortfall}; ${cause}`, remedy);
   const nodes = [...new Set(pods.flatMap((pod) => (isReady(pod) ? [] : (pod.spec?.nodeName ?? []))))];
-  return violated(`${lacking}, after ${formatDuration(waited)}; ${cause}`, {
+  return violated(`${shortfall}, after ${formatDuration(waited)}; ${cause}`, {
     remedy,
     podUid,
     nodes,

@@ -12,13 +12,13 @@ export const REFUSAL_PERMISSIONS: Permission[] = [EVENTS, ...CONTROLLERS].map((r
   verbs: ['list'],
 }));
 
-type Templated = KubeObject & { spec?: { template?: { spec?: PodSpec } } };
+type WithPodTemplate = KubeObject & { spec?: { template?: { spec?: PodSpec } } };
 
 /** Shorter values are words like "1" and "sh", which hide nothing and would garble the message. */
 const SHORTEST_SECRET = 4;
 
 /** A webhook or the API server may quote the pod that it refuses. */
-function withoutValues(message: string, { spec }: Templated): string {
+function withoutValues(message: string, { spec }: WithPodTemplate): string {
   const { containers = [], initContainers = [] } = spec?.template?.spec ?? {};
   return [...containers, ...initContainers]
     .flatMap(({ env = [], command = [], args = [] }) => [...env.map(({ value = '' }) => value), ...command, ...args])
@@ -30,10 +30,10 @@ function withoutValues(message: string, { spec }: Templated): string {
 const timeOf = ({ lastTimestamp, eventTime }: Event): number => Date.parse(lastTimestamp ?? eventTime ?? '');
 
 /** The controller that an event is about, whole: a recorded one has no pod template. */
-async function controllerIn(cluster: Cluster, { involvedObject }: Event): Promise<Templated | undefined> {
+async function controllerIn(cluster: Cluster, { involvedObject }: Event): Promise<WithPodTemplate | undefined> {
   const resource = CONTROLLERS.find(({ kind }) => kind === involvedObject.kind);
   const scope = { namespace: involvedObject.namespace, fieldSelector: `metadata.name=${involvedObject.name}` };
-  if (resource) for await (const controller of objectsOf<Templated>(cluster, resource, scope)) return controller;
+  if (resource) for await (const controller of objectsOf<WithPodTemplate>(cluster, resource, scope)) return controller;
   return undefined;
 }
 
@@ -41,7 +41,7 @@ const MOST_READ = 100;
 
 /**
  * By workload, the last reason that its controller gave for not creating a pod, since a time by the API server's clock.
- * Only events say. It only explains a verdict, so an identity that may not read them gets none.
+ * Only FailedCreate events have it. It explains a verdict but never decides one, so a 403 gives an empty map.
  */
 export async function refusalsIn(
   cluster: Cluster,

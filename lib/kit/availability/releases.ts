@@ -10,7 +10,7 @@ const RELEASED = 'ReleasedByItsController';
 
 export const wasReleased = ({ status }: Pod): boolean => status?.reason === RELEASED;
 
-/** What takes the place of one pod's changes, from the relabelling on for which its controller let it go. */
+/** Replacements for one pod's changes, from the relabelling that made its controller release it. */
 function releaseOf(changes: Change<Pod>[], servicesOf: ServicesOf): [Entry, Entry[]][] {
   const orphanedAt = changes.findIndex(({ object }) => !controllerOf(object));
   if (orphanedAt < 1) return [];

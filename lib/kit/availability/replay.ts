@@ -15,25 +15,25 @@ export interface Availability {
   ready: number;
   /** Its ready pods that were not failing at the start. */
   sound: number;
-  /** How many sound pods it would have, but for the losses that nothing explains. */
+  /** How many sound pods it would have without the unexcused losses. */
   expected: number;
   /** The most sound pods that it has had at its present scale. */
   attained: number;
-  /** The last that nothing explains. */
+  /** The last unexcused loss. */
   lastLoss?: Transition;
   soundOverTime: Series<number>;
   attainedOverTime: Series<number>;
-  budgets: Set<BudgetKept>;
+  budgets: Set<BudgetState>;
   /** Each time with no ready pod, whatever the reason. */
   downtimes: Dip[];
-  /** Those parts of them in which it had to have one, and that no excuse explains. */
+  /** The parts of those in which it had to have a ready pod, and that nothing excuses. */
   outages: Dip[];
 }
 
-export interface BudgetKept {
+export interface BudgetState {
   life: BudgetLife;
   healthy: number;
-  /** The floor that it is held to: the last that it met, or its count at the start. */
+  /** The minimum that applies: the last one that it met, or its healthy pods at the start. */
   floor: number;
   floorAtStart: number;
   workloads: Set<Availability>;
@@ -46,27 +46,27 @@ export interface Replay {
   excuses: Map<Entry, Excuse>;
 }
 
-export interface Premises {
+export interface ReplayOptions {
   assume: Assumption;
-  /** A stored run may not have recorded them. */
+  /** An older stored run may not have recorded Services. */
   knowsServices: boolean;
-  /** These are taken never to have happened. */
+  /** Entries to leave out of the replay. */
   ignoring?: ReadonlySet<Entry> | undefined;
 }
 
 const missingFrom = ({ expected, sound }: Availability): number => Math.max(0, expected - sound);
 
 /** Follows every workload and budget through the recording, in one pass. */
-export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premises): Replay {
+export function replay(lives: Lives, { assume, knowsServices, ignoring }: ReplayOptions): Replay {
   const workloads = new Map<WorkloadLife, Availability>();
-  const budgets = new Map<BudgetLife, BudgetKept>(
+  const budgets = new Map<BudgetLife, BudgetState>(
     lives.budgets.map((life) => [
       life,
       { life, healthy: 0, floor: 0, floorAtStart: 0, workloads: new Set(), dips: [] },
     ]),
   );
   /** By UID, the budgets that count each ready pod. */
-  const counting = new Map<string, BudgetKept[]>();
+  const counting = new Map<string, BudgetState[]>();
   const excuses = new Map<Entry, Excuse>();
   const rescaled = lives.workloads.filter(({ intents }) => intents.length > 1);
   const rescaling = new Map<Entry, WorkloadLife>(
@@ -87,7 +87,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     return assume === 'best' ? Math.min(...scales) : Math.max(...scales);
   }
 
-  /** What it has reached is expected of it, up to its scale. */
+  /** A workload must keep the most ready pods that it has had, up to its scale. */
   function rescale(workload: Availability, scale: number, when: Moment): void {
     const { baseline } = workload.life;
     // A failing pod's replacement is Ready between its crashes too.
@@ -115,14 +115,14 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     }
   }
 
-  function uncover({ metadata }: Pod): BudgetKept[] {
+  function uncover({ metadata }: Pod): BudgetState[] {
     const covering = counting.get(metadata.uid) ?? [];
     counting.delete(metadata.uid);
     for (const budget of covering) budget.healthy -= 1;
     return covering;
   }
 
-  function trackBudget(budget: BudgetKept, when: Count['when'], loss?: Transition): void {
+  function trackBudget(budget: BudgetState, when: Count['when'], loss?: Transition): void {
     const { healthy, floor, dips } = budget;
     if (!loss && !openDip(dips)) return;
     const missing = healthy < floor ? [...budget.workloads].reduce((sum, each) => sum + missingFrom(each), 0) : 0;
@@ -135,7 +135,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     trackDips(workload.outages, { ready, needed: Math.min(1, expected), when, loss: outageBy }, assume);
   }
 
-  function mustStayAvailable(workload: Availability, loss: Transition, covering: BudgetKept[]): boolean {
+  function mustStayAvailable(workload: Availability, loss: Transition, covering: BudgetState[]): boolean {
     const { attained, life } = workload;
     const replicas = life.baseline.wanted ?? (life.intents.length > 0 ? 0 : livePodsAt(life, loss.at + SKEW_MS).length);
     if (Math.min(scaleAt(workload, loss), Math.max(attained, replicas)) >= 2) return true;
@@ -146,15 +146,15 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     return services.length > 0 || (!knowsServices && assume === 'worst');
   }
 
-  /** Lowers what is expected of the workload if something explains the pod's going, and says whether it does. */
-  function excuse(pod: PodLife, going: Transition): boolean {
+  /** Lowers what is expected of the workload if something excuses the loss, and returns whether it does. */
+  function excuse(pod: PodLife, loss: Transition): boolean {
     const workload = of(pod.workload);
     const { ready, sound, expected, attained } = workload;
-    const found = excuseFor(lives, pod, going, ready, attained);
-    if (found) excuses.set(going.change, found);
-    // An outage may have come before whatever explains the pod's going inside a gap.
-    if (!found || (assume === 'worst' && (!found.isCertain || going.isUnseen))) return false;
-    const left = found.setsTheCount || going.isUnseen ? sound : Math.max(sound, expected - 1);
+    const found = excuseFor(lives, pod, loss, ready, attained);
+    if (found) excuses.set(loss.change, found);
+    // An outage may have come before whatever excuses a loss inside a gap.
+    if (!found || (assume === 'worst' && (!found.isCertain || loss.isUnseen))) return false;
+    const left = found.setsTheCount || loss.isUnseen ? sound : Math.max(sound, expected - 1);
     workload.expected = Math.min(expected, left);
     return true;
   }
@@ -194,14 +194,14 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Premis
     const present = [...lives.pods.values()].flatMap(
       ({ changes }) => changes.findLast(({ at }) => at <= lives.start.at) ?? [],
     );
-    const inSight = groupBy(
+    const recorded = groupBy(
       present.flatMap(({ object }) => (lives.hasSelector ? lives.budgetsOf(object) : [])),
       (life) => life,
     );
     for (const budget of budgets.values()) {
       // Its pods outside the selector are not watched, and are taken to stay as they were.
       const { expectedPods, currentHealthy } = budget.life.atStart;
-      const hidden = Math.min(currentHealthy - budget.healthy, expectedPods - (inSight.get(budget.life)?.length ?? 0));
+      const hidden = Math.min(currentHealthy - budget.healthy, expectedPods - (recorded.get(budget.life)?.length ?? 0));
       if (lives.hasSelector) budget.healthy += Math.max(0, hidden);
       budget.floor = Math.min(budget.healthy, valueAt(budget.life.floors, 0) ?? 0);
       budget.floorAtStart = budget.floor;

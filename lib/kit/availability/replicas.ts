@@ -19,8 +19,8 @@ import type { Mark } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
 import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from '../pods/hindrances.ts';
 import { BEFORE_UPGRADE, UPGRADED } from '../upgrade/record.ts';
-import { causeOfShortfall, fateOf } from './causes.ts';
-import { countReady, type Tally } from './counting.ts';
+import { causeOfShortfall, describeLoss } from './causes.ts';
+import { countReady, type ReadyCounts } from './counting.ts';
 import { describeLength } from './dips.ts';
 import type { Assumption } from './transitions.ts';
 
@@ -39,19 +39,25 @@ export const podsOf = (world: World, replicas: Replicas): Pod[] =>
 export const areAllReady = (world: World, replicas: Replicas): boolean =>
   podsOf(world, replicas).filter(isHealthy).length >= replicas.count;
 
-const countFrom = (timeline: Timeline, replicas: Replicas, since: number, minimum: number, assume: Assumption): Tally =>
+const countFrom = (
+  timeline: Timeline,
+  replicas: Replicas,
+  since: number,
+  minimum: number,
+  assume: Assumption,
+): ReadyCounts =>
   countReady(timeline, { watch: OUR_PODS, counts: (pod) => isOneOf(replicas, pod), minimum, since }, assume);
 
 function judgeAvailable(recording: Recording, replicas: Replicas, minimum: number, from: Mark): Judgement {
   const { timeline } = recording;
   const since = timeline.marked(from)?.notBefore;
   if (since === undefined) return NOT_REACHED;
-  // Other people's evictions and replaced nodes are what an upgrade is made of, so then they excuse nothing.
+  // An upgrade consists of other people's evictions and replaced nodes, so during one they excuse nothing.
   const isExcusable = from.name !== BEFORE_UPGRADE.name;
   const { atFirst, dips, losses } = countFrom(timeline, replicas, since, minimum, 'best');
   if (atFirst < minimum) return unknown(`only ${atFirst} of the pods were Ready before the disruption`);
   const lastSeen = timeline.syncedAt(OUR_PODS) ?? 0;
-  // What took a pod while it was not being watched is not known, and may be an excuse.
+  // Why a pod was lost during a gap is not known, and the reason might excuse it.
   const dip = dips.find(({ losses: [loss] }) => !(loss.isUnseen && isExcusable));
   if (dip) {
     const [loss] = dip.losses;
@@ -60,7 +66,7 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
     if (cause && isExcusable) return unknown(cause);
     const pod = targetOf(loss.pod);
     const tally = `${dip.lowest} of ${plural(replicas.count, 'pod')} were Ready ${describeLength(dip, lastSeen)}`;
-    const message = `${describePod(pod)} ${fateOf(loss)}, after which ${tally}; the minimum is ${minimum}`;
+    const message = `${describePod(pod)} ${describeLoss(loss)}, after which ${tally}; the minimum is ${minimum}`;
     return violated(message, { pod: isExcusable ? pod : undefined, at: loss.at });
   }
   const { lowest } = countFrom(timeline, replicas, since, minimum, 'worst');
@@ -69,7 +75,7 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
   return held(`at least ${lowest} of ${plural(replicas.count, 'pod')} were Ready throughout`);
 }
 
-/** From the start of the deed under `from` until the timeline closes. */
+/** From the start of the disruption marked `from` until the timeline closes. */
 export function staysAvailable(replicas: Replicas, { minimum, from }: { minimum: number; from: Mark }): Invariant {
   return {
     id: 'stays-available',
@@ -90,22 +96,22 @@ function excuseAt(timeline: Timeline, replicas: Replicas, deadline: number): Exc
   return failure && pods.length < replicas.count ? refusal(failure) : excuses[0];
 }
 
-/** The clock starts when the deed under `after` ends. Unless that is an upgrade, it must have cost a pod its readiness. */
+/** Timed from the end of the disruption marked `after`, which must have made a pod unready unless it is an upgrade. */
 export function recovers(replicas: Replicas, { after, within }: { after: Mark; within: number }): Invariant {
   return {
     id: 'recovers',
     guarantee: 'all the pods are Ready again within the deadline',
     kind: 'deadline',
     judge({ timeline }) {
-      const deed = timeline.marked(after);
-      if (!deed) return NOT_REACHED;
-      // When the deed ends its effect may still be on its way here, and the pods would seem to have recovered already.
-      const caughtUp = timeline.entries.find(({ type, at }) => type === 'synced' && at >= deed.at);
+      const disruption = timeline.marked(after);
+      if (!disruption) return NOT_REACHED;
+      // The disruption's watch events may arrive after it ends, and until then the pods seem to have recovered.
+      const caughtUp = timeline.entries.find(({ type, at }) => type === 'synced' && at >= disruption.at);
       const upToThen = new Set(timeline.entries.slice(0, caughtUp && timeline.entries.indexOf(caughtUp)));
-      const losses = countFrom(timeline, replicas, deed.notBefore, 0, 'best').losses.map(({ change }) => change);
+      const losses = countFrom(timeline, replicas, disruption.notBefore, 0, 'best').losses.map(({ change }) => change);
       const loss = losses.findLast((change) => upToThen.has(change)) ?? losses[0];
       if (!loss && after.name !== UPGRADED.name) return unknown('none of the pods was disrupted');
-      const from = Math.max(deed.at, (loss?.at ?? 0) + 1);
+      const from = Math.max(disruption.at, (loss?.at ?? 0) + 1);
       const last = podsOf(timeline.worldAt(), replicas);
       const stuck = last.find((pod) => !isHealthy(pod) && !isTerminating(pod));
       const remedy = stuck && causeOfShortfall([stuck], undefined).remedy;
@@ -114,7 +120,7 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
       const judgement = judgeDeadline(
         timeline.when([OUR_PODS], (world) => areAllReady(world, replicas), from),
         {
-          since: { notBefore: deed.at, at: deed.at },
+          since: { notBefore: disruption.at, at: disruption.at },
           within,
           happened: `${all} were Ready again`,
           missed: (waited) =>
@@ -122,7 +128,7 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
           where: { pod: stuck && targetOf(stuck), remedy },
         },
       );
-      return unless(() => excuseAt(timeline, replicas, deed.at + within), judgement);
+      return unless(() => excuseAt(timeline, replicas, disruption.at + within), judgement);
     },
   };
 }

@@ -1,6 +1,6 @@
 import { plural } from '../../base/wording.ts';
 import type { WorkloadLife } from './lives.ts';
-import type { BudgetKept } from './replay.ts';
+import type { BudgetState } from './replay.ts';
 import type { Course } from './shortages.ts';
 
 /** What a workload had to keep through the run, beside having its pods back by the deadline. */
@@ -10,7 +10,7 @@ export interface Requirements {
   staysAvailable: string | undefined;
 }
 
-const floorOf = ({ floorAtStart, floor, healthy, life }: BudgetKept): number =>
+const floorOf = ({ floorAtStart, floor, healthy, life }: BudgetState): number =>
   floorAtStart || floor || Math.min(healthy, life.floors.at(-1)?.value ?? 0);
 
 export function requirementsOf({ best, lives }: Course, life: WorkloadLife): Requirements {
@@ -40,5 +40,5 @@ export function describeRequirements({ budgets, staysAvailable }: Requirements):
     ...budgets.map(({ name, floor }) => `${plural(floor, 'healthy pod')}, by PodDisruptionBudget ${name}`),
     ...(staysAvailable ? [`1 ready pod, since ${staysAvailable}`] : []),
   ];
-  return parts.join(', and ') || 'nothing meanwhile, but be back by the deadline';
+  return parts.join(', and ') || 'no minimum, but recover by the deadline';
 }

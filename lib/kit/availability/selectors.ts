@@ -22,7 +22,7 @@ function asBudget(object: Budget | Service): Budget {
 const keysOf = (namespace = '', labels: Record<string, string> = {}): string[] =>
   Object.entries(labels).map(([key, value]) => `${namespace} ${key}=${value}`);
 
-/** Finds what selects a pod without trying each: a selector is filed under the rarest label that it asks for. */
+/** Finds what selects a pod without trying each: each selector is indexed by the rarest label that it requires. */
 export function selectorIndex<T extends { object: Budget | Service }>(all: readonly T[]): (pod: Pod) => T[] {
   const selectors = all.map((item) => {
     const budget = asBudget(item.object);

@@ -9,7 +9,7 @@ export function extend<T>(series: Series<T>, { notBefore, at }: Moment, value: T
   if (last !== value && JSON.stringify(last) !== JSON.stringify(value)) series.push({ notBefore, at, value });
 }
 
-/** Of the last point that had been seen by then, or -1. */
+/** The index of the last point that had been seen by then, or -1. */
 export function indexAt(series: readonly Moment[], time: number): number {
   let [next, end] = [0, series.length];
   while (next < end) {

@@ -5,17 +5,17 @@ import { isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import { mostOwed } from './baseline.ts';
-import { causeIn, fateOf, namePod, seeEvents } from './causes.ts';
+import { causeIn, describeLoss, namePod, seeEvents } from './causes.ts';
 import { type Dip, describeLength, lengthOf, likelyLengthOf } from './dips.ts';
 import { SKEW_MS, speaksForItself } from './excuses.ts';
 import { isRemoval, type Lives, type WorkloadLife } from './lives.ts';
 import { wasReleased } from './releases.ts';
-import type { BudgetKept, Replay } from './replay.ts';
+import type { BudgetState, Replay } from './replay.ts';
 import { indexAt, valueAt } from './series.ts';
 import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
 import type { Assumption, Transition } from './transitions.ts';
 
-/** A recording of workloads, followed through under both assumptions. */
+/** A recording of workloads, replayed under both the best-case and the worst-case assumption. */
 export interface Course extends Record<Assumption, Replay> {
   lives: Lives;
   /** The time up to which the pods are known. */
@@ -26,10 +26,10 @@ export interface Course extends Record<Assumption, Replay> {
   refusals: Map<string, string>;
 }
 
-/** A dip as one workload's concern. With no budget, it had no ready pod. */
+/** A dip as it affects one workload: below a PodDisruptionBudget's minimum or, with no `budget`, to no ready pod. */
 export interface Shortage {
   dip: Dip;
-  budget?: BudgetKept | undefined;
+  budget?: BudgetState | undefined;
   /** The first of its own pods that the dip lost. */
   loss: Transition;
 }
@@ -52,11 +52,11 @@ export function describeShortage({ best, lastSeen }: Course, { dip, budget, loss
   const lack = budget
     ? `PodDisruptionBudget ${budget.life.object.metadata.name} needs ${plural(dip.needed, 'healthy pod')} and had ${dip.lowest}`
     : 'had no ready pod';
-  const event = best.excuses.get(loss.change)?.event ?? fateOf(loss);
+  const event = best.excuses.get(loss.change)?.event ?? describeLoss(loss);
   return `${lack} ${describeLength(dip, lastSeen)}, after ${namePod(loss.pod)} ${event}`;
 }
 
-function statesDuring({ pods }: WorkloadLife, start: Moment, end: Moment | undefined): Pod[] {
+function podStatesDuring({ pods }: WorkloadLife, start: Moment, end: Moment | undefined): Pod[] {
   return pods
     .flatMap(({ changes }) => changes.slice(Math.max(0, indexAt(changes, start.notBefore))))
     .filter(({ at, change }) => change !== 'deleted' && at <= (end?.at ?? at))
@@ -66,15 +66,15 @@ function statesDuring({ pods }: WorkloadLife, start: Moment, end: Moment | undef
 
 function remedyFor({ budget, loss, dip }: Shortage, life: WorkloadLife, idle: string[], attained: number): string {
   const accept = `To accept such an outage, annotate the workload or its namespace with ${MAX_DOWNTIME}.`;
-  if (loss.isUnseen) return `Find what took its pods while the API server was away. ${accept}`;
+  if (loss.isUnseen) return `Find what disrupted its pods while the API server was unreachable. ${accept}`;
   if (wasReleased(loss.pod)) return "Find who relabelled its pods in the API server's audit log.";
   const isDeleted = isRemoval(loss.change);
   if (!wasDisrupted(loss.pod) && (budget || attained >= 2 || !isDeleted)) {
     if (!isDeleted) return isReady(loss.pod) ? accept : `Find why its pods stopped being Ready. ${seeEvents(loss.pod)}`;
     return "A deletion ignores PodDisruptionBudgets. Find who deleted its pods in the API server's audit log, and have it evict them.";
   }
-  if (budget || dip.losses.some((each) => wasDisrupted(each.pod) && fateOf(each) !== 'was evicted')) {
-    return 'A PodDisruptionBudget binds only evictions. Spread its pods over more nodes, and drain nodes before they go.';
+  if (budget || dip.losses.some((each) => wasDisrupted(each.pod) && describeLoss(each) !== 'was evicted')) {
+    return 'A PodDisruptionBudget limits only evictions. Spread the pods over more nodes, and drain a node before removing it.';
   }
   if (idle.length > 0) return `Correct the selector of ${some(idle)}.`;
   if (attained >= 2) return `Give ${life.subject.name} a PodDisruptionBudget with maxUnavailable: 1.`;
@@ -87,7 +87,7 @@ function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...
     likelyLengthOf(b.dip, lastSeen) > likelyLengthOf(a.dip, lastSeen) ? b : a,
   );
   const { dip, budget, loss } = longest;
-  const cause = causeIn(statesDuring(life, dip.start, dip.end), refusals.get(describeSubject(life.subject)));
+  const cause = causeIn(podStatesDuring(life, dip.start, dip.end), refusals.get(describeSubject(life.subject)));
   const isUnprotected = !budget && best.of(life).budgets.size === 0;
   const idle = course.idleBudgets
     .filter(({ metadata }) => isUnprotected && metadata.namespace === life.subject.namespace)
@@ -96,7 +96,7 @@ function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...
   const parts = [
     describeShortage(course, longest),
     cause?.cause,
-    shortages.length > 1 && `it fell short ${plural(shortages.length - 1, 'more time')}`,
+    shortages.length > 1 && `this happened ${plural(shortages.length - 1, 'more time')}`,
     idle.length > 0 && `${some(idle)} selects no pod`,
     tolerance.problem ?? (tolerance.ms > 0 && `that is over its ${tolerance.source}`),
   ];
@@ -112,7 +112,7 @@ function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...
 
 const RUN_AGAIN = 'Run it again.';
 
-function doubtOf(course: Course, life: WorkloadLife, shortage: Shortage): Judgement {
+function unknownFor(course: Course, life: WorkloadLife, shortage: Shortage): Judgement {
   const { dip, loss } = shortage;
   if (loss.isUnseen) {
     const kept = shortage.budget ? 'its PodDisruptionBudget held' : 'it always had a ready pod';
@@ -124,12 +124,12 @@ function doubtOf(course: Course, life: WorkloadLife, shortage: Shortage): Judgem
   const what = describeShortage(course, shortage);
   if (!course.best.excuses.has(loss.change) || dip.losses.some(({ change }) => !course.best.excuses.has(change))) {
     const { ms, source } = toleranceOf(life, loss, course.grace);
-    if (ms > 0) return unknown(`${what}; it was not seen whether that was within its ${source}`, RUN_AGAIN);
+    if (ms > 0) return unknown(`${what}; the recording does not show whether that was within its ${source}`, RUN_AGAIN);
   }
   if (speaksForItself(life))
-    return unknown(`${what}; changes were held up, so it is not known whether that was deliberate`, RUN_AGAIN);
+    return unknown(`${what}; watch events were delayed, so it is not known whether that was deliberate`, RUN_AGAIN);
   return unknown(
-    `${what}; the scale of a ${life.subject.kind} is not read, so it is not known whether that was deliberate`,
+    `${what}; Seatrial does not read the scale of a ${life.subject.kind}, so it is not known whether that was deliberate`,
     `If it was, accept such downtime with the annotation ${MAX_DOWNTIME} on its pods or namespace.`,
   );
 }
@@ -153,11 +153,11 @@ export function judgeShortages(course: Course, life: WorkloadLife, shortagesOf: 
     });
   const [first, ...others] = tooLong('best');
   if (first) return { verdict: 'violated', findings: [findingOf(course, life, [first, ...others])] };
-  const [doubt] = tooLong('worst');
-  if (doubt) return doubtOf(course, life, doubt);
+  const [possible] = tooLong('worst');
+  if (possible) return unknownFor(course, life, possible);
   if (!wasShortAcrossGap(course, life)) return held('');
   return unknown(
-    'it lacked pods on both sides of a gap in the recording, in which it may have had them and lost them',
+    'it was short of ready pods before and after a gap in the recording, and may have lost more during the gap',
     RUN_AGAIN,
   );
 }

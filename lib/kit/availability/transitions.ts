@@ -7,12 +7,12 @@ import type { Change, Entry, Gap, Moment } from '../../timeline/entries.ts';
 // Ready pods are counted from the pods themselves, since a controller's or a budget's own count lags and skips short dips.
 
 /**
- * What is made of all that a recording leaves open: the order of changes inside a gap, a time within its bounds, a
+ * How to resolve what a recording leaves open: the order of changes inside a gap, a time within its bounds, a
  * deletion that may have been deliberate. A guarantee is violated if it is at best, and holds if it does at worst.
  */
 export type Assumption = 'best' | 'worst';
 
-/** A change that bears on how many pods are ready. */
+/** A change that affects how many pods are ready. */
 export interface Transition extends Moment {
   /**
    * It became Ready; stopped being Ready, or began to terminate; was relabelled while Ready; began to terminate after it

@@ -17,7 +17,7 @@ const POD_SETS: Resource[] = [REPLICA_SETS, REPLICATION_CONTROLLERS];
 /** The kinds whose scale is read. */
 export const CONTROLLERS: Resource[] = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, ...POD_SETS];
 
-/** A Deployment's ReplicaSets are many, and say nothing that it does not. */
+/** A Deployment's ReplicaSets are many, and add nothing to what the Deployment shows. */
 export const labelSelectorFor = (resource: Resource): string | undefined =>
   resource === REPLICA_SETS ? '!pod-template-hash' : undefined;
 
@@ -46,7 +46,7 @@ const subjectOf = ({ kind = '', metadata: { namespace, name } }: KubeObject): Su
 
 /**
  * Finds the workload of a pod or a controller: its top-most controller among these objects. An operator's Deployments and
- * StatefulSets stay workloads of their own, since one that is up cannot stand in for another that is down.
+ * StatefulSets stay workloads of their own, since one that is up does not make up for another that is down.
  */
 export function workloadFinder(objects: Iterable<KubeObject>): (object: KubeObject) => Subject {
   const above = new Map<string, Subject>();

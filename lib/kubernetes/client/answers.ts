@@ -17,7 +17,7 @@ const statusSchema = z.object({
     })
     .optional(),
 });
-export type Status = z.infer<typeof statusSchema>;
+export type ApiStatus = z.infer<typeof statusSchema>;
 
 export interface Answer {
   code: number;
@@ -40,7 +40,7 @@ export async function readAnswer(response: IncomingMessage): Promise<Answer> {
 export const isSuccess = (answer: Answer): boolean => answer.code >= 200 && answer.code < 300;
 
 /** Undefined when something other than the API server, such as a load balancer, wrote the answer. */
-export function statusOf(answer: Answer): Status | undefined {
+export function statusOf(answer: Answer): ApiStatus | undefined {
   try {
     return statusSchema.parse(JSON.parse(answer.body));
   } catch {
@@ -71,7 +71,7 @@ export function remedyFor(answer: Answer): string | undefined {
   return answer.code === 403 ? 'Grant that permission to the identity that Seatrial uses.' : undefined;
 }
 
-/** The API server answered, and said no. */
+/** The API server refused the request. */
 export class Refused extends Trouble {
   override readonly name = 'Refused';
   readonly answer: Answer;
@@ -84,7 +84,7 @@ export class Refused extends Trouble {
   }
 }
 
-/** No usable answer after several tries. It may pass, so the workflow retries the step. */
+/** No usable answer after several tries. It may be temporary, so the workflow retries the step. */
 export class Unreachable extends Trouble {
   override readonly name = 'Unreachable';
 

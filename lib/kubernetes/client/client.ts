@@ -7,7 +7,7 @@ import { share } from '../objects/sharing.ts';
 import type { Target } from '../objects/target.ts';
 import { explanationOf, isSuccess, Refused, saysGone, statusOf, wasRefused } from './answers.ts';
 import { apiVersionsOf, prefixOf, servedIn } from './discovery.ts';
-import { backoff, parseBody, type Requests, requestsOver } from './requests.ts';
+import { type ApiRequests, backoff, parseBody, requestsOver } from './requests.ts';
 import { openTransport, type Request, type Transport } from './transport.ts';
 import { type WatchEvent, watchStream } from './watch-stream.ts';
 
@@ -28,12 +28,12 @@ export interface Page<T> {
 }
 
 /** Only each object's metadata; or what the API server has cached, which may lag and may come as one page. */
-type Economy = 'metadata' | 'cached';
+type ListMode = 'metadata' | 'cached';
 
-type Known = ReadonlyMap<string, KubeObject>;
+type ObjectsByUid = ReadonlyMap<string, KubeObject>;
 
 /** Plain JSON to one API server. Every method is safe to repeat. */
-export interface Cluster extends Requests, Pick<Transport, 'connection'> {
+export interface Cluster extends ApiRequests, Pick<Transport, 'connection'> {
   readonly kubeConfig: KubeConfig;
   /** The resource's `apiVersion` on this server, or undefined when it is not served. */
   discover(resource: Resource): Promise<string | undefined>;
@@ -41,9 +41,9 @@ export interface Cluster extends Requests, Pick<Transport, 'connection'> {
   /** Undefined only when the server says that this object does not exist. */
   get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined>;
   /** Whole objects, a page at a time, so that memory does not grow with the cluster. */
-  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope, economy?: Economy): AsyncGenerator<Page<T>>;
+  pages<T extends KubeObject>(resource: Resource<T>, scope?: Scope, mode?: ListMode): AsyncGenerator<Page<T>>;
   /** A complete list of pruned objects. They share memory with those that are `known` by UID. */
-  list<T extends KubeObject>(resource: Resource<T>, scope?: Scope, known?: Known): Promise<Page<T>>;
+  list<T extends KubeObject>(resource: Resource<T>, scope?: Scope, known?: ObjectsByUid): Promise<Page<T>>;
   /** When the name is taken, by an earlier try for instance, that object is returned. */
   create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T>;
   /** A JSON merge patch. A UID or resourceVersion in its metadata is a precondition. */
@@ -58,7 +58,7 @@ const PAGE_SIZE = 250;
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json';
 /** A new namespace has no service account or quota status for a moment, and admission may not know it yet. */
 const NAMESPACE_TOO_NEW = /(?<!system:)service ?account|namespaces? .*not found|status unknown for quota/i;
-const NEW_NAMESPACE_PATIENCE_MS = 30_000;
+const NEW_NAMESPACE_RETRY_MS = 30_000;
 
 export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   const transport = openTransport(kubeConfig);
@@ -100,14 +100,14 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   async function* pages<T extends KubeObject>(
     resource: Resource<T>,
     scope: Scope = {},
-    economy?: Economy,
+    mode?: ListMode,
   ): AsyncGenerator<Page<T>> {
     type List = { kind?: string; items?: T[] | null; metadata?: { resourceVersion?: string; continue?: string } };
     const request = await listRequest(resource, scope);
-    const accept = economy === 'metadata' ? METADATA_ONLY : undefined;
+    const accept = mode === 'metadata' ? METADATA_ONLY : undefined;
     let next: string | undefined;
     do {
-      const resourceVersion = economy === 'cached' && !next ? '0' : undefined;
+      const resourceVersion = mode === 'cached' && !next ? '0' : undefined;
       const query = { ...request.query, limit: PAGE_SIZE, continue: next, resourceVersion };
       const { kind, items, metadata } = await requests.json<List>({ ...request, query, accept });
       // Kubernetes 1.30 leaves `items` out of an empty list of admission policies or of their bindings.
@@ -125,7 +125,7 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   async function list<T extends KubeObject>(
     resource: Resource<T>,
     scope: Scope = {},
-    known?: Known,
+    known?: ObjectsByUid,
     tries = 1,
   ): Promise<Page<T>> {
     const whole: Page<T> = { items: [], resourceVersion: '' };
@@ -152,14 +152,14 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
       query: { fieldValidation: 'Strict', fieldManager: 'seatrial' },
       body: { ...manifest, apiVersion: await apiVersionOf(resource), kind: resource.kind },
     };
-    const giveUpAt = clock.now() + NEW_NAMESPACE_PATIENCE_MS;
+    const giveUpAt = clock.now() + NEW_NAMESPACE_RETRY_MS;
     for (let tries = 1; ; tries++) {
       const answer = await requests.send(request);
       const existing = statusOf(answer)?.reason === 'AlreadyExists' && (await get(resource, manifest.metadata));
       if (existing) return existing;
       // A 409 that is not about the name is a race to update a quota's usage.
-      const mayPass = !isSuccess(answer) && (answer.code === 409 || NAMESPACE_TOO_NEW.test(explanationOf(answer)));
-      if (!mayPass || clock.now() > giveUpAt) return parseBody<T>(request, answer);
+      const isTransient = !isSuccess(answer) && (answer.code === 409 || NAMESPACE_TOO_NEW.test(explanationOf(answer)));
+      if (!isTransient || clock.now() > giveUpAt) return parseBody<T>(request, answer);
       await clock.sleep(backoff(tries));
     }
   }

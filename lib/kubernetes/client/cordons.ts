@@ -20,7 +20,7 @@ function wasSetByOther({ metadata }: Node): boolean {
   return managers.length > 0 && managers.every(({ manager }) => manager !== 'seatrial');
 }
 
-/** Reads the node and patches it as read, again if it changed in between. `decide` gives no cordon to leave it be. */
+/** Reads the node and patches it as read, again if it changed in between. `decide` returns undefined for no change. */
 async function updateNode(
   cluster: Cluster,
   target: Target,
@@ -50,7 +50,7 @@ export function cordon(cluster: Cluster, node: Target, namespace: string): Promi
   });
 }
 
-/** Lifts only a cordon that this run set. */
+/** Removes only a cordon that this run set. */
 export function uncordon(cluster: Cluster, node: Target, namespace: string): Promise<void> {
   return updateNode(cluster, node, ({ cordoned, by }, found) =>
     by === namespace ? { cordoned: cordoned && wasSetByOther(found), by: undefined } : undefined,

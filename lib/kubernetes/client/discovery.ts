@@ -1,8 +1,8 @@
 import type { Resource } from '../objects/kinds.ts';
-import { parseBody, type Requests } from './requests.ts';
+import { type ApiRequests, parseBody } from './requests.ts';
 import type { Request } from './transport.ts';
 
-export interface Served {
+export interface ServedResource {
   resource: Resource;
   namespaced: boolean;
 }
@@ -18,7 +18,7 @@ export function splitApiVersion(apiVersion: string): Pick<Resource, 'group' | 'v
 }
 
 /** The kinds of one `apiVersion`, without their subresources. None when the server does not know that version. */
-export async function servedIn(requests: Requests, apiVersion: string): Promise<Served[]> {
+export async function servedIn(requests: ApiRequests, apiVersion: string): Promise<ServedResource[]> {
   const request: Request = { method: 'GET', path: prefixOf(apiVersion) };
   const answer = await requests.send(request);
   if (answer.code === 404) return [];

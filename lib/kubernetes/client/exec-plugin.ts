@@ -26,7 +26,7 @@ const statusSchema = z
 export type Credential = z.infer<typeof statusSchema>;
 
 /** Long enough to sign in with a browser. */
-const PATIENCE_MS = 2 * MINUTE;
+const TIMEOUT_MS = 2 * MINUTE;
 export const SIGN_IN_AGAIN = 'Sign in again, and check that kubectl works with the same kubeconfig and context.';
 
 async function run(
@@ -50,7 +50,7 @@ async function run(
   const { stdout } = await running.catch(({ code, signal, killed, stderr = '' }: ExecFileException) => {
     show(stderr);
     if (code === 'ENOENT') throw failure('is not installed', installHint?.trim() || 'Install it, or add it to PATH.');
-    const why = killed ? `gave no answer in ${timeoutMs / 1000} s` : `failed (${code ?? signal})`;
+    const why = killed ? `timed out after ${timeoutMs / 1000} s` : `failed (${code ?? signal})`;
     throw failure(stderr.trim() ? `${why}; its output is on standard error, and is not stored` : why);
   });
   try {
@@ -70,14 +70,14 @@ export interface Plugin {
  * Runs a credential plugin as kubectl does. The client library's own way tells it nothing of the cluster, waits for
  * ever, and goes on sending a credential that was refused.
  */
-export function execPlugin(exec: Exec, cluster: object, patienceMs = PATIENCE_MS): Plugin {
+export function execPlugin(exec: Exec, cluster: object, timeoutMs = TIMEOUT_MS): Plugin {
   const show = pluginOutput(`credential plugin ${exec.command}`);
   let kept: Credential | undefined;
   let running: Promise<Credential> | undefined;
   return {
     async credential() {
       if (kept && !(Date.parse(kept.expirationTimestamp ?? '') <= Date.now())) return kept;
-      running ??= run(exec, cluster, patienceMs, show).finally(() => {
+      running ??= run(exec, cluster, timeoutMs, show).finally(() => {
         running = undefined;
       });
       kept = await running;

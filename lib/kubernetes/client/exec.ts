@@ -21,24 +21,24 @@ const MOST_BYTES = 2 ** 20;
 
 const causeSchema = z.object({ reason: z.string(), message: z.string() }).partial();
 
-/** What the runtime sends last, on a stream of its own. */
-const endingSchema = z.object({
+/** The Status that the runtime sends last, on the error channel. */
+const statusSchema = z.object({
   status: z.enum(['Success', 'Failure']),
   message: z.string().optional(),
   details: z.object({ causes: z.array(causeSchema).optional() }).optional(),
 });
 
-function exitStatusIn(ending: string): number {
-  if (ending === '') throw new Error('the connection closed before the command ended');
-  if (!ending.startsWith('{')) throw new Error(ending);
-  const { status, message, details } = endingSchema.parse(JSON.parse(ending));
+function exitStatusIn(text: string): number {
+  if (text === '') throw new Error('the connection closed before the command ended');
+  if (!text.startsWith('{')) throw new Error(text);
+  const { status, message, details } = statusSchema.parse(JSON.parse(text));
   if (status === 'Success') return 0;
   const code = Number(details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message);
   if (code > 0) return code;
   throw new Error(message ?? 'the runtime reported a failure');
 }
 
-/** Left to itself, the library would ignore the environment's proxy and wait for a handshake for ever. */
+/** By default the library would ignore the environment's proxy and wait for a handshake for ever. */
 function configOf(cluster: Cluster, signal: AbortSignal): KubeConfig {
   const server = cluster.kubeConfig.getCurrentCluster()?.server.replace(/\/$/, '');
   const config = {
@@ -50,7 +50,7 @@ function configOf(cluster: Cluster, signal: AbortSignal): KubeConfig {
   return config as KubeConfig;
 }
 
-async function converse(cluster: Cluster, path: string, signal: AbortSignal): Promise<Exit> {
+async function runOverWebSocket(cluster: Cluster, path: string, signal: AbortSignal): Promise<Exit> {
   // On demand: few invocations run a command, and all would pay for loading it.
   const { WebSocketHandler } = await import('@kubernetes/client-node/dist/web-socket-handler.js');
   const streams = new Map<number, Buffer[]>();
@@ -61,10 +61,10 @@ async function converse(cluster: Cluster, path: string, signal: AbortSignal): Pr
     const hasEnded = stream === WebSocketHandler.StatusStream && chunk.length > 0;
     return !hasEnded && bytes <= MOST_BYTES;
   });
-  const hangUp = (): void => socket.terminate();
-  signal.addEventListener('abort', hangUp);
+  const terminate = (): void => socket.terminate();
+  signal.addEventListener('abort', terminate);
   await new Promise((resolve) => socket.once('close', resolve));
-  signal.removeEventListener('abort', hangUp);
+  signal.removeEventListener('abort', terminate);
 
   if (bytes > MOST_BYTES) throw new Error('it printed more than 1 MiB');
   const text = (stream: number): string => Buffer.concat(streams.get(stream) ?? []).toString();
@@ -76,13 +76,18 @@ async function converse(cluster: Cluster, path: string, signal: AbortSignal): Pr
 }
 
 /** The library drops the body of a refused handshake. A plain GET meets the same refusal, and can run nothing. */
-async function refusalBehind(error: unknown, cluster: Cluster, path: string): Promise<Refused | undefined> {
+async function handshakeRefusal(error: unknown, cluster: Cluster, path: string): Promise<Refused | undefined> {
   const code = Number(/Unexpected server response: (40[134])/.exec(messageOf(error))?.[1]);
   if (!code) return undefined;
   const request: Request = { method: 'GET', path, query: { container: MAIN_CONTAINER, command: 'true', stdout: true } };
   const answer = await cluster.sendOnce(request).catch(() => undefined);
   // From Kubernetes 1.35 the handshake also needs `create`, which a GET does not.
-  const bare = { code, body: 'it takes get and create on pods/exec', retryAfterMs: undefined, serverTime: undefined };
+  const bare = {
+    code,
+    body: 'the identity needs get and create on pods/exec',
+    retryAfterMs: undefined,
+    serverTime: undefined,
+  };
   if (answer?.code === code) return new Refused(request, answer);
   return code === 403 ? new Refused(request, bare) : undefined;
 }
@@ -104,13 +109,13 @@ export async function exec(
   for (const word of argv) query.append('command', word);
   const signal = AbortSignal.timeout(timeoutMs);
   try {
-    return await converse(cluster, `${path}?${query}`, signal);
+    return await runOverWebSocket(cluster, `${path}?${query}`, signal);
   } catch (thrown) {
     // A failed handshake rejects with an event that holds the error.
     const error = (thrown as { error?: unknown }).error ?? thrown;
     if (error instanceof Trouble) throw error;
     const why = signal.aborted ? `no answer in ${timeoutMs / SECOND} s` : messageOf(error);
-    const refusal = await refusalBehind(error, cluster, path);
+    const refusal = await handshakeRefusal(error, cluster, path);
     if (refusal) throw refusal;
     throw new Trouble(`a command in pod ${qualifiedName(pod)} gave no exit status: ${why}`, {
       remedy: "Check that kubectl exec works on that node's pods.",
@@ -123,6 +128,6 @@ export async function exec(
 export async function outputOf(cluster: Cluster, pod: Named, script: string, args: string[] = []): Promise<string> {
   const { status, stdout, stderr } = await exec(cluster, pod, ['sh', '-ec', script, 'sh', ...args]);
   if (status === 0) return stdout;
-  const complaint = stderr.replace(/\s+/g, ' ').trim().slice(-400);
-  throw new Trouble(`a command in pod ${qualifiedName(pod)} exited with ${status}${complaint && `: ${complaint}`}`);
+  const reason = stderr.replace(/\s+/g, ' ').trim().slice(-400);
+  throw new Trouble(`a command in pod ${qualifiedName(pod)} exited with ${status}${reason && `: ${reason}`}`);
 }

@@ -30,14 +30,14 @@ async function nodePools(cluster: Cluster): Promise<Fingerprint['nodePools']> {
 }
 
 const FRESH_MS = 5 * SECOND;
-const underWay = new WeakMap<Cluster, { since: number; pools: ReturnType<typeof nodePools> }>();
+const inFlight = new WeakMap<Cluster, { since: number; pools: ReturnType<typeof nodePools> }>();
 
 /** Scenarios that begin together in one process list the nodes once. */
 function sharedNodePools(cluster: Cluster): ReturnType<typeof nodePools> {
-  const other = underWay.get(cluster);
+  const other = inFlight.get(cluster);
   if (other && cluster.serverNow() - other.since < FRESH_MS) return other.pools;
-  const pools = nodePools(cluster).finally(() => underWay.delete(cluster));
-  underWay.set(cluster, { since: cluster.serverNow(), pools });
+  const pools = nodePools(cluster).finally(() => inFlight.delete(cluster));
+  inFlight.set(cluster, { since: cluster.serverNow(), pools });
   return pools;
 }
 
@@ -67,7 +67,7 @@ function unlessDenied(error: unknown): undefined {
 }
 
 export async function takeFingerprint(cluster: Cluster): Promise<Fingerprint> {
-  // Alone and first, so that an unreachable cluster is asked one question, not four.
+  // Alone and first, so that an unreachable cluster gets one request, not four.
   const server = await serverVersion(cluster);
   const [pools, images, hooks] = await Promise.all([
     sharedNodePools(cluster).catch(unlessDenied),

@@ -11,7 +11,8 @@ import { execSchema } from './exec-plugin.ts';
 import { configFor, type Fields, type User } from './server-access.ts';
 
 /** In a kubeconfig, null and absent both mean empty. */
-const orEmpty = <T>(schema: z.ZodType<T>, empty: () => NoInfer<T>) => schema.nullish().transform((value) => value ?? empty());
+const orEmpty = <T>(schema: z.ZodType<T>, empty: () => NoInfer<T>) =>
+  schema.nullish().transform((value) => value ?? empty());
 const listOf = <T>(item: z.ZodType<T>) => orEmpty(z.array(item), () => []);
 const fields = orEmpty(z.record(z.string(), z.unknown()), () => ({}));
 const name = z.coerce.string();
@@ -48,8 +49,8 @@ function parseFile(text: string, source: string): KubeconfigFile {
 
 /** Paths in a kubeconfig are relative to the file. */
 function anchorPaths(file: KubeconfigFile, folder: string): KubeconfigFile {
-  const anchor = (holder: Fields, ...keys: string[]): void => {
-    for (const key of keys) if (holder[key]) holder[key] = resolve(folder, String(holder[key]));
+  const anchor = (target: Fields, ...keys: string[]): void => {
+    for (const key of keys) if (target[key]) target[key] = resolve(folder, String(target[key]));
   };
   for (const { cluster } of file.clusters) anchor(cluster, 'certificate-authority');
   for (const { user } of file.users) {

@@ -15,7 +15,7 @@ export function readOnly(cluster: Cluster): Cluster {
     request.method === 'GET' && !REACHES_IN.test(request.path)
       ? request
       : refuseInDryRun(`${request.method} ${request.path}`);
-  // By name, so that a method which is added later must be decided on here.
+  // Each method is listed, so that a new one fails the type check until it is allowed or refused here.
   return {
     discover: cluster.discover,
     pathOf: cluster.pathOf,

@@ -3,7 +3,7 @@ import { messageOf, Trouble } from '../../base/errors.ts';
 import { type Answer, explanationOf, isSuccess, Refused, readAnswer, Unreachable } from './answers.ts';
 import type { Request, Transport } from './transport.ts';
 
-export interface Requests {
+export interface ApiRequests {
   /** One try. Any answer is returned; with none, it throws Unreachable, and the request may still have taken effect. */
   sendOnce(request: Request, timeoutMs?: number): Promise<Answer>;
   /** Tries again after throttling, server errors and lost answers, so the request must be safe to repeat. */
@@ -18,9 +18,9 @@ const TIMEOUT_MS = 20_000;
 const PROMPT_MS = 500;
 const MAX_TRIES = 8;
 /** No further try starts after this long, so that a silent address does not hold a run for minutes. */
-const PATIENCE_MS = 30_000;
+const RETRY_FOR_MS = 30_000;
 
-const isPassing = (answer: Answer): boolean => answer.code === 429 || answer.code >= 500;
+const isTransient = (answer: Answer): boolean => answer.code === 429 || answer.code >= 500;
 
 export function backoff(tries: number): number {
   return Math.min(50 * 2 ** tries, 2000) * (0.5 + Math.random() / 2);
@@ -38,7 +38,7 @@ export function parseBody<T>(request: Request, answer: Answer): T {
   }
 }
 
-export function requestsOver(transport: Transport, clock: Clock): Requests {
+export function requestsOver(transport: Transport, clock: Clock): ApiRequests {
   let skewMs: number | undefined;
 
   async function sendOnce(request: Request, timeoutMs = TIMEOUT_MS): Promise<Answer> {
@@ -46,7 +46,7 @@ export function requestsOver(transport: Transport, clock: Clock): Requests {
     try {
       const askedAt = clock.now();
       const answer = await readAnswer(await transport.open(request, signal));
-      // The Date of an answer that was held up is stale.
+      // The Date header of a delayed response is stale.
       const isFresh = skewMs === undefined || clock.now() - askedAt < PROMPT_MS;
       if (answer.serverTime && isFresh) skewMs = answer.serverTime - clock.now();
       return answer;
@@ -57,7 +57,7 @@ export function requestsOver(transport: Transport, clock: Clock): Requests {
   }
 
   async function send(request: Request): Promise<Answer> {
-    const giveUpAt = clock.now() + PATIENCE_MS;
+    const giveUpAt = clock.now() + RETRY_FOR_MS;
     for (let tries = 1; ; tries++) {
       const isLast = (): boolean => tries === MAX_TRIES || clock.now() > giveUpAt;
       const answer = await sendOnce(request).catch((error: unknown) => {
@@ -65,7 +65,7 @@ export function requestsOver(transport: Transport, clock: Clock): Requests {
         throw error;
       });
       // A token can expire while it is cached; the transport fetches another after a 401.
-      if (answer && !isPassing(answer) && !(answer.code === 401 && tries === 1)) return answer;
+      if (answer && !isTransient(answer) && !(answer.code === 401 && tries === 1)) return answer;
       if (answer && isLast()) {
         const what = `${request.method} ${request.path} keeps answering ${answer.code}`;
         throw new Unreachable(transport.server, `${what}: ${explanationOf(answer)}`);

@@ -28,13 +28,13 @@ export async function roomOn(cluster: Cluster, node: Node, size: Requested): Pro
     }
   }
   const fitting = Math.min(free.pods, free.cpu / parseQuantity(size.cpu), free.memory / parseQuantity(size.memory));
-  // Sums of decimal fractions land a hair under the whole number they stand for.
+  // Floating-point sums can fall just short of a whole number.
   return Math.max(0, Math.floor(fitting + 1e-6));
 }
 
 export type Candidate = { node: Node; room: number } | { node: Node; unfit: string };
 
-/** Nodes with their room, or with why they take none of our pods. Lazy: stop when you have enough. */
+/** Each node with its free capacity in pods, or with why our pods cannot run on it. Lazy: stop when you have enough. */
 export async function* surveyNodes(
   cluster: Cluster,
   size: Requested,

@@ -35,7 +35,7 @@ class Tunnel extends HttpsProxyAgent {
     super.createConnection({ ...options, timeout: TUNNEL_TIMEOUT_MS }, (error, socket) => {
       // A watch may be silent for minutes.
       (socket as Socket | null)?.setTimeout(0);
-      done?.(error && new Error(`the proxy gave no tunnel: ${messageOf(error)}`), socket);
+      done?.(error && new Error(`the proxy did not open a CONNECT tunnel: ${messageOf(error)}`), socket);
     });
   }
 }

@@ -1,5 +1,5 @@
 import type { KubeObject } from '../objects/kinds.ts';
-import { explanationOf, Refused, readAnswer, type Status } from './answers.ts';
+import { type ApiStatus, explanationOf, Refused, readAnswer } from './answers.ts';
 import type { Request, Transport } from './transport.ts';
 
 export interface WatchEvent {
@@ -12,7 +12,7 @@ export class CursorExpired extends Error {
   override readonly name = 'CursorExpired';
 }
 
-/** The server ends a watch after this long. One that outlives it has lost its connection without a word. */
+/** The server ends a watch after this long. One that outlives it has silently lost its connection. */
 const WATCH_SECONDS = 240;
 
 const isExpiry = (code: number | undefined, message: string): boolean =>
@@ -41,7 +41,7 @@ export async function* watchStream(
       const lines = (unfinished + chunk).split('\n');
       unfinished = lines.pop() ?? '';
       for (const line of lines.filter(Boolean)) {
-        const event = JSON.parse(line) as WatchEvent | { type: 'ERROR'; object: Status };
+        const event = JSON.parse(line) as WatchEvent | { type: 'ERROR'; object: ApiStatus };
         if (event.type === 'ERROR') {
           const { code, message = 'the watch failed' } = event.object;
           throw isExpiry(code, message) ? new CursorExpired(message) : new Error(message);

@@ -45,10 +45,10 @@ function localVolumeOf({ metadata, spec }: Pod): string | undefined {
   return local?.find(({ name }) => !spared.includes(name))?.name;
 }
 
-function objectionOf(pod: Pod): string | undefined {
+function evictionBlockerOf(pod: Pod): string | undefined {
   if (isFinished(pod) || isTerminating(pod)) return undefined;
-  const plea = firstSet(pod, DO_NOT_DISRUPT);
-  if (plea) return `is marked ${plea}`;
+  const annotation = firstSet(pod, DO_NOT_DISRUPT);
+  if (annotation) return `is marked ${annotation}`;
   const safeToEvict = pod.metadata.annotations?.[SAFE_TO_EVICT];
   if (safeToEvict === 'false') return `is marked ${SAFE_TO_EVICT}=false`;
   if (safeToEvict === 'true' || !movesInDrain(pod)) return undefined;
@@ -57,10 +57,10 @@ function objectionOf(pod: Pod): string | undefined {
   return volume && `has the local volume ${volume}`;
 }
 
-/** Why someone's pod must stay where it is. It takes the whole object, not a recorded one. */
+/** Why a user's pod must not be evicted. It takes the whole object, not a recorded one. */
 export function whyPodStays(pod: Pod): string | undefined {
-  const objection = objectionOf(pod);
-  return objection && `pod ${qualifiedName(pod.metadata)} ${objection}`;
+  const blocker = evictionBlockerOf(pod);
+  return blocker && `pod ${qualifiedName(pod.metadata)} ${blocker}`;
 }
 
 function describeToleration({ key, operator, effect }: Toleration): string {

@@ -9,7 +9,7 @@ export type EvictionOutcome =
   | 'not-now'
   /** A server error or no answer: it may or may not have happened. */
   | 'unanswered'
-  /** Access, admission or a second budget: nothing to learn about the cluster. */
+  /** Refused by RBAC, admission or a second PodDisruptionBudget, which says nothing about the cluster. */
   | 'denied';
 
 export interface EvictionAnswer {

@@ -61,7 +61,7 @@ const objectSchema = z.looseObject(
     kind: needed('kind'),
     metadata: z.looseObject(
       {
-        name: needed('metadata.name; generateName will not do, since a step may run twice'),
+        name: needed('metadata.name; generateName is not supported, since a step may run twice'),
         namespace: z.unknown().optional(),
       },
       'has no metadata',
@@ -75,7 +75,7 @@ function checked(value: unknown, place: string): Written[] {
   if (String(kind).endsWith('List') && Array.isArray(items)) return items.flatMap((item) => checked(item, place));
   const parsed = objectSchema.safeParse(value);
   if (!parsed.success) throw new UsageError(`${place}: the document ${parsed.error.issues[0]?.message}`);
-  // What `kubectl get -o yaml` saves of an object's earlier life cannot be part of a new one.
+  // `kubectl get -o yaml` saves fields that the server sets, which a new object must not have.
   const { namespace, uid, resourceVersion, creationTimestamp, managedFields, selfLink, ...metadata } =
     parsed.data.metadata;
   const object = { ...parsed.data, metadata };
@@ -106,15 +106,15 @@ export function usualPlural(kind: string): string {
   return /(s|x|z|ch|sh)$/.test(lower) ? `${lower}es` : `${lower.replace(/([^aeiou])y$/, '$1ie')}s`;
 }
 
-type Holder = { metadata?: { labels?: Labels }; spec?: { template?: Holder; jobTemplate?: Holder } };
+type Labelled = { metadata?: { labels?: Labels }; spec?: { template?: Labelled; jobTemplate?: Labelled } };
 
 /** With the labels on it and on the templates of a built-in controller. A label that it has stays: a selector may need it. */
 export function withLabels({ object }: Written, labels: Labels): Written['object'] {
   const hasTemplates = /^((apps|batch)\/)?v1$/.test(object.apiVersion);
-  const label = (holder: Holder | undefined): void => {
-    if (!holder) return;
-    holder.metadata = { ...holder.metadata, labels: { ...labels, ...holder.metadata?.labels } };
-    if (hasTemplates) label(holder.spec?.template ?? holder.spec?.jobTemplate);
+  const label = (target: Labelled | undefined): void => {
+    if (!target) return;
+    target.metadata = { ...target.metadata, labels: { ...labels, ...target.metadata?.labels } };
+    if (hasTemplates) label(target.spec?.template ?? target.spec?.jobTemplate);
   };
   // Through JSON, since an anchor can make a template's labels and a selector one object.
   const copy = JSON.parse(JSON.stringify(object));

@@ -21,7 +21,7 @@ function ephemeralKind(node: Node): string | undefined {
   return label(node, 'type') === 'virtual-kubelet' ? 'a virtual-kubelet node' : undefined;
 }
 
-/** It stands for no machine of the cluster's own. */
+/** A Fargate or virtual-kubelet node, with no machine that the cluster manages. */
 export const isEphemeral = (node: Node): boolean => ephemeralKind(node) !== undefined;
 
 /** What a node is when it is not a Linux machine with a real kubelet. */
@@ -54,7 +54,7 @@ function isOutdated(node: Node, { key }: Taint): boolean {
 export const hasOutdatedTaint = (node: Node): boolean =>
   (node.spec?.taints ?? []).some((taint) => isOutdated(node, taint));
 
-/** The taints that keep pods off a node. An outdated one only delays them, until a controller lifts it. */
+/** The taints that keep pods off a node. An outdated one only delays them, until a controller removes it. */
 export function barringTaints(node: Node): Taint[] {
   return (node.spec?.taints ?? []).filter((taint) => taint.effect !== 'PreferNoSchedule' && !isOutdated(node, taint));
 }

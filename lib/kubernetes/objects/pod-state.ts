@@ -2,9 +2,9 @@ import type { KubeObject, Pod } from './kinds.ts';
 import { MAIN_CONTAINER } from './ownership.ts';
 
 export type ContainerStatus = NonNullable<NonNullable<Pod['status']>['containerStatuses']>[number];
-type Condition = NonNullable<NonNullable<Pod['status']>['conditions']>[number];
+type PodCondition = NonNullable<NonNullable<Pod['status']>['conditions']>[number];
 
-export function podCondition(pod: Pod, type: string): Condition | undefined {
+export function podCondition(pod: Pod, type: string): PodCondition | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 
@@ -16,7 +16,7 @@ export function isReady(pod: Pod): boolean {
   return podCondition(pod, 'Ready')?.status === 'True';
 }
 
-/** As a disruption budget counts it. */
+/** As a PodDisruptionBudget counts it. */
 export function isHealthy(pod: Pod): boolean {
   return isReady(pod) && !isTerminating(pod);
 }

@@ -27,9 +27,9 @@ export function sharer(): <T extends KubeObject>(fresh: T) => T {
   const last = new Map<string, KubeObject>();
   return (fresh) => {
     const { uid, ownerReferences } = fresh.metadata;
-    const kin = [uid, `of ${ownerReferences?.[0]?.uid}`, `a ${fresh.kind}`];
-    const shared = share(kin.map((key) => last.get(key)).find(Boolean), fresh);
-    for (const key of kin) last.set(key, shared);
+    const keys = [uid, `of ${ownerReferences?.[0]?.uid}`, `a ${fresh.kind}`];
+    const shared = share(keys.map((key) => last.get(key)).find(Boolean), fresh);
+    for (const key of keys) last.set(key, shared);
     return shared;
   };
 }

@@ -39,11 +39,11 @@ export function versionsOf(server: string, nodes: readonly Node[]): Versions {
   };
 }
 
-type Part = 'kubelet' | 'image';
-const LABELS: Record<Part, string> = { kubelet: 'kubelet', image: 'OS image' };
+type NodeField = 'kubelet' | 'image';
+const LABELS: Record<NodeField, string> = { kubelet: 'kubelet', image: 'OS image' };
 
 /** Each old node that now runs something else, or that left while something new came to its pool. */
-function nodeChanges(before: Versions, now: Versions, part: Part): string[] {
+function nodeChanges(before: Versions, now: Versions, part: NodeField): string[] {
   const present = new Map(now.nodes.map((node) => [node.uid, node]));
   const known = new Set(before.nodes.map(({ uid }) => uid));
   const oldPools = new Set(before.nodes.map(({ pool }) => pool));
@@ -54,10 +54,11 @@ function nodeChanges(before: Versions, now: Versions, part: Part): string[] {
 
   function successorOf(old: NodeBuild): NodeBuild | undefined {
     // A new pool beside the old ones is growth. It is a replacement once an old pool is empty.
-    const heirs = joined.filter(({ pool }) => (livePools.has(old.pool) ? pool === old.pool : !oldPools.has(pool)));
-    const diedOut = !stillThere.has(`${old.pool} ${old[part]}`);
-    return heirs.find(
-      (heir) => heir.platform === old.platform && (diedOut || !inOldPool.has(`${heir.pool} ${heir[part]}`)),
+    const candidates = joined.filter(({ pool }) => (livePools.has(old.pool) ? pool === old.pool : !oldPools.has(pool)));
+    const isGone = !stillThere.has(`${old.pool} ${old[part]}`);
+    return candidates.find(
+      (candidate) =>
+        candidate.platform === old.platform && (isGone || !inOldPool.has(`${candidate.pool} ${candidate[part]}`)),
     );
   }
 

@@ -2,15 +2,15 @@ import { groupBy } from '../../base/group-by.ts';
 import type { FindingResult, InvariantResult, ScenarioResult, WorkloadResult } from '../../engine/judging/result.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 
-/* A result by workload: its findings, what it did not judge and a guard's own account, with each thing said once. */
+/* A result by workload: its findings, what it did not judge and the guard's `workloads`, with no repeats. */
 
-/** The most pressing first. `known` is at fault only in known issues. */
+/** The most severe first. A `known` workload's violations are all known issues. */
 export const STANDINGS = ['violated', 'unknown', 'known', 'not-judged', 'held'] as const;
 export type WorkloadStanding = (typeof STANDINGS)[number];
 
 export interface Fact {
   verdict: WorkloadStanding;
-  /** Those that say so. Empty for what only the guard's account says. */
+  /** The invariants that report it. Empty when only the guard's `workloads` does. */
   invariants: string[];
   message: string;
   remedy?: string | undefined;
@@ -19,20 +19,20 @@ export interface Fact {
   line?: number;
 }
 
-export interface Row {
+export interface WorkloadRow {
   /** As in "Deployment shop/web". */
   name: string;
   standing: WorkloadStanding;
   requirement: string | undefined;
   downMs: number;
-  /** The most pressing first. */
+  /** The most severe first. */
   facts: Fact[];
   remedies: string[];
 }
 
 export interface Account {
   /** In the order of their standings. */
-  rows: Row[];
+  rows: WorkloadRow[];
   /** Workloads that held, and have no row. */
   moreHeld: number;
 }
@@ -64,7 +64,7 @@ function addedBy({ message }: WorkloadResult, facts: Fact[]): string {
     .join('; ');
 }
 
-function rowOf(name: string, said: Fact[], workload: WorkloadResult | undefined): Row {
+function rowOf(name: string, said: Fact[], workload: WorkloadResult | undefined): WorkloadRow {
   const facts: Fact[] = [...groupBy(said, ({ verdict, message }) => `${verdict} ${message}`).values()]
     .map((alike) => ({ ...alike[0], invariants: alike.flatMap(({ invariants }) => invariants) }))
     .sort((a, b) => rank(a.verdict) - rank(b.verdict));
@@ -100,7 +100,7 @@ export function besideAccount(
   { reason, remedy, invariants }: ScenarioResult,
   { rows }: Account,
 ): { reason: string; remedy: string | undefined } {
-  const isTold = invariants.some((each) => reason === `${each.id}: ${each.message}` && isInAccount(each));
-  const isAdvised = rows.some(({ remedies }) => remedies.some((each) => each === remedy));
-  return { reason: isTold ? '' : reason, remedy: isAdvised ? undefined : remedy };
+  const isInRows = invariants.some((each) => reason === `${each.id}: ${each.message}` && isInAccount(each));
+  const hasRemedy = rows.some(({ remedies }) => remedies.some((each) => each === remedy));
+  return { reason: isInRows ? '' : reason, remedy: hasRemedy ? undefined : remedy };
 }

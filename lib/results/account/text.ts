@@ -1,8 +1,8 @@
 import { formatDuration } from '../../base/duration.ts';
 import { groupBy } from '../../base/group-by.ts';
-import { type Account, type Fact, isEmpty, type Row, STANDINGS, type WorkloadStanding } from './account.ts';
+import { type Account, type Fact, isEmpty, STANDINGS, type WorkloadRow, type WorkloadStanding } from './account.ts';
 
-/* The words of an account, which all outputs share, and how much of a large one they show. */
+/* The wording that all outputs share for an account by workload, and how they shorten a large one. */
 
 export const STANDING_WORDS: Record<WorkloadStanding, string> = {
   violated: 'at fault',
@@ -21,28 +21,28 @@ export function tallyOfAccount({ rows, moreHeld }: Account): string {
 }
 
 /** What it was judged against, and how long it was down unless its facts say. */
-export function termsOf({ requirement, downMs, facts }: Row): string {
+export function termsOf({ requirement, downMs, facts }: WorkloadRow): string {
   const length = formatDuration(downMs);
-  const isUntold = downMs > 0 && !facts.some(({ message }) => message.includes(` ${length}`));
-  return [...(requirement ? [`had to keep ${requirement}`] : []), ...(isUntold ? [`down for ${length}`] : [])].join(
+  const isUnstated = downMs > 0 && !facts.some(({ message }) => message.includes(` ${length}`));
+  return [...(requirement ? [`had to keep ${requirement}`] : []), ...(isUnstated ? [`down for ${length}`] : [])].join(
     '; ',
   );
 }
 
 /** The invariants behind a fact, with their verdict where it is not the workload's. */
-export function sourceOf({ verdict, invariants }: Fact, { standing }: Row): string {
+export function sourceOf({ verdict, invariants }: Fact, { standing }: WorkloadRow): string {
   if (invariants.length === 0 || standing === 'not-judged') return '';
   const differs = verdict !== standing && verdict !== 'known';
   return `${invariants.join(', ')}${differs ? ` (${STANDING_WORDS[verdict]})` : ''}`;
 }
 
-export function factLine(fact: Fact, row: Row): string {
+export function factLine(fact: Fact, row: WorkloadRow): string {
   const source = sourceOf(fact, row);
   return source ? `${source}: ${fact.message}` : fact.message;
 }
 
-/** The first `most` of each standing, but fewer of those that held; and the rest. A remedy is spelt out once. */
-export function excerptOf({ rows, moreHeld }: Account, most: number): { shown: Row[]; rest: Account } {
+/** The first `most` of each standing, fewer of those that held, and the rest. A remedy is given in full only once. */
+export function excerptOf({ rows, moreHeld }: Account, most: number): { shown: WorkloadRow[]; rest: Account } {
   const chosen = [...groupBy(rows, ({ standing }) => standing)].flatMap(([standing, alike]) =>
     alike.slice(0, standing === 'held' || standing === 'known' ? Math.ceil(most / 2) : most),
   );
@@ -66,7 +66,7 @@ export function fitted(write: (most: number) => string[], most: number, room: nu
   return most > 1 && lines.join('\n').length > room ? fitted(write, Math.floor(most * 0.7), room) : lines;
 }
 
-export function rowLines(row: Row): string[] {
+export function rowLines(row: WorkloadRow): string[] {
   const terms = termsOf(row);
   const heading = `${STANDING_WORDS[row.standing]}: ${row.name}${terms && ` (${terms})`}`;
   const [first, ...lines] = [

@@ -33,7 +33,7 @@ export const alertSchema = z.object({
   id: z.string(),
   runId: z.string(),
   status: z.enum(['firing', 'resolved', 'digest', 'test']),
-  /** A recovery has the severity of its problem, so that it reaches whoever heard of that. */
+  /** A recovery has the severity of its problem, so that it reaches the same channels. */
   severity: z.enum(SEVERITIES),
   title: z.string(),
   items: z.array(itemSchema),

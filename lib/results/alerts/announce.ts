@@ -7,31 +7,35 @@ import { type Alert, type Channel, wants } from './alert.ts';
 import { type Composition, composeAlerts } from './compose.ts';
 import { type Delivery, deliver } from './outbox.ts';
 
-export interface Mailing {
+export interface DeliveryOptions {
   store: Store;
   channels: Channel[];
   clock: Clock;
 }
 
 /** Every channel finishes before one's store error ends the task, or a send could go unrecorded. */
-function deliverAll({ store, channels, clock }: Mailing, alerts: Alert[]): Promise<Delivery[]> {
+function deliverAll({ store, channels, clock }: DeliveryOptions, alerts: Alert[]): Promise<Delivery[]> {
   const wantedBy = (channel: Channel): Alert[] => alerts.filter((alert) => wants(channel, alert));
   return together(channels.map((channel) => deliver(store, channel, wantedBy(channel), clock)));
 }
 
-/** Tells each channel a run's news, after whatever it still waits for. Safe to repeat. A failing channel is no error. */
-export async function announce(options: Mailing & Composition): Promise<{ alerts: Alert[]; deliveries: Delivery[] }> {
+/** Sends a run's alerts to each channel, after any still queued. Safe to repeat. A failing channel does not throw. */
+export async function announce(
+  options: DeliveryOptions & Composition,
+): Promise<{ alerts: Alert[]; deliveries: Delivery[] }> {
   const alerts = composeAlerts(options);
   return { alerts, deliveries: await deliverAll(options, alerts) };
 }
 
 /** Sends what earlier runs could not. */
-export function redeliver(mailing: Mailing): Promise<Delivery[]> {
-  return deliverAll(mailing, []);
+export function redeliver(options: DeliveryOptions): Promise<Delivery[]> {
+  return deliverAll(options, []);
 }
 
-/** To every channel whatever its minimum severity, once, past the outbox. `error` is absent where it arrived. */
-export function sendTestAlert({ channels }: Pick<Mailing, 'channels'>): Promise<{ channel: string; error?: string }[]> {
+/** One try on every channel, whatever its minimum severity, bypassing the outbox. `error` is absent on success. */
+export function sendTestAlert({
+  channels,
+}: Pick<DeliveryOptions, 'channels'>): Promise<{ channel: string; error?: string }[]> {
   const id = randomUUID();
   const lines = ['Someone asked Seatrial for a test alert. Nothing is wrong.'];
   const alert: Alert = {

@@ -1,11 +1,18 @@
 import { clip, oneLine, shortLine } from '../../base/one-line.ts';
 import type { ScenarioResult } from '../../engine/judging/result.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import { type Account, accountOf, besideAccount, isInAccount, type Row, STANDINGS } from '../account/account.ts';
+import {
+  type Account,
+  accountOf,
+  besideAccount,
+  isInAccount,
+  STANDINGS,
+  type WorkloadRow,
+} from '../account/account.ts';
 import { accountLines, fitted } from '../account/text.ts';
 import { atMost } from '../at-most.ts';
 import { dayOf } from '../history/entries.ts';
-import type { Change } from '../history/history-format.ts';
+import type { ProblemChange } from '../history/history-format.ts';
 import { problemText } from '../history/problem-text.ts';
 
 /* What an alert says of one result's changes of one kind and phase. */
@@ -14,28 +21,31 @@ const MAX_EVIDENCE = 8;
 const MAX_CHANGES = 20;
 const ACCOUNT = { rows: 10, characters: 5000, line: 1000 };
 
-function endLine({ kind, subject, workload, detail, unjudged }: Change, { invariants }: ScenarioResult): string {
+function resolvedLine(
+  { kind, subject, workload, detail, unjudged }: ProblemChange,
+  { invariants }: ScenarioResult,
+): string {
   if (kind !== 'violation') return subject ? `${subject}: ${detail}` : detail;
   if (unjudged) return `${subject}${workload ? ` of ${describeSubject(workload)}` : ''} is closed: ${unjudged}`;
   if (workload) return `${describeSubject(workload)} no longer violates ${subject}`;
   const holds = invariants.some(({ id, verdict }) => id === subject && verdict === 'held');
-  return holds ? `${subject} holds again` : `the workloads of this problem no longer violate ${subject}`;
+  return holds ? `${subject} holds again` : `the affected workloads no longer violate ${subject}`;
 }
 
-function linesOf(change: Change, result: ScenarioResult, account: Account): string[] {
+function linesOf(change: ProblemChange, result: ScenarioResult, account: Account): string[] {
   const { kind, phase, subject, detail, since, joined } = change;
   const said = subject ? `${subject}: ${problemText(change)}` : detail;
   if (phase === 'standing') return [`since ${dayOf(since)}: ${said}`];
   if (phase === 'resolved') {
     const began = `began on ${dayOf(since)}`;
-    return change.workload ? [`${endLine(change, result)} (${began})`] : [endLine(change, result), began];
+    return change.workload ? [`${resolvedLine(change, result)} (${began})`] : [resolvedLine(change, result), began];
   }
   if (kind === 'leftovers')
     return [said, 'remedy: Run seatrial sweep on this cluster, then check that these are gone.'];
   if (kind === 'unjudged') {
     const { reason, remedy } = besideAccount(result, account);
-    const isTold = result.verdict === 'inconclusive' && !reason && account.rows.length > 0;
-    return [...(isTold ? [] : [said]), ...(remedy ? [`remedy: ${remedy}`] : [])];
+    const isInRows = result.verdict === 'inconclusive' && !reason && account.rows.length > 0;
+    return [...(isInRows ? [] : [said]), ...(remedy ? [`remedy: ${remedy}`] : [])];
   }
   const invariant = kind === 'violation' && result.invariants.find(({ id }) => id === subject);
   if (!invariant) return [said];
@@ -44,14 +54,14 @@ function linesOf(change: Change, result: ScenarioResult, account: Account): stri
   return joined ? [guarantee, detail] : [guarantee];
 }
 
-/** The workloads that the alert is about come before those that it has told of already. */
-function withNewsFirst(account: Account, changes: Change[]): Account {
+/** The workloads that the alert is about come before those of earlier alerts. */
+function withNewsFirst(account: Account, changes: ProblemChange[]): Account {
   const news = new Set(changes.flatMap(({ workload, joined = [] }) => workload ?? joined).map(describeSubject));
-  const rank = ({ standing, name }: Row): number => 2 * STANDINGS.indexOf(standing) + Number(!news.has(name));
+  const rank = ({ standing, name }: WorkloadRow): number => 2 * STANDINGS.indexOf(standing) + Number(!news.has(name));
   return { ...account, rows: account.rows.toSorted((a, b) => rank(a) - rank(b)) };
 }
 
-export function changeLines(changes: [Change, ...Change[]], result: ScenarioResult): string[] {
+export function changeLines(changes: [ProblemChange, ...ProblemChange[]], result: ScenarioResult): string[] {
   const [{ kind, phase }] = changes;
   const account = accountOf(result);
   const all = changes.flatMap((change) => linesOf(change, result, account));

@@ -9,7 +9,7 @@ import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Store } from '../../store/store.ts';
 import { atMost } from '../at-most.ts';
 import type { Recorded } from '../history/advance.ts';
-import type { Change, ProblemKind } from '../history/history-format.ts';
+import type { ProblemChange, ProblemKind } from '../history/history-format.ts';
 import { identityOf } from '../history/problems.ts';
 import type { Alert, AlertItem } from './alert.ts';
 import { changeLines } from './change-lines.ts';
@@ -30,11 +30,11 @@ export interface Composition {
 }
 
 /** One result's changes of one kind and phase. */
-interface Part {
+interface ChangeGroup {
   outcome: Outcome;
   kind: ProblemKind;
-  phase: Change['phase'];
-  changes: [Change, ...Change[]];
+  phase: ProblemChange['phase'];
+  changes: [ProblemChange, ...ProblemChange[]];
 }
 
 const KINDS: Record<ProblemKind, { severity: Severity; new: string; resolved: string }> = {
@@ -50,7 +50,7 @@ const MAX_DRIFT = 12;
 
 const digestOf = (parts: unknown[]): string => digest(parts, 32);
 
-function driftLines({ outcome, kind, phase }: Part): string[] {
+function driftLines({ outcome, kind, phase }: ChangeGroup): string[] {
   if (phase === 'resolved' || kind === 'history') return [];
   const drift = outcome.changedSinceLastPass ?? outcome.result.changedSinceLastPass;
   if (drift?.length) return atMost(drift, MAX_DRIFT).map((line) => `since the last pass: ${line}`);
@@ -60,7 +60,11 @@ function driftLines({ outcome, kind, phase }: Part): string[] {
   ];
 }
 
-function findingOf({ subject, workload, detail }: Change, key: string, result: ScenarioResult): AlertItem['findings'] {
+function findingOf(
+  { subject, workload, detail }: ProblemChange,
+  key: string,
+  result: ScenarioResult,
+): AlertItem['findings'] {
   if (!workload) return undefined;
   const { kind, namespace, name } = workload;
   const remedy = result.invariants
@@ -73,20 +77,20 @@ function findingOf({ subject, workload, detail }: Change, key: string, result: S
   ];
 }
 
-function itemOf(part: Part, { store, reproduce }: Composition): AlertItem {
-  const { result } = part.outcome;
+function itemOf(group: ChangeGroup, { store, reproduce }: Composition): AlertItem {
+  const { result } = group.outcome;
   const { cluster, scenario } = result;
   const storedAt = store.locate(result.key);
-  const isOpen = part.phase !== 'resolved' && part.kind !== 'history';
+  const isOpen = group.phase !== 'resolved' && group.kind !== 'history';
   // With the store's address, since two stacks may each have a cluster of this name.
-  const keyOf = (change: Change): string =>
+  const keyOf = (change: ProblemChange): string =>
     `seatrial-${digestOf([store.locate(''), cluster, scenario, ...identityOf(change)])}`;
-  const findings = part.changes.flatMap((change) => findingOf(change, keyOf(change), result) ?? []);
+  const findings = group.changes.flatMap((change) => findingOf(change, keyOf(change), result) ?? []);
   return {
     cluster: shortLine(cluster),
     scenario: shortLine(scenario),
-    keys: part.changes.map(keyOf),
-    lines: [...changeLines(part.changes, result), ...driftLines(part).map((line) => shortLine(line))],
+    keys: group.changes.map(keyOf),
+    lines: [...changeLines(group.changes, result), ...driftLines(group).map((line) => shortLine(line))],
     ...(findings.length > 0 && { findings }),
     links: consoleLinks(result.executionArn, storedAt, store.locate(runReportKey(result.runId))),
     storedAt: shortLine(storedAt, 2000),
@@ -94,10 +98,10 @@ function itemOf(part: Part, { store, reproduce }: Composition): AlertItem {
   };
 }
 
-/** A problem that is given up has not recovered. */
-const isGivenUp = ({ phase, unjudged }: Change): boolean => phase === 'resolved' && unjudged !== undefined;
+/** A problem that is closed because no run judges it any more has not recovered. */
+const isGivenUp = ({ phase, unjudged }: ProblemChange): boolean => phase === 'resolved' && unjudged !== undefined;
 
-function labelOf({ kind, phase, outcome, changes }: Part): string {
+function labelOf({ kind, phase, outcome, changes }: ChangeGroup): string {
   if (isGivenUp(changes[0])) return 'NO LONGER JUDGED';
   if (phase === 'standing') return 'STILL OPEN';
   return phase === 'new' && kind === 'unjudged' && outcome.result.verdict === 'skipped'
@@ -105,16 +109,18 @@ function labelOf({ kind, phase, outcome, changes }: Part): string {
     : KINDS[kind][phase];
 }
 
-const subjectsOf = ({ changes }: Part): string[] => [...new Set(changes.flatMap(({ subject }) => subject || []))];
+const subjectsOf = ({ changes }: ChangeGroup): string[] => [
+  ...new Set(changes.flatMap(({ subject }) => subject || [])),
+];
 
-/** Parts are alike if the same invariants or timings of one scenario are concerned. Trouble with whole runs is all alike. */
-function likenessOf(part: Part): string {
-  const subjects = part.phase === 'standing' ? [] : subjectsOf(part).sort();
-  return JSON.stringify([labelOf(part), subjects.length > 0 && part.outcome.result.scenario, subjects]);
+/** Groups share an alert if they concern the same invariants or timings of one scenario, or concern whole runs. */
+function groupingKeyOf(group: ChangeGroup): string {
+  const subjects = group.phase === 'standing' ? [] : subjectsOf(group).sort();
+  return JSON.stringify([labelOf(group), subjects.length > 0 && group.outcome.result.scenario, subjects]);
 }
 
-function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition): Alert {
-  const items = [first, ...others].map((part) => itemOf(part, composition));
+function alertOf([first, ...others]: [ChangeGroup, ...ChangeGroup[]], composition: Composition): Alert {
+  const items = [first, ...others].map((group) => itemOf(group, composition));
   const isDigest = first.phase === 'standing';
   const scenarios = items.map(({ scenario }) => scenario);
   const clusters = items.map(({ cluster }) => cluster);
@@ -123,7 +129,7 @@ function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition
   const workloads = nameSome(findings.map(describeSubject), 2);
   const about = `${subjects && `: ${subjects}`}${workloads && ` (${workloads})`}`;
   return {
-    id: digestOf([composition.runId, likenessOf(first), items.flatMap(({ keys }) => keys).sort()]),
+    id: digestOf([composition.runId, groupingKeyOf(first), items.flatMap(({ keys }) => keys).sort()]),
     runId: shortLine(composition.runId),
     status: STATUSES[first.phase],
     severity: isDigest ? 'notice' : KINDS[first.kind].severity,
@@ -134,13 +140,13 @@ function alertOf([first, ...others]: [Part, ...Part[]], composition: Composition
 
 /** The messages for one run, the most severe first. Pure, and the same for any order of outcomes. */
 export function composeAlerts(composition: Composition): Alert[] {
-  const parts = composition.outcomes.flatMap((outcome) =>
+  const groups = composition.outcomes.flatMap((outcome) =>
     [...groupBy(outcome.changes, (change) => `${change.kind} ${change.phase} ${isGivenUp(change)}`).values()].map(
-      (changes): Part => ({ outcome, kind: changes[0].kind, phase: changes[0].phase, changes }),
+      (changes): ChangeGroup => ({ outcome, kind: changes[0].kind, phase: changes[0].phase, changes }),
     ),
   );
-  const rank = ({ kind, phase, outcome: { result } }: Part): string =>
+  const rank = ({ kind, phase, outcome: { result } }: ChangeGroup): string =>
     `${Number(phase !== 'new')} ${Object.keys(KINDS).indexOf(kind)} ${result.cluster} ${result.scenario}`;
-  parts.sort((a, b) => rank(a).localeCompare(rank(b), 'en'));
-  return [...groupBy(parts, likenessOf).values()].map((alike) => alertOf(alike, composition));
+  groups.sort((a, b) => rank(a).localeCompare(rank(b), 'en'));
+  return [...groupBy(groups, groupingKeyOf).values()].map((alike) => alertOf(alike, composition));
 }

@@ -6,8 +6,8 @@ import type { Delivery } from './outbox.ts';
 export const METRIC_NAMESPACE = 'Seatrial';
 
 /**
- * Counts, to be summed. `notifies` says whether the metric's alarm has an action: not where an alert has told the same
- * news already, only where no alert could.
+ * Counts, to be summed. `notifies` says whether the metric's alarm has an action: only where no alert could
+ * report the same thing.
  */
 export const METRICS = {
   invariantsViolated: { name: 'InvariantsViolated', perCluster: true, notifies: false },

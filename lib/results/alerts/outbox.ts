@@ -14,7 +14,7 @@ const outboxSchema = z.object({
   waiting: z.array(z.object({ alert: alertSchema, queuedAt: z.number(), error: z.string().optional() })),
   /** The ids of the latest alerts that were sent or given up. */
   done: z.array(z.string()),
-  /** Who is sending the first that waits. */
+  /** The sender that holds the queue, and until when. */
   claim: z.object({ by: z.string(), until: z.number() }).optional(),
 });
 type Outbox = z.infer<typeof outboxSchema>;
@@ -22,7 +22,7 @@ type Outbox = z.infer<typeof outboxSchema>;
 export interface Delivery {
   channel: string;
   sent: number;
-  /** Held up by a failure, for `redeliver`. */
+  /** Still queued after a failure, for `redeliver`. */
   waiting: number;
   /** Given up, and kept under alerts/dead/. */
   dead: number;
@@ -101,11 +101,11 @@ export async function deliver(store: Store, channel: Channel, alerts: Alert[], c
       }),
     );
   }
-  // What another sender is working through is not held up.
+  // Alerts that another sender is still working through do not count as waiting.
   return { ...delivery, waiting: outbox.waiting[0]?.error === undefined ? 0 : outbox.waiting.length };
 }
 
-/** Spares a quiet night the write. A document that cannot be read goes on to be set aside. */
+/** Saves a write when there are no alerts. A document that cannot be read goes on to be set aside. */
 function hasWaiting(store: Store, key: string): Promise<boolean> {
   return readDocument(store, key, outboxSchema).then(
     (outbox) => Boolean(outbox?.waiting.length),

@@ -3,15 +3,15 @@ import { atMost } from '../at-most.ts';
 import { fingerprintChanges } from './drift.ts';
 import { dayOf, entryFor, withEntry } from './entries.ts';
 import { FLAKE_WINDOW, flakeObservations } from './flakes.ts';
-import type { Change, Entry, History } from './history-format.ts';
+import type { History, HistoryEntry, ProblemChange } from './history-format.ts';
 import { reconcile } from './problems.ts';
 import { wasJudged } from './reruns.ts';
-import { PACE_WINDOW, trackPaces } from './slowdowns.ts';
+import { TIMING_WINDOW, trackTimings } from './slowdowns.ts';
 import { verdictObservations } from './verdict-findings.ts';
 
 export interface Recorded {
-  /** Empty on a night with no news. */
-  changes: Change[];
+  /** Empty when there is nothing to alert on. */
+  changes: ProblemChange[];
   /** Absent when there is no pass to compare with, or no fingerprint. */
   changedSinceLastPass?: string[] | undefined;
 }
@@ -24,12 +24,12 @@ function driftOf({ lastPass }: History, { fingerprint }: ScenarioResult): string
   return atMost(fingerprintChanges(lastPass.fingerprint, fingerprint), MAX_DRIFT_LINES);
 }
 
-/** Flaky and slow runs are passes, so what set them off is not in the difference from the last pass but further back. */
-function withEarlierDrift(change: Change, earlier: Entry[]): Change {
+/** Flaky and slow runs are passes, so the change that caused them came before the last pass. */
+function withEarlierDrift(change: ProblemChange, earlier: HistoryEntry[]): ProblemChange {
   if (change.phase !== 'new' || (change.kind !== 'flaky' && change.kind !== 'slower')) return change;
   const drift = earlier
     .filter(({ verdict }) => verdict === 'passed')
-    .slice(1 - (change.kind === 'flaky' ? FLAKE_WINDOW : PACE_WINDOW))
+    .slice(1 - (change.kind === 'flaky' ? FLAKE_WINDOW : TIMING_WINDOW))
     .flatMap(
       ({ answer, startedAt }) => answer?.changedSinceLastPass?.map((line) => `${line} on ${dayOf(startedAt)}`) ?? [],
     );
@@ -37,9 +37,9 @@ function withEarlierDrift(change: Change, earlier: Entry[]): Change {
 }
 
 /**
- * The history after one more result, and the news in it. Pure: time is the result's own. A run that is in the history
- * already changes nothing and gets the answer it got before, unless it was given up for dead and has a verdict after
- * all. `damage` says why the history starts afresh.
+ * The history after one more result, and what changed. Pure: it uses the result's own time. A run that is in the history
+ * already changes nothing and gets the answer it got before, unless the sweeper stored it as inconclusive and it has
+ * a verdict after all. `damage` says why the history starts afresh.
  */
 export function advance(before: History, result: ScenarioResult, damage?: string): Recorded & { history: History } {
   const { runId, startedAt, fingerprint } = result;
@@ -48,8 +48,8 @@ export function advance(before: History, result: ScenarioResult, damage?: string
   if (repeated && !isLate) return { history: before, changes: [], ...repeated.answer };
 
   const entry = entryFor(result);
-  const isSound = wasJudged(result) && entry.violated?.length === entry.known?.length;
-  const timed = trackPaces(before.paces, isSound ? entry.timings : {});
+  const isHealthy = wasJudged(result) && entry.violated?.length === entry.known?.length;
+  const timed = trackTimings(before.paces, isHealthy ? entry.timings : {});
   const entries = withEntry(
     before.entries.filter((other) => other !== repeated),
     entry,

@@ -12,7 +12,7 @@ function moved(label: string, before: string[], after: string[]): string[] {
   return listed(before) === listed(after) ? [] : [`${label} ${listed(before)} -> ${listed(after)}`];
 }
 
-function cameAndWent(label: string, before: string[], after: string[]): string[] {
+function addedAndRemoved(label: string, before: string[], after: string[]): string[] {
   return [
     ...without(after, before).map((name) => `${label} ${name} added`),
     ...without(before, after).map((name) => `${label} ${name} removed`),
@@ -27,7 +27,7 @@ function inBoth<T>(before: Record<string, T>, after: Record<string, T>): [string
 
 function poolChanges(before: Pools, after: Pools): string[] {
   const kept = inBoth(before, after);
-  const churn = cameAndWent('node pool', Object.keys(before), Object.keys(after));
+  const churn = addedAndRemoved('node pool', Object.keys(before), Object.keys(after));
   const parts = (Object.keys(POOL_PARTS) as (keyof typeof POOL_PARTS)[]).flatMap((part) => {
     const everywhere = (pools: Pools): string[] => [...new Set(Object.values(pools).flatMap((pool) => pool[part]))];
     const overall = moved(POOL_PARTS[part], everywhere(before), everywhere(after));
@@ -54,8 +54,8 @@ export function fingerprintChanges(before: Fingerprint, after: Fingerprint): str
     for (const [name, was, is] of inBoth(before.addons, after.addons)) {
       lines.push(...moved(`add-on ${name}`, without(was, is), without(is, was)));
     }
-    lines.push(...cameAndWent('add-on', Object.keys(before.addons), Object.keys(after.addons)));
+    lines.push(...addedAndRemoved('add-on', Object.keys(before.addons), Object.keys(after.addons)));
   }
-  if (before.webhooks && after.webhooks) lines.push(...cameAndWent('webhook', before.webhooks, after.webhooks));
+  if (before.webhooks && after.webhooks) lines.push(...addedAndRemoved('webhook', before.webhooks, after.webhooks));
   return lines;
 }

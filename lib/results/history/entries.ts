@@ -1,5 +1,5 @@
 import { type ScenarioResult, VERDICTS, violationsOf } from '../../engine/judging/result.ts';
-import type { Entry } from './history-format.ts';
+import type { HistoryEntry } from './history-format.ts';
 import { MAX_TIMINGS } from './slowdowns.ts';
 import { inconclusiveReason } from './verdict-findings.ts';
 
@@ -10,7 +10,7 @@ const ANSWERS_KEPT = 30;
 const idsOf = (invariants: { id: string }[]): string[] | undefined =>
   invariants.length === 0 ? undefined : invariants.map(({ id }) => id);
 
-export function entryFor(result: ScenarioResult): Entry {
+export function entryFor(result: ScenarioResult): HistoryEntry {
   const { runId, key, startedAt, verdict } = result;
   const violated = violationsOf(result);
   const missed = result.attempts?.flatMap(violationsOf) ?? [];
@@ -33,7 +33,7 @@ export function entryFor(result: ScenarioResult): Entry {
 export const dayOf = (time: string): string => time.slice(0, 'YYYY-MM-DD'.length);
 
 /** Old days shrink to their worst run before any day is dropped, so that frequent runs do not shorten the history. */
-function leastWanted(entries: Entry[]): number {
+function indexToDrop(entries: HistoryEntry[]): number {
   for (let index = 0; index < DAYS_KEPT; index++) {
     const [one, next] = [entries[index], entries[index + 1]];
     if (one && next?.startedAt.startsWith(dayOf(one.startedAt))) {
@@ -43,12 +43,12 @@ function leastWanted(entries: Entry[]): number {
   return 0;
 }
 
-export function withEntry(before: Entry[], entry: Entry): Entry[] {
+export function withEntry(before: HistoryEntry[], entry: HistoryEntry): HistoryEntry[] {
   const startedAt = Date.parse(entry.startedAt);
   const place = before.findLastIndex((other) => Date.parse(other.startedAt) <= startedAt) + 1;
   const entries = before.toSpliced(place, 0, entry);
   const aged = entries.at(-1 - ANSWERS_KEPT);
   if (aged?.answer) entries[entries.length - 1 - ANSWERS_KEPT] = { ...aged, answer: undefined };
-  if (entries.length > ALL_KEPT + DAYS_KEPT) entries.splice(leastWanted(entries), 1);
+  if (entries.length > ALL_KEPT + DAYS_KEPT) entries.splice(indexToDrop(entries), 1);
   return entries;
 }

@@ -1,15 +1,15 @@
-import type { Entry, OpenProblem } from './history-format.ts';
+import type { HistoryEntry, OpenProblem } from './history-format.ts';
 import type { Observation } from './problems.ts';
 import { wasJudged } from './reruns.ts';
-import { fisherExact, type Tally } from './statistics.ts';
+import { fisherExact, type Proportion } from './statistics.ts';
 
 export const FLAKE_WINDOW = 14;
 const MIN_FLAKES = 3;
 const SIGNIFICANCE = 0.01;
 
-function judge(invariant: string, entries: Entry[], isOpen: boolean): Observation[] {
+function judge(invariant: string, entries: HistoryEntry[], isOpen: boolean): Observation[] {
   const runs = entries.filter((entry) => wasJudged(entry) && !entry.violated?.includes(invariant));
-  const tally = (some: Entry[]): Tally => ({
+  const tally = (some: HistoryEntry[]): Proportion => ({
     hits: some.filter(({ flaked }) => flaked?.includes(invariant)).length,
     of: some.length,
   });
@@ -24,7 +24,11 @@ function judge(invariant: string, entries: Entry[], isOpen: boolean): Observatio
 }
 
 /** `entries` includes `latest`. */
-export function flakeObservations(entries: Entry[], latest: Entry, problems: OpenProblem[]): Observation[] {
+export function flakeObservations(
+  entries: HistoryEntry[],
+  latest: HistoryEntry,
+  problems: OpenProblem[],
+): Observation[] {
   const open = problems.filter(({ kind }) => kind === 'flaky').map(({ subject }) => subject);
   return [...new Set([...open, ...(latest.flaked ?? [])])].flatMap((id) => judge(id, entries, open.includes(id)));
 }

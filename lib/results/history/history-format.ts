@@ -15,7 +15,7 @@ const groupSchema = z.object({
   /** How many more there are. */
   unnamed: z.int(),
 });
-export type Group = z.infer<typeof groupSchema>;
+export type WorkloadGroup = z.infer<typeof groupSchema>;
 
 const problemSchema = z.object({
   /** `unjudged` is inconclusive, or skipped where it used to run. `history` is a damaged history document. */
@@ -38,7 +38,7 @@ const changeSchema = problemSchema.extend({
   /** The first few of the workloads that are new in a group. */
   joined: z.array(workloadSchema).optional(),
 });
-export type Change = z.infer<typeof changeSchema>;
+export type ProblemChange = z.infer<typeof changeSchema>;
 
 const openProblemSchema = problemSchema.extend({
   lastSeen: time,
@@ -69,9 +69,9 @@ const entrySchema = z.object({
   /** What recording this run answered, for a task that asks again. Only recent entries keep it. */
   answer: z.object({ changes: z.array(changeSchema), changedSinceLastPass: z.array(z.string()).optional() }).optional(),
 });
-export type Entry = z.infer<typeof entrySchema>;
+export type HistoryEntry = z.infer<typeof entrySchema>;
 
-const paceSchema = z.object({
+const timingHistorySchema = z.object({
   name: z.string(),
   /** The first durations seen, in ms. Once full it stays as it is, so that it cannot follow a slow decline. */
   baseline: z.array(z.number()),
@@ -81,7 +81,7 @@ const paceSchema = z.object({
   /** The duration last reported, while it is slow. */
   slowMs: z.number().optional(),
 });
-export type Pace = z.infer<typeof paceSchema>;
+export type TimingHistory = z.infer<typeof timingHistorySchema>;
 
 export const historySchema = z.object({
   cluster: z.string(),
@@ -89,7 +89,7 @@ export const historySchema = z.object({
   /** Oldest first. */
   entries: z.array(entrySchema),
   problems: z.array(openProblemSchema),
-  paces: z.array(paceSchema),
+  paces: z.array(timingHistorySchema),
   /** Whether it has ever passed or failed here. */
   hasRun: z.boolean(),
   lastPass: z.object({ runId: z.string(), startedAt: time, fingerprint: fingerprintSchema.optional() }).optional(),

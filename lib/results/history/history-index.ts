@@ -10,7 +10,7 @@ type Index = z.infer<typeof indexSchema>;
 
 const INDEX_KEYS = { aws: 'history-index.json', terminal: 'terminal-history-index.json' } as const;
 
-/** By listing them. */
+/** Lists the store, whatever the index says. */
 export async function historyKeys(store: Store, origin: Origin): Promise<string[]> {
   return (await store.list(HISTORY_PREFIXES[origin])).filter((key) => /\/[^./][^/]*\.json$/.test(key));
 }

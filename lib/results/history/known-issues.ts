@@ -17,16 +17,16 @@ function applies({ versions, expires }: KnownIssue, serverVersion: string | unde
   return isWithin(versions, serverVersion);
 }
 
-type Marked = Pick<FindingResult, 'kubeletVersion' | 'knownIssue'>;
+type Markable = Pick<FindingResult, 'kubeletVersion' | 'knownIssue'>;
 
-function marked<T extends Marked>(violation: T, issues: readonly KnownIssue[]): T {
+function marked<T extends Markable>(violation: T, issues: readonly KnownIssue[]): T {
   const { knownIssue: _earlier, ...rest } = violation;
   const issue = issues.find(({ kubeletVersions }) => isWithin(kubeletVersions, violation.kubeletVersion));
   const knownIssue = issue && { reason: issue.reason, ...(issue.expires && { expires: issue.expires }) };
   return { ...rest, ...(knownIssue && { knownIssue }) } as T;
 }
 
-/** Whoever reads only the message, or the first lines of evidence, must meet the findings that are not known. */
+/** Puts new findings before known ones, for whoever reads only the message or the first lines of evidence. */
 function withNewFirst(invariant: InvariantResult, before: FindingResult[]): InvariantResult {
   const order = before
     .map((finding, index) => ({ finding, seen: invariant.seen?.[index] ?? {} }))

@@ -1,10 +1,10 @@
 import { DAY } from '../../base/duration.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import type { Change, OpenProblem } from './history-format.ts';
+import type { OpenProblem, ProblemChange } from './history-format.ts';
 
 /** What one run shows of a problem. A run that can show neither presence nor absence has no observation of it. */
-export interface Observation extends Omit<OpenProblem, 'since' | 'lastSeen' | 'toldAt'>, Pick<Change, 'joined'> {
-  /** `worse` is told even if the problem is open already. */
+export interface Observation extends Omit<OpenProblem, 'since' | 'lastSeen' | 'toldAt'>, Pick<ProblemChange, 'joined'> {
+  /** `worse` is alerted even if the problem is open already. */
   state: 'present' | 'worse' | 'absent';
   /** Belongs in the digest while it lasts. */
   remind?: boolean;
@@ -13,10 +13,10 @@ export interface Observation extends Omit<OpenProblem, 'since' | 'lastSeen' | 't
 const QUIET_DAYS = 3;
 const FORGET_DAYS = 120;
 
-type Identity = Pick<OpenProblem, 'kind' | 'subject' | 'workload'>;
+type ProblemIdentity = Pick<OpenProblem, 'kind' | 'subject' | 'workload'>;
 
 /** What tells one problem of a history from another. PagerDuty's keys are made from it, so it must not change. */
-export const identityOf = ({ kind, subject, workload }: Identity): string[] =>
+export const identityOf = ({ kind, subject, workload }: ProblemIdentity): string[] =>
   workload ? [kind, subject, describeSubject(workload)] : [kind, subject];
 
 /** Weeks from Monday, UTC. The epoch was a Thursday. */
@@ -24,7 +24,11 @@ const weekOf = (time: string): number => Math.floor((Date.parse(time) / DAY + 3)
 const daysBetween = (from: string, to: string): number => (Date.parse(to) - Date.parse(from)) / DAY;
 
 /** Reminders fall on the first run of a week, so that those of all clusters make one digest. */
-function phaseOf(observation: Observation, open: OpenProblem | undefined, at: string): Change['phase'] | undefined {
+function phaseOf(
+  observation: Observation,
+  open: OpenProblem | undefined,
+  at: string,
+): ProblemChange['phase'] | undefined {
   if (observation.knownIssue !== undefined) return undefined;
   if (open?.toldAt === undefined || open.knownIssue !== undefined || observation.state === 'worse') return 'new';
   const isDue =
@@ -32,20 +36,20 @@ function phaseOf(observation: Observation, open: OpenProblem | undefined, at: st
   return observation.remind && isDue ? 'standing' : undefined;
 }
 
-/** Opens and closes problems by a run's observations, and says what is news. */
+/** Opens and closes problems by a run's observations, and returns the changes to alert on. */
 export function reconcile(
   before: OpenProblem[],
   observations: Observation[],
   at: string,
-): { problems: OpenProblem[]; changes: Change[] } {
-  const changes: Change[] = [];
+): { problems: OpenProblem[]; changes: ProblemChange[] } {
+  const changes: ProblemChange[] = [];
   const problems = new Set(before);
   const byIdentity = new Map(before.map((problem) => [String(identityOf(problem)), problem]));
   for (const observation of observations) {
     const { state, remind: _remind, joined, knownIssue, selector, group, ...seen } = observation;
     const open = byIdentity.get(String(identityOf(observation)));
     if (!open && state === 'absent') continue;
-    // Runs can overlap and finish out of order. The one that started later knows better.
+    // Runs can overlap and finish out of order. The one that started later wins.
     if (open && daysBetween(open.lastSeen, at) < 0) continue;
     if (open) problems.delete(open);
     const problem = { ...seen, since: open?.since ?? at };
@@ -63,7 +67,7 @@ export function reconcile(
     problems.delete(problem);
     const { kind, subject, workload, since, detail, toldAt } = problem;
     const unjudged = `no run has judged it for ${FORGET_DAYS} days`;
-    // Its incident would stay open for good.
+    // Otherwise its PagerDuty incident would stay open for ever.
     if (kind === 'violation' && toldAt)
       changes.push({ kind, subject, workload, since, detail, unjudged, phase: 'resolved' });
   }

@@ -7,7 +7,7 @@ import type { Store } from '../../store/store.ts';
 import { advance, type Recorded } from './advance.ts';
 import { emptyHistory, type History, historySchema } from './history-format.ts';
 
-/** News is found once, by the run that records it. So runs from a terminal keep apart from a deployment's. */
+/** Only the run that records a change alerts on it, so a terminal's runs have a separate history from a deployment's. */
 export const HISTORY_PREFIXES = { aws: 'history/', terminal: 'terminal-history/' } as const;
 export type Origin = keyof typeof HISTORY_PREFIXES;
 
@@ -36,12 +36,12 @@ export async function recordResult(store: Store, result: ScenarioResult, origin:
   return recorded;
 }
 
-/** As `recordResult`. With no history to be had, whatever is wrong counts as new: better told twice than not at all. */
+/** As `recordResult`. If the history is unavailable, every problem counts as new: a repeated alert beats a missed one. */
 export async function recordAnyhow(store: Store, result: ScenarioResult, origin: Origin): Promise<Recorded> {
   try {
     return await recordResult(store, result, origin);
   } catch (error) {
-    const trouble = `This run is not in the history, so its problems may be told again: ${messageOf(error)}`;
+    const trouble = `This run is not in the history, so its problems may be alerted again: ${messageOf(error)}`;
     return { changes: advance(emptyHistory(result.cluster, result.scenario), result, trouble).changes };
   }
 }

@@ -16,13 +16,13 @@ function logChoose(n: number, k: number): number {
   return sum;
 }
 
-export interface Tally {
+export interface Proportion {
   hits: number;
   of: number;
 }
 
 /** Fisher's exact test, one-sided: the chance that `recent` has this many of all the hits, or more, if the rate is one. */
-export function fisherExact(recent: Tally, earlier: Tally): number {
+export function fisherExact(recent: Proportion, earlier: Proportion): number {
   const hits = recent.hits + earlier.hits;
   const ways = logChoose(recent.of + earlier.of, hits);
   let chance = 0;

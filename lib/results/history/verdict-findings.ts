@@ -18,11 +18,11 @@ export function inconclusiveReason(result: ScenarioResult): string | undefined {
 }
 
 function wholeInvariant(result: ScenarioResult, { id, verdict, message, knownIssue }: InvariantResult): Observation[] {
-  // The canary judges each upgrade once, so each of its violations is news.
+  // The canary judges each upgrade once, so each of its violations is new.
   const state = result.cleanup === 'retained' ? 'worse' : 'present';
   const about = { kind: 'violation', subject: id, detail: message } as const;
   if (verdict === 'violated') return [{ state, knownIssue: knownIssue?.reason, remind: true, ...about }];
-  // In a run that did not finish, an invariant may have held only because nothing put it to the test.
+  // In a run that did not finish, an invariant may have held only because nothing tested it.
   return verdict === 'held' && wasJudged(result) ? [{ state: 'absent', ...about }] : [];
 }
 

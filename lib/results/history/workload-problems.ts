@@ -2,9 +2,9 @@ import { plural, some } from '../../base/wording.ts';
 import type { FindingResult, ScenarioResult } from '../../engine/judging/result.ts';
 import { describeSubject, type Subject } from '../../kubernetes/objects/subject.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
-import type { Group, OpenProblem } from './history-format.ts';
+import type { OpenProblem, WorkloadGroup } from './history-format.ts';
 import type { Observation } from './problems.ts';
-import { type Fate, type Fates, fatesUnder } from './workload-fates.ts';
+import { statusesUnder, type WorkloadStatus, type WorkloadStatuses } from './workload-status.ts';
 
 /*
  * The problems of an invariant that has findings. A workload has a problem of its own, unless too many fail at once:
@@ -14,27 +14,32 @@ import { type Fate, type Fates, fatesUnder } from './workload-fates.ts';
 /** For each invariant: problems opened by one run, problems open, known issues among those, and names in the group. */
 export const MOST = { atOnce: 10, open: 50, known: 10, members: 500 };
 
-type Seen = Omit<Observation, 'kind' | 'subject' | 'remind'>;
-type Member = Group['members'][number];
+type WorkloadObservation = Omit<Observation, 'kind' | 'subject' | 'remind'>;
+type Member = WorkloadGroup['members'][number];
 
 const subjectOf = ({ kind, namespace, name }: Subject): Subject => ({ kind, namespace, name });
 const isNew = ({ knownIssue }: FindingResult): boolean => knownIssue === undefined;
 
-function ownObservation(workload: Subject, fate: Fate, selector: string | undefined, open?: OpenProblem): Seen[] {
+function ownObservation(
+  workload: Subject,
+  status: WorkloadStatus,
+  selector: string | undefined,
+  open?: OpenProblem,
+): WorkloadObservation[] {
   const about = { workload: subjectOf(workload) };
-  if (fate.is === 'at-fault') {
-    const { message, knownIssue } = fate.finding;
+  if (status.is === 'at-fault') {
+    const { message, knownIssue } = status.finding;
     return [{ ...about, state: 'present', detail: message, knownIssue: knownIssue?.reason, selector }];
   }
-  if (fate.is === 'sound') return [{ ...about, state: 'absent', detail: fate.why }];
-  if (fate.is === 'unseen' || !open) return [];
+  if (status.is === 'recovered') return [{ ...about, state: 'absent', detail: status.why }];
+  if (status.is === 'unseen' || !open) return [];
   const { detail, knownIssue } = open;
-  return [{ ...about, state: 'present', detail, knownIssue, selector: open.selector, unjudged: fate.why }];
+  return [{ ...about, state: 'present', detail, knownIssue, selector: open.selector, unjudged: status.why }];
 }
 
 /**
- * Who else, beside its members, is in an open group. A problem that was opened with no findings names nobody but in
- * its message, so all who are at fault now are taken to have been so then.
+ * The workloads of an open group that are not listed as members. A problem that was opened with no findings names
+ * workloads only in its message, so all that are at fault now are assumed to have been at fault then.
  */
 function unnamedOf(open: OpenProblem | undefined, atFault: FindingResult[], unjudged: Subject[]): Subject[] {
   if (!open) return [];
@@ -43,26 +48,27 @@ function unnamedOf(open: OpenProblem | undefined, atFault: FindingResult[], unju
   return [...atFault, ...unjudged.filter((subject) => open.detail.includes(qualifiedName(subject)))];
 }
 
-/** The group after this run: those of `earlier` that have not recovered, and those who join. */
+/** The group after this run: those of `earlier` that have not recovered, and those that join. */
 function groupObservation(
   earlier: Member[],
   joining: Member[],
-  { fateOf }: Fates,
+  { statusOf }: WorkloadStatuses,
   selector: string | undefined,
-): Seen[] {
+): WorkloadObservation[] {
   const staying = [...earlier, ...joining].flatMap((member) => {
-    const fate = fateOf(member, member.selector);
-    if (fate.is !== 'at-fault') return fate.is === 'sound' ? [] : { member, fate: fate.is, hasExpired: false };
-    const knownIssue = fate.finding.knownIssue?.reason;
+    const status = statusOf(member, member.selector);
+    if (status.is !== 'at-fault')
+      return status.is === 'recovered' ? [] : { member, status: status.is, hasExpired: false };
+    const knownIssue = status.finding.knownIssue?.reason;
     const hasExpired = member.knownIssue !== undefined && knownIssue === undefined;
-    return { member: { ...subjectOf(member), selector, knownIssue }, fate: fate.is, hasExpired };
+    return { member: { ...subjectOf(member), selector, knownIssue }, status: status.is, hasExpired };
   });
   if (staying.length === 0) return [{ state: 'absent', detail: '' }];
-  if (staying.every(({ fate }) => fate === 'unseen')) return [];
+  if (staying.every(({ status }) => status === 'unseen')) return [];
 
   const members = staying.map(({ member }) => member);
   const news = [...joining, ...staying.flatMap(({ member, hasExpired }) => (hasExpired ? member : []))];
-  const unjudged = staying.filter(({ fate }) => fate !== 'at-fault').length;
+  const unjudged = staying.filter(({ status }) => status !== 'at-fault').length;
   const counts = [
     `${plural(members.length, 'workload')} at fault`,
     ...(unjudged > 0 ? [`${unjudged} not judged since`] : []),
@@ -89,11 +95,11 @@ function isOfAnotherNamespace({ group, detail }: OpenProblem, { scope }: Scenari
 /** What a result shows of the problems of one invariant, which it may have left out. `open` are that invariant's. */
 export function workloadObservations(result: ScenarioResult, id: string, open: OpenProblem[]): Observation[] {
   const invariant = result.invariants.find((each) => each.id === id);
-  const fates = fatesUnder(result, invariant);
+  const statuses = statusesUnder(result, invariant);
   const selector = result.scope?.selector;
   const own = open.filter((problem): problem is OpenProblem & { workload: Subject } => problem.workload !== undefined);
   const seen = own.flatMap((each) =>
-    ownObservation(each.workload, fates.fateOf(each.workload, each.selector), selector, each),
+    ownObservation(each.workload, statuses.statusOf(each.workload, each.selector), selector, each),
   );
 
   const shared = open.find(({ workload }) => !workload);
@@ -101,14 +107,16 @@ export function workloadObservations(result: ScenarioResult, id: string, open: O
   const members = shared?.group?.members ?? [];
   const tracked = new Set([...own.map(({ workload }) => workload), ...members].map(describeSubject));
   const untracked = <T extends Subject>(all: T[]): T[] => all.filter((each) => !tracked.has(describeSubject(each)));
-  const unnamed = isElsewhere ? [] : unnamedOf(shared, untracked(invariant?.findings ?? []), untracked(fates.unjudged));
+  const unnamed = isElsewhere
+    ? []
+    : unnamedOf(shared, untracked(invariant?.findings ?? []), untracked(statuses.unjudged));
   for (const subject of unnamed) tracked.add(describeSubject(subject));
 
   const others = untracked(invariant?.findings ?? []);
   const fresh = others.filter(isNew);
   const staying = own.length - seen.filter(({ state }) => state === 'absent').length;
   const fits = fresh.length <= MOST.atOnce && staying + fresh.length <= MOST.open;
-  // A known issue that is not kept here loses nothing: it is news when it stops being one.
+  // A known issue that is not kept here loses nothing: it is alerted as new when it stops being one.
   const roomForKnown = Math.min(MOST.known - own.filter(({ knownIssue }) => knownIssue).length, MOST.open - staying);
   const known = others.filter((finding) => !isNew(finding)).slice(0, Math.max(0, roomForKnown));
   for (const finding of [...(fits ? fresh : []), ...known]) {
@@ -120,8 +128,8 @@ export function workloadObservations(result: ScenarioResult, id: string, open: O
     ...unnamed.map((subject) => ({ ...subjectOf(subject), selector, knownIssue: shared?.knownIssue })),
   ];
   const joining = fits ? [] : fresh.map(subjectOf);
-  if (earlier.length + joining.length > 0 || (fates.wasTested && !isElsewhere)) {
-    seen.push(...groupObservation(earlier, joining, fates, selector));
+  if (earlier.length + joining.length > 0 || (statuses.wasTested && !isElsewhere)) {
+    seen.push(...groupObservation(earlier, joining, statuses, selector));
   }
   return seen.map((each) => ({ kind: 'violation', subject: id, remind: true, ...each }));
 }

@@ -1,6 +1,6 @@
 import { groupBy } from '../../base/group-by.ts';
 import type { FindingResult } from '../../engine/judging/result.ts';
-import { type Account, type Fact, isEmpty, type Row, type WorkloadStanding } from '../account/account.ts';
+import { type Account, type Fact, isEmpty, type WorkloadRow, type WorkloadStanding } from '../account/account.ts';
 import { excerptOf, sourceOf, tallyOfAccount, termsOf } from '../account/text.ts';
 import { type Content, folded, type Html, html } from './html.ts';
 import { badge } from './page.ts';
@@ -33,13 +33,13 @@ export function timelineButton(
 export const knownIssueNote = (issue: FindingResult['knownIssue']): Content =>
   issue && html`<p>Known issue: ${issue.reason}${issue.expires && ` (until ${issue.expires})`}</p>`;
 
-function factItem(fact: Fact, row: Row, picture: Picture | undefined): Html {
+function factItem(fact: Fact, row: WorkloadRow, picture: Picture | undefined): Html {
   const source = sourceOf(fact, row);
   const button = timelineButton(picture, fact.invariants[0], fact.line);
   return html`<p class="fact ${fact.verdict === 'violated' ? 'fault' : ''}">${source && html`<code>${source}</code>: `}${fact.message}${button}</p>${knownIssueNote(fact.knownIssue)}`;
 }
 
-function rowItem(row: Row, picture: Picture | undefined): Html {
+function rowItem(row: WorkloadRow, picture: Picture | undefined): Html {
   return html`<li>${badge(...BADGES[row.standing])}<div>
     <p><b>${row.name}</b> <span class="muted">${termsOf(row)}</span></p>
     ${row.facts.map((fact) => factItem(fact, row, picture))}
@@ -51,7 +51,8 @@ function rowItem(row: Row, picture: Picture | undefined): Html {
 export function accountSection(account: Account, most: number, picture: Picture | undefined): Content {
   if (isEmpty(account)) return false;
   const { shown, rest } = excerptOf(account, most);
-  const items = (rows: Row[]): Html => html`<ul class="invariants">${rows.map((row) => rowItem(row, picture))}</ul>`;
+  const items = (rows: WorkloadRow[]): Html =>
+    html`<ul class="invariants">${rows.map((row) => rowItem(row, picture))}</ul>`;
   const groups = [...groupBy(shown, ({ standing }) => standing).values()].map((rows) => {
     const others = rows.slice(UNFOLDED);
     const title = `And ${tallyOfAccount({ rows: others, moreHeld: 0 })}`;

@@ -6,7 +6,7 @@ import {
   type ScenarioResult,
   violationsOf,
 } from '../../engine/judging/result.ts';
-import { type Account, accountOf, besideAccount, isInAccount, type Row } from '../account/account.ts';
+import { type Account, accountOf, besideAccount, isInAccount, type WorkloadRow } from '../account/account.ts';
 import { accountLines, factLine, rowLines, tallyOfAccount } from '../account/text.ts';
 import { type Circumstances, missedIn } from './standing.ts';
 
@@ -25,18 +25,18 @@ function element(name: string, attributes: Record<string, string | number>, cont
   return `<${name}${written.join('')}${content ? `>${content}</${name}>` : '/>'}`;
 }
 
-type Outcome = { tag: 'failure' | 'error' | 'skipped'; message: string } | undefined;
+type CaseProblem = { tag: 'failure' | 'error' | 'skipped'; message: string } | undefined;
 
-interface Case {
+interface TestCase {
   suite: string;
   name: string;
   ms: number;
-  outcome: Outcome;
+  problem: CaseProblem;
   lines: string[];
 }
 
-/** Agrees with the exit status: doubt, leftovers and a skip that was not to be are errors; a known issue fails nothing. */
-function outcomeOf(result: ScenarioResult, account: Account, isMissed: boolean): Outcome {
+/** Agrees with the exit status: an unknown, leftovers or an unexpected skip is an error; a known issue fails nothing. */
+function problemOf(result: ScenarioResult, account: Account, isMissed: boolean): CaseProblem {
   const [fresh] = newViolationsOf(result);
   if (fresh) {
     const what = isInAccount(fresh) ? `workloads: ${tallyOfAccount(account)}` : fresh.message;
@@ -49,16 +49,16 @@ function outcomeOf(result: ScenarioResult, account: Account, isMissed: boolean):
   return known && { tag: 'skipped', message: `known issue: ${known.knownIssue?.reason}` };
 }
 
-const isAtFault = ({ facts }: Row): boolean =>
+const isAtFault = ({ facts }: WorkloadRow): boolean =>
   facts.some(({ verdict }) => verdict === 'violated' || verdict === 'known');
 
-function workloadOutcome(row: Row): Outcome {
+function workloadProblem(row: WorkloadRow): CaseProblem {
   const [fact] = row.facts;
   if (fact?.knownIssue) return { tag: 'skipped', message: `known issue: ${fact.knownIssue.reason}` };
   return fact && { tag: fact.verdict === 'violated' ? 'failure' : 'error', message: factLine(fact, row) };
 }
 
-function casesOf(result: ScenarioResult, isMissed: boolean): Case[] {
+function casesOf(result: ScenarioResult, isMissed: boolean): TestCase[] {
   const { cluster: suite, scenario, durationMs, invariants, notes } = result;
   const account = accountOf(result);
   const { remedy } = besideAccount(result, account);
@@ -74,40 +74,40 @@ function casesOf(result: ScenarioResult, isMissed: boolean): Case[] {
     ...notes,
   ];
   return [
-    { suite, name: scenario, ms: durationMs, outcome: outcomeOf(result, account, isMissed), lines },
+    { suite, name: scenario, ms: durationMs, problem: problemOf(result, account, isMissed), lines },
     ...account.rows.filter(isAtFault).map((row) => ({
       suite,
       name: `${scenario}: ${row.name}`,
       ms: 0,
-      outcome: workloadOutcome(row),
+      problem: workloadProblem(row),
       lines: rowLines(row),
     })),
   ];
 }
 
-const brokenRun = (message: string): Case => ({
+const brokenRun = (message: string): TestCase => ({
   suite: 'seatrial',
   name: 'run',
   ms: 0,
-  outcome: { tag: 'error', message },
+  problem: { tag: 'error', message },
   lines: [],
 });
 
 const seconds = (ms: number): string => (ms / 1000).toFixed(3);
 
-function testCase({ suite, name, ms, outcome, lines }: Case): string {
+function testCase({ suite, name, ms, problem, lines }: TestCase): string {
   const text = escapeXml(lines.join('\n'));
-  const content = outcome ? element(outcome.tag, { message: outcome.message }, text) : element('system-out', {}, text);
+  const content = problem ? element(problem.tag, { message: problem.message }, text) : element('system-out', {}, text);
   return element('testcase', { name, classname: suite, time: seconds(ms) }, content);
 }
 
-function totals(cases: Case[]): Record<string, string | number> {
-  const count = (tag: string): number => cases.filter(({ outcome }) => outcome?.tag === tag).length;
+function totals(cases: TestCase[]): Record<string, string | number> {
+  const count = (tag: string): number => cases.filter(({ problem }) => problem?.tag === tag).length;
   const time = seconds(cases.reduce((sum, { ms }) => sum + ms, 0));
   return { tests: cases.length, failures: count('failure'), errors: count('error'), skipped: count('skipped'), time };
 }
 
-function documentOf(title: string, cases: Case[]): string {
+function documentOf(title: string, cases: TestCase[]): string {
   const suites = [...groupBy(cases, ({ suite }) => suite)].map(([name, own]) =>
     element('testsuite', { name, ...totals(own) }, `\n${own.map(testCase).join('\n')}\n`),
   );

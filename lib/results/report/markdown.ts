@@ -2,7 +2,7 @@ import { formatDuration } from '../../base/duration.ts';
 import { shortLine } from '../../base/one-line.ts';
 import { plural } from '../../base/wording.ts';
 import type { InvariantResult, RunResult, ScenarioResult } from '../../engine/judging/result.ts';
-import { type Account, accountOf, besideAccount, isEmpty, isInAccount, type Row } from '../account/account.ts';
+import { type Account, accountOf, besideAccount, isEmpty, isInAccount, type WorkloadRow } from '../account/account.ts';
 import { excerptOf, factLine, fitted, STANDING_WORDS, tallyOfAccount, termsOf } from '../account/text.ts';
 import { type Circumstances, missedIn, needsAttention, overall, statusOf, tallyOf, worstFirst } from './standing.ts';
 import { STATUSES, type Status } from './statuses.ts';
@@ -32,9 +32,9 @@ const cell = (text: string): string => code(text.replaceAll('|', '¦'));
 
 function label(result: ScenarioResult, isMissed: boolean): string {
   const status = statusOf(result);
-  const isUntidy = result.cleanup === 'incomplete';
-  const sign = SIGNS[status !== 'failed' && (isUntidy || isMissed) ? 'inconclusive' : status];
-  return `${sign} ${STATUSES[status].word}${isUntidy ? ', not cleaned up' : ''}`;
+  const hasLeftovers = result.cleanup === 'incomplete';
+  const sign = SIGNS[status !== 'failed' && (hasLeftovers || isMissed) ? 'inconclusive' : status];
+  return `${sign} ${STATUSES[status].word}${hasLeftovers ? ', not cleaned up' : ''}`;
 }
 
 function invariantItem(invariant: InvariantResult): string[] {
@@ -48,7 +48,7 @@ function invariantItem(invariant: InvariantResult): string[] {
   ];
 }
 
-function workloadItem(row: Row): string[] {
+function workloadItem(row: WorkloadRow): string[] {
   const terms = termsOf(row);
   const word = STANDING_WORDS[row.standing];
   return [
@@ -72,26 +72,27 @@ function accountItem(account: Account, most: number): string[] {
   ];
 }
 
-interface Told {
+interface ResultView {
   result: ScenarioResult;
   account: Account;
   isMissed: boolean;
 }
 
-const isProblem = ({ result, isMissed }: Told): boolean => isMissed || needsAttention(result);
-const hasSection = (told: Told): boolean => isProblem(told) || !isEmpty(told.account) || told.result.notes.length > 0;
+const isProblem = ({ result, isMissed }: ResultView): boolean => isMissed || needsAttention(result);
+const hasSection = (view: ResultView): boolean =>
+  isProblem(view) || !isEmpty(view.account) || view.result.notes.length > 0;
 
-function section({ result, account, isMissed }: Told, room: number): string {
+function section({ result, account, isMissed }: ResultView, room: number): string {
   const { verdict, invariants, changedSinceLastPass = [], cleanup, leftovers, notes } = result;
   const { reason, remedy } = besideAccount(result, account);
-  const unheld = invariants.filter(
+  const notHeld = invariants.filter(
     (each) => each.verdict === 'violated' || (each.verdict === 'unknown' && verdict === 'failed'),
   );
   const isExplained = verdict === 'inconclusive' || verdict === 'skipped';
   const lines = [
     ...(isExplained && (reason || isEmpty(account)) ? [`- Why: ${code(reason)}`] : []),
     ...(cleanup === 'incomplete' ? [`- **Left behind:** ${code(leftovers.join('; ') || 'not known')}`] : []),
-    ...unheld.flatMap(invariantItem).slice(0, MOST.lines),
+    ...notHeld.flatMap(invariantItem).slice(0, MOST.lines),
     ...(result.flaky ? [`- First attempt: ${code(result.attempts?.[0]?.reason ?? '')}`] : []),
     ...(remedy ? [`- What to do: ${code(remedy)}`] : []),
     ...fitted((most) => accountItem(account, most), MOST.workloads, room),
@@ -104,11 +105,11 @@ function section({ result, account, isMissed }: Told, room: number): string {
   );
 }
 
-function row(told: Told): string {
-  const { scenario, cluster, verdict, reason, durationMs } = told.result;
-  const whyNot = hasSection(told) ? '' : cell(reason);
+function row(view: ResultView): string {
+  const { scenario, cluster, verdict, reason, durationMs } = view.result;
+  const whyNot = hasSection(view) ? '' : cell(reason);
   const last = verdict === 'skipped' ? whyNot : formatDuration(durationMs);
-  return `| ${label(told.result, told.isMissed)} | ${cell(scenario)} | ${cell(cluster)} | ${last} |`;
+  return `| ${label(view.result, view.isMissed)} | ${cell(scenario)} | ${cell(cluster)} | ${last} |`;
 }
 
 function fitting(parts: string[], room: number, what: string): string[] {
@@ -127,14 +128,14 @@ export function markdownOf({ runId, results }: RunResult, circumstances: Circums
   const isMissed = missedIn(results, circumstances);
   const all = worstFirst(results).map((result) => ({ result, account: accountOf(result), isMissed: isMissed(result) }));
   const room = Math.max(LEAST_ACCOUNT, MOST.accounts / all.filter(({ account }) => !isEmpty(account)).length);
-  const sectionsOf = (some: Told[]): string[] => some.filter(hasSection).map((told) => section(told, room));
+  const sectionsOf = (some: ResultView[]): string[] => some.filter(hasSection).map((view) => section(view, room));
   const problems = fitting(sectionsOf(all.filter(isProblem)), MOST.sections, 'problem');
   const left = MOST.sections - problems.join('\n\n').length;
-  const others = fitting(sectionsOf(all.filter((told) => !isProblem(told))), left, 'section');
+  const others = fitting(sectionsOf(all.filter((view) => !isProblem(view))), left, 'section');
 
   const { status, title } = overall(results, circumstances);
   const tally = tallyOf(results.map(statusOf)).map(({ text }) => text);
-  const head = ['| Verdict | Scenario | Cluster | Took, or why not |', '|---|---|---|---|'];
+  const head = ['| Verdict | Scenario | Cluster | Duration, or why skipped |', '|---|---|---|---|'];
   return `${[
     heading(status, title),
     `${tally.join(', ') || 'No results'} in run ${code(runId)}.`,

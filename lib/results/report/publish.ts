@@ -16,7 +16,7 @@ import type { Circumstances } from './standing.ts';
 /** At the top of the store, so that a run's key is also the way from the page to that run. */
 const FLEET_REPORT_KEYS = { aws: 'fleet.html', terminal: 'terminal-fleet.html' } as const;
 
-export interface Publishing extends Circumstances {
+export interface PublishOptions extends Circumstances {
   store: Store;
   /** Whose history the run went into. */
   origin: Origin;
@@ -47,24 +47,28 @@ async function withTimeLimit(store: Store, work: (store: Store) => Promise<void>
   await Promise.race([work(limited), expiry]).finally(() => clearTimeout(timer));
 }
 
-const SEAL = /<!-- whole \w+ -->\n$/;
+const COMPLETE_MARKER = /<!-- whole \w+ -->\n$/;
 
 /** The stored report of a run, unless it is one with the verdicts alone. */
 export async function wholeRunReport(store: Store, runId: string): Promise<string | undefined> {
   const page = (await store.get(runReportKey(runId)))?.body;
-  return page !== undefined && SEAL.test(page) ? page : undefined;
+  return page !== undefined && COMPLETE_MARKER.test(page) ? page : undefined;
 }
 
 async function writeRunReport(store: Store, circumstances: Circumstances, run: RunResult): Promise<void> {
   const verdicts = runPage(run, circumstances);
-  const seal = `<!-- whole ${digest([verdicts], 16)} -->\n`;
-  if ((await wholeRunReport(store, run.runId))?.endsWith(seal)) return;
-  // An alert already links here, so the verdicts go first, whatever becomes of reading the recordings.
+  const marker = `<!-- whole ${digest([verdicts], 16)} -->\n`;
+  if ((await wholeRunReport(store, run.runId))?.endsWith(marker)) return;
+  // An alert already links here, so the verdicts are stored first, in case reading the recordings fails.
   await store.put(runReportKey(run.runId), verdicts);
-  await store.put(runReportKey(run.runId), (await runReport(store, run, circumstances)) + seal);
+  await store.put(runReportKey(run.runId), (await runReport(store, run, circumstances)) + marker);
 }
 
-async function writeFleetReport(store: Store, { origin, region }: Publishing, { results }: RunResult): Promise<void> {
+async function writeFleetReport(
+  store: Store,
+  { origin, region }: PublishOptions,
+  { results }: RunResult,
+): Promise<void> {
   const fleet = await readFleet(store, await indexHistories(store, origin, results));
   const links = await pLimit(16).map(fleet.runIds, async (runId): Promise<[string, string][]> => {
     const key = runReportKey(runId);
@@ -77,14 +81,14 @@ async function writeFleetReport(store: Store, { origin, region }: Publishing, { 
 }
 
 /** Stores the run's report, then the fleet's. Never throws: it returns a sentence for each that it could not finish. */
-export async function publishReports(publishing: Publishing, run: RunResult): Promise<string[]> {
+export async function publishReports(options: PublishOptions, run: RunResult): Promise<string[]> {
   const attempt = (what: string, work: (store: Store) => Promise<void>): Promise<string[]> =>
-    withTimeLimit(publishing.store, work).then(
+    withTimeLimit(options.store, work).then(
       () => [],
       (error: unknown) => [`The ${what} report was not finished: ${messageOf(error)}`],
     );
   return [
-    ...(await attempt('run', (limited) => writeRunReport(limited, publishing, run))),
-    ...(await attempt('fleet', (limited) => writeFleetReport(limited, publishing, run))),
+    ...(await attempt('run', (limited) => writeRunReport(limited, options, run))),
+    ...(await attempt('fleet', (limited) => writeFleetReport(limited, options, run))),
   ];
 }

@@ -8,7 +8,7 @@ import type { Store } from '../../store/store.ts';
 import { markKnownIssues } from '../history/known-issues.ts';
 import { foldAttempts, wasJudged } from '../history/reruns.ts';
 
-export interface Judging {
+export interface RejudgeOptions {
   store: Store;
   catalogue: Catalogue;
   /** With none given, a violation that was a known issue stays one. */
@@ -26,7 +26,7 @@ function withNewParams(scenario: Scenario): Scenario {
   };
 }
 
-async function judgeAgain({ store, catalogue }: Judging, stored: ScenarioResult): Promise<ScenarioResult> {
+async function judgeAgain({ store, catalogue }: RejudgeOptions, stored: ScenarioResult): Promise<ScenarioResult> {
   const { runId, cluster, scenario: name, attempt } = stored;
   const id = { runId, cluster, scenario: name, attempt };
   const scenario = catalogue.find((each) => each.name === name);
@@ -55,7 +55,7 @@ function issuesMarkedIn({ scenario, invariants }: ScenarioResult): KnownIssue[] 
   return invariants.flatMap(({ id: invariant, knownIssue, findings = [] }): KnownIssue[] => {
     if (findings.length === 0) return knownIssue ? [{ scenario, invariant, ...knownIssue }] : [];
     return findings.flatMap(({ kind, namespace, name, kubeletVersion, knownIssue: issue }) => {
-      // What was put down to a kubelet's restart does not excuse an outage that is found to have another cause.
+      // A known issue of a kubelet's restart does not excuse an outage that is found to have another cause.
       const kubeletVersions = kubeletVersion && '*';
       return issue ? { scenario, invariant, workload: { kind, namespace, name }, kubeletVersions, ...issue } : [];
     });
@@ -63,13 +63,13 @@ function issuesMarkedIn({ scenario, invariants }: ScenarioResult): KnownIssue[] 
 }
 
 /** A stored result as today's invariants judge its recording. How long it took and its clean-up stay as they were. */
-export async function rejudge(judging: Judging, stored: ScenarioResult): Promise<ScenarioResult> {
+export async function rejudge(options: RejudgeOptions, stored: ScenarioResult): Promise<ScenarioResult> {
   const attempts: ScenarioResult[] = [];
   for (const attempt of stored.attempts ?? [stored]) {
-    const judged = await judgeAgain(judging, attempt);
+    const judged = await judgeAgain(options, attempt);
     attempts.push(
-      judging.knownIssues
-        ? markKnownIssues(judged, judging.knownIssues, judging.now)
+      options.knownIssues
+        ? markKnownIssues(judged, options.knownIssues, options.now)
         : markKnownIssues(judged, issuesMarkedIn(attempt), Date.parse(attempt.startedAt)),
     );
   }

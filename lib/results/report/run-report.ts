@@ -27,8 +27,8 @@ export const MOST = { timelines: 24, sections: 200, open: 3, headlines: 5 };
 function inOrderOfInterest(results: readonly ScenarioResult[]): ScenarioResult[] {
   const counts = new Map<string, number>();
   const ranked = worstFirst(results).map((result) => {
-    const unheld = result.invariants.filter(({ verdict }) => verdict !== 'held').map(({ id }) => id);
-    const problem = JSON.stringify([result.scenario, statusOf(result), unheld]);
+    const notHeld = result.invariants.filter(({ verdict }) => verdict !== 'held').map(({ id }) => id);
+    const problem = JSON.stringify([result.scenario, statusOf(result), notHeld]);
     const earlier = counts.get(problem) ?? 0;
     counts.set(problem, earlier + 1);
     return { result, turn: needsAttention(result) ? earlier : results.length };

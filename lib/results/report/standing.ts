@@ -6,7 +6,7 @@ import {
   type ScenarioResult,
   violationsOf,
 } from '../../engine/judging/result.ts';
-import type { Entry } from '../history/history-format.ts';
+import type { HistoryEntry } from '../history/history-format.ts';
 import { inconclusiveReason } from '../history/verdict-findings.ts';
 import { STATUS_ORDER, STATUSES, type Status } from './statuses.ts';
 
@@ -17,7 +17,7 @@ export function statusOf(result: ScenarioResult): Status {
 }
 
 /** The same for a run in a history. */
-export function statusOfEntry({ verdict, flaked, violated, known, unproved }: Entry): Status {
+export function statusOfEntry({ verdict, flaked, violated, known, unproved }: HistoryEntry): Status {
   if (verdict === 'passed' && flaked) return 'flaky';
   if (unproved) return 'inconclusive';
   return verdict === 'failed' && known && known.length === violated?.length ? 'known' : verdict;
@@ -78,8 +78,8 @@ export function overall(
   const [worst] = worstFirst(results);
   const status = worst ? statusOf(worst) : 'skipped';
   if (status !== 'failed' && circumstances.trouble) return { status: 'inconclusive', title: 'The run did not finish' };
-  const isUntidy = worst?.cleanup === 'incomplete' && status !== 'failed' && status !== 'inconclusive';
-  if (isUntidy) return { status: 'inconclusive', title: 'Clean-up is incomplete' };
+  const hasLeftovers = worst?.cleanup === 'incomplete' && status !== 'failed' && status !== 'inconclusive';
+  if (hasLeftovers) return { status: 'inconclusive', title: 'Clean-up is incomplete' };
   if (status === 'skipped' && isQuiet(results)) return { status, title: 'Nothing to judge' };
   if (status === 'skipped') return { status: 'inconclusive', title: 'Nothing ran' };
   if (status !== 'failed' && status !== 'inconclusive' && results.some(missedIn(results, circumstances))) {

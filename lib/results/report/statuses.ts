@@ -1,4 +1,4 @@
-/** What a reader is told of a result, the most pressing first. */
+/** The statuses that reports show for a result, the most severe first. */
 export const STATUSES = {
   failed: { sign: '✕', word: 'Failed' },
   inconclusive: { sign: '?', word: 'Inconclusive' },

@@ -79,7 +79,7 @@ function callouts(result: ScenarioResult, account: Account): Content {
 
 function timeline(picture: Picture, attempt: Content): Html {
   return html`<div class="timeline"><h3>Timeline${attempt}</h3>
-    <noscript><p class="muted">The picture needs JavaScript.</p></noscript>${dataIsland(picture)}</div>
+    <noscript><p class="muted">The timeline needs JavaScript.</p></noscript>${dataIsland(picture)}</div>
     ${picture.omitted > 0 && html`<p class="muted">${plural(picture.omitted, 'more lane')} not drawn.</p>`}`;
 }
 
@@ -92,7 +92,7 @@ function differenceFold({ changes, unchanged }: NonNullable<Details['difference'
   return folded(html`Before and after <span class="muted">${count} changed, ${unchanged} unchanged</span>`, [
     rows.length > 0
       ? table('Differences between the snapshots', ['Kind', 'Objects', 'Difference'], rows)
-      : html`<p>The snapshots are alike.</p>`,
+      : html`<p>The snapshots do not differ.</p>`,
     more > 0 && html`<p class="muted">And ${more} more, in before.json and after.json.</p>`,
   ]);
 }
@@ -169,9 +169,9 @@ export function trialSection(result: ScenarioResult, details: Details | undefine
   const account = accountOf(result);
   const own = result.flaky ? undefined : picture;
   const tally = isEmpty(account) ? '' : `; workloads: ${tallyOfAccount(account)}`;
-  const untidy = result.cleanup === 'incomplete' && badge('failed', 'Left behind');
+  const leftBehind = result.cleanup === 'incomplete' && badge('failed', 'Left behind');
   return html`<details class="trial ${statusOf(result)}" id="${anchorOf(result)}"${isOpen && html` open`}>
-    <summary>${badge(statusOf(result))}<h2>${scenario} <span class="muted">on</span> ${cluster}</h2>${untidy}
+    <summary>${badge(statusOf(result))}<h2>${scenario} <span class="muted">on</span> ${cluster}</h2>${leftBehind}
       <span class="muted took">${verdict !== 'skipped' && formatDuration(result.durationMs)}</span>
       <span class="gist">${headlineOf(result) || `${plural(held, 'invariant')} held${tally}`}</span></summary>
     <div class="body">

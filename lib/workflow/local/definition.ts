@@ -92,13 +92,13 @@ const stateSchema = z.discriminatedUnion('Type', [
 
 export type ChoiceRule = z.infer<typeof choiceRule>;
 export type Graph = z.infer<typeof branch>;
-export type State = z.infer<typeof stateSchema>;
-export type StateOf<Type extends State['Type']> = Extract<State, { Type: Type }>;
+export type StateDefinition = z.infer<typeof stateSchema>;
+export type StateOf<Type extends StateDefinition['Type']> = Extract<StateDefinition, { Type: Type }>;
 
-export interface Machine {
+export interface ParsedMachine {
   startAt: string;
   /** Nested states too: AWS wants names to be unique in the whole machine. */
-  states: Map<string, State>;
+  states: Map<string, StateDefinition>;
 }
 
 /** The names that a Task may call. */
@@ -107,13 +107,13 @@ export interface Callable {
   machines: string[];
 }
 
-function targetsOf(state: State): (string | undefined)[] {
+function targetsOf(state: StateDefinition): (string | undefined)[] {
   if (state.Type === 'Choice') return [...state.Choices.map((rule) => rule.Next), state.Default];
   if (state.Type === 'Succeed' || state.Type === 'Fail') return [];
   return [state.Next, ...('Catch' in state ? state.Catch.map((rule) => rule.Next) : [])];
 }
 
-function taskFault({ Resource, Parameters }: StateOf<'Task'>, callable: Callable): string | undefined {
+function taskProblem({ Resource, Parameters }: StateOf<'Task'>, callable: Callable): string | undefined {
   const [field, known, others] =
     Resource === INVOKE
       ? (['FunctionName', callable.functions, ['Payload']] as const)
@@ -125,17 +125,17 @@ function taskFault({ Resource, Parameters }: StateOf<'Task'>, callable: Callable
   return `${field} ${JSON.stringify(Parameters[field])} is not one of: ${known.join(', ')}`;
 }
 
-function faultOf(state: State, within: Graph, callable: Callable): string | undefined {
+function problemOf(state: StateDefinition, within: Graph, callable: Callable): string | undefined {
   const dangling = targetsOf(state).find((target) => target !== undefined && !Object.hasOwn(within.States, target));
-  if (dangling !== undefined) return `it leads to ${JSON.stringify(dangling)}, which is not a state beside it`;
+  if (dangling !== undefined) return `it leads to ${JSON.stringify(dangling)}, which is not in the same States block`;
   if (state.Type === 'Choice' || state.Type === 'Succeed' || state.Type === 'Fail') return undefined;
   if ((state.Next === undefined) === (state.End === undefined)) return 'it needs either Next or End';
-  return state.Type === 'Task' ? taskFault(state, callable) : undefined;
+  return state.Type === 'Task' ? taskProblem(state, callable) : undefined;
 }
 
 /** Throws unless every state, however deep, can run here. */
-export function parseMachine(name: string, definition: unknown, callable: Callable): Machine {
-  const states = new Map<string, State>();
+export function parseMachine(name: string, definition: unknown, callable: Callable): ParsedMachine {
+  const states = new Map<string, StateDefinition>();
   const refuse = (where: string, why: string): never => {
     throw new Error(`State machine ${name} cannot run locally: ${where}: ${why}`);
   };
@@ -149,8 +149,8 @@ export function parseMachine(name: string, definition: unknown, callable: Callab
     for (const [stateName, value] of Object.entries(within.States)) {
       const where = `state "${stateName}"`;
       const state = parse(stateSchema, value, where);
-      const fault = states.has(stateName) ? 'the name is used twice' : faultOf(state, within, callable);
-      if (fault) refuse(where, fault);
+      const problem = states.has(stateName) ? 'the name is used twice' : problemOf(state, within, callable);
+      if (problem) refuse(where, problem);
       states.set(stateName, state);
       if (state.Type === 'Parallel') state.Branches.forEach(collect);
       if (state.Type === 'Map') collect(state.ItemProcessor);

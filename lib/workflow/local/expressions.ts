@@ -2,7 +2,7 @@ import type { ChoiceRule } from './definition.ts';
 import { runtimeError, StatesError } from './states-error.ts';
 
 /** What paths read: `$` is `data` and `$$` is `context`. */
-export interface Scope {
+export interface PathScope {
   data: unknown;
   context: object;
 }
@@ -13,26 +13,26 @@ const isObject = (value: unknown): value is Record<string, unknown> =>
 const fieldsOf = (path: string): string[] => path.split('.').slice(1);
 
 /** JSON has no undefined, so that means the path points nowhere. */
-function find(path: string, { data, context }: Scope): unknown {
+function find(path: string, { data, context }: PathScope): unknown {
   return fieldsOf(path).reduce(
     (value, field) => (isObject(value) && Object.hasOwn(value, field) ? value[field] : undefined),
     path.startsWith('$$') ? context : data,
   );
 }
 
-export function select(path: string, scope: Scope): unknown {
+export function select(path: string, scope: PathScope): unknown {
   const value = find(path, scope);
   if (value === undefined) throw runtimeError(`The path '${path}' does not point to a value`);
   return value;
 }
 
-export function holds(rule: ChoiceRule, scope: Scope): boolean {
+export function holds(rule: ChoiceRule, scope: PathScope): boolean {
   if (rule.IsPresent !== undefined) return rule.IsPresent === (find(rule.Variable, scope) !== undefined);
   return select(rule.Variable, scope) === (rule.StringEquals ?? rule.BooleanEquals);
 }
 
 /** Parameters, ItemSelector or ResultSelector. */
-export function render(template: unknown, scope: Scope): unknown {
+export function render(template: unknown, scope: PathScope): unknown {
   if (Array.isArray(template)) return template.map((item) => render(item, scope));
   if (!isObject(template)) return template;
   const fields = Object.entries(template).map(([key, value]) =>

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { scoped } from './cancel.ts';
-import { INVOKE, type Machine, parseMachine } from './definition.ts';
+import { INVOKE, type ParsedMachine, parseMachine } from './definition.ts';
 import {
   awaitChild,
   type ExecutionResult,
@@ -11,8 +11,8 @@ import {
   type LocalFunction,
   type StartedExecution,
 } from './integrations.ts';
-import { type Execution, runStates, type StateProgress } from './run-states.ts';
-import { overTheWire, runtimeError, StatesError } from './states-error.ts';
+import { type ExecutionRuntime, runStates, type StateProgress } from './run-states.ts';
+import { asPayload, runtimeError, StatesError } from './states-error.ts';
 
 /** `machine` is the key in `machines`; `execution` is the execution's name. */
 export type StateEvent = { machine: string; execution: string; executionInput: unknown } & StateProgress;
@@ -56,7 +56,7 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
   const running = new Map<string, StartedExecution>();
   const inFlight = new Set<Promise<unknown>>();
 
-  const call: Execution['call'] = async (resource, parameters, signal) => {
+  const call: ExecutionRuntime['call'] = async (resource, parameters, signal) => {
     const { FunctionName, Payload = {}, StateMachineArn, Input = {}, Name } = parameters;
     if (resource !== INVOKE) {
       const name = Name === undefined ? undefined : String(Name);
@@ -69,10 +69,10 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
     return invocation.finally(() => inFlight.delete(invocation));
   };
 
-  async function run(machine: Machine, started: ExecutionStart, signal?: AbortSignal): Promise<ExecutionResult> {
+  async function run(machine: ParsedMachine, started: ExecutionStart, signal?: AbortSignal): Promise<ExecutionResult> {
     const { arn, name, input, startedAt } = started;
     let historyEvents = 2;
-    const execution: Execution = {
+    const execution: ExecutionRuntime = {
       machine,
       call,
       context: {
@@ -107,11 +107,11 @@ export function localWorkflows({ clock = systemClock, onState, ...given }: Local
     if (!EXECUTION_NAME.test(name)) {
       throw refusal('InvalidName', `Invalid name "${name}": it must be 1 to 80 letters, digits, - or _`);
     }
-    const input = overTheWire(sent === undefined ? {} : sent, `The input of ${name}`);
+    const input = asPayload(sent === undefined ? {} : sent, `The input of ${name}`);
     const arn = `arn:aws:states:local:000000000000:execution:${shortName(key)}:${name}`;
     const id = `${key} ${name}`;
-    const twin = running.get(id);
-    if (twin && isDeepStrictEqual(twin.input, input)) return twin;
+    const duplicate = running.get(id);
+    if (duplicate && isDeepStrictEqual(duplicate.input, input)) return duplicate;
     if (usedNames.has(id)) throw refusal('ExecutionAlreadyExists', `Execution Already Exists: '${arn}'`);
     usedNames.add(id);
     const facts = { arn, machine: key, name, input, startedAt: clock.now() };

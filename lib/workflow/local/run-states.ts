@@ -2,19 +2,19 @@ import pLimit from 'p-limit';
 import * as z from 'zod';
 import type { Clock } from '../../base/clock.ts';
 import { scoped } from './cancel.ts';
-import { INVOKE, type Machine, type State, type StateOf } from './definition.ts';
-import { holds, place, render, type Scope, select } from './expressions.ts';
-import { matches, overTheWire, runtimeError, StatesError } from './states-error.ts';
+import { INVOKE, type ParsedMachine, type StateDefinition, type StateOf } from './definition.ts';
+import { holds, type PathScope, place, render, select } from './expressions.ts';
+import { asPayload, matches, runtimeError, StatesError } from './states-error.ts';
 
-export type StateProgress = { state: string; type: State['Type'] } & (
+export type StateProgress = { state: string; type: StateDefinition['Type'] } & (
   | { phase: 'entered'; input: unknown }
   | { phase: 'exited'; output: unknown }
   | { phase: 'retrying' | 'caught' | 'failed'; error: string; cause: string }
 );
 
 /** What the states of one execution need from it. */
-export interface Execution {
-  machine: Machine;
+export interface ExecutionRuntime {
+  machine: ParsedMachine;
   /** `$$.Execution` and `$$.StateMachine`. */
   context: object;
   clock: Clock;
@@ -25,36 +25,36 @@ export interface Execution {
 }
 
 interface Visit {
-  execution: Execution;
+  execution: ExecutionRuntime;
   name: string;
   signal: AbortSignal;
 }
 
-interface Exit {
+interface StateExit {
   output: unknown;
   next: string | undefined;
 }
 
 const MAX_INLINE_CONCURRENCY = 40;
 
-function selectAs<T>(schema: z.ZodType<T>, expected: string, path: string, scope: Scope): T {
+function selectAs<T>(schema: z.ZodType<T>, expected: string, path: string, scope: PathScope): T {
   const value = select(path, scope);
   if (schema.safeParse(value).success) return value as T;
   throw runtimeError(`${path} is ${JSON.stringify(value)}, not ${expected}`);
 }
 
-function task(state: StateOf<'Task'>, scope: Scope, { execution, name, signal }: Visit): Promise<unknown> {
-  const parameters = overTheWire(render(state.Parameters, scope), `The parameters of "${name}"`);
+function task(state: StateOf<'Task'>, scope: PathScope, { execution, name, signal }: Visit): Promise<unknown> {
+  const parameters = asPayload(render(state.Parameters, scope), `The parameters of "${name}"`);
   execution.count(state.Resource === INVOKE ? 3 : 4);
   return execution.call(state.Resource, parameters as Record<string, unknown>, signal);
 }
 
-function parallel(state: StateOf<'Parallel'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
+function parallel(state: StateOf<'Parallel'>, scope: PathScope, { execution, signal }: Visit): Promise<unknown> {
   execution.count(2);
   return Promise.all(state.Branches.map((branch) => runStates(execution, branch.StartAt, scope.data, signal)));
 }
 
-function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: Visit): Promise<unknown> {
+function map(state: StateOf<'Map'>, scope: PathScope, { execution, signal }: Visit): Promise<unknown> {
   const items = select(state.ItemsPath, scope);
   if (!Array.isArray(items)) throw runtimeError(`${state.ItemsPath} is not an array`);
   const asked = state.MaxConcurrencyPath && selectAs(z.int().min(0), 'a whole number', state.MaxConcurrencyPath, scope);
@@ -74,7 +74,7 @@ function map(state: StateOf<'Map'>, scope: Scope, { execution, signal }: Visit):
   });
 }
 
-async function attempt(state: State, input: unknown, context: object, visit: Visit): Promise<Exit> {
+async function attempt(state: StateDefinition, input: unknown, context: object, visit: Visit): Promise<StateExit> {
   const scope = { data: input, context };
   if (state.Type === 'Fail')
     throw new StatesError(state.Error, selectAs(z.string(), 'a string', state.CausePath, scope));
@@ -82,9 +82,9 @@ async function attempt(state: State, input: unknown, context: object, visit: Vis
   if (state.Type === 'Choice') {
     return { output: input, next: state.Choices.find((rule) => holds(rule, scope))?.Next ?? state.Default };
   }
-  const exit = (result: unknown): Exit => {
+  const exit = (result: unknown): StateExit => {
     const output = select(state.OutputPath ?? '$', { data: place(state.ResultPath, input, result), context });
-    return { output: overTheWire(output, `The output of "${visit.name}"`), next: state.Next };
+    return { output: asPayload(output, `The output of "${visit.name}"`), next: state.Next };
   };
   if (state.Type === 'Pass') return exit(state.Result === undefined ? input : state.Result);
   const raw = await scoped(visit.signal, (signal) => {
@@ -93,7 +93,7 @@ async function attempt(state: State, input: unknown, context: object, visit: Vis
       ? map(state, scope, { ...visit, signal })
       : parallel(state, scope, { ...visit, signal });
   });
-  const data = overTheWire(raw, `The result of "${visit.name}"`);
+  const data = asPayload(raw, `The result of "${visit.name}"`);
   return exit(state.ResultSelector ? render(state.ResultSelector, { data, context }) : data);
 }
 
@@ -102,7 +102,7 @@ function backoffMs(retrier: StateOf<'Task'>['Retry'][number], retries: number): 
   return seconds * 1000 * (retrier.JitterStrategy === 'FULL' ? Math.random() : 1);
 }
 
-async function withRetryAndCatch(state: State, input: unknown, visit: Visit): Promise<Exit> {
+async function withRetryAndCatch(state: StateDefinition, input: unknown, visit: Visit): Promise<StateExit> {
   const { execution, name, signal } = visit;
   const { Retry, Catch } = 'Retry' in state ? state : { Retry: [], Catch: [] };
   const EnteredTime = new Date(execution.clock.now()).toISOString();
@@ -128,19 +128,19 @@ async function withRetryAndCatch(state: State, input: unknown, visit: Visit): Pr
       execution.report({ ...failure, phase: catcher ? 'caught' : 'failed' });
       if (!catcher) throw error;
       const output = place(catcher.ResultPath, input, { Error: error.name, Cause: error.message });
-      return { output: overTheWire(output, `The error output of "${name}"`), next: catcher.Next };
+      return { output: asPayload(output, `The error output of "${name}"`), next: catcher.Next };
     }
   }
 }
 
 /** Runs from `startAt` to the end of its machine, branch or item, and returns the output. */
 export async function runStates(
-  execution: Execution,
+  execution: ExecutionRuntime,
   startAt: string,
   input: unknown,
   signal: AbortSignal,
 ): Promise<unknown> {
-  let exit: Exit = { output: input, next: startAt };
+  let exit: StateExit = { output: input, next: startAt };
   while (exit.next !== undefined) {
     const name = exit.next;
     const state = execution.machine.states.get(name);

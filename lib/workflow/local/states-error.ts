@@ -20,7 +20,7 @@ export function matches(errorEquals: string[], { name }: StatesError): boolean {
 const MAX_PAYLOAD_BYTES = 256 * 1024;
 
 /** What arrives when `value` is sent as JSON. `what` names it if it is too large. */
-export function overTheWire(value: unknown, what: string): unknown {
+export function asPayload(value: unknown, what: string): unknown {
   const json = JSON.stringify(value) ?? 'null';
   const bytes = Buffer.byteLength(json);
   if (bytes > MAX_PAYLOAD_BYTES) {

@@ -114,7 +114,7 @@ describe('Markdown', () => {
         - \`safe was violated\`
         - Known issue: \`upstream\`
 
-      | Verdict | Scenario | Cluster | Took, or why not |
+      | Verdict | Scenario | Cluster | Duration, or why skipped |
       |---|---|---|---|
       | ❌ Failed | \`broken\` | \`staging\` | 30 s |
       | ⚠️ Inconclusive | \`doubtful\` | \`staging\` | 30 s |

@@ -1,16 +1,16 @@
 import { Rejected } from '../alert.ts';
 
-export interface Target {
+export interface Endpoint {
   url: string;
   headers?: Record<string, string> | undefined;
 }
 
 const TIMEOUT_MS = 10_000;
-/** The message is at fault. Any other status can be put right, by the receiver or by mending the secret. */
+/** The payload is invalid. After any other status a retry may work, once the receiver or the secret is fixed. */
 const REJECTIONS = [400, 413, 422];
 
 /** The URL and headers are secret, and fetch's errors and the receiver's answer may repeat them: only codes get out. */
-export async function postJson({ url, headers }: Target, body: object): Promise<void> {
+export async function postJson({ url, headers }: Endpoint, body: object): Promise<void> {
   let status: number;
   try {
     const sent = new Headers(headers);

@@ -1,4 +1,4 @@
-import type { Grid, Row } from '../fleet/format.ts';
+import type { FleetRow, Grid } from '../fleet/format.ts';
 import { STATUS_ORDER, STATUSES } from '../statuses.ts';
 import { button, dataIn, el } from './dom.ts';
 import { gridTable } from './grid.ts';
@@ -10,9 +10,9 @@ const PER_PAGE = { rows: 40, trends: 6 };
 function paged(
   size: number,
   noun: string,
-  render: (rows: Row[]) => void,
-): { bar: HTMLElement; show(rows: Row[]): void } {
-  let [all, start]: [Row[], number] = [[], 0];
+  render: (rows: FleetRow[]) => void,
+): { bar: HTMLElement; show(rows: FleetRow[]): void } {
+  let [all, start]: [FleetRow[], number] = [[], 0];
   const count = el('span', { class: 'range muted', role: 'status' });
   const back = button('Previous', () => turn(start - size), { 'aria-label': `Previous ${noun}` });
   const on = button('Next', () => turn(start + size), { 'aria-label': `Next ${noun}` });

@@ -1,11 +1,11 @@
-import { type Cell, type Grid, linkTo, type Row } from '../fleet/format.ts';
+import { type Cell, type FleetRow, type Grid, linkTo } from '../fleet/format.ts';
 import { STATUS_ORDER, STATUSES } from '../statuses.ts';
 import { clamp, el } from './dom.ts';
 
 export const shortDate = (night: string | undefined): string =>
   new Date(night ?? 0).toLocaleDateString('en-GB', { day: 'numeric', month: 'short', timeZone: 'UTC' });
 
-function cellOf({ nights, runs }: Grid, row: Row, [night, rank, run, count]: Cell): HTMLElement {
+function cellOf({ nights, runs }: Grid, row: FleetRow, [night, rank, run, count]: Cell): HTMLElement {
   const status = STATUS_ORDER[rank] ?? 'skipped';
   const href = runs[run]?.href;
   const label = [
@@ -62,7 +62,7 @@ function withArrowKeys(table: HTMLTableElement): void {
 }
 
 /** The rows by the nights from `first` on. */
-export function gridTable(grid: Grid, rows: Row[], first: number): HTMLTableElement {
+export function gridTable(grid: Grid, rows: FleetRow[], first: number): HTMLTableElement {
   const nights = grid.nights.map((_, index) => index).slice(first);
   const dates = nights.map((night) => {
     const isLabelled = (grid.nights.length - 1 - night) % 7 === 0 && night >= first + 2;

@@ -1,19 +1,19 @@
 import { formatDuration } from '../../../base/duration.ts';
 import type { Picture } from '../picture/format.ts';
 import { button, el } from './dom.ts';
-import { type Happening, happeningsOf, harmsOf, laneTitle, offset } from './view.ts';
+import { badStatesOf, eventsOf, type LaneEvent, laneTitle, offset } from './view.ts';
 
 const MOST_ROWS = 300;
 
-export function lasted({ at, until, count, tone }: Happening): string {
+export function lasted({ at, until, count, tone }: LaneEvent): string {
   if (count !== undefined) return count > 1 ? `${count} times in ${formatDuration(until - at)}` : '';
   return tone === 'gone' ? '' : formatDuration(until - at);
 }
 
 /** The steps, gaps and violations, and the bad states of every lane. */
-export function runHappenings(picture: Picture): Happening[] {
+export function runEvents(picture: Picture): LaneEvent[] {
   const { steps, gaps, violations } = picture;
-  const period = (from: number, to: number, text: string): Happening => ({
+  const period = (from: number, to: number, text: string): LaneEvent => ({
     notBefore: from,
     at: from,
     until: to,
@@ -23,19 +23,19 @@ export function runHappenings(picture: Picture): Happening[] {
   return [
     ...steps.map(({ from, to, text, disrupts }) => period(from, to, disrupts ? `Disruption: ${text}` : text)),
     ...gaps.map(({ from, to, text, watch }) => period(from, to, `Gap in ${watch ?? 'answers and readings'}: ${text}`)),
-    ...harmsOf(picture),
-    ...violations.flatMap(({ at, invariant, text }): Happening[] =>
+    ...badStatesOf(picture),
+    ...violations.flatMap(({ at, invariant, text }): LaneEvent[] =>
       at === undefined ? [] : [{ ...period(at, at, `Violation of ${invariant}: ${text}`), tone: 'bad', count: 1 }],
     ),
   ].sort((a, b) => a.at - b.at);
 }
 
 /** What the picture shows of one lane, or of the run, in words. Each time is a button that zooms to it. */
-export function inspection(picture: Picture, index: number | undefined, goTo: (to: Happening) => void): Node[] {
+export function inspection(picture: Picture, index: number | undefined, goTo: (to: LaneEvent) => void): Node[] {
   const lane = picture.lanes[index ?? -1];
-  const all = lane ? happeningsOf(picture, lane) : runHappenings(picture);
+  const all = lane ? eventsOf(picture, lane) : runEvents(picture);
   const rows = all.slice(0, MOST_ROWS).map((each) => {
-    const doubt = each.at - each.notBefore;
+    const uncertainty = each.at - each.notBefore;
     return el(
       'tr',
       { class: each.tone },
@@ -49,7 +49,7 @@ export function inspection(picture: Picture, index: number | undefined, goTo: (t
         'td',
         { class: 'what' },
         each.text,
-        doubt > 0 && el('span', { class: 'muted' }, ` (or up to ${formatDuration(doubt)} earlier)`),
+        uncertainty > 0 && el('span', { class: 'muted' }, ` (or up to ${formatDuration(uncertainty)} earlier)`),
       ),
       el('td', { class: 'nowrap' }, lasted(each)),
     );
@@ -59,7 +59,8 @@ export function inspection(picture: Picture, index: number | undefined, goTo: (t
   );
   const notes = [
     lane && lane.watch === undefined && lane.kind === 'Node' && 'This scenario does not watch the node itself.',
-    rows.length < all.length && `${all.length - rows.length} more are in the picture, where n and p go through them.`,
+    rows.length < all.length &&
+      `${all.length - rows.length} more are on the timeline: press n or p to step through them.`,
   ];
   return [
     el('summary', {}, lane ? laneTitle(lane) : 'Steps, gaps and violations'),

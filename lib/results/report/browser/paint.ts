@@ -1,7 +1,7 @@
 import type { Lane, Picture, Tone } from '../picture/format.ts';
 import { roundUp } from './dom.ts';
 import { box, cross, diamond, hatch, ring, type Scene, write } from './shapes.ts';
-import { HEAD, harmsOf, labelWidth, offset, plotWidth, ROW, readingsOf, statesOf, type View, xOf } from './view.ts';
+import { badStatesOf, HEAD, labelWidth, offset, plotWidth, ROW, readingsOf, statesOf, type View, xOf } from './view.ts';
 
 /** No state is drawn narrower, however short it was. */
 const NARROWEST = 3;
@@ -9,12 +9,12 @@ const BAR: Record<Tone, number> = { good: 14, waiting: 6, bad: 18, leaving: 14, 
 const KINDS: Record<string, string> = { PodDisruptionBudget: 'PDB', ReplicationController: 'RC' };
 const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 43_200].map((s) => s * 1000);
 
-/** `marks` are the places of the lane's diamonds and rings, in order, which its words step aside for. */
+/** `marks` are the places of the lane's diamonds and rings, in order, which its labels avoid. */
 function paintStates(scene: Scene, lane: Lane, middle: number, marks: number[]): void {
   const { picture, view, x } = scene;
   const shown = statesOf(picture, lane).filter(({ at, until }) => until >= view.from && at <= view.to);
   const isBrief = ({ at, until }: { at: number; until: number }): boolean => x(until) - x(at) < NARROWEST;
-  // The brief go over the long, and the bad over all, so that neither is ever hidden.
+  // Brief states are drawn over long ones, and bad states over all, so that neither is ever hidden.
   const layer = (state: (typeof shown)[number]): number => Number(isBrief(state)) + 2 * Number(state.tone === 'bad');
   for (const state of shown.toSorted((a, b) => layer(a) - layer(b))) {
     const { tone, text } = state;
@@ -93,7 +93,7 @@ function paintHead(scene: Scene, times: number[]): void {
   }
   for (const { from, to } of picture.gaps)
     hatch(scene, 'muted', x(from), HEAD.marks + 2, Math.max(6, x(to) - x(from)), 16);
-  for (const { at, until } of harmsOf(picture)) {
+  for (const { at, until } of badStatesOf(picture)) {
     box(scene, 'bar-bad', x(at), HEAD.marks + 7, Math.max(NARROWEST, x(until) - x(at)), 6);
   }
   for (const { at } of picture.violations) if (at !== undefined) cross(scene, x(at), HEAD.marks + 10);

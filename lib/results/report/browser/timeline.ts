@@ -1,13 +1,13 @@
 import { formatDuration } from '../../../base/duration.ts';
 import type { Picture } from '../picture/format.ts';
 import { button, clamp, dataIn, el } from './dom.ts';
-import { inspection, lasted, runHappenings } from './inspector.ts';
+import { inspection, lasted, runEvents } from './inspector.ts';
 import { paint } from './paint.ts';
 import {
+  eventsOf,
   framed,
-  type Happening,
   HEAD,
-  happeningsOf,
+  type LaneEvent,
   labelWidth,
   laneTitle,
   offset,
@@ -39,19 +39,19 @@ function hit(
   view: View,
   x: number,
   y: number,
-): { lane: number | undefined; happening: Happening | undefined } {
+): { lane: number | undefined; laneEvent: LaneEvent | undefined } {
   const index = Math.floor((y - HEAD.height + view.scrollTop) / ROW);
   const lane = y < HEAD.height ? undefined : picture.lanes[index];
   const [time, slack] = [timeAt(view, x), (5 * (view.to - view.from)) / plotWidth(view)];
-  const rank = ({ at, until, tone }: Happening): number =>
+  const rank = ({ at, until, tone }: LaneEvent): number =>
     (until - at) * (tone === 'bad' ? 1 : 1000) + Number(tone !== 'bad') * slack;
-  const [happening] = (lane ? happeningsOf(picture, lane) : runHappenings(picture))
+  const [laneEvent] = (lane ? eventsOf(picture, lane) : runEvents(picture))
     .filter(({ at, until }) => x > labelWidth(view) && at - slack <= time && time <= until + slack)
     .sort((a, b) => rank(a) - rank(b));
-  return { lane: lane && index, happening };
+  return { lane: lane && index, laneEvent };
 }
 
-const described = (each: Happening): string => [offset(each.at), each.text, lasted(each)].filter(Boolean).join(' · ');
+const described = (each: LaneEvent): string => [offset(each.at), each.text, lasted(each)].filter(Boolean).join(' · ');
 
 /** Turns the data in `root` into a picture. Returns a function that goes to one of its violations. */
 export function mountTimeline(root: Element): (violation: number) => void {
@@ -90,9 +90,9 @@ export function mountTimeline(root: Element): (violation: number) => void {
     show(framed(picture, fixed + ((view.from + length() / 2 - fixed) * (to - from)) / length(), to - from));
   }
   const move = (share: number): void => show(framed(picture, view.from + length() * (0.5 + share), length()));
-  function goTo(happening: Happening): void {
-    const { at, until } = happening;
-    said.textContent = described(happening);
+  function goTo(laneEvent: LaneEvent): void {
+    const { at, until } = laneEvent;
+    said.textContent = described(laneEvent);
     show({
       cursor: at,
       ...framed(picture, (at + until) / 2, until > at ? (until - at) * 4 : Math.min(length(), 1000)),
@@ -111,7 +111,7 @@ export function mountTimeline(root: Element): (violation: number) => void {
   let visited: { lane: number | undefined; index: number } | undefined;
   function step(direction: 1 | -1): void {
     const lane = picture.lanes[view.lane ?? -1];
-    const all = lane ? happeningsOf(picture, lane) : runHappenings(picture);
+    const all = lane ? eventsOf(picture, lane) : runEvents(picture);
     const { cursor } = view;
     const nearest =
       direction > 0
@@ -161,10 +161,10 @@ export function mountTimeline(root: Element): (violation: number) => void {
     if (pressedAt !== undefined && (view.brush || Math.abs(offsetX - pressedAt) > 5)) {
       show({ brush: [timeAt(view, pressedAt), timeAt(view, offsetX)] });
     }
-    const { lane, happening } = hit(picture, view, offsetX, offsetY);
+    const { lane, laneEvent } = hit(picture, view, offsetX, offsetY);
     const under = picture.lanes[lane ?? -1];
-    tip.hidden = pointerType === 'touch' || view.brush !== undefined || !(under || happening);
-    tip.replaceChildren(el('b', {}, under && laneTitle(under)), happening ? described(happening) : '');
+    tip.hidden = pointerType === 'touch' || view.brush !== undefined || !(under || laneEvent);
+    tip.replaceChildren(el('b', {}, under && laneTitle(under)), laneEvent ? described(laneEvent) : '');
     tip.style.left = `${clamp(clientX + 12, 0, document.documentElement.clientWidth - tip.offsetWidth - 8)}px`;
     tip.style.top = `${clientY + 16}px`;
   });
@@ -182,8 +182,8 @@ export function mountTimeline(root: Element): (violation: number) => void {
     tip.hidden = true;
   });
   canvas.addEventListener('dblclick', ({ offsetX, offsetY }) => {
-    const { happening } = hit(picture, view, offsetX, offsetY);
-    if (happening) goTo(happening);
+    const { laneEvent } = hit(picture, view, offsetX, offsetY);
+    if (laneEvent) goTo(laneEvent);
   });
   canvas.addEventListener(
     'wheel',
@@ -224,11 +224,11 @@ export function mountTimeline(root: Element): (violation: number) => void {
     const { at, lanes = [] } = picture.violations[index] ?? {};
     select(lanes[0]);
     const lane = picture.lanes[lanes[0] ?? -1];
-    const harm =
-      lane && happeningsOf(picture, lane).find((each) => each.at === at && each.count === undefined && each.until > at);
+    const badState =
+      lane && eventsOf(picture, lane).find((each) => each.at === at && each.count === undefined && each.until > at);
     // With no state of its own to show, a violation is shown together with the disruption that led to it.
     const end = at ?? picture.to;
-    if (harm) goTo(harm);
+    if (badState) goTo(badState);
     else show({ cursor: at, ...framed(picture, end / 2, Math.max(Math.abs(end) * 1.6, 200)) });
     stage.focus({ preventScroll: true });
     root.scrollIntoView({ block: 'nearest' });

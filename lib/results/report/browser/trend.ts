@@ -1,6 +1,6 @@
 import { formatDuration } from '../../../base/duration.ts';
 import { median } from '../../history/statistics.ts';
-import type { Grid, Row } from '../fleet/format.ts';
+import type { FleetRow, Grid } from '../fleet/format.ts';
 import { el, roundUp, svg } from './dom.ts';
 import { shortDate } from './grid.ts';
 
@@ -8,7 +8,7 @@ const PLOT = { left: 46, right: 332, top: 16, bottom: 112 };
 const MOST_CHANGES = 4;
 
 /** A row's durations from night `first` on, from zero up, with a numbered line at each change of version. */
-export function trendOf({ nights }: Grid, row: Row, first: number): HTMLElement {
+export function trendOf({ nights }: Grid, row: FleetRow, first: number): HTMLElement {
   const series = row.series.map((name, index) => ({
     name,
     points: row.cells.flatMap(([night, , , , ...values]) => {

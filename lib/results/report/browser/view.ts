@@ -1,4 +1,4 @@
-import type { Lane, Picture, State } from '../picture/format.ts';
+import type { Lane, LaneState, Picture } from '../picture/format.ts';
 import { clamp } from './dom.ts';
 
 export const ROW = 22;
@@ -15,7 +15,7 @@ export interface View {
   height: number;
   scrollTop: number;
   lane: number | undefined;
-  /** The moment last gone to. */
+  /** The time that the user last jumped to. */
   cursor: number | undefined;
   /** While the pointer is dragged, the times at both ends. */
   brush: [number, number] | undefined;
@@ -51,7 +51,7 @@ export function offset(ms: number): string {
 }
 
 /** A state, an answer or a run of like answers, on one lane. */
-export interface Happening extends State {
+export interface LaneEvent extends LaneState {
   notBefore: number;
   at: number;
   until: number;
@@ -59,33 +59,33 @@ export interface Happening extends State {
   count?: number;
 }
 
-const stateAt = (picture: Picture, index: number): State => picture.states[index] ?? { text: '', tone: 'plain' };
+const stateAt = (picture: Picture, index: number): LaneState => picture.states[index] ?? { text: '', tone: 'plain' };
 
-export function statesOf(picture: Picture, { spans }: Lane): Happening[] {
+export function statesOf(picture: Picture, { spans }: Lane): LaneEvent[] {
   return spans.map(([notBefore, at, state], index) => {
     const { text, tone } = stateAt(picture, state);
     return { text, tone, notBefore, at, until: tone === 'gone' ? at : (spans[index + 1]?.[1] ?? picture.to) };
   });
 }
 
-export function readingsOf(picture: Picture, { ticks }: Lane): Happening[] {
+export function readingsOf(picture: Picture, { ticks }: Lane): LaneEvent[] {
   return ticks.map(([at, until, count, state]) => ({ ...stateAt(picture, state), notBefore: at, at, until, count }));
 }
 
-export function happeningsOf(picture: Picture, lane: Lane): Happening[] {
+export function eventsOf(picture: Picture, lane: Lane): LaneEvent[] {
   return [...statesOf(picture, lane), ...readingsOf(picture, lane)].sort((a, b) => a.at - b.at);
 }
 
-const harms = new WeakMap<Picture, Happening[]>();
+const badStates = new WeakMap<Picture, LaneEvent[]>();
 
 /** Every lane's bad states together, so that one far down the page is still seen at its top. */
-export function harmsOf(picture: Picture): Happening[] {
-  const own = (lane: Lane): Happening[] =>
+export function badStatesOf(picture: Picture): LaneEvent[] {
+  const own = (lane: Lane): LaneEvent[] =>
     statesOf(picture, lane).flatMap((state) =>
       state.tone === 'bad' ? { ...state, text: `${laneTitle(lane)}: ${state.text}` } : [],
     );
-  const found = harms.get(picture) ?? picture.lanes.flatMap(own);
-  harms.set(picture, found);
+  const found = badStates.get(picture) ?? picture.lanes.flatMap(own);
+  badStates.set(picture, found);
   return found;
 }
 

@@ -2,19 +2,19 @@ import { DAY } from '../../../base/duration.ts';
 import { groupBy } from '../../../base/group-by.ts';
 import type { Store } from '../../../store/store.ts';
 import { dayOf } from '../../history/entries.ts';
-import type { Entry, History, OpenProblem } from '../../history/history-format.ts';
+import type { History, HistoryEntry, OpenProblem } from '../../history/history-format.ts';
 import { visitHistories } from '../../history/read-histories.ts';
 import { wasJudged } from '../../history/reruns.ts';
 import { anchorOf, statusOfEntry } from '../standing.ts';
 import { STATUS_ORDER, type Status } from '../statuses.ts';
-import type { Cell, Row } from './format.ts';
+import type { Cell, FleetRow } from './format.ts';
 
 export const NIGHTS = 90;
 /** A larger fleet gets fewer nights, so that its report fits a function's memory. */
 const MOST_CELLS = 300_000;
 const MOST_SERIES = 3;
 
-export interface Problem extends OpenProblem {
+export interface FleetProblem extends OpenProblem {
   cluster: string;
   scenario: string;
   /** The run that last showed it, as an index into the fleet's runs. */
@@ -24,8 +24,8 @@ export interface Problem extends OpenProblem {
 
 /** The histories, reduced to what the page shows. A night is counted in days since the epoch. */
 export interface Fleet {
-  rows: Row[];
-  problems: Problem[];
+  rows: FleetRow[];
+  problems: FleetProblem[];
   /** The status of each row's last run. */
   latest: Status[];
   runIds: string[];
@@ -36,33 +36,33 @@ export interface Fleet {
 export const nightOf = (time: string): number => Math.floor(Date.parse(time) / DAY);
 export const dateOf = (night: number): string => dayOf(new Date(night * DAY).toISOString());
 
-const rankOf = (entry: Entry): number => STATUS_ORDER.indexOf(statusOfEntry(entry));
+const rankOf = (entry: HistoryEntry): number => STATUS_ORDER.indexOf(statusOfEntry(entry));
 
 /** Each change on the night it was first seen. Only recent entries say more than the server's version. */
-function versionChanges(entries: Entry[]): Row['changes'] {
-  const changes: Row['changes'] = {};
+function versionChanges(entries: HistoryEntry[]): FleetRow['changes'] {
+  const changes: FleetRow['changes'] = {};
   let version: string | undefined;
-  let told: string[] = [];
+  let reported: string[] = [];
   for (const { serverVersion, answer, startedAt, verdict } of entries) {
     const server =
       version && serverVersion && version !== serverVersion ? [`server ${version} -> ${serverVersion}`] : [];
-    const drift = answer?.changedSinceLastPass ?? told;
-    const lines = [...server, ...drift.filter((line) => !told.includes(line) && !line.startsWith('server '))];
+    const drift = answer?.changedSinceLastPass ?? reported;
+    const lines = [...server, ...drift.filter((line) => !reported.includes(line) && !line.startsWith('server '))];
     const night = nightOf(startedAt);
     if (lines.length > 0) changes[night] = [changes[night] ?? [], lines.slice(0, 5)].flat().join('; ');
     version = serverVersion ?? version;
-    told = verdict === 'passed' ? [] : drift;
+    reported = verdict === 'passed' ? [] : drift;
   }
   return changes;
 }
 
-function rowOf(history: History, nights: number, runIndex: (runId: string) => number): Row {
+function rowOf(history: History, nights: number, runIndex: (runId: string) => number): FleetRow {
   const { cluster, scenario, entries, problems } = history;
   const byNight = groupBy(entries, ({ startedAt }) => nightOf(startedAt));
   const slow = problems.filter(({ kind }) => kind === 'slower').map(({ subject }) => subject);
   const latestFirst = entries.toReversed().flatMap(({ timings }) => Object.keys(timings));
   const timed = [...new Set([...slow, ...latestFirst])].slice(0, MOST_SERIES);
-  const violated: Row['violated'] = {};
+  const violated: FleetRow['violated'] = {};
   const cells = [...byNight].slice(-nights).map(([night, runs]): Cell => {
     const worst = runs.reduce((so, entry) => (rankOf(entry) <= rankOf(so) ? entry : so));
     const judged = runs.findLast(wasJudged);

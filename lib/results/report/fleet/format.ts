@@ -3,7 +3,7 @@
 /** A night's worst run. `status` indexes STATUS_ORDER, `run` the fleet's runs, `values` are the row's series in ms. */
 export type Cell = [night: number, status: number, run: number, runs: number, ...values: (number | null)[]];
 
-export interface Row {
+export interface FleetRow {
   cluster: string;
   scenario: string;
   /** Its id in a run's page. */
@@ -25,7 +25,7 @@ export interface Grid {
   nights: string[];
   /** `href` is absent when the run has no report any more. */
   runs: { id: string; href?: string | undefined }[];
-  rows: Row[];
+  rows: FleetRow[];
 }
 
 /** A fragment would be the S3 console's and not the report's, so only a direct link gets one. */

@@ -7,8 +7,8 @@ import { compare } from '../natural-order.ts';
 import { badge, page, utc } from '../page.ts';
 import { anchorOf, tallyOf } from '../standing.ts';
 import { STATUS_ORDER, STATUSES, type Status } from '../statuses.ts';
-import { dateOf, type Fleet, NIGHTS, nightOf, type Problem } from './fleet.ts';
-import { type Cell, type Grid, linkTo, type Row } from './format.ts';
+import { dateOf, type Fleet, type FleetProblem, NIGHTS, nightOf } from './fleet.ts';
+import { type Cell, type FleetRow, type Grid, linkTo } from './format.ts';
 
 const MOST = { unfolded: 8, problems: 500 };
 const FEWEST_NIGHTS = 14;
@@ -24,10 +24,11 @@ const PROBLEMS = {
   known: ['known', 'Known issue'],
 } as const;
 
-const kindOf = ({ kind, knownIssue }: Problem): keyof typeof PROBLEMS => (knownIssue === undefined ? kind : 'known');
-const rankOf = (problem: Problem): number => Object.keys(PROBLEMS).indexOf(kindOf(problem));
+const kindOf = ({ kind, knownIssue }: FleetProblem): keyof typeof PROBLEMS =>
+  knownIssue === undefined ? kind : 'known';
+const rankOf = (problem: FleetProblem): number => Object.keys(PROBLEMS).indexOf(kindOf(problem));
 
-function problemItem(problem: Problem, runs: Grid['runs']): Html {
+function problemItem(problem: FleetProblem, runs: Grid['runs']): Html {
   const { cluster, scenario, subject, since, lastSeen, knownIssue, drift } = problem;
   const [status, word] = PROBLEMS[kindOf(problem)];
   const href = runs[problem.run ?? -1]?.href;
@@ -40,8 +41,8 @@ function problemItem(problem: Problem, runs: Grid['runs']): Html {
   </div></li>`;
 }
 
-function openProblems(problems: Problem[], runs: Grid['runs']): Content {
-  const nameOf = ({ cluster, scenario }: Problem): string => cluster + scenario;
+function openProblems(problems: FleetProblem[], runs: Grid['runs']): Content {
+  const nameOf = ({ cluster, scenario }: FleetProblem): string => cluster + scenario;
   const ordered = problems.toSorted(
     (a, b) => rankOf(a) - rankOf(b) || compare(b.since, a.since) || compare(nameOf(a), nameOf(b)),
   );
@@ -80,7 +81,7 @@ function gridOf({ rows, problems, lastRunAt }: Fleet, runs: Grid['runs']): Grid 
   const worst = new Map<string, number>();
   for (const problem of problems)
     worst.set(problem.cluster, Math.min(rankOf(problem), worst.get(problem.cluster) ?? 99));
-  const rank = ({ cluster }: Row): number => worst.get(cluster) ?? 99;
+  const rank = ({ cluster }: FleetRow): number => worst.get(cluster) ?? 99;
   return {
     nights: Array.from({ length: last - first + 1 }, (_, index) => dateOf(first + index)),
     runs,

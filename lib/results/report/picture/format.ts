@@ -2,7 +2,7 @@
 
 export type Tone = 'good' | 'waiting' | 'bad' | 'leaving' | 'done' | 'plain' | 'gone';
 
-export interface State {
+export interface LaneState {
   text: string;
   tone: Tone;
 }
@@ -48,7 +48,7 @@ export interface Picture {
   to: number;
   steps: (Period & { disrupts: boolean })[];
   gaps: (Period & { watch?: string | undefined })[];
-  states: State[];
+  states: LaneState[];
   lanes: Lane[];
   violations: Violation[];
   /** Lanes beyond the most that a page holds. */

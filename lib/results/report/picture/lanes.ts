@@ -2,7 +2,7 @@ import { clip } from '../../../base/one-line.ts';
 import type { Lease, Pod } from '../../../kubernetes/objects/kinds.ts';
 import { type Change, type Entry, HOST } from '../../../timeline/entries.ts';
 import { compare } from '../natural-order.ts';
-import type { Lane, State, Tick } from './format.ts';
+import type { Lane, LaneState, Tick } from './format.ts';
 import { stateOf, stateOfReading } from './object-states.ts';
 
 export interface Tracked extends Lane {
@@ -13,10 +13,10 @@ const MOST_TEXT = 300;
 /** A lane's readings beyond these are counted with the last. Changes of state are never dropped. */
 const MOST_TICKS = 500;
 
-function stateTable(): { states: State[]; indexOf(state: State): number } {
-  const states: State[] = [];
+function stateTable(): { states: LaneState[]; indexOf(state: LaneState): number } {
+  const states: LaneState[] = [];
   const known = new Map<string, number>();
-  const indexOf = ({ text, tone }: State): number => {
+  const indexOf = ({ text, tone }: LaneState): number => {
     const key = tone + text;
     if (!known.has(key)) known.set(key, states.push({ text: clip(text, MOST_TEXT), tone }) - 1);
     return known.get(key) ?? 0;
@@ -25,7 +25,7 @@ function stateTable(): { states: State[]; indexOf(state: State): number } {
 }
 
 /** A lane for each object that was watched, each node that held a pod, and each other subject of a reading. */
-export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Tracked[]; states: State[] } {
+export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Tracked[]; states: LaneState[] } {
   const { states, indexOf } = stateTable();
   const lanes = new Map<string, Tracked>();
   const everGood = new Set<Tracked>();
@@ -37,7 +37,7 @@ export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Track
     return lane;
   }
 
-  function tick(lane: Tracked, probe: string, at: number, state: State): void {
+  function tick(lane: Tracked, probe: string, at: number, state: LaneState): void {
     const own = lastTicks.get(lane) ?? new Map<string, Tick>();
     const isTooMany = lane.ticks.length >= MOST_TICKS && state.tone !== 'bad';
     const index = indexOf(isTooMany ? { text: `${probe}: further readings`, tone: 'plain' } : state);
@@ -57,7 +57,8 @@ export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Track
     const identity = { kind, name: metadata.name, uid: metadata.uid, server: server === HOST ? undefined : server };
     const lane = laneAt(`${watch} ${metadata.uid}`, { ...identity, watch });
     lane.node = (kind === 'Pod' && (object as Pod).spec?.nodeName) || lane.node;
-    const state: State = change === 'deleted' ? { text: 'Gone', tone: 'gone' } : stateOf(object, everGood.has(lane));
+    const state: LaneState =
+      change === 'deleted' ? { text: 'Gone', tone: 'gone' } : stateOf(object, everGood.has(lane));
     if (state.tone === 'good') everGood.add(lane);
     const index = indexOf(state);
     // A first list has no lower bound worth drawing.

@@ -2,7 +2,7 @@ import { plural } from '../../../base/wording.ts';
 import type { KubeObject, Node, Pod } from '../../../kubernetes/objects/kinds.ts';
 import { readyCondition } from '../../../kubernetes/objects/node-state.ts';
 import { isReady, isTerminating, podState, waitingReason } from '../../../kubernetes/objects/pod-state.ts';
-import type { State, Tone } from './format.ts';
+import type { LaneState, Tone } from './format.ts';
 
 const STARTING = /^(ContainerCreating|PodInitializing)$/;
 
@@ -14,12 +14,12 @@ function podTone(pod: Pod, wasGood: boolean): Tone {
   return wasGood || pod.status?.phase === 'Failed' || (reason && !STARTING.test(reason)) ? 'bad' : 'waiting';
 }
 
-function ofPod(pod: Pod, wasGood: boolean): State {
+function ofPod(pod: Pod, wasGood: boolean): LaneState {
   const restarts = (pod.status?.containerStatuses ?? []).reduce((sum, { restartCount = 0 }) => sum + restartCount, 0);
   return { text: podState(pod) + (restarts ? `, ${plural(restarts, 'restart')}` : ''), tone: podTone(pod, wasGood) };
 }
 
-function ofNode(node: Node, wasGood: boolean): State {
+function ofNode(node: Node, wasGood: boolean): LaneState {
   const status = readyCondition(node)?.status;
   const isLeaving = node.spec?.unschedulable || isTerminating(node);
   const words = [
@@ -42,7 +42,7 @@ interface Other extends KubeObject {
 }
 
 /** By the fields that it has, so that a kind nobody thought of still gets a lane. */
-function ofOther(object: Other): State {
+function ofOther(object: Other): LaneState {
   const { spec = {}, status = {} } = object;
   if (isTerminating(object)) return { text: 'Terminating', tone: 'leaving' };
   if (status.disruptionsAllowed !== undefined) {
@@ -59,7 +59,7 @@ function ofOther(object: Other): State {
 }
 
 /** Not being Ready yet is waiting; not being Ready any more is bad. `wasGood` tells them apart. */
-export function stateOf(object: KubeObject, wasGood: boolean): State {
+export function stateOf(object: KubeObject, wasGood: boolean): LaneState {
   if (object.kind === 'Pod') return ofPod(object, wasGood);
   return object.kind === 'Node' ? ofNode(object, wasGood) : ofOther(object);
 }
@@ -70,7 +70,7 @@ function brief(value: unknown): string {
 }
 
 /** Any probe's value in a line. */
-export function stateOfReading(probe: string, value: unknown): State {
+export function stateOfReading(probe: string, value: unknown): LaneState {
   const isRecord = typeof value === 'object' && value !== null && !Array.isArray(value);
   const fields: Record<string, unknown> = isRecord ? { ...value } : { value };
   const said = Object.entries(fields)

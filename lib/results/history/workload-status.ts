@@ -3,15 +3,15 @@ import { describeSubject, type Subject } from '../../kubernetes/objects/subject.
 import { wasJudged } from './reruns.ts';
 
 /** What a run says of a workload that was at fault before. `unseen`: nothing, as in a run of other namespaces. */
-export type Fate =
+export type WorkloadStatus =
   | { is: 'at-fault'; finding: FindingResult }
   | { is: 'unjudged'; why: string }
-  | { is: 'sound'; why: string }
+  | { is: 'recovered'; why: string }
   | { is: 'unseen' };
 
-export interface Fates {
+export interface WorkloadStatuses {
   /** `selector` is that of the run which found it at fault. */
-  fateOf(subject: Subject, selector: string | undefined): Fate;
+  statusOf(subject: Subject, selector: string | undefined): WorkloadStatus;
   unjudged: Subject[];
   /** The run finished, and either judged the invariant or found nothing for it to judge. */
   wasTested: boolean;
@@ -28,7 +28,7 @@ function isFinished(result: ScenarioResult): boolean {
 }
 
 /** `invariant` is undefined when the run left it out, as having nothing to judge. */
-export function fatesUnder(result: ScenarioResult, invariant: InvariantResult | undefined): Fates {
+export function statusesUnder(result: ScenarioResult, invariant: InvariantResult | undefined): WorkloadStatuses {
   const { workloads, scope } = result;
   const findings = bySubject(invariant?.findings ?? []);
   const rows = bySubject(workloads ?? []);
@@ -46,13 +46,13 @@ export function fatesUnder(result: ScenarioResult, invariant: InvariantResult | 
     return hasNamespace && (scope.selector === undefined || scope.selector === selector);
   };
 
-  const fateOf: Fates['fateOf'] = (subject, selector) => {
+  const statusOf: WorkloadStatuses['statusOf'] = (subject, selector) => {
     const name = describeSubject(subject);
-    const [finding, doubt, row] = [findings.get(name), unjudged.get(name), rows.get(name)];
+    const [finding, notJudged, row] = [findings.get(name), unjudged.get(name), rows.get(name)];
     if (finding) return { is: 'at-fault', finding };
-    if (doubt) return { is: 'unjudged', why: doubt.message };
+    if (notJudged) return { is: 'unjudged', why: notJudged.message };
     if (!wasTested || !(row || isInScope(subject, selector))) return { is: 'unseen' };
-    return { is: 'sound', why: row?.verdict === 'held' ? row.message : '' };
+    return { is: 'recovered', why: row?.verdict === 'held' ? row.message : '' };
   };
-  return { fateOf, unjudged: [...unjudged].flatMap(([name, each]) => (findings.has(name) ? [] : each)), wasTested };
+  return { statusOf, unjudged: [...unjudged].flatMap(([name, each]) => (findings.has(name) ? [] : each)), wasTested };
 }
