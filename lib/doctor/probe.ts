@@ -1,6 +1,6 @@
 import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
 import { bindRunRole, type Home, namespaceManifest } from '../engine/trial/run-namespace.ts';
-import type { PodSecurity } from '../engine/trial/scenario.ts';
+import type { PodSecurity } from '../engine/trial/step.ts';
 import { podManifest } from '../kit/pods/manifests.ts';
 import { runningPods } from '../kubernetes/client/kubelet.ts';
 import { NAMESPACES, PODS, type Pod } from '../kubernetes/objects/kinds.ts';

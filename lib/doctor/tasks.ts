@@ -9,7 +9,7 @@ import { findCluster } from '../config/find.ts';
 import { removeNamespace } from '../engine/clean-up/undo.ts';
 import { NODE_ALLOWANCES } from '../engine/trial/allowances.ts';
 import { copyPullSecret, type Home } from '../engine/trial/run-namespace.ts';
-import type { PodSecurity } from '../engine/trial/scenario.ts';
+import type { PodSecurity } from '../engine/trial/step.ts';
 import { APPLY_RBAC, wasRefused } from '../kubernetes/client/answers.ts';
 import type { Cluster } from '../kubernetes/client/client.ts';
 import { NAMESPACE_PREFIX } from '../kubernetes/objects/ownership.ts';

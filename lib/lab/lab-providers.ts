@@ -1,7 +1,7 @@
 import { Unfit } from '../base/errors.ts';
 import { type Hook, type HookName, type NodeRemover, type Providers, SUCCEEDED } from '../engine/providers.ts';
 import { hookRemover } from '../providers/hook-remover.ts';
-import type { Lab } from './lab.ts';
+import type { Lab } from './lab-handle.ts';
 import { NODE_KIND_LABEL } from './protocol.ts';
 
 export interface LabDeeds {

@@ -1,4 +1,4 @@
-import type { Lab } from './lab.ts';
+import type { Lab } from './lab-handle.ts';
 import { run } from './subprocess.ts';
 
 export const SAMPLE_NAMESPACE = 'shop';

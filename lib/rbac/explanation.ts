@@ -1,20 +1,10 @@
 import type { Allowance } from '../engine/trial/allowances.ts';
 import type { Subject } from '../kubernetes/objects/rbac.ts';
-import { type Access, usesK3k } from './grants.ts';
+import type { Access } from './grants.ts';
 import { describeSubject } from './subjects.ts';
 
 const draining = ({ nodes }: Access): string =>
   `Cordoning nodes that match ${nodes}, and evicting ANY pod in the cluster: an eviction does not name its pod's node, so admission cannot tie it to those nodes. Disruption budgets and grace periods always apply.`;
-
-function restarting(access: Access): string {
-  const kubelets = 'No power over kubelets by itself: a hook or a privileged pod restarts them.';
-  if (!usesK3k(access)) return kubelets;
-  const named = access.k3kSites.map(
-    ({ namespace, agents, kubeconfig }) =>
-      ` Deleting the pods of the DaemonSet ${namespace}/${agents} and its own pods beside them, port-forwarding to that cluster's servers, and reading the Secret ${namespace}/${kubeconfig}, which makes it the ADMINISTRATOR OF THAT VIRTUAL CLUSTER.`,
-  );
-  return `${kubelets} Creating shared-mode k3k clusters in its own namespaces, which then enforce baseline Pod Security, not restricted. What k3k and its agents do for such a cluster they do with their own rights, which this policy does not judge.${named.join('')}`;
-}
 
 /** What each allowance gives to someone who holds the identity's credentials, not what Seatrial does with it. */
 const REALLY_GRANTS: Record<Allowance, (access: Access) => string> = {
@@ -22,7 +12,7 @@ const REALLY_GRANTS: Record<Allowance, (access: Access) => string> = {
     'Getting nodes/proxy on every node. Through the API server the policy allows only /runningpods/ and /stats/summary. But kubelets honour the same right on their own port, where there is no admission: whoever can reach that port with these credentials can RUN COMMANDS IN ANY CONTAINER.',
   privileged: ({ nodes }) =>
     `Privileged pods, host paths and commands in its own pods: ROOT ON ANY NODE, and with it the Secrets of the pods there. Seatrial keeps to nodes that match ${nodes}, but admission cannot make it, since it does not see where a pod will run.`,
-  restart: restarting,
+  restart: () => 'No power over kubelets by itself: a hook or a privileged pod restarts them.',
   drain: draining,
   'remove-node': (access) =>
     `${draining(access)} Also deleting such a Node if it carries Karpenter's finalizer, which ends its machine. Other machines are ended with AWS rights or by a hook, outside Kubernetes.`,
@@ -47,5 +37,6 @@ export function explain(access: Access, subjects: Subject[]): string[] {
     `ADMISSION DOES NOT COVER READS. Across the cluster the identity can read: ${readsOf(access)}. A pod shows its literal environment values. Secrets and logs can be read only where a namespaced binding below, or a run's own, says so.`,
     'With no allowance it can create and delete namespaces named seatrial-* that carry its label, run restricted pods in them on any node, and keep Leases in seatrial-system. Nothing here limits how many pods.',
     ...allow.map((allowance) => `The allowance ${allowance} really grants: ${REALLY_GRANTS[allowance](access)}`),
+    ...access.extra.explanation,
   ];
 }

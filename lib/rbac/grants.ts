@@ -3,15 +3,11 @@ import type { ClusterConfig } from '../config/config.ts';
 import { findScenario } from '../config/find.ts';
 import { HEARTBEAT } from '../engine/coordination/leases.ts';
 import type { Allowance } from '../engine/trial/allowances.ts';
-import {
-  type Catalogue,
-  type Configured,
-  missingAllowances,
-  type Permission,
-  type PodSecurity,
-  podSecurityOf,
-  type Scenario,
-} from '../engine/trial/scenario.ts';
+import { allowancesOf, missingAllowances, permissionsOf, podSecurityOf } from '../engine/trial/needs.ts';
+import { resolveParams } from '../engine/trial/params.ts';
+import type { Catalogue, ExtraAccess, Scenario } from '../engine/trial/scenario.ts';
+import { categoryOf } from '../engine/trial/scenario-kinds.ts';
+import type { Configured, Permission, PodSecurity } from '../engine/trial/step.ts';
 import {
   DAEMON_SETS,
   DEPLOYMENTS,
@@ -34,7 +30,6 @@ import {
   RUN_ROLE,
 } from '../kubernetes/objects/rbac.ts';
 import { usualScenarios } from '../scenarios/catalogue.ts';
-import { K3K_CLUSTERS, partName } from '../scenarios/k3k-restart/objects.ts';
 
 /** One verb that RBAC must allow. `seatrial rbac` prints these, and `seatrial doctor` asks about them. */
 export interface Grant {
@@ -48,14 +43,6 @@ export interface Grant {
   name?: string | undefined;
 }
 
-/** A k3k cluster that the configuration names, by the names of its parts on the host. */
-export interface K3kSite {
-  namespace: string;
-  agents: string;
-  servers: string;
-  kubeconfig: string;
-}
-
 /** All that the chosen scenarios need in one cluster. */
 export interface Access {
   scenarios: Scenario[];
@@ -65,7 +52,8 @@ export interface Access {
   /** The levels that a run's namespace may enforce. */
   podSecurity: PodSecurity[];
   priorityClass: string | undefined;
-  k3kSites: K3kSite[];
+  /** What the scenarios add to the admission policy, and to its explanation. */
+  extra: Omit<ExtraAccess, 'permissions'>;
   grants: Grant[];
 }
 
@@ -104,12 +92,12 @@ export const RUN_ROLE_GRANTS: Grant[] = [
 
 const CONFIDENTIAL = /^(secrets|configmaps|pods\/(log|exec|attach|portforward))$/;
 
-function grantsFor({ resource, subresource, verbs, namespace, inRunOnly }: Permission): Grant[] {
+function grantsFor({ resource, subresource, verbs, namespace, name, inRunOnly }: Permission): Grant[] {
   const target = below(resource, subresource);
   // The client reads an object back when its name is taken, and when a delete meets a conflict.
   const readsBack = !subresource && verbs.some((verb) => verb === 'create' || verb === 'delete');
   return (readsBack ? [...verbs, 'get'] : verbs).flatMap((verb) => {
-    if (namespace) return grant({ namespace }, target, [verb]);
+    if (namespace) return grant({ namespace }, target, [verb], name);
     // The first objects of a run are created before the authorizer need have seen the run's binding.
     const isPlainCreate = verb === 'create' && !subresource && !inRunOnly;
     return grant(CONFIDENTIAL.test(target.plural) && !isPlainCreate ? 'run' : 'cluster', target, [verb]);
@@ -120,21 +108,6 @@ function pullSecretGrants(names: string[] = []): Grant[] {
   if (names.length === 0) return [];
   const originals = names.flatMap((name) => grant(SYSTEM, SECRETS, ['get'], name));
   return [...originals, ...grantsFor({ resource: SECRETS, verbs: ['create'] })];
-}
-
-/** The parameter `cluster` of a k3k scenario leads it out of its own namespace. */
-function k3kSitesOf({ name, needs }: Scenario, { params }: ClusterConfig): K3kSite[] {
-  const [namespace, cluster] = String(params[name]?.cluster ?? '').split('/');
-  if (!namespace || !cluster || !needs?.permissions?.some(({ resource }) => resource === K3K_CLUSTERS)) return [];
-  const part = (which: Parameters<typeof partName>[1]): string => partName(cluster, which);
-  return [{ namespace, agents: part('kubelet'), servers: part('server'), kubeconfig: part('kubeconfig') }];
-}
-
-function k3kGrants({ namespace, kubeconfig }: K3kSite): Grant[] {
-  return [
-    ...grant({ namespace }, SECRETS, ['get'], kubeconfig),
-    ...grant({ namespace }, below(PODS, 'portforward'), ['get', 'create']),
-  ];
 }
 
 function distinct<T>(values: T[]): T[] {
@@ -153,25 +126,33 @@ function chosenScenarios(catalogue: Catalogue, cluster: ClusterConfig, names: st
   // Observers too: they are started by name or by an upgrade, as the same identity.
   const usual = usualScenarios(catalogue, cluster);
   return catalogue.filter(
-    (each) => (each.observer || usual.includes(each)) && missingAllowances(each, allow).length === 0,
+    (each) => (categoryOf(each) === 'observer' || usual.includes(each)) && missingAllowances(each, allow).length === 0,
   );
 }
 
 /** With no names: the configured scenarios, else the default run; and the observers. */
 export function accessFor(catalogue: Catalogue, cluster: ClusterConfig, names: string[] = []): Access {
   const scenarios = chosenScenarios(catalogue, cluster, names);
-  const used = scenarios.flatMap(({ needs }) => [...(needs?.allow ?? []), ...(needs?.optional ?? [])]);
+  const used = scenarios.flatMap(allowancesOf);
   const allow = distinct(cluster.allow.filter((allowance) => used.includes(allowance)));
-  const permissions = scenarios
-    .flatMap(({ needs }) => needs?.permissions ?? [])
-    .filter(({ allowance }) => !allowance || allow.includes(allowance));
+  const extras = scenarios.flatMap(
+    ({ name, params, access }) => access?.(resolveParams(name, params, cluster.params[name])) ?? [],
+  );
+  const permissions = [...scenarios.flatMap(permissionsOf), ...extras.flatMap((each) => each.permissions)].filter(
+    ({ allowance }) => !allowance || allow.includes(allowance),
+  );
   const means: Configured = { allows: (each) => allow.includes(each), hasHook: (name) => name in cluster.hooks };
   const levels = scenarios
     .map((scenario) => podSecurityOf(scenario, means))
     .filter((level) => level !== 'privileged' || allow.includes('privileged'));
-  const k3kSites = distinct(scenarios.flatMap((scenario) => k3kSitesOf(scenario, cluster)));
   return {
-    ...{ scenarios, allow, k3kSites },
+    scenarios,
+    allow,
+    extra: {
+      admits: distinct(extras.flatMap(({ admits }) => admits)),
+      rules: distinct(extras.flatMap(({ rules }) => rules)),
+      explanation: distinct(extras.flatMap(({ explanation }) => explanation)),
+    },
     nodes: cluster.nodes,
     podSecurity: distinct<PodSecurity>(['restricted', ...levels]),
     priorityClass: cluster.pods?.priorityClassName,
@@ -179,13 +160,8 @@ export function accessFor(catalogue: Catalogue, cluster: ClusterConfig, names: s
       ...ENGINE_GRANTS,
       ...permissions.flatMap(grantsFor),
       ...pullSecretGrants(cluster.pods?.pullSecrets),
-      ...k3kSites.flatMap(k3kGrants),
     ]),
   };
-}
-
-export function usesK3k({ grants }: Access): boolean {
-  return grants.some(({ group }) => group === K3K_CLUSTERS.group);
 }
 
 export function mayDrain({ allow }: Access): boolean {

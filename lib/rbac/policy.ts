@@ -1,3 +1,6 @@
+import { permissionsOf } from '../engine/trial/needs.ts';
+import type { AdmissionRule } from '../kubernetes/objects/cel.ts';
+import { allOf, anyOf, entryOf, is, literal, matchesSelector } from '../kubernetes/objects/cel.ts';
 import {
   CORDONED_BY,
   MANAGED_BY,
@@ -7,23 +10,10 @@ import {
 } from '../kubernetes/objects/ownership.ts';
 import { RUN_ROLE, type Subject } from '../kubernetes/objects/rbac.ts';
 import { KARPENTER_FINALIZER } from '../providers/karpenter.ts';
-import { GUEST_LABEL } from '../scenarios/k3k-restart/guest.ts';
-import { allOf, anyOf, entryOf, literal, matchesSelector } from './cel.ts';
-import { type Access, type K3kSite, mayDrain, usesK3k } from './grants.ts';
+import { type Access, mayDrain } from './grants.ts';
 
 const KUBELET_PATHS = ['/runningpods/', '/stats/summary'];
 const PLAIN_SECRETS = ['Opaque', 'kubernetes.io/tls', 'kubernetes.io/basic-auth', 'kubernetes.io/ssh-auth'];
-
-interface Rule {
-  /** Which requests it judges. */
-  about: string;
-  requires: string;
-  /** For whoever is refused. */
-  message: string;
-}
-
-const is = (what: string, operation?: string): string =>
-  allOf(`variables.what == ${literal(what)}`, ...(operation ? [`request.operation == ${literal(operation)}`] : []));
 
 /** An error here would refuse everybody's requests, so it takes no field for granted. */
 function isOneOf(subjects: Subject[]): string {
@@ -68,20 +58,9 @@ const VARIABLES = {
   ].join('\n'),
 };
 
-function k3kRequests({ namespace, agents, servers }: K3kSite): string {
-  const isAgent = `oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == ${literal(agents)})`;
-  // k3k copies a virtual pod's labels to the host.
-  const isGuest = `${entryOf('oldObject', 'labels', GUEST_LABEL)}.startsWith(${literal(NAMESPACE_PREFIX)})`;
-  const isServer = `request.name.matches(${literal(`^${servers.replaceAll('.', '[.]')}-[0-9]+$`)})`;
-  return allOf(
-    `variables.place == ${literal(namespace)}`,
-    anyOf(allOf(is('pods', 'DELETE'), anyOf(isAgent, isGuest)), allOf(is('pods/portforward'), isServer)),
-  );
-}
-
 /** Refuses whatever it does not name. The rules after it narrow what it lets through. */
-function boundary(access: Access): Rule {
-  const { allow, k3kSites } = access;
+function boundary(access: Access): AdmissionRule {
+  const { allow, extra } = access;
   return {
     about: '!variables.inRun',
     requires: anyOf(
@@ -91,13 +70,13 @@ function boundary(access: Access): Rule {
       ...(allow.includes('kubelet-api') ? [is('nodes/proxy')] : []),
       ...(mayDrain(access) ? [is('nodes', 'UPDATE'), is('pods/eviction')] : []),
       ...(allow.includes('remove-node') ? [is('nodes', 'DELETE')] : []),
-      ...k3kSites.map(k3kRequests),
+      ...extra.admits,
     ),
     message: "Seatrial may not do this outside its runs' own namespaces",
   };
 }
 
-function namespaceRules(access: Access): Rule[] {
+function namespaceRules(access: Access): AdmissionRule[] {
   const levels = `enforce the Pod Security level ${access.podSecurity.join(' or ')}, in its latest version`;
   return [
     {
@@ -119,8 +98,8 @@ function namespaceRules(access: Access): Rule[] {
   ];
 }
 
-function podRules({ allow, priorityClass }: Access): Rule[] {
-  const everyPod = (message: string, ...conditions: string[]): Rule => ({
+function podRules({ allow, priorityClass }: Access): AdmissionRule[] {
+  const everyPod = (message: string, ...conditions: string[]): AdmissionRule => ({
     about: 'size(variables.podSpecs) > 0',
     requires: `variables.podSpecs.all(pod, ${allOf(...conditions)})`,
     message,
@@ -149,17 +128,12 @@ function podRules({ allow, priorityClass }: Access): Rule[] {
   ];
 }
 
-function runRules(access: Access, subjects: Subject[]): Rule[] {
+function runRules(access: Access, subjects: Subject[]): AdmissionRule[] {
   const ours = subjects.map((each) => `${each.kind}:${'namespace' in each ? each.namespace : ''}:${each.name}`);
-  const createsSecrets = access.scenarios.some(({ needs }) =>
-    needs?.permissions?.some(({ resource, verbs }) => resource.plural === 'secrets' && verbs.includes('create')),
-  );
+  const createsSecrets = access.scenarios
+    .flatMap(permissionsOf)
+    .some(({ resource, verbs }) => resource.plural === 'secrets' && verbs.includes('create'));
   const isPlainSecret = `object.type in ${literal(PLAIN_SECRETS)}`;
-  const sharedOnly: Rule = {
-    about: is('clusters.k3k.io', 'CREATE'),
-    requires: 'object.spec.mode == "shared"',
-    message: 'Seatrial may create k3k clusters only in shared mode',
-  };
   return [
     {
       about: is('rolebindings.rbac.authorization.k8s.io'),
@@ -176,7 +150,7 @@ function runRules(access: Access, subjects: Subject[]): Rule[] {
       requires: anyOf('object.type.startsWith("kubernetes.io/docker")', ...(createsSecrets ? [isPlainSecret] : [])),
       message: `the only Secrets that Seatrial may write are copies of pull secrets${createsSecrets ? " and its scenarios' own, of a plain type" : ''}`,
     },
-    ...(usesK3k(access) ? [sharedOnly] : []),
+    ...access.extra.rules,
   ];
 }
 
@@ -189,12 +163,12 @@ function sameBut(path: string, ...keys: string[]): string {
   );
 }
 
-function drainRules({ allow, nodes }: Access): Rule[] {
+function drainRules({ allow, nodes }: Access): AdmissionRule[] {
   const isSelected = nodes ? matchesSelector('oldObject', nodes) : 'false';
   const cordoned = (node: string): string => `${node}.spec.?unschedulable.orValue(false)`;
   const by = (node: string): string => entryOf(node, 'annotations', CORDONED_BY);
   const isOurs = (node: string): string => `${by(node)}.startsWith(${literal(NAMESPACE_PREFIX)})`;
-  const removal: Rule = {
+  const removal: AdmissionRule = {
     about: is('nodes', 'DELETE'),
     requires: allOf(isSelected, `${literal(KARPENTER_FINALIZER)} in oldObject.metadata.?finalizers.orValue([])`),
     message: `Seatrial may delete only a Node that matches ${nodes} and whose machine Karpenter then removes`,
@@ -227,7 +201,7 @@ function drainRules({ allow, nodes }: Access): Rule[] {
   ];
 }
 
-const KUBELET_RULE: Rule = {
+const KUBELET_RULE: AdmissionRule = {
   about: is('nodes/proxy'),
   // NAME:PORT would lead to any other port of the node.
   requires: allOf(`object.?path.orValue("") in ${literal(KUBELET_PATHS)}`, '!request.name.contains(":")'),

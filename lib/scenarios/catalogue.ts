@@ -1,7 +1,8 @@
 import type { ClusterConfig } from '../config/config.ts';
 import { findScenario } from '../config/find.ts';
+import { missingAllowances } from '../engine/trial/needs.ts';
 import type { Catalogue, Scenario } from '../engine/trial/scenario.ts';
-import { missingAllowances } from '../engine/trial/scenario.ts';
+import { categoryOf } from '../engine/trial/scenario-kinds.ts';
 import { concurrentEvictions } from './concurrent-evictions/scenario.ts';
 import { daemonsetUpgrade } from './daemonset-upgrade/scenario.ts';
 import { evictionBudget } from './eviction-budget/scenario.ts';
@@ -53,9 +54,9 @@ const DEFAULT_RUN: Catalogue = [
 ];
 
 /** The user's own scenarios are in it too, since listing their file chose them. No observer is. */
-export function isInDefaultRun({ name, observer }: Scenario): boolean {
-  const isAmong = (scenarios: Catalogue): boolean => scenarios.some((each) => each.name === name);
-  return !observer && (isAmong(DEFAULT_RUN) || !isAmong(builtInScenarios));
+export function isInDefaultRun(scenario: Scenario): boolean {
+  const isAmong = (scenarios: Catalogue): boolean => scenarios.some((each) => each.name === scenario.name);
+  return categoryOf(scenario) !== 'observer' && (isAmong(DEFAULT_RUN) || !isAmong(builtInScenarios));
 }
 
 /** What runs on a cluster when no scenario is named. */

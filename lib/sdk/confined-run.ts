@@ -1,5 +1,6 @@
 import { Trouble } from '../base/errors.ts';
-import type { Allowance } from '../engine/trial/allowances.ts';
+import { permissionsOf } from '../engine/trial/needs.ts';
+import type { Permission } from '../engine/trial/step.ts';
 import type { StepContext } from '../engine/trial/step-context.ts';
 import { EXEC_PERMISSION } from '../kit/pods/commands.ts';
 import type { Named, Scope } from '../kubernetes/client/client.ts';
@@ -9,64 +10,52 @@ import { type KubeObject, PODS, type Resource } from '../kubernetes/objects/kind
 import { qualifiedName } from '../kubernetes/objects/target.ts';
 import { keySegment } from '../store/keys.ts';
 import { withCheckedArguments } from './checked-run.ts';
-import { type Permission, type Run, SHARED_WITH_STEPS, type Step } from './types.ts';
-
-/** What a scenario has declared, and which kind of step is running. */
-export interface Terms {
-  file: string;
-  allow: readonly Allowance[];
-  permissions: readonly Permission[];
-  role: Step['role'];
-}
+import { type Run, SHARED_WITH_STEPS } from './types.ts';
 
 /** The engine has these for every scenario. */
 const GIVEN: Permission[] = [{ resource: PODS, verbs: ['get', 'list', 'watch', 'create', 'delete'] }];
 
-const behind = new WeakMap<Run, { run: StepContext; terms: Terms }>();
+/** Under this key, a user's run holds its step's context, for the building blocks. */
+const CONTEXT = Symbol('context');
 
 const nameOf = ({ resource: { plural, group }, subresource }: Omit<Permission, 'verbs'>): string =>
   `${plural}${group && `.${group}`}${subresource ? `/${subresource}` : ''}`;
 
 /** Whatever the credentials, so that what works for its author also works with the roles that `seatrial rbac` prints. */
-function checkDeclared({ file, permissions }: Terms, wanted: readonly Permission[], declareAs?: string): void {
+export function checkDeclared({ scenario }: StepContext, wanted: readonly Permission[], declareAs?: string): void {
+  const permissions = permissionsOf(scenario).filter(({ allowance, namespace }) => !allowance && !namespace);
   for (const permission of wanted) {
     const declared = [...GIVEN, ...permissions].filter((each) => nameOf(each) === nameOf(permission));
     const verb = permission.verbs.find((each) => !declared.some(({ verbs }) => verbs.includes(each)));
     if (!verb) continue;
     const entry = declareAs ?? `the verb ${verb} for ${permission.resource.kind}`;
     throw new Trouble(`the scenario has not declared that it may ${verb} ${nameOf(permission)}`, {
-      remedy: `Add ${entry} to needs.permissions in ${file}.`,
+      remedy: `Add ${entry} to needs.permissions in ${scenario.file}.`,
     });
   }
 }
 
-function refusal(deed: string, why: string): Trouble {
-  return new Trouble(`the scenario was stopped before it could ${deed}: ${why}`, {
+function refusal(action: string, why: string): Trouble {
+  return new Trouble(`the scenario was stopped before it could ${action}: ${why}`, {
     remedy:
       "Keep to run.namespace. Beyond it, a scenario acts only through the steps that need an allowance, such as drainNode with needs: { allow: ['drain'] }.",
   });
 }
 
-export function checkInside(run: StepContext, verb: string, { kind }: Resource, object: Named): void {
-  if ((object.namespace ?? run.namespace) === run.namespace) return;
+export function checkInside(ctx: StepContext, verb: string, { kind }: Resource, object: Named): void {
+  if ((object.namespace ?? ctx.namespace) === ctx.namespace) return;
   throw refusal(`${verb} ${kind} ${qualifiedName(object)}`, "that is outside the run's namespace");
 }
 
-/** For a building block: the engine's run, once the scenario is seen to have declared these permissions. */
-export function unconfined(
-  given: Run,
-  permissions: readonly Permission[] = [],
-  declareAs?: string,
-): { run: StepContext; terms: Terms } {
-  const found = behind.get(given);
-  if (!found) throw new Trouble("a building block's first argument must be the run that its step was given");
-  checkDeclared(found.terms, permissions, declareAs);
-  return found;
+export function contextOf(run: Run): StepContext {
+  const ctx = Reflect.get(run, CONTEXT);
+  if (!ctx) throw new Trouble("a building block's first argument must be the run that its step was given");
+  return ctx;
 }
 
 /** The run as a user's step sees it. It guards against mistakes, and is no sandbox: the step is code like any other. */
-export function confine(run: StepContext, terms: Terms): Run {
-  const { cluster, namespace } = run;
+export function confine(ctx: StepContext): Run {
+  const { cluster, namespace } = ctx;
   const scopes = new Map<string, boolean>();
 
   async function isNamespaced(resource: Resource): Promise<boolean> {
@@ -81,25 +70,25 @@ export function confine(run: StepContext, terms: Terms): Run {
   }
 
   async function toRead<T extends Scope>(verbs: string[], resource: Resource, place: T): Promise<T> {
-    checkDeclared(terms, [{ resource, verbs }]);
+    checkDeclared(ctx, [{ resource, verbs }]);
     return (await isNamespaced(resource)) ? { ...place, namespace: place.namespace ?? namespace } : place;
   }
 
   async function toWrite<T extends Named>(verb: string, resource: Resource, object: T): Promise<T> {
-    checkInside(run, verb, resource, object);
+    checkInside(ctx, verb, resource, object);
     if (!(await isNamespaced(resource)))
       throw refusal(`${verb} ${resource.kind} ${object.name}`, 'it is cluster-scoped');
-    checkDeclared(terms, [{ resource, verbs: [verb] }]);
+    checkDeclared(ctx, [{ resource, verbs: [verb] }]);
     return { ...object, namespace };
   }
 
-  const shared = Object.fromEntries(SHARED_WITH_STEPS.map((key) => [key, run[key]]));
+  const shared = Object.fromEntries(SHARED_WITH_STEPS.map((key) => [key, ctx[key]]));
   const confined = withCheckedArguments({
     ...(shared as Pick<Run, (typeof SHARED_WITH_STEPS)[number]>),
-    once: (intent) => run.once(`user-${keySegment(intent)}`),
-    watch: async (watch, scope = {}) => run.watch(watch, await toRead(['list', 'watch'], watch.resource, scope)),
+    once: (intent) => ctx.once(`user-${keySegment(intent)}`),
+    watch: async (watch, scope = {}) => ctx.watch(watch, await toRead(['list', 'watch'], watch.resource, scope)),
     // Recorded objects share their parts, so a change to one would reach the others and the timeline.
-    objects: (watch) => structuredClone(run.objects(watch)),
+    objects: (watch) => structuredClone(ctx.objects(watch)),
     get: async (resource, object) => cluster.get(resource, await toRead(['get'], resource, object)),
     async list<T extends KubeObject>(resource: Resource<T>, scope: Scope = {}) {
       const all: T[] = [];
@@ -109,21 +98,20 @@ export function confine(run: StepContext, terms: Terms): Run {
     },
     async create(resource, manifest) {
       await toWrite('create', resource, manifest.metadata);
-      return run.create(resource, manifest);
+      return ctx.create(resource, manifest);
     },
     patch: async (resource, object, patch) => cluster.patch(resource, await toWrite('patch', resource, object), patch),
     async delete(resource, target, options) {
       await cluster.delete(resource, await toWrite('delete', resource, target), options);
     },
     async exec(pod, argv, options) {
-      checkInside(run, 'run a command in', PODS, pod);
-      checkDeclared(terms, [EXEC_PERMISSION], 'EXEC_PERMISSION');
+      checkInside(ctx, 'run a command in', PODS, pod);
+      checkDeclared(ctx, [EXEC_PERMISSION], 'EXEC_PERMISSION');
       const place = { namespace, name: pod.name };
       const container = options?.container ?? (await cluster.get(PODS, place))?.spec?.containers[0]?.name;
       if (!container) throw new Trouble(`there is no pod ${qualifiedName(place)} to run a command in`);
       return exec(cluster, { ...place, container }, argv);
     },
   });
-  behind.set(confined, { run, terms });
-  return confined;
+  return Object.assign(confined, { [CONTEXT]: ctx });
 }

@@ -3,6 +3,8 @@
 export { Trouble, Unfit } from '../base/errors.ts';
 export type { Judgement } from '../engine/judging/invariant.ts';
 export { OUR_PODS } from '../engine/judging/pods.ts';
+export type { Scenario } from '../engine/trial/scenario.ts';
+export type { Step } from '../engine/trial/step.ts';
 export type { Replicas } from '../kit/availability/replicas.ts';
 export { EXEC_PERMISSION } from '../kit/pods/commands.ts';
 export { UPGRADE_PARAMS } from '../kit/upgrade/steps.ts';
@@ -21,7 +23,6 @@ export type { Target } from '../kubernetes/objects/target.ts';
 export type { Mark, Probe, Watch } from '../timeline/entries.ts';
 export { count, duration, held, isHealthy, resource, targetOf, text, unknown, violated } from './basics.ts';
 export { arrange, disrupt, observe, restore, scenario } from './definition.ts';
-export { drainNode } from './drain.ts';
 export {
   BEFORE_UPGRADE,
   evictedPodsGone,
@@ -38,16 +39,23 @@ export {
 } from './invariants.ts';
 export { markOf, probeOf, watchOf } from './keys.ts';
 export { applyManifests } from './manifests.ts';
-export { restartSteps } from './restart.ts';
 export {
   awaitEvicted,
   awaitReady,
   awaitRecovery,
+  drainNode,
   EVICTION_PERMISSIONS,
   type Evictions,
   evictAll,
   protect,
+  restartSteps,
   startPods,
   upgradeSteps,
 } from './steps.ts';
-export type { Definition, Invariant, Permission, Run, Scenario, Step, Timeline } from './types.ts';
+export type {
+  Definition,
+  Run,
+  UserInvariant as Invariant,
+  UserPermission as Permission,
+  UserTimeline as Timeline,
+} from './types.ts';

@@ -10,66 +10,62 @@ import type { Target } from '../kubernetes/objects/target.ts';
 import type { Mark } from '../timeline/entries.ts';
 import { AFTER_WITHIN, checked, EVICTIONS, fields, MARK, MILLISECONDS, REPLICAS, whole } from './arguments.ts';
 import type { Evictions } from './steps.ts';
-import type { Invariant } from './types.ts';
+import type { UserInvariant } from './types.ts';
 
-type Replicas = availability.Replicas;
-
-/** At least `minimum` of the pods are Ready, from the start of the deed under `from` until the run ends. */
-export const staysAvailable: (replicas: Replicas, terms: { minimum: number; from: Mark }) => Invariant = checked(
+/** At least `minimum` of the pods are Ready, from the start of the action marked `from` until the run ends. */
+export const staysAvailable: (
+  replicas: availability.Replicas,
+  terms: { minimum: number; from: Mark },
+) => UserInvariant = checked(
   'staysAvailable',
   { replicas: REPLICAS, terms: fields({ minimum: whole(1), from: MARK }) },
   availability.staysAvailable,
 );
 
-/** All the pods are Ready again in time, counted from the end of the deed under `after`. */
-export const recovers: (replicas: Replicas, terms: { after: Mark; within: number }) => Invariant = checked(
-  'recovers',
-  { replicas: REPLICAS, terms: AFTER_WITHIN },
-  availability.recovers,
-);
+/** All the pods are Ready again in time, counted from the end of the action marked `after`. */
+export const recovers: (replicas: availability.Replicas, terms: { after: Mark; within: number }) => UserInvariant =
+  checked('recovers', { replicas: REPLICAS, terms: AFTER_WITHIN }, availability.recovers);
 
 /** Every pod that was evicted is gone in time. Unknown if none was. */
-export const evictedPodsGone: (marks: Evictions, within: number) => Invariant = checked(
+export const evictedPodsGone: (marks: Evictions, within: number) => UserInvariant = checked(
   'evictedPodsGone',
   { evictions: EVICTIONS, within: MILLISECONDS },
   evictions.evictedPodsGone,
 );
 
 /** No eviction is answered 409 Conflict. */
-export const noConflicts: (marks: Evictions) => Invariant = checked(
+export const noConflicts: (marks: Evictions) => UserInvariant = checked(
   'noConflicts',
   { evictions: EVICTIONS },
   evictions.noConflicts,
 );
 
 /** Of evictions sent at once, exactly `room` succeed. */
-export const exactlyTheRoomIsUsed: (marks: Evictions, room: number) => Invariant = checked(
+export const exactlyTheRoomIsUsed: (marks: Evictions, room: number) => UserInvariant = checked(
   'exactlyTheRoomIsUsed',
   { evictions: EVICTIONS, room: whole(0) },
   budgets.exactlyTheRoomIsUsed,
 );
 
 /** Every eviction succeeds. */
-export const evictionsAccepted = checked(
+export const evictionsAccepted: (marks: Evictions) => UserInvariant = checked(
   'evictionsAccepted',
   { evictions: EVICTIONS },
-  (marks: Evictions): Invariant => {
-    const guarantee = 'an eviction that the budget allows succeeds';
-    return evictions.evictionsAccepted({ id: 'evictions-accepted', guarantee }, marks);
-  },
+  evictions.evictionsAccepted,
 );
 
 /** Every eviction is refused by a budget. */
-export const evictionsRefused = checked('evictionsRefused', { evictions: EVICTIONS }, (marks: Evictions): Invariant => {
-  const guarantee = 'an eviction that the budget does not allow is refused';
-  return evictions.evictionsRefused({ id: 'evictions-refused', guarantee }, marks);
-});
+export const evictionsRefused: (marks: Evictions) => UserInvariant = checked(
+  'evictionsRefused',
+  { evictions: EVICTIONS },
+  evictions.evictionsRefused,
+);
 
-/** The marked pods keep their UID and containers and stay Ready, from the start of the deed under `from`. */
+/** The marked pods keep their UID and containers and stay Ready, from the start of the action marked `from`. */
 export const podsSurvive = checked(
   'podsSurvive',
   { pods: MARK, terms: fields({ from: MARK }) },
-  (pods: Mark<Target[]>, { from }: { from: Mark }): Invariant => {
+  (pods: Mark<Target[]>, { from }: { from: Mark }): UserInvariant => {
     return {
       id: 'pods-survive',
       guarantee: 'the pods keep their containers and stay Ready',
@@ -83,7 +79,7 @@ export const podsSurvive = checked(
 );
 
 /** After `restartSteps`, the kubelet is seen to start again in time. */
-export const kubeletReturns: (within: number) => Invariant = checked(
+export const kubeletReturns: (within: number) => UserInvariant = checked(
   'kubeletReturns',
   { within: MILLISECONDS },
   restart.kubeletReturns,

@@ -2,6 +2,9 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, Trouble, Unfit, UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
+import { permissionsOf } from '../engine/trial/needs.ts';
+import type { Permission, Step } from '../engine/trial/step.ts';
+import { arrange } from '../engine/trial/step.ts';
 import type { StepContext } from '../engine/trial/step-context.ts';
 import { servedIn, splitApiVersion } from '../kubernetes/client/discovery.ts';
 import type { Resource } from '../kubernetes/objects/kinds.ts';
@@ -13,8 +16,6 @@ import {
   type Written,
   withLabels,
 } from '../kubernetes/objects/manifest-file.ts';
-import { stepOf } from './definition.ts';
-import type { Permission, Step } from './types.ts';
 
 /** A file, or as for kubectl the YAML and JSON files directly in a folder. */
 export function readManifests(path: string): ManifestFile[] {
@@ -29,11 +30,9 @@ export function readManifests(path: string): ManifestFile[] {
   }
 }
 
-/** Roles are printed with no cluster to ask, so a plural that is not the usual one must be among those declared. */
-function permissionFor({ object: { apiVersion, kind } }: Written, declared: readonly Permission[]): Permission {
-  const usual = { kind, plural: usualPlural(kind), ...splitApiVersion(apiVersion) };
-  const named = declared.find(({ resource }) => resource.kind === kind && resource.group === usual.group);
-  return { resource: named?.resource ?? usual, verbs: ['create', 'get'] };
+/** Roles are printed with no cluster to ask, so a plural that is not the usual one must be declared. */
+function permissionFor({ object: { apiVersion, kind } }: Written): Permission {
+  return { resource: { kind, plural: usualPlural(kind), ...splitApiVersion(apiVersion) }, verbs: ['create', 'get'] };
 }
 
 /** Each object's resource, by discovery. */
@@ -51,14 +50,26 @@ async function locate({ cluster }: StepContext, all: Written[]): Promise<[Writte
   });
 }
 
-async function create(run: StepContext, written: Written, resource: Resource): Promise<void> {
-  const object = withLabels(written, run.labels);
+async function create(ctx: StepContext, written: Written, resource: Resource): Promise<void> {
+  const object = withLabels(written, ctx.labels);
   try {
-    await run.cluster.create(resource, { ...object, metadata: { ...object.metadata, namespace: run.namespace } });
+    await ctx.cluster.create(resource, { ...object, metadata: { ...object.metadata, namespace: ctx.namespace } });
   } catch (error) {
     // Of the same class, since that decides whether the step is tried again.
     if (error instanceof Trouble) error.message = `${written.where}: ${error.message}`;
     throw error;
+  }
+}
+
+async function createAll(ctx: StepContext, all: Written[]): Promise<void> {
+  const granted = permissionsOf(ctx.scenario);
+  for (const [written, resource] of await locate(ctx, all)) {
+    const { kind, plural, group } = resource;
+    if (!granted.some((each) => each.resource.plural === plural && each.resource.group === group)) {
+      const entry = `{ resource: resource('${kind}', '${plural}.${group}'), verbs: ['create'] }`;
+      ctx.note(`For seatrial rbac to grant ${plural}, add ${entry} to needs.permissions in ${ctx.scenario.file}`);
+    }
+    await create(ctx, written, resource);
   }
 }
 
@@ -86,22 +97,10 @@ export function manifestsReadBy(read: (path: string) => ManifestFile[]): (name: 
     };
     const all = paths.flatMap(objectsAt).sort((a, b) => rankOf(a) - rankOf(b));
     checkDistinct(all);
-    return stepOf({
-      name,
-      role: 'arrange',
-      kind: 'manifests',
-      permissions: (declared) => all.map((each) => permissionFor(each, declared)),
-      check: (run) => locate(run, all),
-      async act(run, { file, permissions }) {
-        for (const [written, resource] of await locate(run, all)) {
-          const { kind, plural, group } = resource;
-          if (permissionFor(written, permissions).resource.plural !== plural) {
-            const entry = `{ resource: resource('${kind}', '${plural}.${group}'), verbs: ['create'] }`;
-            run.note(`For seatrial rbac to grant ${plural}, add ${entry} to needs.permissions in ${file}`);
-          }
-          await create(run, written, resource);
-        }
-      },
+    return arrange(name, (ctx) => createAll(ctx, all), {
+      permissions: all.map(permissionFor),
+      podSecurity: () => 'baseline',
+      precondition: (ctx) => locate(ctx, all),
     });
   };
 }

@@ -1,13 +1,13 @@
-import type { Invariant as EngineInvariant, Judgement } from '../engine/judging/invariant.ts';
+import type { Invariant, Judgement } from '../engine/judging/invariant.ts';
 import type { Allowance } from '../engine/trial/allowances.ts';
 import type { Params, ValuesOf } from '../engine/trial/params.ts';
-import type { Permission as EnginePermission } from '../engine/trial/scenario.ts';
+import type { Permission, Step } from '../engine/trial/step.ts';
 import type { StepContext } from '../engine/trial/step-context.ts';
 import type { Named, Scope } from '../kubernetes/client/client.ts';
 import type { Exit } from '../kubernetes/client/exec.ts';
 import type { KubeObject, Manifest, Resource } from '../kubernetes/objects/kinds.ts';
 import type { Target } from '../kubernetes/objects/target.ts';
-import type { Timeline as EngineTimeline } from '../timeline/timeline.ts';
+import type { Timeline } from '../timeline/timeline.ts';
 
 /** What a user's step gets just as a built-in one does. */
 export const SHARED_WITH_STEPS = [
@@ -23,7 +23,7 @@ export const SHARED_WITH_STEPS = [
  * end the invocation by throwing when its time is up. A step never catches what it does not recognise.
  */
 export interface Run extends Pick<StepContext, (typeof SHARED_WITH_STEPS)[number] | 'watch'> {
-  /** For a deed that must never be repeated: true for one caller only. All others must look for its effect. */
+  /** For an action that must never be repeated: true for one caller only. All others must look for its effect. */
   once(intent: string): Promise<boolean>;
   /** Undefined only when the server says that it does not exist. By default, in the run's namespace. */
   get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined>;
@@ -39,24 +39,17 @@ export interface Run extends Pick<StepContext, (typeof SHARED_WITH_STEPS)[number
   exec(pod: Named, argv: string[], options?: { container?: string }): Promise<Exit>;
 }
 
-/** Made by `arrange`, `disrupt`, `observe`, `restore`, `applyManifests`, `restartSteps` or `upgradeSteps`. */
-export interface Step {
-  /** The name of its state: unique in the scenario, the same whatever the parameters, at most 70 characters. */
-  readonly name: string;
-  readonly role: 'arrange' | 'disrupt' | 'observe' | 'restore';
-}
-
-export type Permission = Pick<EnginePermission, 'resource' | 'subresource' | 'verbs'>;
+export type UserPermission = Pick<Permission, 'resource' | 'subresource' | 'verbs'>;
 
 /** Questions to a finished timeline. */
-export type Timeline = Pick<
-  EngineTimeline,
+export type UserTimeline = Pick<
+  Timeline,
   'marked' | 'readings' | 'changes' | 'life' | 'gaps' | 'lostReadings' | 'worldAt' | 'when' | 'whenGone'
 >;
 
 /** A named guarantee and its judge, which does no I/O and reads no clock. */
-export interface Invariant extends Pick<EngineInvariant, 'id' | 'guarantee' | 'kind'> {
-  judge(recording: { timeline: Timeline }): Judgement;
+export interface UserInvariant extends Pick<Invariant, 'id' | 'guarantee' | 'kind'> {
+  judge(recording: { timeline: UserTimeline }): Judgement;
 }
 
 export interface Definition<P extends Params> {
@@ -65,20 +58,15 @@ export interface Definition<P extends Params> {
   summary: string;
   params?: P;
   needs?: {
-    /** Without all of these it is skipped. With any but `kubelet-api`, it takes the lock and asks the guards. */
+    /** Without all of these it is skipped. With any but `kubelet-api`, it takes the lock and passes the preflight checks. */
     allow?: Allowance[];
     /** What its steps ask of the API server. Those of manifests, drains, restarts and upgrades are added for it. */
-    permissions?: Permission[];
+    permissions?: UserPermission[];
   };
   /** The Pod Security level that its namespace enforces. By default restricted, or baseline if it applies manifests. */
   podSecurity?: 'restricted' | 'baseline';
   steps(params: ValuesOf<P>): Step[];
   /** Undoes what deleting the namespace does not. It runs before clean-up, on every path and in a sweep. */
   undo?(params: ValuesOf<P>): Step;
-  invariants(params: ValuesOf<P>): Invariant[];
-}
-
-/** What a file exports. */
-export interface Scenario {
-  readonly name: string;
+  invariants(params: ValuesOf<P>): UserInvariant[];
 }

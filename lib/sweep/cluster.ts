@@ -5,6 +5,7 @@ import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { isUnrecovered, undoAll } from '../engine/clean-up/clean-up.ts';
 import { findTraces, type Trace } from '../engine/clean-up/survey.ts';
+import { undoOf } from '../engine/clean-up/undo-step.ts';
 import { findRunning, forgetEnded, reportOf } from '../engine/coordination/running-hooks.ts';
 import { bareResult, notesOf } from '../engine/judging/judge.ts';
 import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/trial/checkpoint.ts';
@@ -69,7 +70,7 @@ async function findStoredTrial(dependencies: Dependencies, cluster: ClusterConfi
 /** Runs the scenario's own undo step, which restores what the cluster alone cannot. Undefined while it needs more time. */
 async function restore({ origin }: Dependencies, { trial, checkpoint }: StoredTrial): Promise<string[] | undefined> {
   const { store, id, scenario } = trial;
-  const undo = scenario.undo?.(checkpoint.settings.params);
+  const undo = undoOf(scenario, checkpoint.settings.params);
   if (!undo) return [];
   const latest = (await findCheckpoint(store, id)) ?? checkpoint;
   // Closed, so that the sweep adds nothing to the timeline of the dead run.

@@ -65,7 +65,7 @@ function eachTrial(ItemsPath: string, name: string): State {
   return { Type: 'Map', ItemsPath, ItemProcessor, ResultPath: null };
 }
 
-const LOOKOUTS = 'Keep a lookout';
+const GUARDS = 'Run the guards';
 const WATCHED = 'Go on, watched';
 
 /** Plans and runs waves until none is left. A machine holds the loop twice, and its states' names must differ. */
@@ -82,7 +82,7 @@ function waveLoop(catalogue: Catalogue, watched: boolean): Omit<Definition, 'Com
   const payload = { task: 'plan-wave', ...where, machines, watched };
   const Choices = [
     { Variable: '$.done', BooleanEquals: true, Next: done },
-    ...(watched ? [] : [{ Variable: '$.lookouts', IsPresent: true, Next: WATCHED }]),
+    ...(watched ? [] : [{ Variable: '$.guards', IsPresent: true, Next: WATCHED }]),
   ];
   return {
     StartAt: plan,
@@ -98,9 +98,9 @@ function waveLoop(catalogue: Catalogue, watched: boolean): Omit<Definition, 'Com
 function clusterMachine(catalogue: Catalogue): Definition {
   const { StartAt, States } = waveLoop(catalogue, false);
   // This branch catches whatever becomes of its children, so it never cuts the other short of a clean-up.
-  const lookouts = {
-    StartAt: LOOKOUTS,
-    States: { [LOOKOUTS]: { ...eachTrial('$.lookouts', 'Run the lookout'), End: true } },
+  const guards = {
+    StartAt: GUARDS,
+    States: { [GUARDS]: { ...eachTrial('$.guards', 'Run the guard'), End: true } },
   };
   return {
     Comment:
@@ -108,7 +108,7 @@ function clusterMachine(catalogue: Catalogue): Definition {
     StartAt,
     States: {
       ...States,
-      [WATCHED]: { Type: 'Parallel', Branches: [lookouts, waveLoop(catalogue, true)], ResultPath: null, Next: 'Done' },
+      [WATCHED]: { Type: 'Parallel', Branches: [guards, waveLoop(catalogue, true)], ResultPath: null, Next: 'Done' },
     },
   };
 }

@@ -1,8 +1,10 @@
 import { CLEAN_UP } from '../engine/clean-up/clean-up.ts';
+import { undoOf } from '../engine/clean-up/undo-step.ts';
 import { BEGIN } from '../engine/trial/begin.ts';
 import { CLOSE } from '../engine/trial/close.ts';
 import { STEP_RETRIES } from '../engine/trial/run-step.ts';
-import { defaultParams, type Scenario, type Step } from '../engine/trial/scenario.ts';
+import { defaultParams, type Scenario } from '../engine/trial/scenario.ts';
+import type { Step } from '../engine/trial/step.ts';
 import type { Stage } from '../run/execute/verdict-tasks.ts';
 import { functionFor } from '../run/function-names.ts';
 import {
@@ -102,7 +104,7 @@ export function scenarioMachine(scenario: Scenario): Definition {
   const states: Named[] = [
     [PLAN, invoke({ function: 'control', payload: plan, answerTo: '$', next: BEGIN })],
     ...steps.flatMap((step, index) => stepStates(step, 'step', steps[index + 1]?.name ?? CLOSE, CLOSE)),
-    ...closingStates(scenario.undo?.(params)),
+    ...closingStates(undoOf(scenario, params)),
     ...Object.entries(endingStates()),
   ];
   const names = states.map(([name]) => name);

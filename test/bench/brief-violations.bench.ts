@@ -4,7 +4,7 @@ import { systemClock } from '../../lib/base/clock.ts';
 import { MINUTE, SECOND } from '../../lib/base/duration.ts';
 import { allOf, held, violated } from '../../lib/engine/judging/invariant.ts';
 import { OUR_PODS } from '../../lib/engine/judging/pods.ts';
-import { arrange, observe } from '../../lib/engine/trial/scenario.ts';
+import { arrange, observe } from '../../lib/engine/trial/step.ts';
 import { startPods } from '../../lib/kit/pods/steps.ts';
 import { PODS } from '../../lib/kubernetes/objects/kinds.ts';
 import { isReady, podCondition } from '../../lib/kubernetes/objects/pod-state.ts';

@@ -3,7 +3,7 @@ import { systemClock } from '../../lib/base/clock.ts';
 import { needsNfs } from '../../lib/cli/commands/demo/plan.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { ALLOWANCES } from '../../lib/engine/trial/allowances.ts';
-import { categoryOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario-kinds.ts';
 import { startLab } from '../../lib/lab/lab.ts';
 import { labProviders } from '../../lib/lab/lab-providers.ts';
 import { NODE_KIND_LABEL } from '../../lib/lab/protocol.ts';

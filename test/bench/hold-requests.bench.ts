@@ -1,7 +1,7 @@
 // The requests that it takes to know that 100 pods were left alone for a minute: hold-requests.bench.ts [PODS]
 import { MINUTE, SECOND } from '../../lib/base/duration.ts';
 import { judgePodsSurvive, OUR_PODS } from '../../lib/engine/judging/pods.ts';
-import { arrange, observe } from '../../lib/engine/trial/scenario.ts';
+import { arrange, observe } from '../../lib/engine/trial/step.ts';
 import { awaitPods, createPods } from '../../lib/kit/pods/steps.ts';
 import { PODS } from '../../lib/kubernetes/objects/kinds.ts';
 import { folderStore } from '../../lib/store/folder-store.ts';

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { systemClock } from '../../lib/base/clock.ts';
 import { type Cluster, connectCluster } from '../../lib/kubernetes/client/client.ts';
 import { loadKubeconfig } from '../../lib/kubernetes/client/kubeconfig.ts';
-import { type Lab, startLab } from '../../lib/lab/lab.ts';
+import { startLab } from '../../lib/lab/lab.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 
 export interface Bench {
   lab: Lab;

@@ -14,7 +14,8 @@ import {
 } from '../../lib/kubernetes/objects/kinds.ts';
 import { SCENARIO_LABEL } from '../../lib/kubernetes/objects/ownership.ts';
 import { targetOf } from '../../lib/kubernetes/objects/target.ts';
-import { type Lab, startLab } from '../../lib/lab/lab.ts';
+import { startLab } from '../../lib/lab/lab.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 import { FLEET } from '../../lib/workflow/machines.ts';
 import { report } from './figures.ts';
 import { connectTo, poller } from './lab-work.ts';

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { systemClock } from '../../lib/base/clock.ts';
 import { SECOND } from '../../lib/base/duration.ts';
-import { categoryOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario-kinds.ts';
 import { PODS } from '../../lib/kubernetes/objects/kinds.ts';
 import { targetOf } from '../../lib/kubernetes/objects/target.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';

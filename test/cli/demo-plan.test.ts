@@ -1,9 +1,11 @@
 import { expect, test } from 'vitest';
 import { demoCatalogue, demoParams, demoVersions, findingsOf, whatRanWhere } from '../../lib/cli/commands/demo/plan.ts';
+import { checkPreconditions } from '../../lib/engine/trial/needs.ts';
 import { duration, text } from '../../lib/engine/trial/params.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade/scenario.ts';
 import { evictionBudget } from '../../lib/scenarios/eviction-budget/scenario.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
+import { upgradeCanary as canary } from '../../lib/scenarios/workload-upgrade/canary/scenario.ts';
 
 const both = [evictionBudget, daemonsetUpgrade];
 
@@ -39,13 +41,10 @@ test("long holds are shortened to outlast one Lease renewal, and the NFS server 
 });
 
 test('the canary gets an upgrade of its own, and the guard gets workloads', () => {
-  const canary = { name: 'upgrade-canary' };
   expect(demoVersions([canary], {})).toEqual({ boot: '1.33.4', upgradeTo: '1.34.3' });
   expect(() => demoVersions([canary], { kubernetes: '1.34.3' })).toThrow('cannot be upgraded');
   expect(() => demoVersions([canary, daemonsetUpgrade], {})).toThrow('name it alone');
-  expect(demoParams([{ name: 'workload-guard', params: {} }], '')).toEqual({
-    'workload-guard': { namespaces: 'shop' },
-  });
+  expect(demoParams([{ ...workloadGuard, params: {} }], '')).toEqual({ 'workload-guard': { namespaces: 'shop' } });
 });
 
 test('a failure is called a finding only when known issues account for all of it', () => {
@@ -60,6 +59,6 @@ test('a failure is called a finding only when known issues account for all of it
 
 test('with no upgrade to come, its observers are skipped, but not the guard of the disruptions', async () => {
   const [observer, guard] = demoCatalogue([daemonsetUpgrade, workloadGuard], { boot: '1.34.3' });
-  await expect(observer.needs.cluster()).rejects.toThrow('it needs a version to upgrade 1.34.3 to');
+  await expect(checkPreconditions(observer, {}, {})).rejects.toThrow('it needs a version to upgrade 1.34.3 to');
   expect(guard).toBe(workloadGuard);
 });

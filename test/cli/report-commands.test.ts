@@ -7,7 +7,8 @@ import { judgeCommand } from '../../lib/cli/commands/judge.ts';
 import { reportCommand } from '../../lib/cli/commands/report.ts';
 import { held, violated } from '../../lib/engine/judging/invariant.ts';
 import { duration } from '../../lib/engine/trial/params.ts';
-import { arrange, scenario } from '../../lib/engine/trial/scenario.ts';
+import { scenario } from '../../lib/engine/trial/scenario.ts';
+import { arrange } from '../../lib/engine/trial/step.ts';
 import { markKnownIssues } from '../../lib/results/history/known-issues.ts';
 import { foldAttempts } from '../../lib/results/history/reruns.ts';
 import { folderStore } from '../../lib/store/folder-store.ts';
@@ -44,6 +45,7 @@ async function stored(results, night = 0, checkpoint = {}) {
 describe('seatrial judge', () => {
   const today = (limit) => [
     scenario({
+      kind: 'harmless',
       name: 'evictions',
       summary: '',
       params: { limit: duration(limit, 'newer than the stored runs') },

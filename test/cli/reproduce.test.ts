@@ -36,7 +36,7 @@ describe('in an alert', () => {
   test("a disruption is repeated with the rest of its run, and those scenarios' parameters", async () => {
     const catalogue = [
       scripted('drain', { needs: { allow: ['restart'] }, failsOn: [1] }),
-      scripted('guard', { observer: true }),
+      scripted('guard', { kind: 'observer' }),
     ];
     const dependencies = deployed(catalogue, { clusters: [{ name: 'staging', allow: ['restart'] }] });
     const input = { cluster: 'staging', scenarios: ['drain', 'guard'], params: { guard: { hold: '1s' } } };

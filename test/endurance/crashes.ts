@@ -1,7 +1,7 @@
 import { systemClock } from '../../lib/base/clock.ts';
 import { hasNewViolation } from '../../lib/engine/judging/result.ts';
 import { SUCCEEDED } from '../../lib/engine/providers.ts';
-import { isRetained } from '../../lib/engine/trial/retained.ts';
+import { isGuard, isRetained } from '../../lib/engine/trial/scenario-kinds.ts';
 import { labProviders } from '../../lib/lab/lab-providers.ts';
 import { concurrentEvictions } from '../../lib/scenarios/concurrent-evictions/scenario.ts';
 import { daemonsetUpgrade } from '../../lib/scenarios/daemonset-upgrade/scenario.ts';
@@ -87,7 +87,7 @@ async function start(
   point: CrashPoint | undefined,
   retry: boolean,
 ) {
-  if (scenario.lookout) await openShop(lab);
+  if (isGuard(scenario)) await openShop(lab);
   const proxy = fault && (await startFaultProxy(lab.kubeconfig, fault()));
   const on = { image: lab.image, kubeconfig: (proxy ?? lab).kubeconfig };
   const real = dependenciesFor([scenario], {

@@ -1,5 +1,6 @@
 import type { ScenarioResult } from '../../lib/engine/judging/result.ts';
-import { type Lab, startLab } from '../../lib/lab/lab.ts';
+import { startLab } from '../../lib/lab/lab.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 import { type LabDeeds, labProviders } from '../../lib/lab/lab-providers.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';

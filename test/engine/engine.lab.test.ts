@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { Trouble } from '../../lib/base/errors.ts';
 import { violated } from '../../lib/engine/judging/invariant.ts';
 import { OUR_PODS } from '../../lib/engine/judging/pods.ts';
-import { arrange, disrupt, restore } from '../../lib/engine/trial/scenario.ts';
+import { arrange, disrupt, restore } from '../../lib/engine/trial/step.ts';
 import { podManifest } from '../../lib/kit/pods/manifests.ts';
 import { awaitPods, createPods, startPods } from '../../lib/kit/pods/steps.ts';
 import { PODS, resource, SECRETS } from '../../lib/kubernetes/objects/kinds.ts';

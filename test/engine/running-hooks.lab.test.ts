@@ -61,7 +61,7 @@ function slowCommand() {
   };
 }
 
-const observer = (limits) => scenarioOf(upgradeSteps({ hold: 0, ...limits }), { observer: true, footprint: 'none' });
+const observer = (limits) => scenarioOf(upgradeSteps({ hold: 0, ...limits }), { kind: 'read-only-guard' });
 
 function upgrade(hook, limits, dependencies = {}) {
   return runTrial(observer(limits), { on, cluster: { allow: ['upgrade'], hooks: { upgrade: hook } }, dependencies });

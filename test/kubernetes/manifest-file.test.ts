@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { permissionsOf } from '../../lib/engine/trial/needs.ts';
 import { objectsIn, usualPlural, withLabels } from '../../lib/kubernetes/objects/manifest-file.ts';
 import { loadMine, sourceWith } from '../support/own-scenarios.ts';
 
@@ -85,7 +86,7 @@ test("a folder's files are read in any encoding, and give the permissions; a dec
     'app/b.json': '\ufeff{ "apiVersion": "example.com/v1", "kind": "Goose", "metadata": { "name": "b" } }',
     'app/README.md': '# Not YAML: at: all',
   });
-  expect(scenario.needs.permissions.map(({ resource, verbs }) => `${verbs} ${resource.plural}`)).toEqual([
+  expect(permissionsOf(scenario).map(({ resource, verbs }) => `${verbs} ${resource.plural}`)).toEqual([
     'list geese',
     'create,get configmaps',
     'create,get geese',

@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { providerProblems, undeployableHooks } from '../../lib/config/schemas/providers.ts';
-import { leads, meetCompanions } from '../../lib/engine/coordination/companions.ts';
+import { isLeader, meetObservers } from '../../lib/engine/coordination/observers.ts';
 import { createCheckpoint, readCheckpoint, writeCheckpoint } from '../../lib/engine/trial/checkpoint.ts';
 import { actionState, doOnce, hookInputOf, startAction } from '../../lib/kit/hooks/actions.ts';
 import { instanceOf } from '../../lib/providers/auto-scaling-group.ts';
@@ -31,7 +31,7 @@ const begin = async () => ({ ended() {} });
 
 let runs = 0;
 
-/** As much of a run as deeds and companions use. A wait with no patience looks once. */
+/** As much of a run as actions and observers use. A wait with no patience looks once. */
 function bareRun(more = {}) {
   const store = memoryStore();
   const notes = [];
@@ -217,9 +217,9 @@ test('a deed whose doer died after storing the intent is never done again', asyn
 
 describe('observers', () => {
   async function twoObservers(now = Date.now()) {
-    const run = bareRun({ companions: ['a', 'b'] });
+    const run = bareRun({ observers: ['a', 'b'] });
     const first = { ...run, id: { ...run.id, scenario: 'a' } };
-    const settings = { image: 'i', allow: [], params: {}, companions: run.companions };
+    const settings = { image: 'i', allow: [], params: {}, companions: run.observers };
     await createCheckpoint(run.store, first.id, { settings, executionId: 'e', now });
     const stop = { verdict: 'inconclusive', reason: 'its pods did not start' };
     const end = async () =>
@@ -229,18 +229,18 @@ describe('observers', () => {
 
   test('none goes on before all are ready, one leads, and the next takes over if it ends', async () => {
     const { first, second, end } = await twoObservers();
-    await expect(meetCompanions(second, 0)).rejects.toThrow('a was not ready');
-    await meetCompanions(first, 0);
-    await meetCompanions(second, 0);
-    expect([await leads(first), await leads(second)]).toEqual([true, false]);
+    await expect(meetObservers(second, 0)).rejects.toThrow('a was not ready');
+    await meetObservers(first, 0);
+    await meetObservers(second, 0);
+    expect([await isLeader(first), await isLeader(second)]).toEqual([true, false]);
     await end();
-    expect(await leads(second)).toBe(true);
+    expect(await isLeader(second)).toBe(true);
   });
 
   test('one that has ended, or has long been silent, is not waited for', async () => {
     const stopped = await twoObservers();
     await stopped.end();
-    await expect(meetCompanions(stopped.second, 0)).resolves.toBeUndefined();
-    await expect(meetCompanions((await twoObservers(0)).second, 0)).resolves.toBeUndefined();
+    await expect(meetObservers(stopped.second, 0)).resolves.toBeUndefined();
+    await expect(meetObservers((await twoObservers(0)).second, 0)).resolves.toBeUndefined();
   });
 });

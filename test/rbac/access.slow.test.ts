@@ -7,9 +7,9 @@ import { uninstallCommand } from '../../lib/cli/commands/uninstall.ts';
 import { diagnose } from '../../lib/doctor/tasks.ts';
 import { claimLock, readLock } from '../../lib/engine/coordination/leases.ts';
 import { pauseCluster, resumeCluster } from '../../lib/engine/coordination/pause.ts';
-import { isRetained } from '../../lib/engine/trial/retained.ts';
+import { missingAllowances } from '../../lib/engine/trial/needs.ts';
 import { namespaceManifest } from '../../lib/engine/trial/run-namespace.ts';
-import { categoryOf, missingAllowances } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf, isGuard, isRetained } from '../../lib/engine/trial/scenario-kinds.ts';
 import { podManifest } from '../../lib/kit/pods/manifests.ts';
 import { cordon } from '../../lib/kubernetes/client/cordons.ts';
 import { NAMESPACES, NODES, PODS } from '../../lib/kubernetes/objects/kinds.ts';
@@ -61,9 +61,7 @@ async function withNoRefusal(work) {
   return outcome;
 }
 
-const allowancesOf = (scenarios) => [
-  ...new Set(scenarios.flatMap(({ needs }) => [...(needs?.allow ?? []), ...(needs?.optional ?? [])])),
-];
+const allowancesOf = (scenarios) => [...new Set(scenarios.flatMap(allowancesOf))];
 
 async function confinedTo(scenarios, allow = allowancesOf(scenarios)) {
   const args = [...scenarios.map(({ name }) => name), '--allow', allow.join(), '--nodes', TARGET];
@@ -98,7 +96,7 @@ test.for([
   ...plain.filter((scenario) => !harmless.includes(scenario)).map((scenario) => [scenario.name, [scenario]]),
   ['kubelet-restart with a hook', [named('kubelet-restart')], ['restart']],
 ])('as the identity made for just that, nothing is refused to %s', async ([, scenarios, allow]) => {
-  if (scenarios.some(({ lookout }) => lookout)) await openShop(lab());
+  if (scenarios.some(isGuard)) await openShop(lab());
   const cloud = labCloud(lab(), { upgrade }).providers();
   const confined = await confinedTo(scenarios, allow);
   // With the hook, the privilege would go unused.

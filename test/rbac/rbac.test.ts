@@ -4,7 +4,7 @@ import { beforeEach, expect, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { rbacCommand } from '../../lib/cli/commands/rbac.ts';
 import { ALLOWANCES } from '../../lib/engine/trial/allowances.ts';
-import { SECRETS } from '../../lib/kubernetes/objects/kinds.ts';
+import { PODS, SECRETS } from '../../lib/kubernetes/objects/kinds.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { scratchFolder } from '../support/cli.ts';
 import { output } from '../support/confined.ts';
@@ -73,7 +73,12 @@ test('no allowance and no scenario gives a wildcard, or Secrets, logs or command
 });
 
 test('a scenario cannot get a privileged namespace without that allowance', async () => {
-  const catalogue = [scenarioOf([], { needs: { optional: ['privileged'] }, podSecurity: 'privileged' })];
+  const catalogue = [
+    scenarioOf([], {
+      needs: { permissions: [{ resource: PODS, verbs: ['get'], allowance: 'privileged' }] },
+      podSecurity: 'privileged',
+    }),
+  ];
   expect((await rbac([], catalogue)).text).toContain('Pod Security level restricted, in');
   expect((await rbac(EVERYTHING, catalogue)).text).toContain('Pod Security level restricted or privileged, in');
 });

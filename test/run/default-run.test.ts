@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { cautions } from '../../infra/deployable.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { ALLOWANCES } from '../../lib/engine/trial/allowances.ts';
-import { categoryOf } from '../../lib/engine/trial/scenario.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario-kinds.ts';
 import { accessFor } from '../../lib/rbac/grants.ts';
 import { select } from '../../lib/run/plan/select.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';

@@ -2,6 +2,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
 import { describeIntentions, intentionsOf } from '../../lib/cli/output/dry-run.ts';
 import { pauseAll } from '../../lib/engine/coordination/pause.ts';
+import { upgradeSteps } from '../../lib/kit/upgrade/steps.ts';
 import { Unreachable } from '../../lib/kubernetes/client/answers.ts';
 import { NODES, PODS } from '../../lib/kubernetes/objects/kinds.ts';
 import { providersFor } from '../../lib/run/execute/providers-for.ts';
@@ -119,7 +120,7 @@ describe('the guards are asked', () => {
     [{ upgrade: 'true' }, expect.stringContaining('not healthy enough to disrupt: kube-system/dns')],
     [{}, undefined],
   ])('about an observer with the hooks %o', async ([hooks, reason]) => {
-    const observer = scripted('observer', { observer: true, needs: { optional: ['upgrade'] } });
+    const observer = scripted('observer', { kind: 'observer', steps: () => upgradeSteps({}) });
     const sick = { metadata: { name: 'dns' }, spec: { replicas: 1 } };
     const cluster = { ...clusterOf(), list: async ({ kind }) => ({ items: kind === 'Deployment' ? [sick] : [] }) };
     const keys = { hooks, allow: ['upgrade'], scenarios: ['observer'] };

@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
 import { pauseAll, pauseCluster, resumeAll, resumeCluster } from '../../lib/engine/coordination/pause.ts';
 import { violated } from '../../lib/engine/judging/invariant.ts';
-import { disrupt } from '../../lib/engine/trial/scenario.ts';
+import { disrupt } from '../../lib/engine/trial/step.ts';
 import { namespaceOf } from '../../lib/engine/trial/trial.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { faultProxy } from '../support/fault-proxy.ts';

@@ -11,8 +11,8 @@ const lab = useLab({ nodes: 1 });
 
 it('a night reruns missed deadlines, is red with its violations, and is not held up by a silent cluster', async () => {
   const catalogue = [
-    scripted('late-once', { kind: 'deadline', failsOn: [1] }),
-    scripted('late-twice', { kind: 'deadline', failsOn: [1, 2] }),
+    scripted('late-once', { invariant: 'deadline', failsOn: [1] }),
+    scripted('late-twice', { invariant: 'deadline', failsOn: [1, 2] }),
     scripted('unsafe-once', { failsOn: [1] }),
   ];
   const clusters = [

@@ -6,7 +6,7 @@ import { deployed, scripted } from '../support/scripted.ts';
 const catalogue = [
   scripted('gentle'),
   scripted('removal', { needs: { allow: ['remove-node'] } }),
-  scripted('onlooker', { observer: true }),
+  scripted('onlooker', { kind: 'observer' }),
 ];
 const staging = { name: 'staging', allow: ['remove-node'], nodes: 'pool=canary' };
 const fleet = (more = {}) => deployed(catalogue, { clusters: [staging, { name: 'prod' }], ...more });

@@ -1,6 +1,8 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { isUnrecovered } from '../../lib/engine/clean-up/clean-up.ts';
-import { categoryOf } from '../../lib/engine/trial/scenario.ts';
+import { undoOf } from '../../lib/engine/clean-up/undo-step.ts';
+import { checkPreconditions } from '../../lib/engine/trial/needs.ts';
+import { categoryOf } from '../../lib/engine/trial/scenario-kinds.ts';
 import { HandOff } from '../../lib/engine/trial/waiting.ts';
 import { evaluateOrStandIn } from '../../lib/sdk/loading/stand-ins.ts';
 import { scenarioMachine } from '../../lib/workflow/scenario-machine.ts';
@@ -53,6 +55,30 @@ test.for([
   },
 );
 
+describe('restartSteps, with no hook', () => {
+  const k3s = (name) => ({ ...node(name), status: { nodeInfo: { kubeletVersion: 'v1.34.3+k3s1' } } });
+  async function stepsOn(nodes) {
+    const scenario = await mine(`needs: { allow: ['restart'] },
+      steps: () => s.restartSteps({ labels: {}, count: 1 }, { within: 1000, hold: 0 }),`);
+    const cluster = { list: async () => ({ items: nodes }) };
+    const run = runWith({}, { cluster, providers: { hook() {} }, objects: () => [pod('a')] });
+    const [choose, restart] = scenario.steps({});
+    return { choose: () => choose.act(run), preview: () => restart.preview(run) };
+  }
+
+  test('is skipped on k3s, and its dry run says so', async () => {
+    const { choose, preview } = await stepsOn([k3s('node-1')]);
+    const skip = { name: 'Unfit', message: expect.stringContaining('node-1 runs k3s') };
+    await expect(choose()).rejects.toMatchObject(skip);
+    await expect(preview()).rejects.toMatchObject(skip);
+  });
+
+  test('passes over a k3s node for another', async () => {
+    const { preview } = await stepsOn([k3s('node-1'), node('node-2')]);
+    expect(await preview()).toMatchObject([{ name: 'node-2' }]);
+  });
+});
+
 vi.mock('../../lib/kit/drain/displaced.ts', async (original) => ({
   ...(await original()),
   awaitDisplaced: async (_run, others) => others.map(({ name }) => `${name} is short`),
@@ -61,23 +87,31 @@ const uncordon = vi.hoisted(() => vi.fn());
 vi.mock('../../lib/kubernetes/client/cordons.ts', async (original) => ({ ...(await original()), uncordon }));
 
 /** The undo after a drain of node-1, with these workloads still short. */
-async function undone(scenario, short, more = {}) {
+async function undone(
+  scenario,
+  short,
+  marksOf = (node, others) => ({ 'drain-site': { node }, 'others-before-drain': others }),
+) {
   uncordon.mockClear();
   const cluster = {
     get: async () => node('node-1'),
     list: async (_, { namespace }) => ({ items: [{ metadata: { name: 'web', namespace, uid: 'budget' } }] }),
     delete: vi.fn(),
   };
-  const site = { node: { name: 'node-1' }, others: short.map((name) => ({ name })) };
-  const run = runWith({ 'node-to-drain': site }, { cluster, ...more });
-  const leftovers = await scenario
-    .undo({})
+  const run = runWith(
+    marksOf(
+      { name: 'node-1' },
+      short.map((name) => ({ name })),
+    ),
+    { cluster },
+  );
+  const leftovers = await undoOf(scenario, {})
     .act(run)
     .then(
       () => [],
       ({ message }) => [message],
     );
-  const steps = { [scenario.undo({}).name]: { finished: leftovers.length === 0 } };
+  const steps = { [undoOf(scenario, {}).name]: { finished: leftovers.length === 0 } };
   const deleted = cluster.delete.mock.calls.map(([{ kind }, { namespace, name }]) => `${kind} ${namespace}/${name}`);
   return {
     leftovers,
@@ -116,10 +150,18 @@ describe('the undo of a scenario that drains', () => {
     },
   );
 
+  test('finds the node and the workloads in a checkpoint of format 1', async () => {
+    const marksOf = (node, others) => ({ 'node-to-drain': { node, others, deed: 'user:drain' } });
+    expect(await undone(await undoing(''), ['shop'], marksOf)).toMatchObject({
+      leftovers: ['the cluster has not recovered: shop is short'],
+      reopened: true,
+    });
+  });
+
   test('hands off in its own part as any step does', async () => {
     const scenario = await undoing('await run.hold({ within: 1 })');
     const run = runWith({}, { hold: () => Promise.reject(new HandOff()) });
-    await expect(scenario.undo({}).act(run)).rejects.toEqual(new HandOff());
+    await expect(undoOf(scenario, {}).act(run)).rejects.toEqual(new HandOff());
   });
 });
 
@@ -131,7 +173,7 @@ describe('a file that throws only in a function', () => {
     const { scenario, compiled } = await loadMine({ 'mine.ts': source });
     const packaged = JSON.parse(JSON.stringify(compiled[0]));
     await expect(
-      (await evaluateOrStandIn(packaged))[0].needs.cluster({ providers: { hook() {} } }, { timeout: 1, hold: 1 }),
+      checkPreconditions((await evaluateOrStandIn(packaged))[0], { providers: { hook() {} } }, { timeout: 1, hold: 1 }),
     ).resolves.toBeUndefined();
     vi.stubEnv('ONLY_HERE', '');
     return { scenario, standIn: (await evaluateOrStandIn(packaged))[0] };
@@ -144,7 +186,7 @@ describe('a file that throws only in a function', () => {
   ])('keeps its state machine, and is stopped with the cause before it creates anything (%#)', async (more) => {
     const { scenario, standIn } = await inFunction(more);
     expect([scenarioMachine(standIn), categoryOf(standIn)]).toEqual([scenarioMachine(scenario), categoryOf(scenario)]);
-    await expect(standIn.needs.cluster({}, {})).rejects.toMatchObject({
+    await expect(checkPreconditions(standIn, {}, {})).rejects.toMatchObject({
       name: 'Trouble',
       message: expect.stringMatching(/^its file could not be loaded: .*mine.ts: ONLY_HERE is not set$/),
     });

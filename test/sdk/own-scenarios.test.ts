@@ -4,7 +4,9 @@ import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { Trouble } from '../../lib/base/errors.ts';
+import { undoOf } from '../../lib/engine/clean-up/undo-step.ts';
 import { describeScenario } from '../../lib/engine/trial/describe.ts';
+import { permissionsOf } from '../../lib/engine/trial/needs.ts';
 import { defaultParams } from '../../lib/engine/trial/scenario.ts';
 import * as api from '../../lib/sdk/index.ts';
 import { evaluate } from '../../lib/sdk/loading/evaluate.ts';
@@ -26,7 +28,11 @@ describe('the public API', () => {
 
   test('exports these names and no others. None may ever be taken away', () => {
     expect(Object.keys(api).sort()).toEqual(VALUES);
-    const types = [...inProject('lib/sdk/index.ts').matchAll(/\btype (?:\{([^}]*)\}|(\w+))/g)];
+    const types = [
+      ...inProject('lib/sdk/index.ts')
+        .replace(/\w+ as /g, '')
+        .matchAll(/\btype (?:\{([^}]*)\}|(\w+))/g),
+    ];
     expect(types.flatMap(([, several, one]) => (several ?? one).match(/\w+/g)).sort()).toEqual(TYPES);
   });
 
@@ -74,7 +80,7 @@ describe('loading', () => {
     rmSync(folder, { recursive: true });
     const [again] = await evaluate(JSON.parse(JSON.stringify(compiled[0])));
     expect(describeScenario(again)).toEqual(describeScenario(scenario));
-    expect(again.needs.permissions).toEqual(scenario.needs.permissions);
+    expect(permissionsOf(again)).toEqual(permissionsOf(scenario));
   });
 
   test('refuses manifests that only other parameters name, since the functions would lack them', async () => {
@@ -95,11 +101,11 @@ describe('loading', () => {
     expect(observer.steps(defaultParams(observer)).map(({ allowance }) => allowance)).toEqual(['upgrade', 'upgrade']);
     const { scenario } = await loadMine({ 'mine.ts': sourceWith("needs: { allow: ['drain'] },") });
     expect(describeScenario(scenario).kind).toBe('disruptive');
-    expect(scenario.needs.permissions).toContainEqual({
+    expect(permissionsOf(scenario)).toContainEqual({
       resource: api.NODES,
       verbs: expect.arrayContaining(['patch']),
     });
-    expect(scenario.undo({}).role).toBe('restore');
+    expect(undoOf(scenario, {}).role).toBe('restore');
   });
 
   const step = (name) => `s.observe(${JSON.stringify(name)}, async () => {})`;

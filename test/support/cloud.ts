@@ -1,5 +1,5 @@
 import { type HookName, type Providers, SUCCEEDED } from '../../lib/engine/providers.ts';
-import type { Lab } from '../../lib/lab/lab.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 import { type LabDeeds, labProviders } from '../../lib/lab/lab-providers.ts';
 
 type Deeds = Partial<Record<HookName, (node: string) => Promise<unknown>>>;

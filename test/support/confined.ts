@@ -9,7 +9,7 @@ import { rbacCommand } from '../../lib/cli/commands/rbac.ts';
 import type { Catalogue } from '../../lib/engine/trial/scenario.ts';
 import { type Cluster, connectCluster } from '../../lib/kubernetes/client/client.ts';
 import { loadKubeconfig } from '../../lib/kubernetes/client/kubeconfig.ts';
-import type { Lab } from '../../lib/lab/lab.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 import { kubectl } from './lab.ts';
 
 /** Runs a command in this process, and returns what it printed and its exit status. */

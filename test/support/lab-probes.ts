@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { onTestFinished } from 'vitest';
 import { describeLab } from '../../lib/lab/hub-client.ts';
-import type { Lab } from '../../lib/lab/lab.ts';
 import { labFolder } from '../../lib/lab/lab-folder.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 import { apply, kubectl } from './lab.ts';
 
 export const patiently = { timeout: 120_000, interval: 100 };

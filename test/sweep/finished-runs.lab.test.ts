@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Trouble } from '../../lib/base/errors.ts';
 import { renewHeartbeat } from '../../lib/engine/coordination/leases.ts';
-import { disrupt, restore } from '../../lib/engine/trial/scenario.ts';
+import { disrupt, restore } from '../../lib/engine/trial/step.ts';
 import { doOnce, hookInputOf } from '../../lib/kit/hooks/actions.ts';
 import { chooseNodes } from '../../lib/kit/pods/placement.ts';
 import { cordon } from '../../lib/kubernetes/client/cordons.ts';
@@ -123,9 +123,8 @@ test('while a remove-node hook runs on, its node stays cordoned and a sweep rest
 test("later runs say that a cordon is a dead run's", async () => {
   await cordonFor(admin, 'seatrial-gone');
   const explanation = 'still cordoned by a dead Seatrial run, seatrial-gone: run seatrial sweep';
-  const harmless = scenarioOf([], {
-    footprint: 'none',
-    needs: { cluster: (run) => chooseNodes(run, { podsEach: 1, podsInAll: 1, nodes: 2 }) },
+  const harmless = scenarioOf([(ctx) => chooseNodes(ctx, { podsEach: 1, podsInAll: 1, nodes: 2 })], {
+    kind: 'read-only',
   });
   const other = draining(
     async () => {},

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { systemClock } from '../../lib/base/clock.ts';
-import { disrupt, restore } from '../../lib/engine/trial/scenario.ts';
+import { disrupt, restore } from '../../lib/engine/trial/step.ts';
 import { cordon } from '../../lib/kubernetes/client/cordons.ts';
 import { NODES } from '../../lib/kubernetes/objects/kinds.ts';
 import { targetOf } from '../../lib/kubernetes/objects/target.ts';

@@ -3,7 +3,7 @@ import { systemClock } from '../../lib/base/clock.ts';
 import { MINUTE } from '../../lib/base/duration.ts';
 import { Trouble } from '../../lib/base/errors.ts';
 import { createCheckpoint, readCheckpoint, writeCheckpoint } from '../../lib/engine/trial/checkpoint.ts';
-import { restore } from '../../lib/engine/trial/scenario.ts';
+import { restore } from '../../lib/engine/trial/step.ts';
 import { namespaceOf } from '../../lib/engine/trial/trial.ts';
 import { claimPlan } from '../../lib/run/plan/run-plan.ts';
 import { sweepTasks } from '../../lib/sweep/tasks.ts';

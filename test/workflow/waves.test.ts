@@ -7,7 +7,7 @@ import { scenarioOf } from '../support/scenario-of.ts';
 import { dependenciesFor } from '../support/trials.ts';
 
 const disruptive = { needs: { allow: ['restart'] } };
-const kinds = { watch: { observer: true }, 'break-1': disruptive, quick: {}, 'break-2': disruptive, late: {} };
+const kinds = { watch: { kind: 'observer' }, 'break-1': disruptive, quick: {}, 'break-2': disruptive, late: {} };
 const catalogue = Object.entries(kinds).map(([name, more]) => scenarioOf([], { name, ...more }));
 const missed = { id: 'soon', guarantee: '', kind: 'deadline', verdict: 'violated', message: '', evidence: [] };
 

@@ -4,6 +4,7 @@ import type { ClusterConfig, Config } from '../../config/config.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import type { HookName } from '../../engine/providers.ts';
 import type { Allowance } from '../../engine/trial/allowances.ts';
+import { allowancesOf } from '../../engine/trial/needs.ts';
 import type { Catalogue, Scenario } from '../../engine/trial/scenario.ts';
 import type { Selection } from '../../run/plan/select.ts';
 
@@ -16,8 +17,8 @@ const ALLOWANCES_OF: Record<HookName, [Allowance, ...Allowance[]]> = {
   'restart-kubelet': ['restart', 'privileged'],
 };
 
-export function usesHook({ needs }: Scenario, hook: HookName): boolean {
-  const allowances = [...(needs?.allow ?? []), ...(needs?.optional ?? [])];
+export function usesHook(scenario: Scenario, hook: HookName): boolean {
+  const allowances = allowancesOf(scenario);
   return ALLOWANCES_OF[hook].every((allowance) => allowances.includes(allowance));
 }
 

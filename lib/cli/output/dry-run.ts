@@ -1,7 +1,10 @@
 import { oneLine } from '../../base/one-line.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
+import { allowancesOf, missingAllowances, permissionsOf } from '../../engine/trial/needs.ts';
 import { resolveParams } from '../../engine/trial/params.ts';
-import { categoryOf, type Effect, missingAllowances, type Scenario } from '../../engine/trial/scenario.ts';
+import type { Scenario } from '../../engine/trial/scenario.ts';
+import { categoryOf, isReadOnly } from '../../engine/trial/scenario-kinds.ts';
+import type { Effect } from '../../engine/trial/step.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import { type Preview, previewer } from '../../run/dry-run/preview.ts';
 import type { Selection } from '../../run/plan/select.ts';
@@ -19,7 +22,7 @@ interface Intention extends Preview {
 
 function reachOf(scenario: Scenario, allowances: string[], nodes: string | undefined): string {
   const allowed = `what these allow: ${allowances.join(', ')}`;
-  if (scenario.footprint === 'none') return allowances.length > 0 ? allowed : 'nothing';
+  if (isReadOnly(scenario)) return allowances.length > 0 ? allowed : 'nothing';
   if (categoryOf(scenario) === 'harmless' || allowances.length === 0) return 'only its own pods';
   return `its own pods, and ${allowed}${nodes ? ` (nodes: ${nodes})` : ''}`;
 }
@@ -34,10 +37,11 @@ export function intentionsOf(dependencies: Dependencies, selection: Selection): 
     const scenario = findScenario(catalogue, name);
     const values = resolveParams(name, scenario.params, { ...params[name], ...selection.params[name] });
     const missing = missingAllowances(scenario, allow);
-    const { allow: needed = [], optional = [], permissions = [] } = scenario.needs ?? {};
-    const used = [...needed, ...optional].filter((each) => allow.includes(each));
-    const created = permissions.filter(({ verbs, subresource }) => verbs.includes('create') && !subresource);
-    const basics = scenario.footprint === 'none' ? [] : ['Namespace', 'Lease'];
+    const used = allowancesOf(scenario).filter((each) => allow.includes(each));
+    const created = permissionsOf(scenario).filter(
+      ({ verbs, subresource }) => verbs.includes('create') && !subresource,
+    );
+    const basics = isReadOnly(scenario) ? [] : ['Namespace', 'Lease'];
     return {
       cluster,
       scenario: name,

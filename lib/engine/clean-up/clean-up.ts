@@ -1,14 +1,15 @@
 import { messageOf } from '../../base/errors.ts';
 import { Unreachable } from '../../kubernetes/client/answers.ts';
-import { markOf } from '../../timeline/entries.ts';
 import { endHeartbeat, readLock, releaseLock } from '../coordination/leases.ts';
 import { forgetEnded, type RunningHook, reportOf } from '../coordination/running-hooks.ts';
 import type { UpgradeFollower } from '../providers.ts';
 import { type Checkpoint, readCheckpoint, writeCheckpoint } from '../trial/checkpoint.ts';
 import { STEP_RETRIES } from '../trial/run-step.ts';
-import { hasNamespace, type Scenario } from '../trial/scenario.ts';
+import type { Scenario } from '../trial/scenario.ts';
+import { hasNamespace } from '../trial/scenario-kinds.ts';
 import { namespaceOf, type Trial } from '../trial/trial.ts';
 import { liftCordons, removeNamespace, type Undo } from './undo.ts';
+import { CLUSTER_RECOVERED, undoOf } from './undo-step.ts';
 
 export const CLEAN_UP = 'Clean up';
 
@@ -35,12 +36,9 @@ export interface Undone {
 const mayDrain = ({ needs }: Scenario): boolean =>
   needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
 
-/** For an undo step that is about to fail for a reason that says nothing of machines or displaced workloads. */
-export const CLUSTER_RECOVERED = markOf('cluster-recovered');
-
 /** Whether the cluster may still lack a machine or a displaced workload: the undo step did not see them back. */
 export function isUnrecovered(scenario: Scenario, { settings, touched, steps, marks }: Checkpoint): boolean {
-  const undo = scenario.undo?.(settings.params);
+  const undo = undoOf(scenario, settings.params);
   if (!undo || !touched || !mayDrain(scenario)) return false;
   return !steps[undo.name]?.finished && !(CLUSTER_RECOVERED.name in marks);
 }

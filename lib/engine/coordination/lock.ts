@@ -1,9 +1,12 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
+import { markOf } from '../../timeline/entries.ts';
 import { checkHalts, checkNotSwept, Halted } from '../trial/halts.ts';
 import type { Invocation } from '../trial/invocation.ts';
+import { categoryOf } from '../trial/scenario-kinds.ts';
 import type { StepContext } from '../trial/step-context.ts';
+import { askGuards } from './guards.ts';
 import { claimLock, readLock } from './leases.ts';
-import { askLookouts, heedLookouts } from './lookouts.ts';
+import { checkUpgradeIsGuarded } from './observers.ts';
 import { checkClusterPaused } from './pause.ts';
 import { findRunning, forgetEnded } from './running-hooks.ts';
 
@@ -65,17 +68,17 @@ export async function holdLock(ctx: StepContext, { checkpoint, save }: Invocatio
   checkpoint.lock = 'held';
 }
 
-/** All that must be true before a disruption. The guards are asked only before the first: a disruption may unsettle them. */
+const PREFLIGHT_PASSED = markOf('preflight-passed');
+
+/** All that must be true before a disruption. Preflight runs only before the first, which may make it fail. */
 export async function clearForDisruption(ctx: StepContext, invocation: Invocation): Promise<void> {
-  const { trial, checkpoint } = invocation;
+  const { trial } = invocation;
   await checkNotSwept(ctx.cluster, trial);
   await holdLock(ctx, invocation);
-  await (trial.scenario.observer ? heedLookouts(ctx) : askLookouts(ctx, { isFirst: false }));
-  if (!checkpoint.disrupting) {
+  await (categoryOf(trial.scenario) === 'observer' ? checkUpgradeIsGuarded(ctx) : askGuards(ctx, { isFirst: false }));
+  await ctx.remember(PREFLIGHT_PASSED, async () => {
     await trial.preflight.beforeDisruption(ctx);
     await holdLock(ctx, invocation);
-    checkpoint.disrupting = true;
-    await invocation.save();
-  }
+  });
   await Promise.all([checkHalts(trial), checkClusterPaused(ctx.cluster)]);
 }

@@ -1,12 +1,8 @@
 import * as z from 'zod';
-import { MINUTE, SECOND } from '../../base/duration.ts';
 import { createDocument, readDocument } from '../../store/documents.ts';
-import { findCheckpoint } from '../trial/checkpoint.ts';
 import type { StepContext } from '../trial/step-context.ts';
-import { clusterKey, resultKey, type TrialId, trialIdSchema, trialKey } from '../trial/trial.ts';
-
-/** Longer than clean-up, which saves no checkpoint, can take. */
-const SILENT_MS = 20 * MINUTE;
+import { clusterKey, type TrialId, trialIdSchema, trialKey } from '../trial/trial.ts';
+import { awaitBarrier } from './barrier.ts';
 
 /** Joins the queue, or finds the place taken by an earlier try. Returns the trials ahead. */
 async function queue({ store, id }: StepContext): Promise<TrialId[]> {
@@ -20,16 +16,11 @@ async function queue({ store, id }: StepContext): Promise<TrialId[]> {
   }
 }
 
-async function isOver({ store, clock }: StepContext, id: TrialId): Promise<boolean> {
-  if (await store.get(resultKey(id))) return true;
-  return clock.now() - ((await findCheckpoint(store, id))?.savedAt ?? 0) > SILENT_MS;
-}
-
 /** Waits until every trial of this run and cluster that asked for a turn earlier has cleaned up. */
 export async function awaitTurn(ctx: StepContext): Promise<void> {
-  for (const other of await queue(ctx)) {
-    if (await isOver(ctx, other)) continue;
-    ctx.say(`room is short, so waiting for ${other.scenario} to end`);
-    await ctx.poll(() => isOver(ctx, other), { within: Number.POSITIVE_INFINITY, every: SECOND });
-  }
+  const barrier = { name: 'turn', parties: await queue(ctx), dueAt: 0 };
+  await awaitBarrier(ctx, barrier, {
+    isAwaited: ({ ending }) => !ending?.isFinal,
+    message: (scenarios) => `room is short, so waiting for ${scenarios} to end`,
+  });
 }

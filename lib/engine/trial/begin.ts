@@ -15,9 +15,11 @@ import { holdLock } from '../coordination/lock.ts';
 import { checkClusterPaused } from '../coordination/pause.ts';
 import { OUR_PODS } from '../judging/pods.ts';
 import type { Invocation } from './invocation.ts';
-import { isRetained, RETAINED_DAYS, RETAINING } from './retained.ts';
+import { checkPreconditions, missingAllowances, podSecurityOf } from './needs.ts';
+import { RETAINED_DAYS, RETAINING } from './retained.ts';
 import { bindRunRole, copyPullSecret, namespaceManifest } from './run-namespace.ts';
-import { categoryOf, hasNamespace, missingAllowances, podSecurityOf, type Scenario } from './scenario.ts';
+import type { Scenario } from './scenario.ts';
+import { categoryOf, hasNamespace, isRetained } from './scenario-kinds.ts';
 import type { StepContext } from './step-context.ts';
 import type { Settings } from './trial.ts';
 
@@ -68,7 +70,7 @@ export async function begin(ctx: StepContext, invocation: Invocation): Promise<v
   await preflight.checkIdentity(cluster);
   checkpoint.fingerprint ??= await takeFingerprint(cluster);
   await checkClusterPaused(cluster);
-  await scenario.needs?.cluster?.(ctx, checkpoint.settings.params);
+  await checkPreconditions(scenario, ctx, checkpoint.settings.params);
   if (categoryOf(scenario) === 'disruptive') {
     await preflight.checkOccasion(ctx);
     await holdLock(ctx, invocation);

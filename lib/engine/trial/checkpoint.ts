@@ -30,8 +30,6 @@ const checkpointSchema = z.object({
   touched: z.boolean(),
   /** Set before the disruption lock is asked for, and when it has been won. */
   lock: z.enum(['wanted', 'held']).optional(),
-  /** Set once the guards have let the first disruption start. */
-  disrupting: z.boolean().optional(),
   renewedAt: z.number(),
   closed: z.boolean(),
   fingerprint: fingerprintSchema.optional(),

@@ -3,7 +3,7 @@ import { takeFingerprint } from '../../kubernetes/client/fingerprint.ts';
 import { readCheckpoint } from './checkpoint.ts';
 import { invoke } from './invoke.ts';
 import { STEP_RETRIES } from './run-step.ts';
-import { categoryOf } from './scenario.ts';
+import { categoryOf } from './scenario-kinds.ts';
 import { takeSnapshot } from './snapshots.ts';
 import type { Trial } from './trial.ts';
 
@@ -14,7 +14,7 @@ export async function closeTimeline(trial: Trial, retries: number): Promise<void
   const checkpoint = await readCheckpoint(trial.store, trial.id);
   if (checkpoint.closed || checkpoint.cursors.length === 0) return;
   await invoke(trial, checkpoint, {
-    step: CLOSE,
+    step: { name: CLOSE, role: 'observe' },
     retries,
     interruptible: false,
     async work(_, invocation) {

@@ -6,7 +6,7 @@ import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { readDocument, writeDocument } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
 import { checkAllPaused } from '../coordination/pause.ts';
-import { hasNamespace } from './scenario.ts';
+import { hasNamespace } from './scenario-kinds.ts';
 import { namespaceOf, type Trial, type TrialId, trialKey } from './trial.ts';
 
 /** The trial must not go on, though nothing is wrong with it. */

@@ -4,12 +4,13 @@ import { interrupted } from './halts.ts';
 import { type Invocation, openInvocation } from './invocation.ts';
 import { keepAlive, listenForHalts } from './keep-alive.ts';
 import { makeContext } from './make-context.ts';
+import type { Step } from './step.ts';
 import type { StepContext } from './step-context.ts';
 import type { Trial } from './trial.ts';
 import { HandOff } from './waiting.ts';
 
 export interface Work<T> {
-  step: string;
+  step: Pick<Step, 'name' | 'role'>;
   retries: number;
   /** An undo must go on after an interrupt, a pause or a lost lock. */
   interruptible: boolean;
@@ -18,7 +19,8 @@ export interface Work<T> {
 
 /** Does one invocation's work on a trial, recording all the while, and saves for the next however the work ends. */
 export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: Work<T>): Promise<T> {
-  const { step, retries, interruptible, work } = options;
+  const { retries, interruptible, work } = options;
+  const { name: step, role } = options.step;
   const { clock, scenario } = trial;
   const cluster = await trial.connect();
   const connectTo = (server: string): Promise<Cluster> => {
@@ -30,7 +32,7 @@ export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: W
   const startedAt = checkpoint.steps[step]?.startedAt ?? clock.now();
   const halt = new AbortController();
   const done = new AbortController();
-  const ctx = makeContext(invocation, { notBefore: startedAt, at: startedAt }, halt.signal);
+  const ctx = makeContext(invocation, role, { notBefore: startedAt, at: startedAt }, halt.signal);
 
   const stop = (reason: Error): void => (interruptible ? halt.abort(reason) : undefined);
   if (trial.interrupt?.aborted) stop(interrupted());

@@ -4,7 +4,7 @@ import { checkClusterPaused, Paused } from '../coordination/pause.ts';
 import { BEGIN } from './begin.ts';
 import { checkHalts, checkNotSwept, HALT_CHECK_MS, Halted } from './halts.ts';
 import type { Invocation } from './invocation.ts';
-import { hasNamespace } from './scenario.ts';
+import { hasNamespace } from './scenario-kinds.ts';
 import { namespaceOf } from './trial.ts';
 
 /** Called with a reason to end the step. */

@@ -4,6 +4,7 @@ import type { Mark, Marked, Moment } from '../../timeline/entries.ts';
 import { clearForDisruption } from '../coordination/lock.ts';
 import type { Invocation } from './invocation.ts';
 import { homeOf } from './retained.ts';
+import type { Step } from './step.ts';
 import type { StepContext } from './step-context.ts';
 import { clusterKey, labelsOf, trialKey } from './trial.ts';
 import { waitsOf } from './waiting.ts';
@@ -48,7 +49,12 @@ function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: In
   };
 }
 
-export function makeContext(invocation: Invocation, stepStarted: Moment, halt: AbortSignal): StepContext {
+export function makeContext(
+  invocation: Invocation,
+  role: Step['role'],
+  stepStarted: Moment,
+  halt: AbortSignal,
+): StepContext {
   const { trial, checkpoint, recorder, cluster } = invocation;
   const { id, store, clock, providers } = trial;
   const { image, pods, nodes, allow, companions, disruptions = [], isScheduled = false } = checkpoint.settings;
@@ -56,8 +62,21 @@ export function makeContext(invocation: Invocation, stepStarted: Moment, halt: A
   const labels = labelsOf(id);
 
   const ctx: StepContext = {
-    ...{ id, namespace, labels, image, pods, nodes, companions, cluster, providers, store, clock, stepStarted },
-    ...{ disruptions, isScheduled },
+    ...{
+      id,
+      namespace,
+      labels,
+      image,
+      pods,
+      nodes,
+      observers: companions,
+      cluster,
+      providers,
+      store,
+      clock,
+      stepStarted,
+    },
+    ...{ disruptions, isScheduled, role, scenario: trial.scenario },
     ...waitsOf(invocation, stepStarted, halt),
     ...marksOf(invocation),
     allows: (allowance) => allow.includes(allowance),

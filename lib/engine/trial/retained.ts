@@ -4,6 +4,7 @@ import { markOf } from '../../timeline/entries.ts';
 import type { ScenarioResult } from '../judging/result.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import type { Scenario } from './scenario.ts';
+import { isRetained } from './scenario-kinds.ts';
 import { namespaceOf, type Settings, type TrialId } from './trial.ts';
 
 /** Outlasts two missed runs of a weekly cadence. */
@@ -12,7 +13,6 @@ export const RETAINED_DAYS = 22;
 /** Marked before a trial first touches a namespace that outlives it. */
 export const RETAINING = markOf('retaining');
 
-export const isRetained = ({ footprint }: Scenario): boolean => footprint === 'retained';
 export const retains = (checkpoint: Checkpoint | undefined): boolean => RETAINING.name in (checkpoint?.marks ?? {});
 
 /**

@@ -4,7 +4,7 @@ import type { Cluster } from '../../kubernetes/client/client.ts';
 import { type Manifest, type Namespace, SECRETS } from '../../kubernetes/objects/kinds.ts';
 import { POD_SECURITY_LABEL, SYSTEM_NAMESPACE } from '../../kubernetes/objects/ownership.ts';
 import { ACCESS_NAME, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, RUN_ROLE, roleRef } from '../../kubernetes/objects/rbac.ts';
-import type { PodSecurity } from './scenario.ts';
+import type { PodSecurity } from './step.ts';
 import type { Settings } from './trial.ts';
 
 /** A namespace of ours, and the labels of everything in it. */

@@ -1,14 +1,16 @@
 import { Trouble, Unfit, UsageError } from '../../base/errors.ts';
 import { Unreachable } from '../../kubernetes/client/answers.ts';
 import { markOf } from '../../timeline/entries.ts';
+import { undoOf } from '../clean-up/undo-step.ts';
 import { Paused } from '../coordination/pause.ts';
 import { BEGIN, begin, checkAllowed } from './begin.ts';
 import { type Checkpoint, readCheckpoint, type Stop, writeCheckpoint } from './checkpoint.ts';
 import { checkHalts } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { invoke } from './invoke.ts';
-import { categoryOf, type Step } from './scenario.ts';
+import { categoryOf } from './scenario-kinds.ts';
 import { takeSnapshot } from './snapshots.ts';
+import type { Step } from './step.ts';
 import type { StepContext } from './step-context.ts';
 import type { Trial } from './trial.ts';
 import { HandOff } from './waiting.ts';
@@ -25,7 +27,7 @@ type EngineStep = Omit<Step, 'act'> & { act(ctx: StepContext, invocation: Invoca
 
 function findStep({ scenario }: Trial, { settings }: Checkpoint, name: string): { step: EngineStep; isUndo: boolean } {
   if (name === BEGIN) return { step: { name, role: 'arrange', act: begin }, isUndo: false };
-  const undo = scenario.undo?.(settings.params);
+  const undo = undoOf(scenario, settings.params);
   const step = [...scenario.steps(settings.params), undo].find((each) => each?.name === name);
   if (!step) throw new Trouble(`${scenario.name} has no step "${name}"`, { remedy: 'Deploy again.' });
   return { step, isUndo: step === undo };
@@ -70,7 +72,7 @@ export async function runStep(trial: Trial, name: string, retries: number): Prom
     if (name === BEGIN) checkAllowed(trial.scenario, checkpoint.settings);
     if (!isUndo) await checkHalts(trial);
     await invoke(trial, checkpoint, {
-      step: name,
+      step,
       retries,
       interruptible: !isUndo,
       work: (ctx, invocation) => perform(step, isUndo, ctx, invocation),

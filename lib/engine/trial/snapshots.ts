@@ -8,7 +8,8 @@ import type { Store } from '../../store/store.ts';
 import { packSnapshot, type Snapshot, snapshotSchema } from '../../timeline/snapshot.ts';
 import { hasLostNamespace } from './halts.ts';
 import type { Invocation } from './invocation.ts';
-import { homeOf, isRetained } from './retained.ts';
+import { homeOf } from './retained.ts';
+import { isRetained } from './scenario-kinds.ts';
 import { type TrialId, trialKey } from './trial.ts';
 
 type Side = 'before' | 'after';

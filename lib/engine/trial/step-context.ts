@@ -7,6 +7,8 @@ import type { World } from '../../timeline/timeline.ts';
 import type { Providers } from '../providers.ts';
 import type { Allowance } from './allowances.ts';
 import type { PodSettings } from './pod-settings.ts';
+import type { Scenario } from './scenario.ts';
+import type { Step } from './step.ts';
 import type { TrialId } from './trial.ts';
 
 export interface WaitOptions {
@@ -24,6 +26,9 @@ export interface WaitOptions {
  */
 export interface StepContext extends World {
   readonly id: TrialId;
+  readonly scenario: Scenario;
+  /** Of the step that is running. */
+  readonly role: Step['role'];
   readonly namespace: string;
   /** What everything we create carries, pod templates too. */
   readonly labels: Record<string, string>;
@@ -32,8 +37,8 @@ export interface StepContext extends World {
   readonly pods?: PodSettings | undefined;
   /** The label selector of the nodes that may be disrupted. */
   readonly nodes: string | undefined;
-  /** The observers that share this run's disruption, this scenario included. */
-  readonly companions: readonly string[];
+  /** The observers that share this run's upgrade, this scenario included. */
+  readonly observers: readonly string[];
   /** The disruptive scenarios of this run on this cluster. */
   readonly disruptions: readonly string[];
   /** Whether the schedule started the run, and not a person. */

@@ -1,5 +1,5 @@
 import { shortLine } from '../../base/one-line.ts';
-import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Permission } from '../../engine/trial/step.ts';
 import { wasRefused } from '../../kubernetes/client/answers.ts';
 import type { Cluster } from '../../kubernetes/client/client.ts';
 import { objectsOf } from '../../kubernetes/client/paging.ts';

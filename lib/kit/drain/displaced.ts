@@ -1,6 +1,6 @@
 import { plural, some } from '../../base/wording.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { movesInDrain } from '../../kubernetes/objects/drain-rules.ts';
 import {

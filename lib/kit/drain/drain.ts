@@ -4,7 +4,7 @@ import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
 import { EVICTION_ANSWERS } from '../../engine/judging/eviction-record.ts';
-import type { Effect, Permission } from '../../engine/trial/scenario.ts';
+import type { Effect, Permission } from '../../engine/trial/step.ts';
 import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import { cordon } from '../../kubernetes/client/cordons.ts';
 import { evict } from '../../kubernetes/client/evictions.ts';

@@ -10,6 +10,10 @@ export const REMOVAL = markOf('remove-machine');
 export const RESTORING = markOf<{ isReplaced: boolean }>('restoring');
 /** The invocation that was to run the restore hook died, before or after it did. */
 export const RESTORE_UNANSWERED = markOf('restore-unanswered');
+/** The node that `drainNode` drains. A scenario may choose it beforehand. */
+export const TARGET_NODE = markOf<{ node: Target }>('drain-site');
+/** False when the drain was given up early. */
+export const DRAINED = markOf<boolean>('drained');
 export const CORDONED = markOf('cordon');
 export const NODES_AWAITED = markOf('nodes-awaited');
 
@@ -21,7 +25,7 @@ export interface Displaced extends Subject {
   notJudged?: string | undefined;
 }
 
-/** Other people's workloads before `node-drain` cordons its node. */
+/** Other people's workloads before `drainNode` cordons its node. */
 export const BEFORE_DRAIN = markOf<Displaced[]>('others-before-drain');
 /** What must be seen again after a removal. */
 export const BEFORE_REMOVAL = markOf<{ workloads: Displaced[]; readyInGroup: number; nodes: number }>('before-drain');

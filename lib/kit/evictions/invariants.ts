@@ -96,11 +96,13 @@ function ofEveryEviction(
   };
 }
 
-export function evictionsAccepted(wording: Wording, evictions: Evictions): Invariant {
+export function evictionsAccepted(evictions: Evictions): Invariant {
+  const wording = { id: 'evictions-accepted', guarantee: 'an eviction that the budget allows succeeds' };
   return ofEveryEviction(wording, evictions, judgeAccepted, (count) => `${plural(count, 'pod')} evicted`);
 }
 
-export function evictionsRefused(wording: Wording, evictions: Evictions): Invariant {
+export function evictionsRefused(evictions: Evictions): Invariant {
+  const wording = { id: 'evictions-refused', guarantee: 'an eviction that the budget does not allow is refused' };
   return ofEveryEviction(wording, evictions, judgeRefused, () => 'refused with 429 by the budget');
 }
 

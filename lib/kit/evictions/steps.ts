@@ -4,7 +4,7 @@ import { together } from '../../base/together.ts';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { evict } from '../../kubernetes/client/evictions.ts';
 import { BUDGETS, type Budget, PODS } from '../../kubernetes/objects/kinds.ts';

@@ -2,14 +2,16 @@ import { formatDuration, SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import type { ActionResult } from '../../engine/providers.ts';
-import type { Configured, Effect, Permission, PodSecurity } from '../../engine/trial/scenario.ts';
+import type { Configured, Effect, Permission, PodSecurity, Step } from '../../engine/trial/step.ts';
+import { disrupt } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
+import type { Node } from '../../kubernetes/objects/kinds.ts';
 import { EVENTS, NODES, PODS } from '../../kubernetes/objects/kinds.ts';
-import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { type Action, awaitAction, hookInputOf, startAction } from '../hooks/actions.ts';
 import { EXEC_PERMISSION } from '../pods/commands.ts';
-import { chooseNodes, PLACEMENT_PERMISSIONS } from '../pods/placement.ts';
+import { PLACEMENT_PERMISSIONS } from '../pods/placement.ts';
 import { awaitPods, createPods, podsIn } from '../pods/steps.ts';
 import {
   EARLIER_STARTS,
@@ -35,7 +37,7 @@ const CONTAINER_AGE_MS = 12 * SECOND;
 /** A container in a crash loop never gets old. */
 const MOST_AGEING_ROUNDS = 3;
 
-export const RESTART_PERMISSIONS: Permission[] = [
+const RESTART_PERMISSIONS: Permission[] = [
   ...PLACEMENT_PERMISSIONS,
   { resource: PODS, verbs: ['create'] },
   { resource: EVENTS, verbs: ['list', 'watch'], namespace: NODE_EVENTS },
@@ -43,35 +45,27 @@ export const RESTART_PERMISSIONS: Permission[] = [
 ];
 
 /** A hook is preferred, since it needs no privilege. */
-export function restartPodSecurity({ allows, hasHook }: Configured): PodSecurity {
+function restartPodSecurity({ allows, hasHook }: Configured): PodSecurity {
   return allows('privileged') && !hasHook(HOOK) ? 'privileged' : 'restricted';
 }
 
-export async function needsWayToRestart(ctx: StepContext): Promise<void> {
+async function needsWayToRestart(ctx: StepContext): Promise<void> {
   if (!ctx.nodes) throw new Unfit('it needs --nodes, to say whose kubelet may be restarted');
   if (ctx.providers.hook(HOOK) || ctx.allows('privileged')) return;
   throw new Unfit(`it needs a way to restart a kubelet: add privileged to --allow, or ${USE_A_HOOK}`);
 }
 
-/** Chooses, once, one of the selected nodes with room for these pods. */
-export async function chooseKubelet(ctx: StepContext, pods: number): Promise<Target> {
-  const chosen = await ctx.remember(RESTARTED_NODE, async () => {
-    const [name = ''] = await chooseNodes(ctx, { podsEach: pods, podsInAll: pods, nodes: 1, labelSelector: ctx.nodes });
-    const node = await ctx.cluster.get(NODES, { name });
-    if (!node) throw new Trouble(`node ${name} went before its kubelet could be restarted`);
-    if (!ctx.providers.hook(HOOK) && /k3s/.test(node.status?.nodeInfo?.kubeletVersion ?? '')) {
-      throw new Unfit(`${name} runs k3s, whose kubelet is no process of its own: ${USE_A_HOOK}`);
-    }
-    ctx.say(`chose node ${name}`);
-    return targetOf(node);
-  });
-  return chosen.value;
+/** Those of the nodes, of which there is at least one, whose kubelet can be restarted. Throws Unfit for none. */
+export function restartable({ providers }: StepContext, nodes: Node[]): [Node, ...Node[]] {
+  const isK3s = ({ status }: Node): boolean => /k3s/.test(status?.nodeInfo?.kubeletVersion ?? '');
+  const [first, ...rest] = providers.hook(HOOK) ? nodes : nodes.filter((node) => !isK3s(node));
+  if (first) return [first, ...rest];
+  throw new Unfit(`${nodes[0]?.metadata.name} runs k3s, whose kubelet is no process of its own: ${USE_A_HOOK}`);
 }
 
-export async function previewRestart(ctx: StepContext, pods: number): Promise<Effect[]> {
-  const { name } = await chooseKubelet(ctx, pods);
-  const means = ctx.providers.hook(HOOK) ? `the ${HOOK} hook` : 'a signal from a privileged pod';
-  return [{ action: 'restart', kind: 'Node', name, detail: `its kubelet only, by ${means}` }];
+export function restartEffect({ providers }: StepContext, name: string): Effect {
+  const means = providers.hook(HOOK) ? `the ${HOOK} hook` : 'a signal from a privileged pod';
+  return { action: 'restart', kind: 'Node', name, detail: `its kubelet only, by ${means}` };
 }
 
 /** Without a hook, starts the privileged pod and has it find the kubelet. Signals nothing. */
@@ -122,7 +116,7 @@ function restart(ctx: StepContext, node: string): Promise<ActionResult> {
 const startsSeen = (ctx: StepContext): string[] => ctx.objects(KUBELET_STARTS).map(({ metadata }) => metadata.uid);
 
 /** Restarts the chosen kubelet, at most once. */
-export async function restartKubelet(ctx: StepContext, within: number): Promise<void> {
+async function restartKubelet(ctx: StepContext, within: number): Promise<void> {
   const { name, uid } = ctx.recall(RESTARTED_NODE).value;
   // kube-proxy reports its starts on the Node too.
   const fieldSelector = `involvedObject.kind=Node,involvedObject.name=${name},reason=Starting,source=kubelet`;
@@ -143,6 +137,17 @@ export async function restartKubelet(ctx: StepContext, within: number): Promise<
     throw new Trouble(`could not restart the kubelet of ${name}: ${why}`, {
       remedy: `Check that the kubelet of ${name} is running. ${failure?.remedy ?? ''}`.trim(),
     });
+  });
+}
+
+/** Restarts the kubelet of `RESTARTED_NODE`. It follows `prepareSignal`. */
+export function restartStep(within: number, preview: NonNullable<Step['preview']>): Step {
+  return disrupt('Restart the kubelet', (ctx) => restartKubelet(ctx, within), {
+    allowance: 'restart',
+    permissions: RESTART_PERMISSIONS,
+    podSecurity: restartPodSecurity,
+    precondition: needsWayToRestart,
+    preview,
   });
 }
 

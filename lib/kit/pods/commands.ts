@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import type { NoAnswer } from '../../engine/judging/readings.ts';
-import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { wasRefused } from '../../kubernetes/client/answers.ts';
 import { PODS } from '../../kubernetes/objects/kinds.ts';

@@ -2,7 +2,7 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { plural, some } from '../../base/wording.ts';
 import { explainCordon } from '../../engine/clean-up/survey.ts';
 import { awaitTurn } from '../../engine/coordination/turns.ts';
-import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { surveyNodes } from '../../kubernetes/client/room.ts';
 import { NODES, PODS } from '../../kubernetes/objects/kinds.ts';

@@ -1,12 +1,12 @@
-import { formatDuration, MINUTE, SECOND } from '../../base/duration.ts';
+import { formatDuration, SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit } from '../../base/errors.ts';
-import { leads, markDone, meetCompanions } from '../../engine/coordination/companions.ts';
 import { forgetHooks, readLock } from '../../engine/coordination/leases.ts';
-import { heedLookouts } from '../../engine/coordination/lookouts.ts';
+import { isLeader, meetObservers } from '../../engine/coordination/observers.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import type { ActionResult, Hook } from '../../engine/providers.ts';
 import { duration } from '../../engine/trial/params.ts';
-import { disrupt, observe, type Permission, type Step } from '../../engine/trial/scenario.ts';
+import type { Step, StepOptions } from '../../engine/trial/step.ts';
+import { disrupt, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { trialKey } from '../../engine/trial/trial.ts';
 import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
@@ -30,15 +30,15 @@ export const UPGRADE_PARAMS = {
   hold: duration('2m', 'How long nothing may change before the upgrade counts as over.'),
 };
 
-export const UPGRADE_PERMISSIONS: Permission[] = [{ resource: NODES, verbs: ['list', 'watch'] }];
-
 type UpgradeLimits = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
 
 const UPGRADE: Action = { name: 'upgrade', shared: true };
-export const COMPANION_PATIENCE_MS = 60 * MINUTE;
-export const ASKS_PROVIDER = { allowance: 'upgrade' } as const;
+export const UPGRADE_STEP: StepOptions = {
+  allowance: 'upgrade',
+  permissions: [{ resource: NODES, verbs: ['list', 'watch'] }],
+};
 
-/** For `needs.cluster`. Waiting for hours beside a hook that may not run would help nobody. */
+/** Waiting for hours beside a hook that may not run would help nobody. */
 export async function checkUpgradeHook(ctx: StepContext): Promise<void> {
   if (ctx.providers.hook('upgrade') && !ctx.allows('upgrade'))
     throw new Unfit('its upgrade hook needs --allow upgrade');
@@ -61,8 +61,7 @@ export async function getReady(ctx: StepContext, { timeout }: UpgradeLimits): Pr
     const pastUpdates = updates.filter(({ state }) => state !== 'running').map(({ id }) => id);
     return { versions: await versionsNow(ctx, { fresh: true }), pastUpdates };
   });
-  await meetCompanions(ctx, COMPANION_PATIENCE_MS);
-  await heedLookouts(ctx);
+  await meetObservers(ctx);
   if (!allowedUpgradeHook(ctx)) ctx.say(`ready for the upgrade: start it within ${formatDuration(timeout)}`);
 }
 
@@ -89,7 +88,7 @@ async function forgetUpgrade(ctx: StepContext): Promise<void> {
 }
 
 async function tendHook(ctx: StepContext, hook: Hook): Promise<Look['hook']> {
-  if ((await actionState(ctx, UPGRADE)).state === 'not-started' && (await leads(ctx))) {
+  if ((await actionState(ctx, UPGRADE)).state === 'not-started' && (await isLeader(ctx))) {
     await ctx.lock();
     await startAction(ctx, UPGRADE, () => runHook(ctx, hook));
   }
@@ -148,7 +147,6 @@ async function awaitSettled(ctx: StepContext, { timeout, hold, commandSuffices }
 export async function liveThrough(ctx: StepContext, limits: UpgradeLimits): Promise<void> {
   const { value: changes } = await ctx.remember(UPGRADED, () => awaitSettled(ctx, limits));
   await forgetUpgrade(ctx);
-  await markDone(ctx, changes);
   ctx.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
 }
 
@@ -158,7 +156,10 @@ export async function liveThrough(ctx: StepContext, limits: UpgradeLimits): Prom
  */
 export function upgradeSteps(limits: UpgradeLimits): Step[] {
   return [
-    observe('Be ready for the upgrade', (ctx) => getReady(ctx, limits), ASKS_PROVIDER),
-    disrupt('Live through the upgrade', (ctx) => liveThrough(ctx, limits), ASKS_PROVIDER),
+    observe('Be ready for the upgrade', (ctx) => getReady(ctx, limits), {
+      ...UPGRADE_STEP,
+      precondition: checkUpgradeHook,
+    }),
+    disrupt('Live through the upgrade', (ctx) => liveThrough(ctx, limits), UPGRADE_STEP),
   ];
 }

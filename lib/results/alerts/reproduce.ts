@@ -1,6 +1,7 @@
 import type { Deployment } from '../../aws/deployment.ts';
 import type { ParamValue } from '../../engine/trial/params.ts';
-import { type Catalogue, categoryOf } from '../../engine/trial/scenario.ts';
+import type { Catalogue } from '../../engine/trial/scenario.ts';
+import { categoryOf, isGuard } from '../../engine/trial/scenario-kinds.ts';
 import type { TrialId } from '../../engine/trial/trial.ts';
 
 /** What a run was asked to do. */
@@ -38,7 +39,7 @@ export function invokeCommandFor(
   { stack, region }: Pick<Deployment, 'stack' | 'region'>,
 ): string[] {
   const scenarios = scenariosToRepeat(failure, { catalogue, clusters });
-  const hasGuard = catalogue.some(({ name, lookout }) => lookout && scenarios.includes(name));
+  const hasGuard = catalogue.some((each) => isGuard(each) && scenarios.includes(each.name));
   return [
     ...['seatrial', 'invoke', ...scenarios, '--cluster', failure.cluster],
     ...scenarios.flatMap((scenario) =>

@@ -1,4 +1,5 @@
 import type { ClusterConfig } from '../../config/config.ts';
+import { findScenario } from '../../config/find.ts';
 import type { Hook, NodeRemover, Providers } from '../../engine/providers.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { labelsOf, namespaceOf, type TrialId } from '../../engine/trial/trial.ts';
@@ -64,9 +65,11 @@ export function readOnlyContext(
   const marked = <T>({ name }: Mark<T>): Marked<T> | undefined => marks.get(name) as Marked<T> | undefined;
   return {
     ...{ id, image, pods, nodes, cluster, store, clock, marked },
+    scenario: findScenario(dependencies.catalogue, id.scenario),
+    role: 'arrange',
     namespace: namespaceOf(id),
     labels: labelsOf(id),
-    companions: [id.scenario],
+    observers: [id.scenario],
     disruptions: [],
     isScheduled: false,
     providers: dependencies.providers(config),

@@ -1,8 +1,11 @@
 import { messageOf, Unfit } from '../../base/errors.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import { checkAllPaused, checkClusterPaused } from '../../engine/coordination/pause.ts';
+import { allowancesOf, checkPreconditions } from '../../engine/trial/needs.ts';
 import type { ParamValue } from '../../engine/trial/params.ts';
-import { categoryOf, type Effect, type Scenario } from '../../engine/trial/scenario.ts';
+import type { Scenario } from '../../engine/trial/scenario.ts';
+import { categoryOf } from '../../engine/trial/scenario-kinds.ts';
+import type { Effect } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { Unreachable } from '../../kubernetes/client/answers.ts';
 import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
@@ -32,7 +35,7 @@ export interface Preview {
 
 /** An observer disrupts only through the upgrade hook. */
 function isGuarded(scenario: Scenario, { allows, providers }: StepContext): boolean {
-  const runsHook = scenario.needs?.optional?.includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
+  const runsHook = allowancesOf(scenario).includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
   return categoryOf(scenario) === 'disruptive' || Boolean(runsHook);
 }
 
@@ -45,9 +48,11 @@ async function ask(
   const scenario = findScenario(catalogue, name);
   const found: Preview = {};
   try {
-    await scenario.needs?.cluster?.(ctx, params);
+    await checkPreconditions(scenario, ctx, params);
     // Before the guards, so that a dry run at noon still names the node that tonight's run would take.
-    if (scenario.preview) found.disrupts = await scenario.preview(ctx, params);
+    for (const { preview } of scenario.steps(params)) {
+      if (preview) found.disrupts = [...(found.disrupts ?? []), ...(await preview(ctx))];
+    }
     await checkClusterPaused(ctx.cluster);
     await checkAllPaused(store, clock.now());
     if (isGuarded(scenario, ctx)) {

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { UsageError } from '../../base/errors.ts';
 import { cleanupTimeoutOf } from '../../config/cleanup-timeout.ts';
 import { cleanUp } from '../../engine/clean-up/clean-up.ts';
+import { undoOf } from '../../engine/clean-up/undo-step.ts';
 import { collectEvidence } from '../../engine/judging/evidence.ts';
 import { closeTimeline } from '../../engine/trial/close.ts';
 import { runStep } from '../../engine/trial/run-step.ts';
@@ -18,7 +19,7 @@ export function stepTask(runsIn: FunctionName): Task {
   return task(trialEvent.extend({ step: z.string() }), async ({ trial: id, step, retries }, dependencies) => {
     const trial = trialOf(id, dependencies);
     const params = defaultParams(trial.scenario);
-    const found = [...trial.scenario.steps(params), trial.scenario.undo?.(params)].find((each) => each?.name === step);
+    const found = [...trial.scenario.steps(params), undoOf(trial.scenario, params)].find((each) => each?.name === step);
     if (functionFor(found?.allowance) !== runsIn)
       throw new UsageError(`"${step}" does not run in the ${runsIn} function`);
     return { next: await runStep(trial, step, retries) };

@@ -6,7 +6,7 @@ import { bareResult, judgeTrial, notesOf } from '../../engine/judging/judge.ts';
 import type { ScenarioResult } from '../../engine/judging/result.ts';
 import { findCheckpoint } from '../../engine/trial/checkpoint.ts';
 import { cleanupOf } from '../../engine/trial/retained.ts';
-import { categoryOf } from '../../engine/trial/scenario.ts';
+import { categoryOf } from '../../engine/trial/scenario-kinds.ts';
 import { resultKey, trialIdSchema } from '../../engine/trial/trial.ts';
 import { markKnownIssues } from '../../results/history/known-issues.ts';
 import { deservesRerun } from '../../results/history/reruns.ts';

@@ -6,7 +6,8 @@ import type { ClusterConfig, ParamsByScenario } from '../../config/config.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
 import { paramProblems } from '../../config/problems.ts';
 import { paramsSchema } from '../../config/schemas/params.ts';
-import { categoryOf, type Scenario } from '../../engine/trial/scenario.ts';
+import type { Scenario } from '../../engine/trial/scenario.ts';
+import { categoryOf } from '../../engine/trial/scenario-kinds.ts';
 import { usualScenarios } from '../../scenarios/catalogue.ts';
 import type { Dependencies } from '../task.ts';
 

@@ -4,11 +4,12 @@ import { MINUTE } from '../../base/duration.ts';
 import { UsageError } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { findCluster, findScenario } from '../../config/find.ts';
-import { endDisruptions, postLookouts } from '../../engine/coordination/lookouts.ts';
+import { announceGuards, endDisruptions } from '../../engine/coordination/guards.ts';
 import { createCheckpoint } from '../../engine/trial/checkpoint.ts';
 import { resolveParams } from '../../engine/trial/params.ts';
-import { isRetained } from '../../engine/trial/retained.ts';
-import { type Catalogue, type Category, categoryOf } from '../../engine/trial/scenario.ts';
+import type { Catalogue } from '../../engine/trial/scenario.ts';
+import type { Category } from '../../engine/trial/scenario-kinds.ts';
+import { categoryOf, isGuard, isRetained } from '../../engine/trial/scenario-kinds.ts';
 import { resultKey, runIdSchema, type Settings, type TrialId, trialIdSchema } from '../../engine/trial/trial.ts';
 import { deservesRerun } from '../../results/history/reruns.ts';
 import { unlessDamaged } from '../../store/documents.ts';
@@ -68,8 +69,8 @@ function ofKind(catalogue: Catalogue, names: string[], kind: Category): string[]
   return names.filter((name) => categoryOf(findScenario(catalogue, name)) === kind);
 }
 
-/** The observers that share one disruption. One whose workloads stay between runs needs no company. */
-function companionsAmong(catalogue: Catalogue, names: string[]): string[] {
+/** The observers and guards, which share one upgrade. A canary does not wait for one. */
+function observersOfUpgrade(catalogue: Catalogue, names: string[]): string[] {
   return ofKind(catalogue, names, 'observer').filter((name) => !isRetained(findScenario(catalogue, name)));
 }
 
@@ -81,10 +82,10 @@ const RERUNS = 'reruns';
  */
 export function wavesOf(catalogue: Catalogue, names: string[]): (string[] | typeof RERUNS)[] {
   const disruptive = ofKind(catalogue, names, 'disruptive').map((name) => [name]);
-  const companions = companionsAmong(catalogue, names);
+  const observers = observersOfUpgrade(catalogue, names);
   // Before the others, so that it is not looked at in the middle of their upgrade.
-  const alone = ofKind(catalogue, names, 'observer').flatMap((name) => (companions.includes(name) ? [] : [[name]]));
-  return [ofKind(catalogue, names, 'harmless'), ...disruptive, RERUNS, ...alone, companions];
+  const alone = ofKind(catalogue, names, 'observer').flatMap((name) => (observers.includes(name) ? [] : [[name]]));
+  return [ofKind(catalogue, names, 'harmless'), ...disruptive, RERUNS, ...alone, observers];
 }
 
 async function rerunsOf({ store, catalogue }: Dependencies, plan: RunPlan, cluster: string): Promise<TrialId[]> {
@@ -103,20 +104,20 @@ const waveSchema = z.object({
   wave: z.int().min(0),
   /** By scenario, the address of its state machine. */
   machines: z.record(z.string(), z.string()),
-  /** The lookouts have been started. */
+  /** The guards have been started. */
   watched: z.boolean().default(false),
 });
 
-/** The next wave that has trials. Lookouts are started just before the first wave that they watch, and outlast it. */
+/** The next wave that has trials. Guards are started just before the first wave that they watch, and outlast it. */
 export const planWave = task(waveSchema, async (event, dependencies) => {
   const { runId, cluster, wave: first, machines, watched } = event;
   const { store, catalogue, clock } = dependencies;
-  const site = { runId, cluster };
+  const where = { runId, cluster };
   const plan = await recallPlan(store, runId);
   const names = plannedOn(plan, cluster);
-  const lookouts = names.filter((name) => findScenario(catalogue, name).lookout);
+  const guards = names.filter((name) => isGuard(findScenario(catalogue, name)));
   const waves = dependencies.interrupt?.aborted ? [] : wavesOf(catalogue, names);
-  const firstTries = (wave: string[]): TrialId[] => wave.map((scenario) => ({ ...site, scenario, attempt: 1 }));
+  const firstTries = (wave: string[]): TrialId[] => wave.map((scenario) => ({ ...where, scenario, attempt: 1 }));
   const starts = (due: TrialId[]): object[] =>
     due.map((trial) => ({
       trial,
@@ -126,24 +127,24 @@ export const planWave = task(waveSchema, async (event, dependencies) => {
 
   for (const [index, wave] of [...waves.entries()].slice(first)) {
     const isHarmless = wave === RERUNS || ofKind(catalogue, wave, 'harmless').length === wave.length;
-    if (lookouts.length > 0 && !watched && !isHarmless) {
-      await postLookouts(store, site, lookouts, clock.now());
-      return { ...site, wave: index, lookouts: starts(firstTries(lookouts)), done: false };
+    if (guards.length > 0 && !watched && !isHarmless) {
+      await announceGuards(store, where, guards, clock.now());
+      return { ...where, wave: index, guards: starts(firstTries(guards)), done: false };
     }
-    if (watched && index === waves.length - 1) await endDisruptions(store, site);
+    if (watched && index === waves.length - 1) await endDisruptions(store, where);
     const due = wave === RERUNS ? await rerunsOf(dependencies, plan, cluster) : firstTries(wave);
-    const trials = starts(due.filter(({ scenario }) => !lookouts.includes(scenario)));
-    if (trials.length > 0) return { ...site, wave: index + 1, trials, done: false };
+    const trials = starts(due.filter(({ scenario }) => !guards.includes(scenario)));
+    if (trials.length > 0) return { ...where, wave: index + 1, trials, done: false };
   }
-  if (watched) await endDisruptions(store, site);
-  return { ...site, done: true };
+  if (watched) await endDisruptions(store, where);
+  return { ...where, done: true };
 });
 
 function settingsOf({ catalogue, config }: Dependencies, plan: RunPlan, id: TrialId): Settings {
   const { image, pods, namespaces, allow, nodes, params } = findCluster(config, id.cluster);
   const scenario = findScenario(catalogue, id.scenario);
   const given = { ...params[id.scenario], ...plan.params[id.scenario] };
-  const observers = companionsAmong(catalogue, plannedOn(plan, id.cluster));
+  const observers = observersOfUpgrade(catalogue, plannedOn(plan, id.cluster));
   const companions = observers.includes(id.scenario) ? observers : [];
   return {
     image,

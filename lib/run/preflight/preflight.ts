@@ -2,8 +2,9 @@ import { parseDuration, SECOND } from '../../base/duration.ts';
 import { Unfit } from '../../base/errors.ts';
 import { plural, some } from '../../base/wording.ts';
 import type { ClusterConfig, Config } from '../../config/config.ts';
-import { askLookouts } from '../../engine/coordination/lookouts.ts';
+import { askGuards } from '../../engine/coordination/guards.ts';
 import { NODE_ALLOWANCES } from '../../engine/trial/allowances.ts';
+import { allowancesOf } from '../../engine/trial/needs.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
 import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import type { Preflight } from '../../engine/trial/trial.ts';
@@ -22,7 +23,7 @@ export function preflightFor(config: Config, cluster: ClusterConfig, scenario: S
   const timeZone = config.timezone ?? 'UTC';
   const needed = scenario.needs?.allow ?? [];
   // `restart` alone may mean k3k's agents, which are pods. What restarts a kubelet can also use `privileged`.
-  const actsOnNodes = [...needed, ...(scenario.needs?.optional ?? [])].some((each) => NODE_ALLOWANCES.includes(each));
+  const actsOnNodes = allowancesOf(scenario).some((each) => NODE_ALLOWANCES.includes(each));
   const healthTimeout = parseDuration(cluster.healthTimeout) ?? 0;
 
   async function checkWindowAndFleet({ store, id, clock }: StepContext): Promise<void> {
@@ -52,7 +53,7 @@ export function preflightFor(config: Config, cluster: ClusterConfig, scenario: S
     checkIdentity: (connection) => checkIdentity(connection, cluster),
     async checkOccasion(ctx) {
       await checkWindowAndFleet(ctx);
-      await askLookouts(ctx, { isFirst: true });
+      await askGuards(ctx, { isFirst: true });
     },
     awaitHealth: (ctx, since) => awaitHealth(ctx, { since, within: healthTimeout }),
     async beforeDisruption(ctx) {

@@ -1,5 +1,6 @@
 import { count, duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import { evictedPodsGone, evictionsAccepted, noConflicts } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
 import { startPods, startup } from '../../kit/pods/steps.ts';
@@ -11,6 +12,7 @@ const evictions = { pods: markOf<Target[]>('pods'), deed: markOf('evictions') };
 export const concurrentEvictions = scenario({
   name: 'concurrent-evictions',
   summary: 'Evictions sent at once under one budget all succeed, and none is answered 409 Conflict.',
+  kind: 'harmless',
   params: {
     pods: count(10, 'How many pods are evicted at once.', [2, 100]),
     deadline: duration('60s', 'How soon an evicted pod must be gone. Its grace period is 30 s.'),
@@ -26,10 +28,7 @@ export const concurrentEvictions = scenario({
   ],
   invariants: ({ deadline }) => [
     noConflicts(evictions),
-    evictionsAccepted(
-      { id: 'evictions-accepted', guarantee: 'an eviction that the budget allows succeeds' },
-      evictions,
-    ),
+    evictionsAccepted(evictions),
     evictedPodsGone(evictions, deadline),
   ],
 });

@@ -3,12 +3,13 @@ import { some } from '../../base/wording.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { ON_LINUX, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { awaitPods, startup } from '../../kit/pods/steps.ts';
 import { checkAdmitted } from '../../kit/upgrade/admission.ts';
-import { checkUpgradeHook, UPGRADE_PARAMS, UPGRADE_PERMISSIONS, upgradeSteps } from '../../kit/upgrade/steps.ts';
+import { UPGRADE_PARAMS, upgradeSteps } from '../../kit/upgrade/steps.ts';
 import { DAEMON_SETS, EVENTS, NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { markOf } from '../../timeline/entries.ts';
@@ -59,6 +60,18 @@ async function needsLinuxNode(ctx: StepContext): Promise<void> {
   throw new Unfit('there is no Linux node that runs DaemonSets');
 }
 
+async function startDaemonSet(ctx: StepContext, within: number): Promise<void> {
+  await ctx.watch(ALL_NODES, {});
+  await ctx.watch(OUR_DAEMON_SETS);
+  const { role } = SERVE_HOSTNAME;
+  await ctx.create(DAEMON_SETS, {
+    metadata: { name: role },
+    spec: { selector: { matchLabels: roleSelector(role) }, template: podTemplate(ctx, SERVE_HOSTNAME) },
+  });
+  // One ready pod shows that the image works. From then on, a node without one is the cluster's doing.
+  await awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: 1, within });
+}
+
 /** Waits for one ready pod on each node that is there now, but for those that have been down from the start. */
 async function awaitCoverage(ctx: StepContext, check: Check, within: number): Promise<Coverage> {
   const since = await ctx.remember(check.due, async () => {
@@ -82,7 +95,7 @@ async function awaitCoverage(ctx: StepContext, check: Check, within: number): Pr
 export const daemonsetUpgrade = scenario({
   name: 'daemonset-upgrade',
   summary: 'A DaemonSet keeps one ready pod on every node through an upgrade, which replaces none of them.',
-  observer: true,
+  kind: 'observer',
   params: {
     ...UPGRADE_PARAMS,
     deadline: duration('5m', 'How soon after the upgrade every node must have its one ready pod.'),
@@ -90,25 +103,14 @@ export const daemonsetUpgrade = scenario({
     startup,
   },
   needs: {
-    optional: ['upgrade'],
     permissions: [
-      ...UPGRADE_PERMISSIONS,
       { resource: DAEMON_SETS, verbs: ['create', 'get', 'list', 'watch'] },
       { resource: EVENTS, verbs: ['list'] },
     ],
-    cluster: (ctx) => checkUpgradeHook(ctx).then(() => needsLinuxNode(ctx)),
   },
   steps: (params) => [
-    arrange('Serve the host name from every node', async (ctx) => {
-      await ctx.watch(ALL_NODES, {});
-      await ctx.watch(OUR_DAEMON_SETS);
-      const { role } = SERVE_HOSTNAME;
-      await ctx.create(DAEMON_SETS, {
-        metadata: { name: role },
-        spec: { selector: { matchLabels: roleSelector(role) }, template: podTemplate(ctx, SERVE_HOSTNAME) },
-      });
-      // One ready pod shows that the image works. From then on, a node without one is the cluster's doing.
-      await awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: 1, within: params.startup });
+    arrange('Serve the host name from every node', (ctx) => startDaemonSet(ctx, params.startup), {
+      precondition: needsLinuxNode,
     }),
     observe('See one ready pod on each node', async (ctx) => {
       const { faults, doubts } = await awaitCoverage(ctx, CHECK_BEFORE, params.startup);

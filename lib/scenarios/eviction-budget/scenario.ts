@@ -1,5 +1,6 @@
 import { duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import { exactlyTheRoomIsUsed, minimumStaysAvailable } from '../../kit/evictions/budget-invariants.ts';
 import { evictedPodsGone, noConflicts } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
@@ -15,6 +16,7 @@ const evictions = { pods: markOf<Target[]>('pods'), deed: markOf('evictions') };
 export const evictionBudget = scenario({
   name: 'eviction-budget',
   summary: `Of ${PODS} evictions sent at once against a budget with room for ${ROOM}, exactly ${ROOM} succeed.`,
+  kind: 'harmless',
   params: {
     deadline: duration('60s', 'How soon an evicted pod must be gone. Its grace period is 30 s.'),
     hold: duration('3s', 'How long after the evictions no further pod may go.'),

@@ -1,17 +1,12 @@
 import type { Invariant } from '../../engine/judging/invariant.ts';
 import { count, duration, text, type ValuesOf } from '../../engine/trial/params.ts';
-import {
-  arrange,
-  disrupt,
-  observe,
-  type Permission,
-  restore,
-  type Step,
-  scenario,
-} from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import type { Permission, Step } from '../../engine/trial/step.ts';
+import { arrange, disrupt, observe, restore } from '../../engine/trial/step.ts';
 import { DAEMON_SETS, NODES, PODS, SECRETS } from '../../kubernetes/objects/kinds.ts';
+import { k3kAccess } from './access.ts';
 import { agentsAreBack, awaitNewAgents, deleteAgents, holdAfterAgents } from './agents.ts';
-import { bringUpCluster, checkK3k, removeOurCluster, type Site, virtualServer } from './cluster.ts';
+import { bringUpCluster, checkK3k, removeOurCluster, virtualServer } from './cluster.ts';
 import { enterCluster, leaveCluster } from './guest.ts';
 import { K3K_CLUSTERS, LINUX_NODES, nodeSelectorOf } from './objects.ts';
 import { checkTwoNodes, runNewPods, spreadPods, startOnePod, updateLabel } from './pods.ts';
@@ -55,8 +50,13 @@ const permissions: Permission[] = [
   { resource: NODES, verbs: ['get', 'list'] },
 ];
 
-const setUp = (values: Values): Step[] => [
-  arrange('Have a virtual cluster with Ready agents', (ctx) => bringUpCluster(ctx, values, values.startup)),
+const setUp = (values: Values, precondition: NonNullable<Step['precondition']>): Step[] => [
+  arrange('Have a virtual cluster with Ready agents', (ctx) => bringUpCluster(ctx, values, values.startup), {
+    precondition,
+    undo: restore('Remove what the run made through k3k', (ctx) =>
+      values.cluster ? leaveCluster(ctx, values, values.cleanup) : removeOurCluster(ctx, values.cleanup),
+    ),
+  }),
   arrange('Make a namespace in the virtual cluster', (ctx) => enterCluster(ctx, values, values.cleanup)),
 ];
 
@@ -76,28 +76,24 @@ const restartInvariants = ({ hold, deadline, sync }: Values): Invariant[] => [
   newPodsRun(sync),
 ];
 
-const undo = (values: Site & { cleanup: number }): Step =>
-  restore('Remove what the run made through k3k', (ctx) =>
-    values.cluster ? leaveCluster(ctx, values, values.cleanup) : removeOurCluster(ctx, values.cleanup),
-  );
-
 /** k3k's servers and agents run as root, which the restricted level forbids. In shared mode none is privileged. */
 const podSecurity = 'baseline';
 
 export const k3kRestart = scenario({
   name: 'k3k-restart',
   summary: "A pod in a shared-mode k3k cluster lives through an update and a restart of k3k's agents.",
+  kind: 'disruptive',
   params,
-  needs: { allow: ['restart'], permissions, cluster: checkK3k },
+  needs: { allow: ['restart'], permissions },
   podSecurity,
+  access: k3kAccess,
   servers: virtualServer,
   steps: (values) => [
-    ...setUp(values),
+    ...setUp(values, (ctx) => checkK3k(ctx, values)),
     arrange('Run a pod on both sides', (ctx) => startOnePod(ctx, values, values.startup)),
     observe('See a label update reach the host pod', (ctx) => updateLabel(ctx, values.sync)),
     ...restartAndHold(values),
   ],
-  undo,
   invariants: (values) => [labelReachesHost(values.sync), trackingKeysSurvive, ...restartInvariants(values)],
 });
 
@@ -106,22 +102,19 @@ const spreadParams = { ...params, nodes: count(100, 'The most nodes that get a p
 export const k3kRestartAcrossNodes = scenario<typeof spreadParams>({
   name: 'k3k-restart-across-nodes',
   summary: "When k3k's agents restart, none of them deletes the pods of another node.",
+  kind: 'disruptive',
   params: spreadParams,
-  needs: {
-    allow: ['restart'],
-    permissions,
-    async cluster(ctx, values) {
-      const named = await checkK3k(ctx, values);
-      await checkTwoNodes(ctx, named ? nodeSelectorOf(named) : LINUX_NODES);
-    },
-  },
+  needs: { allow: ['restart'], permissions },
   podSecurity,
+  access: k3kAccess,
   servers: virtualServer,
   steps: (values) => [
-    ...setUp(values),
+    ...setUp(values, async (ctx) => {
+      const named = await checkK3k(ctx, values);
+      await checkTwoNodes(ctx, named ? nodeSelectorOf(named) : LINUX_NODES);
+    }),
     arrange('Run one pod on each node', (ctx) => spreadPods(ctx, values, values.nodes, values.startup)),
     ...restartAndHold(values),
   ],
-  undo,
   invariants: restartInvariants,
 });

@@ -1,7 +1,8 @@
 import { together } from '../../base/together.ts';
 import { afterDeed, judgePodsGone, OUR_PODS } from '../../engine/judging/pods.ts';
 import { count, duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { chooseNodes, PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
@@ -37,6 +38,7 @@ async function createControllers(ctx: StepContext, nodes: string[], podsPerNode:
 export const kubeletPodCleanup = scenario({
   name: 'kubelet-pod-cleanup',
   summary: 'When a controller is deleted, every kubelet stops and removes its pods in time.',
+  kind: 'harmless',
   params: {
     pods: count(10, 'How many pods run on each node.', [2, 100]),
     nodes: count(10, 'The most nodes that are used.', [1, 100]),
@@ -45,7 +47,6 @@ export const kubeletPodCleanup = scenario({
     startup,
   },
   needs: {
-    optional: ['kubelet-api'],
     permissions: [
       ...PLACEMENT_PERMISSIONS,
       { resource: REPLICATION_CONTROLLERS, verbs: ['create', 'get', 'delete'] },

@@ -1,5 +1,7 @@
+import { Trouble } from '../../base/errors.ts';
 import { duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import {
   hasNewcomerStarted,
@@ -25,15 +27,16 @@ import {
 import {
   ageContainers,
   awaitKubelet,
-  chooseKubelet,
-  needsWayToRestart,
   prepareSignal,
-  previewRestart,
-  RESTART_PERMISSIONS,
-  restartKubelet,
-  restartPodSecurity,
+  restartable,
+  restartEffect,
+  restartStep,
 } from '../../kit/kubelet/restart.ts';
+import { chooseNodes } from '../../kit/pods/placement.ts';
 import { awaitPods, createPods, NEVER_READY, podsIn, RUNNING_UNREADY, startup } from '../../kit/pods/steps.ts';
+import { NODES } from '../../kubernetes/objects/kinds.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
 
 /** A restarted kubelet races its probes against its first report of each pod, so one pod of a kind could miss a fault. */
@@ -50,21 +53,29 @@ const NEWCOMER_AWAITED = markOf<boolean>('new-pod-awaited');
 
 const onItsNode = (ctx: StepContext): string[] => [ctx.recall(RESTARTED_NODE).value.name];
 
+async function chooseNode(ctx: StepContext): Promise<Target> {
+  const [name = ''] = await chooseNodes(ctx, { podsEach: ROOM, podsInAll: ROOM, nodes: 1, labelSelector: ctx.nodes });
+  const node = await ctx.cluster.get(NODES, { name });
+  if (!node) throw new Trouble(`node ${name} was deleted before its kubelet could be restarted`);
+  const chosen = targetOf(restartable(ctx, [node])[0]);
+  ctx.say(`chose node ${name}`);
+  return chosen;
+}
+
 export const kubeletRestart = scenario({
   name: 'kubelet-restart',
   summary: 'When a kubelet restarts, its pods keep their containers and their readiness, and new pods start.',
+  kind: 'disruptive',
   params: {
     timeout: duration('5m', 'How long the hook or the signal may take. Longer is inconclusive.'),
     deadline: duration('2m', 'How soon the kubelet must be back, a new pod be Ready, and readiness be as it was.'),
     hold: duration('20s', 'How long the pods are watched once the new pod has started.'),
     startup,
   },
-  needs: { allow: ['restart'], optional: ['privileged'], permissions: RESTART_PERMISSIONS, cluster: needsWayToRestart },
-  podSecurity: restartPodSecurity,
-  preview: (ctx) => previewRestart(ctx, ROOM),
+  needs: { allow: ['restart'] },
   steps: ({ timeout, deadline, hold, startup }) => [
     arrange('Start ready and unready pods on one node', async (ctx) => {
-      await chooseKubelet(ctx, ROOM);
+      await ctx.remember(RESTARTED_NODE, () => chooseNode(ctx));
       const on = onItsNode(ctx);
       await createPods(ctx, EACH, { role: 'probed', on, container: SLOW_PROBE });
       await createPods(ctx, EACH, { role: 'unready', on, container: NEVER_READY });
@@ -78,7 +89,7 @@ export const kubeletRestart = scenario({
       await ageContainers(ctx);
     }),
     arrange('Without a hook, find its kubelet from a privileged pod', (ctx) => prepareSignal(ctx, startup)),
-    disrupt('Restart the kubelet', (ctx) => restartKubelet(ctx, timeout), { allowance: 'restart' }),
+    restartStep(timeout, async (ctx) => [restartEffect(ctx, (await chooseNode(ctx)).name)]),
     observe('Wait for it to start again', (ctx) => awaitKubelet(ctx, deadline)),
     observe('Start a new pod there', async (ctx) => {
       if (!ctx.recall(KUBELET_BACK).value) return;

@@ -3,7 +3,7 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
-import type { Effect } from '../../engine/trial/scenario.ts';
+import type { Effect } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { insist } from '../../kit/pods/commands.ts';
 import { UNTHROTTLED } from '../../kit/pods/containers.ts';

@@ -1,6 +1,7 @@
 import { parseDuration } from '../../base/duration.ts';
 import { count, duration, type Param, text } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, restore, type Scenario, scenario } from '../../engine/trial/scenario.ts';
+import { type Scenario, scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe, restore } from '../../engine/trial/step.ts';
 import { EXEC_PERMISSION } from '../../kit/pods/commands.ts';
 import { PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
 import { startup } from '../../kit/pods/steps.ts';
@@ -48,6 +49,7 @@ function nfsCleanup(activity: Activity): Scenario {
   return scenario({
     name: `nfs-cleanup-${activity}`,
     summary: `A ${activity === 'active' ? 'writing' : 'sleeping'} pod deleted in an NFS outage holds up no other, and leaves nothing on its node.`,
+    kind: 'disruptive',
     params,
     needs: {
       allow: ['privileged'],
@@ -60,14 +62,16 @@ function nfsCleanup(activity: Activity): Scenario {
       ],
     },
     podSecurity: 'privileged',
-    preview: (ctx, { nodes }) => previewRig(ctx, nodes),
     steps: ({ serverImage, kubeletDir, nodes, startup, outage, hold, respond, deadline }) => [
       arrange('Run a server and its client on a node with NFS', (ctx) =>
         buildRig(ctx, { activity, serverImage, kubeletDir, nodes, startup }),
       ),
       ...(activity === 'active' ? [observe('See the client read back what it wrote', seeReadBack)] : []),
       observe("See the client's directory and mount on the host", seeMount),
-      disrupt('Stop the NFS server', (ctx) => beginOutage(ctx, outage)),
+      disrupt('Stop the NFS server', (ctx) => beginOutage(ctx, outage), {
+        preview: (ctx) => previewRig(ctx, nodes),
+        undo: restore('Make sure that the NFS server runs', restoreServer),
+      }),
       disrupt('Delete the client', deleteClient),
       observe('Record what lingers on the host', (ctx) => watchLingering(ctx, hold)),
       observe('Start an unrelated pod on the node', (ctx) => startUnrelatedPod(ctx, respond)),
@@ -75,7 +79,6 @@ function nfsCleanup(activity: Activity): Scenario {
       restore('Restart the NFS server', endOutage),
       observe('Wait for the host to be clean', (ctx) => awaitCleanHost(ctx, deadline, respond)),
     ],
-    undo: () => restore('Make sure that the NFS server runs', restoreServer),
     invariants: ({ respond, deadline }) => [
       unrelatedPodStarts(respond),
       unrelatedPodStops(respond),

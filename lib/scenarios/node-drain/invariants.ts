@@ -14,7 +14,7 @@ import {
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { podCause } from '../../engine/judging/outside-causes.ts';
 import { departureOf, OUR_PODS } from '../../engine/judging/pods.ts';
-import { CORDONED } from '../../kit/drain/record.ts';
+import { CORDONED, DRAINED } from '../../kit/drain/record.ts';
 import { workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
 import { type Excuse, hindranceOf, refusal, unless } from '../../kit/pods/hindrances.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
@@ -26,7 +26,6 @@ import type { Moment } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
 import {
   DRAIN_SITE,
-  DRAINED,
   type DrainSite,
   isOpen,
   mishapOf,

@@ -1,9 +1,11 @@
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
+import { TARGET_NODE } from '../../kit/drain/record.ts';
 import type { Node } from '../../kubernetes/objects/kinds.ts';
 import { CORDON_TAINT, isNodeReady, readyCondition, type Toleration } from '../../kubernetes/objects/node-state.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
+import type { Mark } from '../../timeline/entries.ts';
 import { type Change, markOf, type Watch } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
 
@@ -15,11 +17,9 @@ export interface DrainSite {
   tolerations: Toleration[];
 }
 
-export const DRAIN_SITE = markOf<DrainSite>('drain-site');
+export const DRAIN_SITE = TARGET_NODE as Mark<DrainSite>;
 /** Our Deployment's pods just before the cordon. */
 export const RESIDENTS = markOf<Target[]>('residents');
-/** False when the drain was given up, since a pod of ours was not replaced. */
-export const DRAINED = markOf<boolean>('drained');
 export const UNCORDONED = markOf('uncordon');
 
 export function isOpen({ spec }: Node): boolean {

@@ -1,20 +1,22 @@
 import { count, duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, restore, scenario } from '../../engine/trial/scenario.ts';
-import { DISPLACED_PERMISSIONS, settle } from '../../kit/drain/displaced.ts';
-import { DRAIN_PERMISSIONS, previewDrain } from '../../kit/drain/drain.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe, restore } from '../../engine/trial/step.ts';
+import { settle } from '../../kit/drain/displaced.ts';
+import { previewDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode } from '../../kit/drain/node-choice.ts';
-import { awaitOthers } from '../../kit/drain/recovery.ts';
+import { awaitOthers, drainOptions } from '../../kit/drain/steps.ts';
 import { protect } from '../../kit/evictions/steps.ts';
 import { startup } from '../../kit/pods/steps.ts';
 import { BUDGETS, DEPLOYMENTS, NODES } from '../../kubernetes/objects/kinds.ts';
 import { displacedRecover, nodeUncordoned, podsReturn } from './invariants.ts';
 import { availabilityHolds } from './minimum-available.ts';
-import { drainResidents, reopenNode, undoDrain } from './steps.ts';
+import { drainResidents, reopenNode } from './steps.ts';
 import { chooseDrainSite, settleResidents } from './target-node.ts';
 
 export const nodeDrain = scenario({
   name: 'node-drain',
   summary: "A drain moves a Deployment's pods to other nodes, and never takes more than its budget allows.",
+  kind: 'disruptive',
   params: {
     pods: count(3, "The Deployment's replicas. Its budget lets one go at a time.", [2, 10]),
     timeout: duration('10m', 'How long the drain may take. Longer is inconclusive.'),
@@ -26,26 +28,25 @@ export const nodeDrain = scenario({
   needs: {
     allow: ['drain'],
     permissions: [
-      ...DRAIN_PERMISSIONS,
-      ...DISPLACED_PERMISSIONS,
       { resource: NODES, verbs: ['list', 'watch'] },
-      { resource: DEPLOYMENTS, verbs: ['create', 'list', 'watch', 'delete'] },
+      { resource: DEPLOYMENTS, verbs: ['create', 'list', 'watch'] },
       { resource: BUDGETS, verbs: ['create', 'list', 'watch'] },
     ],
-    cluster: (ctx) => firstSpareNode(ctx, 'drained', async () => undefined),
   },
-  preview: async (ctx, { pods }) => previewDrain(ctx, (await chooseDrainSite(ctx, pods)).node),
   steps: (params) => [
     arrange('Choose a node, and where its pods can go', (ctx) => chooseDrainSite(ctx, params.pods)),
     arrange('Run a Deployment on the node', (ctx) => settleResidents(ctx, params.pods, params.startup)),
     arrange('Protect it with a budget that lets one pod go', (ctx) =>
       protect(ctx, { minAvailable: params.pods - 1, healthy: params.pods }),
     ),
-    disrupt('Cordon and drain the node', (ctx) => drainResidents(ctx, params)),
+    disrupt('Cordon and drain the node', (ctx) => drainResidents(ctx, params), {
+      ...drainOptions(params),
+      precondition: (ctx) => firstSpareNode(ctx, 'drained', async () => undefined),
+      preview: async (ctx) => previewDrain(ctx, (await chooseDrainSite(ctx, params.pods)).node),
+    }),
     restore('Uncordon the node', (ctx) => reopenNode(ctx, params.deadline)),
     observe('Wait for the displaced workloads', (ctx) => awaitOthers(ctx, params)),
   ],
-  undo: (params) => restore('Leave the node open and the workloads whole', (ctx) => undoDrain(ctx, params)),
   invariants: ({ pods, deadline, recovery }) => [
     availabilityHolds(pods - 1),
     podsReturn(deadline),

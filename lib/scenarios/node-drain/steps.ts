@@ -1,18 +1,14 @@
 import { Trouble } from '../../base/errors.ts';
-import { some } from '../../base/wording.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { displacedFrom, type RecoveryLimits } from '../../kit/drain/displaced.ts';
-import { drain } from '../../kit/drain/drain.ts';
-import { BEFORE_DRAIN } from '../../kit/drain/record.ts';
-import { healDrain } from '../../kit/drain/recovery.ts';
+import { drainNode } from '../../kit/drain/steps.ts';
 import { departed } from '../../kit/evictions/steps.ts';
+import { roleSelector } from '../../kit/pods/manifests.ts';
 import { podsIn } from '../../kit/pods/steps.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
-import { DEPLOYMENTS } from '../../kubernetes/objects/kinds.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { DRAIN_SITE, DRAINED, isOpen, nodeIn, RESIDENTS, replacementsIn, UNCORDONED } from './record.ts';
+import { DRAIN_SITE, isOpen, nodeIn, RESIDENTS, replacementsIn, UNCORDONED } from './record.ts';
 import { RESIDENT } from './target-node.ts';
 
 /** Waits for a replacement of each pod of ours that has left the node. False when one is overdue. */
@@ -33,15 +29,19 @@ export async function drainResidents(
   limits: { pods: number; timeout: number; deadline: number },
 ): Promise<void> {
   const { node } = ctx.recall(DRAIN_SITE).value;
-  await ctx.remember(BEFORE_DRAIN, () => displacedFrom(ctx, node.name));
-  const since = await ctx.remember(RESIDENTS, async () => {
+  await ctx.remember(RESIDENTS, async () => {
     await ctx.sync();
     const residents = podsIn(ctx, RESIDENT).filter(isHealthy).map(targetOf);
     if (residents.length === limits.pods && residents.some((pod) => pod.node === node.name)) return residents;
     throw new Trouble(`node ${node.name} was not drained, since our pods were disturbed before it began`);
   });
   const mayGoOn = (): Promise<boolean> => awaitReplacements(ctx, limits.deadline);
-  await ctx.remember(DRAINED, () => drain(ctx, node, { since, within: limits.timeout }, mayGoOn));
+  await drainNode(
+    ctx,
+    markOf('drain'),
+    { labels: roleSelector(RESIDENT), count: limits.pods, within: limits.timeout },
+    mayGoOn,
+  );
   await ctx.sync();
   await mayGoOn();
 }
@@ -54,15 +54,4 @@ export async function reopenNode(ctx: StepContext, within: number): Promise<void
     return !found || isOpen(found);
   };
   await ctx.until(isSettled, { since, within });
-}
-
-/** For the scenario's `undo`: a cordon that stays, or a workload that has not recovered, makes the clean-up incomplete. */
-export async function undoDrain(ctx: StepContext, limits: RecoveryLimits): Promise<void> {
-  if (!ctx.marked(RESIDENTS)) return;
-  const left = await healDrain(ctx, ctx.recall(DRAIN_SITE).value.node, ctx.recall(BEFORE_DRAIN).value, limits);
-  if (left.length === 0) return;
-  // The namespace will be kept, and our budget must not hold up anyone's drain meanwhile.
-  const ours = await ctx.cluster.get(DEPLOYMENTS, { namespace: ctx.namespace, name: RESIDENT });
-  if (ours) await ctx.cluster.delete(DEPLOYMENTS, targetOf(ours));
-  throw new Trouble(`the cluster has not recovered: ${some(left)}`);
 }

@@ -2,9 +2,9 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { isLeaving } from '../../engine/judging/node-record.ts';
 import type { Machine, NodeRemover } from '../../engine/providers.ts';
-import type { Effect, Permission } from '../../engine/trial/scenario.ts';
+import type { Effect } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { DRAIN_PERMISSIONS, describeArrival, podsOn, previewDrain, whyNotDrain } from '../../kit/drain/drain.ts';
+import { describeArrival, podsOn, previewDrain, whyNotDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode, whyNotSpare } from '../../kit/drain/node-choice.ts';
 import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
 import { type Action, doOnce, hookInputOf } from '../../kit/hooks/actions.ts';
@@ -12,9 +12,6 @@ import { cordonBypassOf, mustLeaveBeforeRemoval, SAFE_TO_EVICT } from '../../kub
 import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
 import { type Mark, markOf } from '../../timeline/entries.ts';
-
-/** Deleting a Node is how Karpenter is asked for a removal. */
-export const REMOVAL_PERMISSIONS: Permission[] = [...DRAIN_PERMISSIONS, { resource: NODES, verbs: ['delete'] }];
 
 export const CHOSEN_MACHINE = MACHINE as Mark<Machine>;
 /** From here on the machine may be gone. Its value is the UIDs of the other nodes. */
@@ -34,7 +31,7 @@ function firstFit<T>(ctx: StepContext, attempt: (node: Node, remover: NodeRemove
   });
 }
 
-/** For `needs.cluster`. It asks no provider, since only steps with the allowance have the rights to. */
+/** It asks no provider, since only steps with the allowance have the rights to. */
 export function needsRemovableNode(ctx: StepContext): Promise<unknown> {
   return firstFit(ctx, async () => undefined);
 }

@@ -2,9 +2,10 @@ import { Trouble } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, restore, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe, restore } from '../../engine/trial/step.ts';
 import { DISPLACED_PERMISSIONS, settle } from '../../kit/drain/displaced.ts';
-import { drain } from '../../kit/drain/drain.ts';
+import { DRAIN_PERMISSIONS, drain } from '../../kit/drain/drain.ts';
 import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
 import { machineReplaced, workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
 import { LEASES, NODES } from '../../kubernetes/objects/kinds.ts';
@@ -13,7 +14,7 @@ import { leaseGoes, leaseStaysGone, leasesRenewed, nodeGoes, otherLeasesRenewed 
 import { awaitNodeGone, callRoll, mustRenew } from './leases.ts';
 import { HOLD_OVER, isOwnedBy, NODE_AWAITED, NODE_LEASES, ROLL_AFTER, ROLL_BEFORE } from './record.ts';
 import { ensureRecovered, noteHealth, recover } from './recovery.ts';
-import { chooseMachine, needsRemovableNode, previewRemoval, REMOVAL_PERMISSIONS, removeMachine } from './removal.ts';
+import { chooseMachine, needsRemovableNode, previewRemoval, removeMachine } from './removal.ts';
 
 const NODE_WENT = markOf<boolean>('node-went');
 const LEASE_WENT = markOf<boolean>('lease-went');
@@ -23,6 +24,7 @@ const asksProvider = { allowance: 'remove-node' } as const;
 export const nodeLeaseDeletion = scenario({
   name: 'node-lease-deletion',
   summary: "When a machine is removed, its Node and its Lease go, and the other nodes' Leases live on.",
+  kind: 'disruptive',
   params: {
     renewal: duration('1m', 'How long each Ready node may take to renew its Lease.'),
     drain: duration('10m', 'How long the drain may take. Longer is inconclusive.'),
@@ -35,14 +37,12 @@ export const nodeLeaseDeletion = scenario({
   needs: {
     allow: ['remove-node'],
     permissions: [
-      ...REMOVAL_PERMISSIONS,
+      ...DRAIN_PERMISSIONS,
       ...DISPLACED_PERMISSIONS,
       { resource: NODES, verbs: ['list', 'watch'] },
       { resource: LEASES, verbs: ['get', 'list', 'watch'] },
     ],
-    cluster: needsRemovableNode,
   },
-  preview: previewRemoval,
   steps: (params) => [
     arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
     observe('See every Ready node renew its Lease', async (ctx) => {
@@ -56,7 +56,14 @@ export const nodeLeaseDeletion = scenario({
       await noteHealth(ctx);
       await drain(ctx, ctx.recall(MACHINE).value.node, { within: params.drain });
     }),
-    disrupt('Remove its machine', (ctx) => removeMachine(ctx, params.timeout), asksProvider),
+    disrupt('Remove its machine', (ctx) => removeMachine(ctx, params.timeout), {
+      ...asksProvider,
+      // Deleting a Node is how Karpenter is asked for a removal.
+      permissions: [{ resource: NODES, verbs: ['delete'] }],
+      precondition: needsRemovableNode,
+      preview: previewRemoval,
+      undo: restore('Leave the cluster whole', (ctx) => ensureRecovered(ctx, params), asksProvider),
+    }),
     observe('Wait for the Node to go', async (ctx) => {
       const patience = { since: ctx.recall(REMOVAL), within: params.timeout };
       await ctx.remember(NODE_WENT, () => awaitNodeGone(ctx, ctx.recall(MACHINE).value.node, patience));
@@ -81,7 +88,6 @@ export const nodeLeaseDeletion = scenario({
     }),
     restore('Wait for a replacement, and for the workloads', (ctx) => recover(ctx, params), asksProvider),
   ],
-  undo: (params) => restore('Leave the cluster whole', (ctx) => ensureRecovered(ctx, params), asksProvider),
   invariants: ({ renewal, timeout, deadline, recovery }) => [
     leasesRenewed(renewal),
     nodeGoes(timeout),

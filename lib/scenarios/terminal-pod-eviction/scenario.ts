@@ -1,5 +1,6 @@
 import { duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import { budgetNotCharged } from '../../kit/evictions/budget-invariants.ts';
 import { evictedPodsGone, evictionsAccepted, evictionsRefused } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
@@ -17,6 +18,7 @@ const succeeded = { name: 'Succeeded', holds: (pod: Pod): boolean => pod.status?
 export const terminalPodEviction = scenario({
   name: 'terminal-pod-eviction',
   summary: 'A finished pod can be evicted even when its disruption budget is spent.',
+  kind: 'harmless',
   params: {
     deadline: duration('60s', 'How soon the evicted pod must be gone.'),
     timeout: evictionTimeout,
@@ -40,12 +42,17 @@ export const terminalPodEviction = scenario({
     observe('Wait for the finished pod to go', (ctx) => awaitEvicted(ctx, finished, deadline)),
   ],
   invariants: ({ deadline }) => [
-    evictionsAccepted(
-      { id: 'finished-pod-evicted', guarantee: 'a finished pod is evicted whatever its budget' },
-      finished,
-    ),
+    {
+      ...evictionsAccepted(finished),
+      id: 'finished-pod-evicted',
+      guarantee: 'a finished pod is evicted whatever its budget',
+    },
     budgetNotCharged(finished),
-    evictionsRefused({ id: 'ready-pod-refused', guarantee: 'a ready pod is not evicted under a spent budget' }, ready),
+    {
+      ...evictionsRefused(ready),
+      id: 'ready-pod-refused',
+      guarantee: 'a ready pod is not evicted under a spent budget',
+    },
     evictedPodsGone(finished, deadline),
   ],
 });

@@ -1,7 +1,8 @@
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
 import { duration } from '../../engine/trial/params.ts';
-import { arrange, disrupt, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { evictedPodsGone, evictionsRefused } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout } from '../../kit/evictions/steps.ts';
@@ -81,6 +82,7 @@ async function startPods(ctx: StepContext, linger: number, within: number): Prom
 export const unhealthyPodEviction = scenario({
   name: 'unhealthy-pod-eviction',
   summary: 'Pending, terminating and unready pods are evicted under a spent budget, as far as its policy allows.',
+  kind: 'harmless',
   params: {
     deadline: duration('60s', 'How soon an evicted pod must be gone. Its grace period is 30 s.'),
     linger: duration('10s', 'How long the terminating pod stays. Its eviction must be answered in that time.'),
@@ -117,10 +119,11 @@ export const unhealthyPodEviction = scenario({
     unreadyPodEvicted,
     unreadyPodProtected,
     alwaysAllowEvicts,
-    evictionsRefused(
-      { id: 'ready-pods-refused', guarantee: 'neither policy lets a ready pod past a spent budget' },
-      READY,
-    ),
+    {
+      ...evictionsRefused(READY),
+      id: 'ready-pods-refused',
+      guarantee: 'neither policy lets a ready pod past a spent budget',
+    },
     evictedPodsGone(UNHEALTHY, deadline),
   ],
 });

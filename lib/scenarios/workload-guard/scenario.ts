@@ -1,16 +1,17 @@
 import { Unfit } from '../../base/errors.ts';
 import { labelSelectorSchema } from '../../config/label-selector.ts';
 import { count, duration, text } from '../../engine/trial/params.ts';
-import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, observe } from '../../engine/trial/step.ts';
 import { SETTLE_MS } from '../../kit/availability/baseline.ts';
 import { REFUSAL_PERMISSIONS } from '../../kit/availability/refusals.ts';
-import { UPGRADE_PERMISSIONS } from '../../kit/upgrade/steps.ts';
 import { LEASES, PODS } from '../../kubernetes/objects/kinds.ts';
 import { accountOf } from './account.ts';
 import { historyOf } from './history.ts';
 import { guardInvariants } from './invariants.ts';
-import { checkCommand, lookoutSteps } from './lookout.ts';
 import { AT_THE_END, GUARDED_OWNERS } from './record.ts';
+import { guardSteps } from './review.ts';
+import type { Guarded } from './steps.ts';
 import { awaitReady, recordWorkloads } from './steps.ts';
 
 const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
@@ -34,33 +35,30 @@ const params = {
   restarts: count(3, 'How many restarts of one container are a crash loop, even with no CrashLoopBackOff.', [1, 1000]),
 };
 
+function needsScope({ namespaces, selector }: Guarded): void {
+  if (namespaces || selector) return;
+  throw new Unfit('it needs workloads to guard: set workload-guard.namespaces or workload-guard.selector');
+}
+
 export const workloadGuard = scenario({
   name: 'workload-guard',
   summary: 'Your own workloads stay available, are not rolled out unasked, do not crash, and end up ready.',
-  observer: true,
-  lookout: true,
-  footprint: 'none',
+  kind: 'read-only-guard',
   params,
   needs: {
-    optional: ['upgrade'],
     permissions: [
-      ...UPGRADE_PERMISSIONS,
       ...REFUSAL_PERMISSIONS,
       { resource: LEASES, verbs: ['list'] },
       ...[PODS, ...GUARDED_OWNERS].map((resource) => ({ resource, verbs: ['list', 'watch'] })),
     ],
-    async cluster(ctx, { namespaces, selector }) {
-      if (!namespaces && !selector) {
-        throw new Unfit('it needs workloads to guard: set workload-guard.namespaces or workload-guard.selector');
-      }
-      await checkCommand(ctx);
-    },
   },
   steps(values) {
     const duty = { ...values, settle: Math.min(values.hold, SETTLE_MS) };
     return [
-      arrange('Start recording the workloads', (ctx) => recordWorkloads(ctx, values)),
-      ...lookoutSteps(duty),
+      arrange('Start recording the workloads', (ctx) => recordWorkloads(ctx, values), {
+        precondition: async () => needsScope(values),
+      }),
+      ...guardSteps(duty),
       observe('See every workload ready', (ctx) => awaitReady(ctx, AT_THE_END, duty)),
     ];
   },

@@ -1,6 +1,7 @@
-import { arrange, observe, scenario } from '../../engine/trial/scenario.ts';
+import { scenario } from '../../engine/trial/scenario.ts';
+import { arrange, observe } from '../../engine/trial/step.ts';
 import { judgeRollouts } from '../../kit/rollouts/invariants.ts';
-import { checkUpgradeHook, UPGRADE_PARAMS, UPGRADE_PERMISSIONS, upgradeSteps } from '../../kit/upgrade/steps.ts';
+import { UPGRADE_PARAMS, upgradeSteps } from '../../kit/upgrade/steps.ts';
 import { workloadInvariants } from './invariants.ts';
 import { INVENTORY_BEFORE, SERVING } from './record.ts';
 import {
@@ -15,13 +16,9 @@ import {
 export const workloadUpgrade = scenario({
   name: 'workload-upgrade',
   summary: 'An upgrade neither rolls out nor loses a StatefulSet, a Deployment, a Job, a ConfigMap or a Secret.',
-  observer: true,
+  kind: 'observer',
   params: { ...UPGRADE_PARAMS, ...WORKLOAD_PARAMS },
-  needs: {
-    optional: ['upgrade'],
-    permissions: [...UPGRADE_PERMISSIONS, ...WORKLOAD_PERMISSIONS],
-    cluster: checkUpgradeHook,
-  },
+  needs: { permissions: WORKLOAD_PERMISSIONS },
   steps: (params) => [
     arrange('Start the workloads, and take stock of them', async (ctx) => {
       await watchWorkloads(ctx);

@@ -6,7 +6,7 @@ import { some } from '../../base/wording.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Permission } from '../../engine/trial/scenario.ts';
+import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { type PodTemplate, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';

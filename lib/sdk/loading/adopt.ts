@@ -1,95 +1,77 @@
+import { MINUTE } from '../../base/duration.ts';
 import { messageOf, UsageError } from '../../base/errors.ts';
-import type { Invariant } from '../../engine/judging/invariant.ts';
+import { undoOf } from '../../engine/clean-up/undo-step.ts';
 import type { Allowance } from '../../engine/trial/allowances.ts';
 import { resolveParams } from '../../engine/trial/params.ts';
-import type { Permission, Scenario, Step } from '../../engine/trial/scenario.ts';
-import { restartPodSecurity } from '../../kit/kubelet/restart.ts';
+import type { Scenario } from '../../engine/trial/scenario.ts';
+import type { Kind } from '../../engine/trial/scenario-kinds.ts';
+import type { Step } from '../../engine/trial/step.ts';
+import { restore } from '../../engine/trial/step.ts';
+import { HandOff } from '../../engine/trial/waiting.ts';
+import { SETTLE_MS } from '../../kit/availability/baseline.ts';
+import { drainOptions } from '../../kit/drain/steps.ts';
 import { parseInput } from '../../run/task.ts';
-import type { Terms } from '../confined-run.ts';
-import type { Workings } from '../definition.ts';
-import { DRAIN_NODE_PERMISSIONS, previewDrainNode } from '../drain.ts';
-import {
-  checkDistinct,
-  checkedInvariants,
-  checkedStep,
-  checkedSteps,
-  definitionSchema,
-  type Given,
-  type Values,
-} from './checks.ts';
-import { undoStep } from './undo.ts';
+import { checkDistinct, checkedInvariants, checkedStep, checkedSteps, definitionSchema, type Given } from './checks.ts';
 
-function undoOf({ undo, needs }: Given): ((values: Values) => Workings) | undefined {
-  if (!undo && !needs.allow.includes('drain')) return undefined;
-  return (values) => undoStep(undo && checkedStep(undo(values), 'undo'));
+const OWN_UNDO_FAILED = "the scenario's own undo failed";
+
+/** Its error says whose it is, and keeps its class, since that decides whether the step is tried again. */
+function ownUndo({ name, act }: Step): Step {
+  return restore(name, (ctx) =>
+    act(ctx).catch((thrown: unknown) => {
+      const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+      if (error instanceof HandOff || error.message.startsWith(OWN_UNDO_FAILED)) throw error;
+      throw Object.defineProperty(error, 'message', { value: `${OWN_UNDO_FAILED}: ${messageOf(error)}` });
+    }),
+  );
 }
 
-function adoptNamed(given: Given, file: string): Scenario {
-  const { name, summary, params, needs } = given;
-  const undo = undoOf(given);
-  const stepsFor = (values: Values): Workings[] => checkedSteps(given.steps(values));
-  const invariants = (values: Values): Invariant[] => checkedInvariants(given.invariants(values), file);
+/** Which of a user's steps calls `drainNode` cannot be seen, so the first carries what a drain needs. */
+function withDrain(steps: Step[]): Step[] {
+  const { permissions, preview, undo } = drainOptions({ recovery: 10 * MINUTE, settle: SETTLE_MS });
+  const [first, ...rest] = steps as [Step, ...Step[]];
+  return [{ ...first, permissions: [...(first.permissions ?? []), ...permissions], preview, undo }, ...rest];
+}
 
-  const defaults = resolveParams(name, params);
-  const usual = [...stepsFor(defaults), ...(undo ? [undo(defaults)] : [])];
-  checkDistinct(
-    'the step name',
-    usual.map((step) => step.name),
-  );
-  checkDistinct(
-    'the invariant',
-    invariants(defaults).map(({ id }) => id),
-  );
-  const has = (kind: Workings['kind']): boolean => usual.some((step) => step.kind === kind);
-  const observer = has('upgrade');
-  if (observer && needs.allow.some((allowance) => allowance !== 'upgrade')) {
+function kindOf(allow: Allowance[], steps: Step[]): Kind {
+  const uses = (allowance: Allowance): boolean => steps.some((step) => step.allowance === allowance);
+  if (uses('upgrade') && allow.some((allowance) => allowance !== 'upgrade')) {
     throw new UsageError('with upgradeSteps it shares one upgrade with others, so it can need no other allowance');
   }
-
-  if (has('restart') && !needs.allow.includes('restart')) {
+  if (uses('restart') && !allow.includes('restart')) {
     throw new UsageError("restartSteps needs the allowance restart: add needs: { allow: ['restart'] }");
   }
-  const optional: Allowance[] = observer ? ['upgrade'] : has('restart') ? ['privileged'] : [];
-  const level = given.podSecurity ?? (has('manifests') ? 'baseline' : 'restricted');
+  if (uses('upgrade')) return 'observer';
+  return allow.some((allowance) => allowance !== 'kubelet-api') ? 'disruptive' : 'harmless';
+}
 
-  const permissions: Permission[] = [
-    ...needs.permissions,
-    ...usual.flatMap((step) => step.permissions?.(needs.permissions) ?? []),
-    ...(needs.allow.includes('drain') ? DRAIN_NODE_PERMISSIONS : []),
-  ];
-  const everywhere = permissions.filter(({ allowance, namespace }) => !allowance && !namespace);
-  const engineStep = ({ name, role, allowance, act }: Workings): Step => {
-    const terms: Terms = { file, allow: needs.allow, permissions: everywhere, role };
-    return { name, role, allowance, act: (run) => act(run, terms) };
-  };
-  return {
-    ...{ name, summary, params, observer, invariants },
-    podSecurity: (means) => (has('restart') && restartPodSecurity(means) === 'privileged' ? 'privileged' : level),
-    needs: {
-      allow: needs.allow,
-      optional: optional.filter((allowance) => !needs.allow.includes(allowance)),
-      permissions,
-      async cluster(run, values) {
-        // What these parameters make of the invariants is checked before anything is disrupted.
-        invariants(values);
-        for (const step of stepsFor(values)) await step.check?.(run);
-      },
+function adoptChecked({ undo, ...given }: Given, file: string): Scenario {
+  const { allow } = given.needs;
+  const defaults = resolveParams(given.name, given.params);
+  const usual = checkedSteps(given.steps(defaults));
+  const scenario: Scenario = {
+    ...given,
+    file,
+    kind: kindOf(allow, usual),
+    steps(values) {
+      const steps = checkedSteps(given.steps(values));
+      return allow.includes('drain') ? withDrain(steps) : steps;
     },
-    async preview(run, values) {
-      const effects = needs.allow.includes('drain') ? await previewDrainNode(run) : [];
-      for (const step of stepsFor(values)) effects.push(...((await step.preview?.(run)) ?? []));
-      return effects;
-    },
-    steps: (values) => stepsFor(values).map(engineStep),
-    ...(undo && { undo: (values) => engineStep(undo(values)) }),
+    ...(undo && { undo: (values) => ownUndo(checkedStep(undo(values), 'undo')) }),
+    invariants: (values) => checkedInvariants(given.invariants(values), file),
   };
+  const stepNames = [...usual, undoOf(scenario, defaults)].flatMap((step) => step?.name ?? []);
+  const invariantIds = scenario.invariants(defaults).map(({ id }) => id);
+  checkDistinct('the step name', stepNames);
+  checkDistinct('the invariant', invariantIds);
+  return scenario;
 }
 
 /** A user's definition as the engine runs it. Throws for whatever is wrong with it under its default parameters. */
 export function adopt(definition: unknown, file: string): Scenario {
   const { name } = definition as { name?: unknown };
   try {
-    return adoptNamed(parseInput(definitionSchema, definition, ''), file);
+    return adoptChecked(parseInput(definitionSchema, definition, ''), file);
   } catch (error) {
     const which = typeof name === 'string' ? `scenario ${JSON.stringify(name)}` : 'a scenario';
     throw new UsageError(`${which}: ${messageOf(error)}`, { cause: error });

@@ -3,10 +3,11 @@ import { messageOf, UsageError } from '../../base/errors.ts';
 import { type Invariant, unknown } from '../../engine/judging/invariant.ts';
 import { ALLOWANCES } from '../../engine/trial/allowances.ts';
 import type { Param, ParamValue } from '../../engine/trial/params.ts';
+import type { Step } from '../../engine/trial/step.ts';
+import { isStep } from '../../engine/trial/step.ts';
 import { parseInput } from '../../run/task.ts';
 import { timelineOf } from '../../timeline/timeline.ts';
 import { disownIfPromise, RESOURCE } from '../arguments.ts';
-import { type Workings, workingsOf } from '../definition.ts';
 
 /* No compiler has checked a user's definition, so all of it is checked here. */
 
@@ -77,15 +78,14 @@ export function checkDistinct(what: string, names: string[]): void {
   if (twice) throw new UsageError(`${what} ${JSON.stringify(twice)} is used twice`);
 }
 
-export function checkedStep(given: unknown, what: string): Workings {
+export function checkedStep(given: unknown, what: string): Step {
   disownIfPromise(given);
-  const workings = workingsOf(given);
-  if (!workings) throw new UsageError(`${what} is not a step: make it with arrange, disrupt, observe or restore`);
-  parseInput(stepName, workings.name, `the step name ${JSON.stringify(workings.name)}`);
-  return workings;
+  if (!isStep(given)) throw new UsageError(`${what} is not a step: make it with arrange, disrupt, observe or restore`);
+  parseInput(stepName, given.name, `the step name ${JSON.stringify(given.name)}`);
+  return given;
 }
 
-export function checkedSteps(given: unknown): Workings[] {
+export function checkedSteps(given: unknown): Step[] {
   disownIfPromise(given);
   return parseInput(listOf(z.unknown()), given, 'steps').map((step, index) => checkedStep(step, `steps[${index}]`));
 }

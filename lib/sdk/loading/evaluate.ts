@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { isAbsolute, join } from 'node:path';
 import { messageOf, UsageError } from '../../base/errors.ts';
+import type { Description } from '../../engine/trial/describe.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
+import { isScenario } from '../../engine/trial/scenario.ts';
 import type { ManifestFile } from '../../kubernetes/objects/manifest-file.ts';
-import { definitionOf } from '../definition.ts';
 import * as api from '../index.ts';
 import { manifestsReadBy } from '../manifests.ts';
 import { adopt } from './adopt.ts';
-import type { Outline } from './outline.ts';
 
 /** What compiled code calls, with a folder, for the API. */
 export const API_IN = '__seatrialIn';
@@ -20,7 +20,7 @@ export interface Compiled {
   /** By the path that the code gave, from the file's own folder. */
   manifests: Record<string, ManifestFile[]>;
   /** Of the scenarios that it exported when it was compiled. */
-  outlines: Outline[];
+  descriptions: Description[];
 }
 
 async function exportsOf({ file, code }: Compiled, apiIn: (folder: string) => object): Promise<unknown[]> {
@@ -30,7 +30,7 @@ async function exportsOf({ file, code }: Compiled, apiIn: (folder: string) => ob
   try {
     const module: object = await import(`data:text/javascript;base64,${Buffer.from(source).toString('base64')}`);
     // `module.exports = { a, b }` arrives as one default export.
-    const within = (value: unknown): unknown[] => (definitionOf(value) ? [value] : Object.values(value ?? {}));
+    const within = (value: unknown): unknown[] => (isScenario(value) ? [value] : Object.values(value ?? {}));
     return Object.values(module).flatMap(within);
   } finally {
     Reflect.deleteProperty(globalThis, Symbol.for(slot));
@@ -56,7 +56,7 @@ export async function evaluate(compiled: Compiled, read?: (path: string) => Mani
   });
 
   try {
-    const definitions = [...new Set(await exportsOf(compiled, apiIn))].map(definitionOf).filter(Boolean);
+    const definitions = [...new Set(await exportsOf(compiled, apiIn))].filter(isScenario);
     if (definitions.length === 0) throw new Error('exports no scenario. Write: export default scenario({ ... })');
     return definitions.map((definition) => adopt(definition, file));
   } catch (error) {

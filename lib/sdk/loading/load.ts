@@ -1,6 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { dirname, relative, resolve, sep } from 'node:path';
 import { messageOf, UsageError } from '../../base/errors.ts';
+import { describeScenario } from '../../engine/trial/describe.ts';
 import type { Catalogue, Scenario } from '../../engine/trial/scenario.ts';
 import { CLUSTER, FLEET } from '../../workflow/machines.ts';
 import { scenarioMachine } from '../../workflow/scenario-machine.ts';
@@ -8,7 +9,6 @@ import { pascalCase } from '../../workflow/states.ts';
 import { readManifests } from '../manifests.ts';
 import { compile } from './compile.ts';
 import { type Compiled, evaluate } from './evaluate.ts';
-import { outlineOf } from './outline.ts';
 
 export interface Loaded {
   /** The given scenarios, and then those of the files. */
@@ -41,7 +41,7 @@ export async function loadScenarios(builtIn: Catalogue, paths: readonly string[]
   ]);
   for (const path of new Set(paths)) {
     const file = shown(path);
-    const one: Compiled = { file, code: await compile(file), manifests: {}, outlines: [] };
+    const one: Compiled = { file, code: await compile(file), manifests: {}, descriptions: [] };
     const home = dirname(await realpath(path));
     for (const scenario of await evaluate(one, (manifests) => readManifests(shown(resolve(home, manifests))))) {
       const { name } = scenario;
@@ -50,7 +50,7 @@ export async function loadScenarios(builtIn: Catalogue, paths: readonly string[]
       checkMachine(file, scenario);
       owners.set(pascalCase(name), `the scenario ${name} in ${file}`);
       catalogue.push(scenario);
-      one.outlines.push(outlineOf(scenario));
+      one.descriptions.push(describeScenario(scenario));
     }
     compiled.push(one);
   }

@@ -69,11 +69,10 @@ describe('one lab, from 1.33.4 on', { shuffle: false }, () => {
     expect(result.results).toMatchObject([passed, passed]);
     expect(cloud.calls).toEqual(['upgrade']);
     expect(seen).toEqual({ served: [true, true, true, true], lock: expect.stringMatching(/^seatrial-/) });
-    const marks = await dependencies.store.list(`runs/${result.runId}/clusters/lab/observers/`);
-    expect(marks.map((key) => key.split('/observers/')[1])).toEqual([
-      'done.json',
-      'ready/daemonset-upgrade.json',
-      'ready/second-observer.json',
+    const arrivals = await dependencies.store.list(`runs/${result.runId}/clusters/lab/barriers/`);
+    expect(arrivals.map((key) => key.split('/barriers/')[1])).toEqual([
+      'upgrade/daemonset-upgrade.json',
+      'upgrade/second-observer.json',
     ]);
   });
 

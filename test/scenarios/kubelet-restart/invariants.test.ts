@@ -3,7 +3,7 @@ import { BUILT_IN_ISSUES, knownIssuesOf } from '../../../lib/config/built-in-iss
 import { configSchema } from '../../../lib/config/config.ts';
 import { knownIssueSchema } from '../../../lib/config/schemas/known-issues.ts';
 import { KUBELET_STARTS } from '../../../lib/kit/kubelet/record.ts';
-import { needsWayToRestart } from '../../../lib/kit/kubelet/restart.ts';
+import { restartStep } from '../../../lib/kit/kubelet/restart.ts';
 import { kubeletIn } from '../../../lib/kit/kubelet/signal.ts';
 import { ROLE_LABEL } from '../../../lib/kubernetes/objects/ownership.ts';
 import { providerRights } from '../../../lib/providers/aws-rights.ts';
@@ -198,7 +198,7 @@ describe('what it needs', () => {
     ['pool=canary', 'add privileged to --allow, or give --hook restart-kubelet=COMMAND'],
   ])('with nodes %s and neither a hook nor privilege, it says what is missing', async ([nodes, message]) => {
     const run = { nodes, allows: (allowance) => allowance === 'restart', providers: { hook: () => undefined } };
-    await expect(needsWayToRestart(run)).rejects.toThrow(message);
+    await expect(restartStep(0).precondition(run)).rejects.toThrow(message);
   });
 
   test.for([

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { describe, test } from 'vitest';
-import { observe } from '../../../lib/engine/trial/scenario.ts';
+import { observe } from '../../../lib/engine/trial/step.ts';
 import { workloadGuard } from '../../../lib/scenarios/workload-guard/scenario.ts';
 import { startNetwork } from '../../generated/lab-network.ts';
 import { scratchFolder, startCli } from '../../support/cli.ts';

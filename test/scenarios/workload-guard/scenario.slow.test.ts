@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { disrupt, restore } from '../../../lib/engine/trial/scenario.ts';
+import { disrupt, restore } from '../../../lib/engine/trial/step.ts';
 import { capture } from '../../../lib/lab/subprocess.ts';
 import { daemonsetUpgrade } from '../../../lib/scenarios/daemonset-upgrade/scenario.ts';
 import { kubeletRestart } from '../../../lib/scenarios/kubelet-restart/scenario.ts';

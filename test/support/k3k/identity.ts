@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Lab } from '../../../lib/lab/lab.ts';
+import type { Lab } from '../../../lib/lab/lab-handle.ts';
 import { apply, kubectl } from '../lab.ts';
 
 /** The path of a kubeconfig for a new service account that has only these rules. */

@@ -8,7 +8,7 @@ import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { vi } from 'vitest';
 import { HUB_ADDRESS } from '../../../lib/lab/hub/network.ts';
-import type { Lab } from '../../../lib/lab/lab.ts';
+import type { Lab } from '../../../lib/lab/lab-handle.ts';
 
 /** A self-signed certificate, which is its own authority. */
 export async function certificateFor(dir: string, names: string[]) {

@@ -5,10 +5,12 @@ import { findScenario } from '../../../config/find.ts';
 import type { Allowance } from '../../../engine/trial/allowances.ts';
 import { BEGIN } from '../../../engine/trial/begin.ts';
 import type { Catalogue } from '../../../engine/trial/scenario.ts';
+import { isGuard } from '../../../engine/trial/scenario-kinds.ts';
 import { cacheDir } from '../../../lab/fetch/cache.ts';
 import { fetchTools } from '../../../lab/fetch/tools.ts';
 import { fetchVm } from '../../../lab/fetch/vm.ts';
-import { type Lab, startLab } from '../../../lab/lab.ts';
+import { startLab } from '../../../lab/lab.ts';
+import type { Lab } from '../../../lab/lab-handle.ts';
 import { labProviders } from '../../../lab/lab-providers.ts';
 import { NODE_KIND_LABEL, VM_NODE } from '../../../lab/protocol.ts';
 import { deploySampleApp } from '../../../lab/sample-app.ts';
@@ -25,7 +27,6 @@ import {
   demoVersions,
   findingsOf,
   isCanary,
-  isGuard,
   isOptIn,
   needsNfs,
   PREVIOUS_VERSION,

@@ -4,6 +4,7 @@ import { Unfit, UsageError } from '../../../base/errors.ts';
 import type { ParamsByScenario } from '../../../config/config.ts';
 import { hasNewViolation, type RunResult } from '../../../engine/judging/result.ts';
 import type { Scenario } from '../../../engine/trial/scenario.ts';
+import { isGuard } from '../../../engine/trial/scenario-kinds.ts';
 import { SAMPLE_NAMESPACE } from '../../../lab/sample-app.ts';
 import { DEFAULT_VERSION, minorOf, parseVersion } from '../../../lab/version.ts';
 import { usesHook } from '../../options/used-hooks.ts';
@@ -24,8 +25,7 @@ export interface DemoVersions {
   upgradeTo?: string | undefined;
 }
 
-export const isCanary = ({ name }: Scenario): boolean => name === 'upgrade-canary';
-export const isGuard = ({ name }: Scenario): boolean => name === 'workload-guard';
+export const isCanary = ({ kind }: Scenario): boolean => kind === 'canary';
 
 /** These need existing workloads or an earlier run, which the demo sets up only when they are named. */
 export const isOptIn = (scenario: Scenario): boolean => isCanary(scenario) || isGuard(scenario);
@@ -75,11 +75,13 @@ export function findingsOf({ results }: RunResult): string[] {
   });
 }
 
-/** With no upgrade to come, its observers would wait for hours. A lookout still has the disruptions to watch. */
+/** With no upgrade to come, its observers would wait for hours. A guard still has the disruptions to watch. */
 export function demoCatalogue(catalogue: readonly Scenario[], { boot, upgradeTo }: DemoVersions): Scenario[] {
-  const cluster = () => Promise.reject(new Unfit(`it needs a version to upgrade ${boot} to: give --upgrade-to`));
+  const precondition = () => Promise.reject(new Unfit(`it needs a version to upgrade ${boot} to: give --upgrade-to`));
   return catalogue.map((each) =>
-    upgradeTo || each.lookout || !watchesUpgrade(each) ? each : { ...each, needs: { ...each.needs, cluster } },
+    upgradeTo || isGuard(each) || !watchesUpgrade(each)
+      ? each
+      : { ...each, steps: (params) => each.steps(params).map((step) => ({ ...step, precondition })) },
   );
 }
 

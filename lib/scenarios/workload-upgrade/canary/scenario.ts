@@ -2,7 +2,8 @@ import { Trouble } from '../../../base/errors.ts';
 import { NOTHING_TO_JUDGE } from '../../../engine/judging/verdict.ts';
 import { duration } from '../../../engine/trial/params.ts';
 import { RETAINED_DAYS } from '../../../engine/trial/retained.ts';
-import { arrange, observe, scenario } from '../../../engine/trial/scenario.ts';
+import { scenario } from '../../../engine/trial/scenario.ts';
+import { arrange, observe } from '../../../engine/trial/step.ts';
 import type { StepContext } from '../../../engine/trial/step-context.ts';
 import { judgeRolloutsBetween } from '../../../kit/rollouts/invariants.ts';
 import { versionsNow } from '../../../kit/upgrade/steps.ts';
@@ -111,8 +112,7 @@ async function examine(
 export const upgradeCanary = scenario({
   name: 'upgrade-canary',
   summary: 'Workloads that stay in the cluster between runs came through any upgrade since the last one unharmed.',
-  observer: true,
-  footprint: 'retained',
+  kind: 'canary',
   params: {
     hold: duration('1m', 'How long to watch before judging, in case the upgrade has only just happened.'),
     ...WORKLOAD_PARAMS,

@@ -1,31 +1,19 @@
 import { formatDuration } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import { isBuiltInIssue } from '../../config/built-in-issues.ts';
-import { awaitCompanions, markReady } from '../../engine/coordination/companions.ts';
-import {
-  areDisruptionsOver,
-  giveAnswer,
-  LOOKOUT_CHECK_MS,
-  lastAnswer,
-  lastQuestion,
-  postedLookouts,
-} from '../../engine/coordination/lookouts.ts';
+import { arrive, BARRIER_CHECK_MS } from '../../engine/coordination/barrier.ts';
+import { areDisruptionsOver, guardsOf, lastReview } from '../../engine/coordination/guards.ts';
+import { awaitObservers, UPGRADE_BARRIER } from '../../engine/coordination/observers.ts';
 import type { Recording } from '../../engine/judging/invariant.ts';
 import { readRecording } from '../../engine/judging/judge.ts';
 import { findingLine } from '../../engine/judging/result.ts';
 import { verdictOn } from '../../engine/judging/verdict.ts';
 import { findCheckpoint, readCheckpoint } from '../../engine/trial/checkpoint.ts';
-import { disrupt, observe, type Step } from '../../engine/trial/scenario.ts';
+import type { Step } from '../../engine/trial/step.ts';
+import { disrupt, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../kit/kubelet/record.ts';
-import {
-  ASKS_PROVIDER,
-  allowedUpgradeHook,
-  COMPANION_PATIENCE_MS,
-  checkUpgradeHook,
-  getReady,
-  liveThrough,
-} from '../../kit/upgrade/steps.ts';
+import { allowedUpgradeHook, checkUpgradeHook, getReady, liveThrough, UPGRADE_STEP } from '../../kit/upgrade/steps.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
@@ -38,6 +26,7 @@ export interface Duty extends Limits, Readiness {
   hold: number;
 }
 
+const OBJECTION = markOf<string>('objection');
 const JOINS_UPGRADE = markOf<boolean>('joins-upgrade');
 
 /** Copies the kubelet restarts of the run's other scenarios into this timeline, so that it can be judged alone. */
@@ -72,37 +61,47 @@ function objectionTo(
   return undefined;
 }
 
-/** Judges the timeline up to now, and answers with the first violation. It is read whole, but only once a question. */
-async function review(ctx: StepContext, duty: Duty, ticket: string, occasion?: string): Promise<string | undefined> {
+/** Judges the timeline up to now, once for each barrier, since it is read whole. An objection is never withdrawn. */
+async function review(ctx: StepContext, duty: Duty, barrier: string, occasion?: string): Promise<string | undefined> {
   const { store, id } = ctx;
-  const last = await lastAnswer(ctx, id.scenario);
-  if (last?.objection || last?.ticket === ticket) return last.objection;
-  if (occasion !== undefined) await awaitReady(ctx, occasion, duty);
-  await recordRestarts(ctx);
-  await ctx.perform(markOf(`reviewed ${ticket}`), ctx.sync);
-  const recording = await readRecording(store, id, await readCheckpoint(store, id));
-  const objection = objectionTo(ctx, duty, recording, occasion);
-  await giveAnswer(ctx, { ticket, objection });
-  if (objection) ctx.say(`stopping further disruption: ${objection}`);
-  return objection;
+  await ctx.perform(markOf(`judged for ${barrier}`), async () => {
+    if (ctx.marked(OBJECTION)) return;
+    if (occasion !== undefined) await awaitReady(ctx, occasion, duty);
+    await recordRestarts(ctx);
+    await ctx.perform(markOf(`reviewed ${barrier}`), ctx.sync);
+    const recording = await readRecording(store, id, await readCheckpoint(store, id));
+    const objection = objectionTo(ctx, duty, recording, occasion);
+    if (!objection) return;
+    await ctx.remember(OBJECTION, () => objection);
+    ctx.say(`stopping further disruption: ${objection}`);
+  });
+  return ctx.marked(OBJECTION)?.value;
 }
 
 async function watchDisruptions(ctx: StepContext, duty: Duty): Promise<void> {
   // Started on its own, it has nobody to answer.
-  if (!(await postedLookouts(ctx))) return;
+  if ((await guardsOf(ctx)).length === 0) return;
+  let answered: string | undefined;
   const isOver = async (): Promise<boolean> => {
-    const question = await lastQuestion(ctx);
-    if (question) await review(ctx, duty, question.ticket, question.isFirst ? `before ${question.by}` : undefined);
+    const asked = await lastReview(ctx);
+    if (asked && asked.barrier !== answered) {
+      await arrive(
+        ctx,
+        asked.barrier,
+        await review(ctx, duty, asked.barrier, asked.isFirst ? `before ${asked.by}` : undefined),
+      );
+      answered = asked.barrier;
+    }
     return areDisruptionsOver(ctx);
   };
-  if (await ctx.poll(isOver, { within: duty.timeout, every: LOOKOUT_CHECK_MS })) return recordRestarts(ctx);
+  if (await ctx.poll(isOver, { within: duty.timeout, every: BARRIER_CHECK_MS })) return recordRestarts(ctx);
   throw new Trouble(`the disruptions had not ended after ${formatDuration(duty.timeout)}`, {
     remedy: `Raise ${ctx.id.scenario}.timeout.`,
   });
 }
 
-/** For `needs.cluster`. A gate whose command may not run must not pass, but a watch over disruptions needs no upgrade. */
-export async function checkCommand(ctx: StepContext): Promise<void> {
+/** A gate whose command may not run must not pass, but a watch over disruptions needs no upgrade. */
+async function checkCommand(ctx: StepContext): Promise<void> {
   if (!ctx.isScheduled && ctx.disruptions.length === 0) await checkUpgradeHook(ctx);
   else if (ctx.providers.hook('upgrade') && !ctx.allows('upgrade'))
     ctx.note('The upgrade hook is not allowed, and was not run');
@@ -113,18 +112,19 @@ export async function checkCommand(ctx: StepContext): Promise<void> {
  * The guard checks the workloads last of all the observers, just before the upgrade starts.
  */
 async function agreeToUpgrade(ctx: StepContext, duty: Duty): Promise<boolean> {
-  const lookouts = (await postedLookouts(ctx))?.names ?? [ctx.id.scenario];
-  const others = ctx.companions.filter((name) => !lookouts.includes(name));
-  const ready = await awaitCompanions(ctx, others, COMPANION_PATIENCE_MS);
-  if (ready.length === 0 && (ctx.isScheduled || !allowedUpgradeHook(ctx))) return false;
-  if (!(await review(ctx, duty, 'upgrade', 'before the upgrade'))) return true;
+  const guards = [ctx.id.scenario, ...(await guardsOf(ctx))];
+  const others = ctx.observers.filter((name) => !guards.includes(name));
+  const isAnyReady = await awaitObservers(ctx, others);
+  if (!isAnyReady && (ctx.isScheduled || !allowedUpgradeHook(ctx))) return false;
+  const objection = await review(ctx, duty, UPGRADE_BARRIER, 'before the upgrade');
+  if (!objection) return true;
   ctx.note('The upgrade was skipped, since the workloads were not sound before it');
-  await markReady(ctx);
+  await arrive(ctx, UPGRADE_BARRIER, objection);
   return false;
 }
 
-/** The middle of a lookout: through the run's disruptive scenarios, then its upgrade if it has one, and for `hold` more. */
-export function lookoutSteps(duty: Duty): Step[] {
+/** The middle of a guard: through the run's disruptive scenarios, then its upgrade if it has one, and for `hold` more. */
+export function guardSteps(duty: Duty): Step[] {
   const limits = { timeout: duty.timeout, hold: duty.hold, commandSuffices: true };
   return [
     observe('Watch the disruptive scenarios, if any', (ctx) => watchDisruptions(ctx, duty)),
@@ -134,12 +134,12 @@ export function lookoutSteps(duty: Duty): Step[] {
         const joins = await ctx.remember(JOINS_UPGRADE, () => agreeToUpgrade(ctx, duty));
         if (joins.value) await getReady(ctx, limits);
       },
-      ASKS_PROVIDER,
+      { ...UPGRADE_STEP, precondition: checkCommand },
     ),
     disrupt(
       'Record through the upgrade, or for a time',
       (ctx) => (ctx.recall(JOINS_UPGRADE).value ? liveThrough(ctx, limits) : ctx.hold({ within: duty.hold })),
-      ASKS_PROVIDER,
+      UPGRADE_STEP,
     ),
   ];
 }

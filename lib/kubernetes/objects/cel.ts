@@ -30,3 +30,16 @@ function requirementOn(object: string, requirement: string): string {
 export function matchesSelector(object: string, selector: string): string {
   return allOf(...selector.split(/,(?![^(]*\))/).map((requirement) => requirementOn(object, requirement)));
 }
+
+/** A validation of the admission policy that `seatrial rbac` prints. */
+export interface AdmissionRule {
+  /** Which requests it judges. */
+  about: string;
+  requires: string;
+  /** For whoever is refused. */
+  message: string;
+}
+
+/** In that policy, whether a request is for this resource, such as `pods/eviction`. */
+export const is = (what: string, operation?: string): string =>
+  allOf(`variables.what == ${literal(what)}`, ...(operation ? [`request.operation == ${literal(operation)}`] : []));
