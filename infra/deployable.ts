@@ -1,7 +1,7 @@
 import { UsageError } from '../lib/base/errors.ts';
 import { asArguments, shellCommand } from '../lib/base/shell.ts';
 import type { ClusterConfig, Config } from '../lib/config/config.ts';
-import { type Problem, pathText, under } from '../lib/config/plain-words.ts';
+import { type ConfigProblem, pathText, under } from '../lib/config/plain-words.ts';
 import { longestGapMs, parseSchedule } from '../lib/config/schedule.ts';
 import { undeployableHooks } from '../lib/config/schemas/providers.ts';
 import type { Scenario } from '../lib/engine/trial/scenario.ts';
@@ -13,7 +13,7 @@ import { patternProblems } from './stack/name-patterns.ts';
 
 const isReachable = ({ eks, kubeconfig }: ClusterConfig): boolean => Boolean(eks ?? kubeconfig?.secret);
 
-function unreachable({ name, kubeconfig = {} }: ClusterConfig): Problem {
+function unreachable({ name, kubeconfig = {} }: ClusterConfig): ConfigProblem {
   const secret = `seatrial/${name.replace(/[^\w+=.@-]/g, '-')}`;
   const choice = asArguments({ kubeconfig: kubeconfig.path, context: kubeconfig.context });
   const view = shellCommand(['kubectl', 'config', 'view', '--minify', '--flatten', ...choice]);
@@ -25,14 +25,14 @@ function unreachable({ name, kubeconfig = {} }: ClusterConfig): Problem {
   return { path: kubeconfig.path ? ['kubeconfig', 'path'] : [], message: message.join('\n') };
 }
 
-function clusterProblems(cluster: ClusterConfig): Problem[] {
+function clusterProblems(cluster: ClusterConfig): ConfigProblem[] {
   return [...(isReachable(cluster) ? [] : [unreachable(cluster)]), ...undeployableHooks(cluster)];
 }
 
 const isChosen = ({ stack }: Config, { name }: ClusterConfig): boolean => stack.clusters?.includes(name) ?? true;
 
-function stackProblems({ stack, schedule }: Config, region: string | undefined, now: number): Problem[] {
-  const problems: Problem[] = [];
+function stackProblems({ stack, schedule }: Config, region: string | undefined, now: number): ConfigProblem[] {
+  const problems: ConfigProblem[] = [];
   for (const key of ['kmsKeyArn', 'topicArn'] as const) {
     const its = stack[key]?.split(':')[3];
     if (region && its && its !== region) {

@@ -1,5 +1,5 @@
 import type { ClusterConfig, Config } from '../../lib/config/config.ts';
-import type { Problem } from '../../lib/config/plain-words.ts';
+import type { ConfigProblem } from '../../lib/config/plain-words.ts';
 import { alertSecrets } from '../../lib/config/schemas/alerts.ts';
 
 /* A role cannot name each cluster of a large fleet. `stack.namePatterns` says which wildcards may stand for them. */
@@ -29,7 +29,7 @@ export function withNamePatterns(config: Config): Config {
 }
 
 /** Each function has its own rights, and a pattern that spans two kinds of name would give one another's. */
-export function patternProblems({ stack, clusters, alerts }: Config): Problem[] {
+export function patternProblems({ stack, clusters, alerts }: Config): ConfigProblem[] {
   const named = alertSecrets(alerts).map((name) => ({ name, kind: 'alerts' }));
   for (const cluster of clusters) {
     renamed(cluster, (name, kind) => {

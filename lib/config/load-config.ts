@@ -6,7 +6,7 @@ import { BadYaml, readYaml, type Yaml } from '../base/bounded-yaml.ts';
 import { UsageError } from '../base/errors.ts';
 import { readTextFile } from '../base/text-file.ts';
 import { type Config, configSchema } from './config.ts';
-import { inPlainWords, type Problem, pathText, shapeProblems } from './plain-words.ts';
+import { type ConfigProblem, inPlainWords, pathText, shapeProblems } from './plain-words.ts';
 import { fileProblems, type KnownScenarios } from './problems.ts';
 
 export const DEFAULT_CONFIG_FILE = 'seatrial.yaml';
@@ -36,7 +36,7 @@ export function configFileOf(named: string | undefined): string | undefined {
   return named ?? (existsSync(DEFAULT_CONFIG_FILE) ? DEFAULT_CONFIG_FILE : undefined);
 }
 
-function parseAs<T>(schema: z.ZodType<T>, text: string, file: string, problemsOf: (parsed: T) => Problem[]): T {
+function parseAs<T>(schema: z.ZodType<T>, text: string, file: string, problemsOf: (parsed: T) => ConfigProblem[]): T {
   const { value, lineOf } = read(text, file);
   const parsed = schema.safeParse(withoutEmptyKeys(value ?? {}), { error: inPlainWords });
   const [problem] = parsed.success ? problemsOf(parsed.data) : shapeProblems(parsed.error);

@@ -1,15 +1,15 @@
 import * as z from 'zod';
 import { unknownChoice } from '../base/wording.ts';
 
-export interface Problem {
+export interface ConfigProblem {
   path: PropertyKey[];
   message: string;
 }
 
-export const under = (prefix: PropertyKey[], problems: Problem[]): Problem[] =>
+export const under = (prefix: PropertyKey[], problems: ConfigProblem[]): ConfigProblem[] =>
   problems.map(({ path, message }) => ({ path: [...prefix, ...path], message }));
 
-export const problemIf = (message: string | false | undefined, ...path: PropertyKey[]): Problem[] =>
+export const problemIf = (message: string | false | undefined, ...path: PropertyKey[]): ConfigProblem[] =>
   message ? [{ path, message }] : [];
 
 const NOUNS: Record<string, string> = {
@@ -46,7 +46,7 @@ export const inPlainWords: z.core.$ZodErrorMap = (issue) => {
   return `must be ${NOUNS[issue.expected] ?? `a ${issue.expected}`}${(isBare && HINTS[issue.expected]) || ''}`;
 };
 
-export function shapeProblems(error: z.ZodError): Problem[] {
+export function shapeProblems(error: z.ZodError): ConfigProblem[] {
   // A misspelt key also makes the right one go missing; the misspelling is the cause.
   const issues = error.issues.toSorted(
     (a, b) => Number(b.code === 'unrecognized_keys') - Number(a.code === 'unrecognized_keys'),

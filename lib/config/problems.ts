@@ -8,7 +8,7 @@ import { type Catalogue, defaultParams } from '../engine/trial/scenario.ts';
 import { type Cadence, daysOf } from './cadence.ts';
 import { cleanupTimeoutOf } from './cleanup-timeout.ts';
 import type { ClusterConfig, Config, ParamsByScenario } from './config.ts';
-import { type Problem, problemIf, under } from './plain-words.ts';
+import { type ConfigProblem, problemIf, under } from './plain-words.ts';
 import { DAYS } from './schemas/guards.ts';
 import { providerProblems } from './schemas/providers.ts';
 
@@ -21,8 +21,8 @@ export function unknownScenario(catalogue: KnownScenarios, name: string): string
   return names.includes(name) ? undefined : unknownChoice('scenario', name, names);
 }
 
-export function paramProblems(catalogue: KnownScenarios, params: ParamsByScenario): Problem[] {
-  return Object.entries(params).flatMap(([name, given]): Problem[] => {
+export function paramProblems(catalogue: KnownScenarios, params: ParamsByScenario): ConfigProblem[] {
+  return Object.entries(params).flatMap(([name, given]): ConfigProblem[] => {
     const scenario = catalogue?.find((each) => each.name === name);
     if (!scenario) return problemIf(unknownScenario(catalogue, name), name);
     return Object.entries(given).flatMap(([param, value]) => {
@@ -36,7 +36,7 @@ export function paramProblems(catalogue: KnownScenarios, params: ParamsByScenari
   });
 }
 
-function clusterProblems(catalogue: KnownScenarios, cluster: ClusterConfig): Problem[] {
+function clusterProblems(catalogue: KnownScenarios, cluster: ClusterConfig): ConfigProblem[] {
   const { eks, kubeconfig, allow, nodes, scenarios = [] } = cluster;
   const onNodes = allow.find((allowance) => NODE_ALLOWANCES.includes(allowance));
   const whichNodes = `the allowance ${onNodes} needs a selector of the nodes it applies to: give --nodes, or "nodes" in the configuration`;
@@ -54,7 +54,7 @@ function clusterProblems(catalogue: KnownScenarios, cluster: ClusterConfig): Pro
 function knownIssueProblems(
   catalogue: KnownScenarios,
   { scenario: name, invariant }: Config['knownIssues'][number],
-): Problem[] {
+): ConfigProblem[] {
   const scenario = catalogue?.find((each) => each.name === name);
   if (!scenario) return problemIf(unknownScenario(catalogue, name), 'scenario');
   const ids = scenario.invariants(defaultParams(scenario)).map(({ id }) => id);
@@ -65,7 +65,7 @@ function knownIssueProblems(
 const LONGEST_CLEANUP_MS = 12 * MINUTE;
 
 /** What is wrong with a configuration that has the right shape. */
-export function semanticProblems(catalogue: KnownScenarios, config: Config): Problem[] {
+export function semanticProblems(catalogue: KnownScenarios, config: Config): ConfigProblem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
     ...problemIf(cleanupTimeoutOf(config) > LONGEST_CLEANUP_MS && 'must be at most 12m', 'cleanupTimeout'),
@@ -80,12 +80,12 @@ export function semanticProblems(catalogue: KnownScenarios, config: Config): Pro
 }
 
 /** A scenario that is due only on days when nothing runs would silently never run. */
-function cadenceProblems(catalogue: KnownScenarios, { schedule, cadence, clusters }: Config): Problem[] {
+function cadenceProblems(catalogue: KnownScenarios, { schedule, cadence, clusters }: Config): ConfigProblem[] {
   // Sampling a schedule is slow, and most configurations have no cadence.
   const runDays = onFirstUse(() => (schedule === undefined ? DAYS : daysOf(schedule)));
   const neverDue = (days: string[]): string | false =>
     !runDays().some((day) => days.includes(day)) && `the schedule runs only on ${runDays().join(', ')}`;
-  const check = (given: Cadence = {}): Problem[] =>
+  const check = (given: Cadence = {}): ConfigProblem[] =>
     Object.entries(given).flatMap(([name, days]) =>
       problemIf(unknownScenario(catalogue, name) ?? neverDue(days), 'cadence', name),
     );
@@ -99,7 +99,7 @@ function cadenceProblems(catalogue: KnownScenarios, { schedule, cadence, cluster
 const CLUSTER_NAME = /^[ -~]{1,250}$/;
 
 /** Adds what holds only for a whole file, which options such as --cluster have not narrowed. */
-export function fileProblems(catalogue: KnownScenarios, config: Config): Problem[] {
+export function fileProblems(catalogue: KnownScenarios, config: Config): ConfigProblem[] {
   const names = config.clusters.map(({ name }) => name);
   return [
     ...semanticProblems(catalogue, config),

@@ -10,7 +10,7 @@ const EXAMPLE = 'cron(0 4 * * ? *)';
 /** Long enough to meet every length of month and every weekday on which one can begin. */
 const DAYS_SAMPLED = 500;
 
-export type Schedule =
+type Schedule =
   | { kind: 'rate'; everyMs: number }
   /** The days on which it runs, each as its midnight, and the times within such a day. Both read the clock as UTC. */
   | { kind: 'cron'; days: Cron; timesMs: number[] };

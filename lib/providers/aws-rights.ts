@@ -49,12 +49,12 @@ export interface ProvidedCluster extends ProvidersConfig {
 }
 
 /** Each may be a placeholder, such as CloudFormation's `${AWS::AccountId}`. */
-export interface Account {
+export interface AwsAccount {
   partition: string;
   id: string;
 }
 
-export function eksUpdateRights({ name, region }: { name: string; region: string }, account: Account): Right[] {
+export function eksUpdateRights({ name, region }: { name: string; region: string }, account: AwsAccount): Right[] {
   const prefix = `arn:${account.partition}:eks:${region}:${account.id}`;
   return [{ actions: EKS_UPDATE_ACTIONS, resources: [`${prefix}:cluster/${name}`, `${prefix}:nodegroup/${name}/*`] }];
 }

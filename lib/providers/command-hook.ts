@@ -7,6 +7,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { setTimeout } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
 import { pipedBytes } from '../base/text-file.ts';
+import type { KubeconfigSource } from '../config/schemas/connection.ts';
 import { processGroupOf } from '../engine/coordination/process-group.ts';
 import { type ActionResult, type Hook, type HookInput, type HookName, SUCCEEDED } from '../engine/providers.ts';
 
@@ -34,8 +35,6 @@ async function unlinkedFile(): Promise<FileHandle> {
     await rm(dir, { recursive: true, force: true });
   }
 }
-
-type KubeconfigSource = { path?: string | undefined; context?: string | undefined };
 
 /** Points a hook's kubectl at the run's cluster. Of several kubeconfigs, the first to name a current context decides. */
 async function kubectlEnvironment({

@@ -1,13 +1,11 @@
-import { PATIENCE, regionOf } from '../aws/calls.ts';
 import { errorMessageIn } from '../aws/function-errors.ts';
+import { invokeFunction } from '../aws/functions.ts';
 import type { Clock } from '../base/clock.ts';
-import { MINUTE } from '../base/duration.ts';
 import { messageOf } from '../base/errors.ts';
 import { type ActionResult, type Hook, type HookName, SUCCEEDED } from '../engine/providers.ts';
 import { HOOK_ACTION } from './aws-rights.ts';
 import { whileRefused } from './refusals.ts';
 
-const LONGEST_INVOCATION_MS = 16 * MINUTE;
 /** Lambda gives these before it has run anything. */
 const RETRYABLE = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
 
@@ -24,22 +22,15 @@ function outcomeOfError(name: HookName, arn: string, error: unknown): ActionResu
   };
 }
 
-/** The SDK's retries and asynchronous invocation could each run it twice, so neither is used. */
 async function invokeOnce(name: HookName, arn: string, event: object, clock: Clock): Promise<ActionResult> {
-  const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
-  const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: LONGEST_INVOCATION_MS };
-  const client = new LambdaClient({ region: regionOf(arn), requestHandler, maxAttempts: 1 });
-  const request = { FunctionName: arn, Payload: JSON.stringify(event) };
   try {
-    const answer = await whileRefused(RETRYABLE, clock, () => client.send(new InvokeCommand(request)));
-    if (!answer.FunctionError) return SUCCEEDED;
-    const said = errorMessageIn(answer.Payload?.transformToString() ?? '');
+    const { failed, payload } = await whileRefused(RETRYABLE, clock, () => invokeFunction(arn, event));
+    if (!failed) return SUCCEEDED;
+    const said = errorMessageIn(payload);
     const why = `the ${name} hook failed${said ? `: ${said.slice(0, 400)}` : ''}`;
     return { state: 'failed', why, remedy: `See the logs of ${arn}.` };
   } catch (error) {
     return outcomeOfError(name, arn, error);
-  } finally {
-    client.destroy();
   }
 }
 

@@ -15,7 +15,8 @@ export function unlessDamaged(error: unknown): undefined {
 
 const header = z.object({ formatVersion: z.int().positive() });
 
-const serialize = (document: object): string => `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...document })}\n`;
+export const serialize = (document: object): string =>
+  `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...document })}\n`;
 
 export function parseDocument<T>(body: string, schema: z.ZodType<T>, where: string): T {
   try {
@@ -46,32 +47,4 @@ export function writeDocument(store: Store, key: string, document: object): Prom
 /** False when the key already holds a document, which is left as it is. */
 export function createDocument(store: Store, key: string, document: object): Promise<boolean> {
   return store.create(key, serialize(document));
-}
-
-const MAX_UPDATE_RACES = 100;
-
-/** Read, change and write back without losing a concurrent update. `change` may be called more than once. */
-export function updateDocument<T extends object>(
-  store: Store,
-  key: string,
-  schema: z.ZodType<T>,
-  change: (current: T | undefined) => T,
-): Promise<T> {
-  return updateBody(store, key, async (body) =>
-    change(body === undefined ? body : parseDocument(body, schema, store.locate(key))),
-  );
-}
-
-export async function updateBody<T extends object>(
-  store: Store,
-  key: string,
-  change: (body?: string) => Promise<T>,
-): Promise<T> {
-  for (let race = 0; race < MAX_UPDATE_RACES; race++) {
-    const stored = await store.get(key);
-    const next = await change(stored?.body);
-    const body = serialize(next);
-    if (await (stored ? store.swap(key, body, stored.version) : store.create(key, body))) return next;
-  }
-  throw new Trouble(`${store.locate(key)} kept changing while it was being updated`);
 }

@@ -49,8 +49,7 @@ async function locally(catalogue: Catalogue, scenarios: string[], options: Docto
 }
 
 export function doctorCommand(catalogue: Catalogue): Command {
-  const command = withAccessOptions(withClusterOptions(new Command('doctor')));
-  return command
+  return withAccessOptions(withClusterOptions(new Command('doctor')))
     .description('check that scenarios can run on your clusters, and say how to fix what is wrong')
     .option(...FLAGS.image)
     .option(...FLAGS.store)
@@ -59,7 +58,7 @@ export function doctorCommand(catalogue: Catalogue): Command {
     .option('--region <region>', "with --remote: its region (default: the configuration's, else the AWS profile's)")
     .option('--json', 'print the findings as JSON')
     .addHelpText('after', HELP)
-    .action(async (names: string[], options: DoctorOptions) => {
+    .action(async (names: string[], options: DoctorOptions, command: Command) => {
       for (const name of names) findScenario(catalogue, name);
       const diagnosis = await (options.remote ? remotely : locally)(catalogue, names, options);
       print(command, options.json ? diagnosis : describeDiagnosis(diagnosis, coloursFor(process.stdout)));

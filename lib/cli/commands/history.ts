@@ -15,9 +15,10 @@ import { FORMAT_VERSION } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
 import { configIfAny } from '../options/cluster.ts';
 import { FLAGS } from '../options/flags.ts';
-import { chosenStack, namesStack, type StackOptions, stackStore, withStackOptions } from '../options/stack.ts';
+import { chosenStack, namesStack, type StackOptions, stackStore } from '../options/stack.ts';
 import { chosenStore } from '../options/store.ts';
 import { print, printError } from '../output/terminal.ts';
+import { type StoreOptions, withStoreOptions } from '../stored-runs.ts';
 
 const RUNS_SHOWN = 30;
 const MARKS: Record<Status, string> = {
@@ -76,7 +77,7 @@ function narrowed(histories: Shown[], field: 'cluster' | 'scenario', wanted: str
   return histories.filter((history) => wanted.length === 0 || wanted.includes(history[field]));
 }
 
-type HistoryOptions = StackOptions & { store?: string; deployed?: true; cluster?: string; json?: true };
+type HistoryOptions = StackOptions & StoreOptions & { deployed?: true; json?: true };
 
 async function storeToRead(options: HistoryOptions, catalogue: Catalogue): Promise<Store> {
   const isDeployed = options.deployed || namesStack(options);
@@ -105,16 +106,15 @@ function textOf(histories: Shown[], store: Store): string {
 }
 
 export function historyCommand(catalogue: Catalogue): Command {
-  const command = new Command('history')
+  return withStoreOptions(new Command('history'))
     .description('show recent verdicts, open problems and what changed since the last pass')
     .argument('[scenario...]', 'only these scenarios')
-    .option('--cluster <name>', 'only this cluster')
-    .option(...FLAGS.store)
-    .option('--deployed', "read the deployed stack's store; --stack and --region imply it");
-  return withStackOptions(command)
+    .option('--deployed', "read the deployed stack's store; --stack and --region imply it")
+    .option(...FLAGS.stack)
+    .option(...FLAGS.region)
     .option('--json', 'print the whole histories as JSON')
     .addHelpText('after', EXAMPLES)
-    .action(async (scenarios: string[], options: HistoryOptions) => {
+    .action(async (scenarios: string[], options: HistoryOptions, command: Command) => {
       const store = await storeToRead(options, catalogue);
       const all = await historiesIn(store, command);
       const clusters = options.cluster === undefined ? [] : [options.cluster];

@@ -35,7 +35,6 @@ export function rbacCommand(catalogue: Catalogue): Command {
     .option('--service-account <namespace/name>', 'grant it to this account, created if in seatrial-system', repeatable)
     .addHelpText('after', HELP)
     .action(async (names: string[], options: AccessOptions & SubjectOptions) => {
-      const text = await rbac(catalogue, names, options);
-      command.configureOutput().writeOut?.(text);
+      command.configureOutput().writeOut?.(await rbac(catalogue, names, options));
     });
 }

@@ -1,7 +1,6 @@
 import { UsageError } from '../../base/errors.ts';
 import type { ClusterConfig } from '../../config/config.ts';
-
-type KubeconfigSource = NonNullable<ClusterConfig['kubeconfig']>;
+import type { KubeconfigSource } from '../../config/schemas/connection.ts';
 
 interface Destination {
   context: string;

@@ -16,6 +16,8 @@ const kubeconfigSchema = z.strictObject({
   context: text.optional().describe("The context to use. By default, the kubeconfig's current one."),
 });
 
+export type KubeconfigSource = z.infer<typeof kubeconfigSchema>;
+
 /** A cluster's keys that say how to connect to it. */
 export const connectionShape = {
   eks: eksSchema.optional().describe('Connect to an EKS cluster with IAM.'),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { HOOKS } from '../../engine/providers.ts';
-import { type Problem, problemIf } from '../plain-words.ts';
+import { type ConfigProblem, problemIf } from '../plain-words.ts';
 import { like, roleArnSchema, text } from '../values.ts';
 
 const functionArn = like(
@@ -36,7 +36,7 @@ export const providersShape = {
 export type ProvidersConfig = z.infer<z.ZodObject<typeof providersShape>>;
 
 /** What is wrong with keys that have the right shape. Paths start inside the cluster. */
-export function providerProblems({ hooks, nodeRemoval }: ProvidersConfig): Problem[] {
+export function providerProblems({ hooks, nodeRemoval }: ProvidersConfig): ConfigProblem[] {
   const { provider, externalId, roleArn } = nodeRemoval ?? {};
   const lacksHook = provider === 'hook' && !hooks['remove-node'];
   return [
@@ -50,7 +50,7 @@ export function shellHookRefusal(name: string): string {
 }
 
 /** What keeps these keys from being deployed, though they work from a terminal. */
-export function undeployableHooks({ hooks }: ProvidersConfig): Problem[] {
+export function undeployableHooks({ hooks }: ProvidersConfig): ConfigProblem[] {
   const commands = HOOKS.filter((name) => typeof hooks[name] === 'string');
   return commands.map((name) => ({ path: ['hooks', name], message: shellHookRefusal(name) }));
 }
