@@ -17,6 +17,10 @@ describe('the keys of a deployment', () => {
     expect(parse('stack: { tags: { cost-centre: 4711 } }').stack.tags).toEqual({ 'cost-centre': '4711' });
   });
 
+  test('take a tag whose accents are combining marks, in the form that AWS takes', () => {
+    expect(parse('stack: { tags: { bu\u0308ro: Zu\u0308rich } }').stack.tags).toEqual({ 'b\u00fcro': 'Z\u00fcrich' });
+  });
+
   test.each([
     ['schedule: 0 4 * * *', 'must be like cron(0 4 * * ? *)'],
     ['schedule: cron(0 4 * * *)', 'needs six fields'],

@@ -31,12 +31,15 @@ const timeZoneSchema = text.refine(isTimeZone, {
 const LOG_DAYS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3653];
 
 const TAG_CHARACTERS = 'letters, digits, spaces and _ . : / = + - @';
+/** AWS takes no combining marks, which is how text copied from a macOS file name holds its accents. */
+const tagText = (pattern: RegExp, what: string): z.ZodString =>
+  z.string().normalize().regex(pattern, `must be ${what}`);
 const tagsSchema = z
   .record(
-    like(/^(?!aws:)[\p{L}\p{N} _.:/=+@-]{1,128}$/iu, `1 to 128 ${TAG_CHARACTERS}, and not begin with aws:`),
+    tagText(/^(?!aws:)[\p{L}\p{N} _.:/=+@-]{1,128}$/iu, `1 to 128 ${TAG_CHARACTERS}, and not begin with aws:`),
     z.preprocess(
       (value) => (typeof value === 'object' ? value : String(value)),
-      like(/^[\p{L}\p{N} _.:/=+@-]{1,256}$/u, `1 to 256 ${TAG_CHARACTERS}`),
+      tagText(/^[\p{L}\p{N} _.:/=+@-]{1,256}$/u, `1 to 256 ${TAG_CHARACTERS}`),
     ),
   )
   .refine((tags) => Object.keys(tags).length <= 45, 'must be at most 45');
