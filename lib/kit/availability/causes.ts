@@ -77,10 +77,7 @@ function crashOf(pod: Pod, hasCrashed = isDown): Cause | undefined {
 function whyNotReady(pod: Pod): Cause | undefined {
   const cause = `${namePod(pod)} was ${podState(pod)}`;
   if (podCondition(pod, 'PodScheduled')?.status === 'False') {
-    return {
-      cause,
-      remedy: 'Make its pods schedulable: add node capacity, or relax their affinity or resource requests.',
-    };
+    return { cause, remedy: 'Make its pods schedulable: add node capacity, or relax their affinity or requests.' };
   }
   if (cannotPull(pod))
     return { cause, remedy: "Correct the image or the node's access to its registry, or roll back." };

@@ -10,7 +10,7 @@ import type { Transition } from './transitions.ts';
 import { BARE_POD } from './workloads.ts';
 
 /** Why the loss of one pod is not a violation. It never covers another pod. */
-export interface Excuse {
+export interface LossExcuse {
   /** As in "pod a was deleted in a rollout". */
   event: string;
   /** If not, it applies only under the best-case assumption. */
@@ -34,7 +34,7 @@ const overlaps = (since: Moment, until: Moment | undefined, loss: Moment): boole
 export const speaksForItself = ({ subject, controllers, intents }: WorkloadLife): boolean =>
   intents.length > 0 && controllers[0]?.object.kind === subject.kind;
 
-function completion(pod: PodLife, loss: Transition): Excuse | undefined {
+function completion(pod: PodLife, loss: Transition): LossExcuse | undefined {
   // The pod's phase can follow its readiness by an update or two.
   const end = endOf(pod);
   if (!end || isRemoval(end) || wasDisrupted(end.object) || !mayOverlap(end, loss)) return undefined;
@@ -44,7 +44,7 @@ function completion(pod: PodLife, loss: Transition): Excuse | undefined {
   return { event: isCertain ? 'ran to completion' : 'exited with an error', isCertain, setsTheCount: false };
 }
 
-function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Excuse | undefined {
+function deletion({ workload, changes: [first] }: PodLife, loss: Transition): LossExcuse | undefined {
   const { subject, namespace } = workload;
   if (subject.kind === BARE_POD) return { event: 'was deleted', isCertain: true, setsTheCount: true };
   const removals = workload.removals.filter(
@@ -102,9 +102,9 @@ function wasReplacedBySameRevision({ workload, revision }: PodLife, loss: Transi
   );
 }
 
-function intent(pod: PodLife, loss: Transition, left: number, attained: number): Excuse | undefined {
+function intent(pod: PodLife, loss: Transition, left: number, attained: number): LossExcuse | undefined {
   const around = { notBefore: loss.notBefore - SKEW_MS, at: loss.at + SKEW_MS };
-  const excuses = during(pod.workload.intents, around).flatMap((point): Excuse | [] => {
+  const excuses = during(pod.workload.intents, around).flatMap((point): LossExcuse | [] => {
     const event = excuseUnder(point, pod, left, attained);
     if (!event) return [];
     // Another kind of controller scales its ReplicaSets to 0 in a rollout too, and its strategy is not read.
@@ -116,10 +116,7 @@ function intent(pod: PodLife, loss: Transition, left: number, attained: number):
 }
 
 /** The rollout whose new pods do not match the guard's selector, if there was one. */
-export function rolloutOutOfScope(
-  { hasSelector }: Lives,
-  workload: WorkloadLife,
-): (Moment & { isReady: boolean }) | undefined {
+export function rolloutOutOfScope({ hasSelector }: Lives, workload: WorkloadLife) {
   const last = workload.controllers.at(-1)?.object;
   const edit = hasSelector ? workload.intents.findLast(({ value }) => value.rollout) : undefined;
   const editedAt = edit?.value.rollout?.editedAt;
@@ -138,7 +135,7 @@ export function excuseFor(
   loss: Transition,
   left: number,
   attained: number,
-): Excuse | undefined {
+): LossExcuse | undefined {
   if (wasDisrupted(loss.pod)) return undefined;
   if (!isRemoval(loss.change)) return completion(pod, loss);
   const asked = [deletion(pod, loss), intent(pod, loss, left, attained)];

@@ -103,20 +103,16 @@ export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): J
     const { cause, remedy } = causeOfShortfall(pods, undefined);
     return unknown(`may have lost a pod that was first Ready during a gap in the recording; ${cause}`, remedy);
   }
-  const recoveredAt =
-    during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= required)?.at ?? 0;
-  const reached = { ...due, at: Math.max(due.at, recoveredAt) };
+  const enough = during(counts, { notBefore: due.at, at: over.at }).find(({ value }) => value >= required);
+  const reached = { ...due, at: Math.max(due.at, enough?.at ?? 0) };
   return judgeDeadline({ reached }, { since: due, within, happened: `was ready ${occasion}`, missed: String });
 }
 
-type Shortfall = RequiredPods & { counts: Series<number>; pods: Pod[]; refusal: string | undefined };
+type PodsAtDeadline = RequiredPods & { counts: Series<number>; pods: Pod[]; refusal: string | undefined };
 
-function judgeShortfall(
-  life: WorkloadLife,
-  wait: Wait,
-  { required, wanted, counts, pods, refusal }: Shortfall,
-): Judgement {
+function judgeShortfall(life: WorkloadLife, wait: Wait, state: PodsAtDeadline): Judgement {
   const { occasion, due, over, within } = wait;
+  const { required, wanted, counts, pods, refusal } = state;
   const ready = counts.at(-1)?.value ?? 0;
   const since = counts[counts.findLastIndex(({ value }) => value >= required) + 1]?.at ?? 0;
   const lost = wanted === undefined ? unreplacedAt(life, over.at) : [];

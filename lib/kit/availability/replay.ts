@@ -4,7 +4,7 @@ import type { Entry, Moment } from '../../timeline/entries.ts';
 import { mostOwed } from './baseline.ts';
 import type { BudgetLife } from './budgets.ts';
 import { type Count, type Dip, isTimed, openDip, trackDips } from './dips.ts';
-import { type Excuse, excuseFor, SKEW_MS } from './excuses.ts';
+import { excuseFor, type LossExcuse, SKEW_MS } from './excuses.ts';
 import { type Lives, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
 import { during, extend, type Series, valueAt } from './series.ts';
 import { type Assumption, type Transition, withTransitions } from './transitions.ts';
@@ -43,7 +43,7 @@ export interface BudgetState {
 export interface Replay {
   of(life: WorkloadLife): Availability;
   /** By the pod's change, the losses that something explains or may explain. */
-  excuses: Map<Entry, Excuse>;
+  excuses: Map<Entry, LossExcuse>;
 }
 
 export interface ReplayOptions {
@@ -67,7 +67,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
   );
   /** By UID, the budgets that count each ready pod. */
   const counting = new Map<string, BudgetState[]>();
-  const excuses = new Map<Entry, Excuse>();
+  const excuses = new Map<Entry, LossExcuse>();
   const rescaled = lives.workloads.filter(({ intents }) => intents.length > 1);
   const rescaling = new Map<Entry, WorkloadLife>(
     rescaled.flatMap((life) => life.controllers.map((each) => [each, life])),

@@ -20,9 +20,8 @@ import type { Timeline, World } from '../../timeline/timeline.ts';
 import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from '../pods/hindrances.ts';
 import { BEFORE_UPGRADE, UPGRADED } from '../upgrade/record.ts';
 import { causeOfShortfall, describeLoss } from './causes.ts';
-import { countReady, type ReadyCounts } from './counting.ts';
+import { countReady } from './counting.ts';
 import { describeLength } from './dips.ts';
-import type { Assumption } from './transitions.ts';
 
 /** The pods in the run's namespace that have these labels, and how many there are when all is well. */
 export interface Replicas {
@@ -39,14 +38,7 @@ export const podsOf = (world: World, replicas: Replicas): Pod[] =>
 export const areAllReady = (world: World, replicas: Replicas): boolean =>
   podsOf(world, replicas).filter(isHealthy).length >= replicas.count;
 
-const countFrom = (
-  timeline: Timeline,
-  replicas: Replicas,
-  since: number,
-  minimum: number,
-  assume: Assumption,
-): ReadyCounts =>
-  countReady(timeline, { watch: OUR_PODS, counts: (pod) => isOneOf(replicas, pod), minimum, since }, assume);
+const selecting = (replicas: Replicas) => ({ watch: OUR_PODS, counts: (pod: Pod) => isOneOf(replicas, pod) });
 
 function judgeAvailable(recording: Recording, replicas: Replicas, minimum: number, from: Mark): Judgement {
   const { timeline } = recording;
@@ -54,7 +46,8 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
   if (since === undefined) return NOT_REACHED;
   // An upgrade consists of other people's evictions and replaced nodes, so during one they excuse nothing.
   const isExcusable = from.name !== BEFORE_UPGRADE.name;
-  const { atFirst, dips, losses } = countFrom(timeline, replicas, since, minimum, 'best');
+  const counted = { ...selecting(replicas), minimum, since };
+  const { atFirst, dips, losses } = countReady(timeline, counted, 'best');
   if (atFirst < minimum) return unknown(`only ${atFirst} of the pods were Ready before the disruption`);
   const lastSeen = timeline.syncedAt(OUR_PODS) ?? 0;
   // Why a pod was lost during a gap is not known, and the reason might excuse it.
@@ -69,7 +62,7 @@ function judgeAvailable(recording: Recording, replicas: Replicas, minimum: numbe
     const message = `${describePod(pod)} ${describeLoss(loss)}, after which ${tally}; the minimum is ${minimum}`;
     return violated(message, { pod: isExcusable ? pod : undefined, at: loss.at });
   }
-  const { lowest } = countFrom(timeline, replicas, since, minimum, 'worst');
+  const { lowest } = countReady(timeline, counted, 'worst');
   if (lowest < minimum) return unknown('the pods changed while they were not being watched');
   if (lastSeen < since) return unknown('the pods were not seen after the disruption');
   return held(`at least ${lowest} of ${plural(replicas.count, 'pod')} were Ready throughout`);
@@ -108,7 +101,8 @@ export function recovers(replicas: Replicas, { after, within }: { after: Mark; w
       // The disruption's watch events may arrive after it ends, and until then the pods seem to have recovered.
       const caughtUp = timeline.entries.find(({ type, at }) => type === 'synced' && at >= disruption.at);
       const upToThen = new Set(timeline.entries.slice(0, caughtUp && timeline.entries.indexOf(caughtUp)));
-      const losses = countFrom(timeline, replicas, disruption.notBefore, 0, 'best').losses.map(({ change }) => change);
+      const counted = { ...selecting(replicas), minimum: 0, since: disruption.notBefore };
+      const losses = countReady(timeline, counted, 'best').losses.map(({ change }) => change);
       const loss = losses.findLast((change) => upToThen.has(change)) ?? losses[0];
       if (!loss && after.name !== UPGRADED.name) return unknown('none of the pods was disrupted');
       const from = Math.max(disruption.at, (loss?.at ?? 0) + 1);

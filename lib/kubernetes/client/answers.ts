@@ -22,9 +22,9 @@ export type ApiStatus = z.infer<typeof statusSchema>;
 export interface Answer {
   code: number;
   body: string;
-  retryAfterMs: number | undefined;
+  retryAfterMs?: number | undefined;
   /** The API server's clock, to the second. */
-  serverTime: number | undefined;
+  serverTime?: number | undefined;
 }
 
 export async function readAnswer(response: IncomingMessage): Promise<Answer> {

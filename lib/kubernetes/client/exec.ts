@@ -81,15 +81,10 @@ async function handshakeRefusal(error: unknown, cluster: Cluster, path: string):
   if (!code) return undefined;
   const request: Request = { method: 'GET', path, query: { container: MAIN_CONTAINER, command: 'true', stdout: true } };
   const answer = await cluster.sendOnce(request).catch(() => undefined);
-  // From Kubernetes 1.35 the handshake also needs `create`, which a GET does not.
-  const bare = {
-    code,
-    body: 'the identity needs get and create on pods/exec',
-    retryAfterMs: undefined,
-    serverTime: undefined,
-  };
   if (answer?.code === code) return new Refused(request, answer);
-  return code === 403 ? new Refused(request, bare) : undefined;
+  // From Kubernetes 1.35 the handshake also needs `create`, which a GET does not.
+  const body = 'the identity needs get and create on pods/exec';
+  return code === 403 ? new Refused(request, { code, body }) : undefined;
 }
 
 /**

@@ -12,7 +12,7 @@ export interface User extends Fields {
 }
 
 /** One server and one identity, in a kubeconfig's own fields. */
-export interface ClusterAccess {
+export interface ServerAccess {
   context: string;
   cluster: Fields;
   user?: User | undefined;
@@ -25,7 +25,7 @@ function isAddress(text: string): boolean {
 }
 
 /** No error quotes an address, which can hold a password. */
-function addressesOf({ cluster, context }: ClusterAccess, source: string): Fields {
+function addressesOf({ cluster, context }: ServerAccess, source: string): Fields {
   const refuse = (what: string): never => {
     throw new UsageError(
       `${source}: ${what} is not an address. Write it as https://HOST:PORT, and percent-encode any password in it`,
@@ -43,7 +43,7 @@ function addressesOf({ cluster, context }: ClusterAccess, source: string): Field
 }
 
 /** `source` says in errors where the fields came from. */
-export function configFor(access: ClusterAccess, source: string): AuthenticatingConfig {
+export function configFor(access: ServerAccess, source: string): AuthenticatingConfig {
   const cluster = { ...access.cluster, ...addressesOf(access, source) };
   // The library would read a file named by `token-file`, a key that kubectl does not have.
   const { exec, tokenFile, 'as-groups': groups, 'token-file': _, ...user }: User = access.user ?? {};

@@ -38,6 +38,8 @@ export interface Account {
 }
 
 const rank = (standing: WorkloadStanding): number => STANDINGS.indexOf(standing);
+export const byStanding = (rows: WorkloadRow[]): WorkloadRow[] =>
+  rows.toSorted((a, b) => rank(a.standing) - rank(b.standing));
 
 function factsOf({ id, findings = [], unjudged = [] }: InvariantResult): (Fact & { name: string })[] {
   return [
@@ -81,10 +83,9 @@ function rowOf(name: string, said: Fact[], workload: WorkloadResult | undefined)
 export function accountOf(result: Pick<ScenarioResult, 'invariants' | 'workloads' | 'moreWorkloads'>): Account {
   const workloads = new Map(result.workloads?.map((workload) => [describeSubject(workload), workload]));
   const facts = groupBy(result.invariants.flatMap(factsOf), ({ name }) => name);
-  const rows = [...new Set([...workloads.keys(), ...facts.keys()])]
-    .map((name) => rowOf(name, facts.get(name) ?? [], workloads.get(name)))
-    .sort((a, b) => rank(a.standing) - rank(b.standing));
-  return { rows, moreHeld: result.moreWorkloads ?? 0 };
+  const names = [...new Set([...workloads.keys(), ...facts.keys()])];
+  const rows = names.map((name) => rowOf(name, facts.get(name) ?? [], workloads.get(name)));
+  return { rows: byStanding(rows), moreHeld: result.moreWorkloads ?? 0 };
 }
 
 export const isEmpty = ({ rows, moreHeld }: Account): boolean => rows.length + moreHeld === 0;

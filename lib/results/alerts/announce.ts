@@ -20,9 +20,7 @@ function deliverAll({ store, channels, clock }: DeliveryOptions, alerts: Alert[]
 }
 
 /** Sends a run's alerts to each channel, after any still queued. Safe to repeat. A failing channel does not throw. */
-export async function announce(
-  options: DeliveryOptions & Composition,
-): Promise<{ alerts: Alert[]; deliveries: Delivery[] }> {
+export async function announce(options: DeliveryOptions & Composition) {
   const alerts = composeAlerts(options);
   return { alerts, deliveries: await deliverAll(options, alerts) };
 }
@@ -33,9 +31,7 @@ export function redeliver(options: DeliveryOptions): Promise<Delivery[]> {
 }
 
 /** One try on every channel, whatever its minimum severity, bypassing the outbox. `error` is absent on success. */
-export function sendTestAlert({
-  channels,
-}: Pick<DeliveryOptions, 'channels'>): Promise<{ channel: string; error?: string }[]> {
+export function sendTestAlert({ channels }: { channels: Channel[] }): Promise<{ channel: string; error?: string }[]> {
   const id = randomUUID();
   const lines = ['Someone asked Seatrial for a test alert. Nothing is wrong.'];
   const alert: Alert = {

@@ -1,14 +1,7 @@
 import { clip, oneLine, shortLine } from '../../base/one-line.ts';
 import type { ScenarioResult } from '../../engine/judging/result.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import {
-  type Account,
-  accountOf,
-  besideAccount,
-  isInAccount,
-  STANDINGS,
-  type WorkloadRow,
-} from '../account/account.ts';
+import { type Account, accountOf, besideAccount, byStanding, isInAccount } from '../account/account.ts';
 import { accountLines, fitted } from '../account/text.ts';
 import { atMost } from '../at-most.ts';
 import { dayOf } from '../history/entries.ts';
@@ -21,10 +14,8 @@ const MAX_EVIDENCE = 8;
 const MAX_CHANGES = 20;
 const ACCOUNT = { rows: 10, characters: 5000, line: 1000 };
 
-function resolvedLine(
-  { kind, subject, workload, detail, unjudged }: ProblemChange,
-  { invariants }: ScenarioResult,
-): string {
+function resolvedLine(change: ProblemChange, { invariants }: ScenarioResult): string {
+  const { kind, subject, workload, detail, unjudged } = change;
   if (kind !== 'violation') return subject ? `${subject}: ${detail}` : detail;
   if (unjudged) return `${subject}${workload ? ` of ${describeSubject(workload)}` : ''} is closed: ${unjudged}`;
   if (workload) return `${describeSubject(workload)} no longer violates ${subject}`;
@@ -57,8 +48,8 @@ function linesOf(change: ProblemChange, result: ScenarioResult, account: Account
 /** The workloads that the alert is about come before those of earlier alerts. */
 function withNewsFirst(account: Account, changes: ProblemChange[]): Account {
   const news = new Set(changes.flatMap(({ workload, joined = [] }) => workload ?? joined).map(describeSubject));
-  const rank = ({ standing, name }: WorkloadRow): number => 2 * STANDINGS.indexOf(standing) + Number(!news.has(name));
-  return { ...account, rows: account.rows.toSorted((a, b) => rank(a) - rank(b)) };
+  const newsFirst = account.rows.toSorted((a, b) => Number(news.has(b.name)) - Number(news.has(a.name)));
+  return { ...account, rows: byStanding(newsFirst) };
 }
 
 export function changeLines(changes: [ProblemChange, ...ProblemChange[]], result: ScenarioResult): string[] {

@@ -60,21 +60,19 @@ function driftLines({ outcome, kind, phase }: ChangeGroup): string[] {
   ];
 }
 
-function findingOf(
-  { subject, workload, detail }: ProblemChange,
-  key: string,
-  result: ScenarioResult,
-): AlertItem['findings'] {
+function findingOf({ subject, workload, detail }: ProblemChange, key: string, result: ScenarioResult) {
   if (!workload) return undefined;
-  const { kind, namespace, name } = workload;
-  const remedy = result.invariants
-    .find(({ id }) => id === subject)
-    ?.findings?.find((finding) => describeSubject(finding) === describeSubject(workload))?.remedy;
-  const texts = { invariant: shortLine(subject), kind: shortLine(kind), name: shortLine(name) };
-  const message = shortLine(detail, 1000);
-  return [
-    { key, ...texts, namespace: namespace && shortLine(namespace), message, remedy: remedy && shortLine(remedy) },
-  ];
+  const { findings } = result.invariants.find(({ id }) => id === subject) ?? {};
+  const remedy = findings?.find((finding) => describeSubject(finding) === describeSubject(workload))?.remedy;
+  return {
+    key,
+    invariant: shortLine(subject),
+    kind: shortLine(workload.kind),
+    name: shortLine(workload.name),
+    namespace: workload.namespace && shortLine(workload.namespace),
+    message: shortLine(detail, 1000),
+    remedy: remedy && shortLine(remedy),
+  };
 }
 
 function itemOf(group: ChangeGroup, { store, reproduce }: Composition): AlertItem {
@@ -109,9 +107,7 @@ function labelOf({ kind, phase, outcome, changes }: ChangeGroup): string {
     : KINDS[kind][phase];
 }
 
-const subjectsOf = ({ changes }: ChangeGroup): string[] => [
-  ...new Set(changes.flatMap(({ subject }) => subject || [])),
-];
+const subjectsOf = ({ changes }: ChangeGroup) => [...new Set(changes.flatMap(({ subject }) => subject || []))];
 
 /** Groups share an alert if they concern the same invariants or timings of one scenario, or concern whole runs. */
 function groupingKeyOf(group: ChangeGroup): string {

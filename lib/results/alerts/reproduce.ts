@@ -35,13 +35,14 @@ export interface DeployedRun extends Repeatable {
  */
 export function invokeCommandFor(
   failure: Failure,
-  { catalogue = [], clusters = [], params = {}, isScheduled }: Partial<DeployedRun>,
+  { catalogue, clusters, params = {}, isScheduled }: DeployedRun,
   { stack, region }: Pick<Deployment, 'stack' | 'region'>,
 ): string[] {
   const scenarios = scenariosToRepeat(failure, { catalogue, clusters });
   const hasGuard = catalogue.some((each) => isGuard(each) && scenarios.includes(each.name));
+  const command = ['seatrial', 'invoke', ...scenarios, '--cluster', failure.cluster];
   return [
-    ...['seatrial', 'invoke', ...scenarios, '--cluster', failure.cluster],
+    ...command,
     ...scenarios.flatMap((scenario) =>
       Object.entries(params[scenario] ?? {}).flatMap(([name, value]) => ['--set', `${scenario}.${name}=${value}`]),
     ),

@@ -34,24 +34,22 @@ function learn(before: TimingHistory, ms: number): TimingHistory {
   return withBaseline(timing, [...baseline, judged]);
 }
 
-function judge(timing: TimingHistory): { timing: TimingHistory; observation?: Observation } {
-  const { usual, slowMs } = timing;
+interface Judged {
+  timing: TimingHistory;
+  observation?: Observation;
+}
+
+function judge(timing: TimingHistory): Judged {
+  const { name, usual, slowMs } = timing;
   if (!usual) return { timing };
   const now = median(timing.recent.slice(-TIMING_WINDOW));
-  const exceeds = (ms: number, factor: number): boolean => now > ms * factor && now - ms >= MIN_DIFFERENCE_MS;
-  const found = (
-    state: Observation['state'],
-    level: number | undefined,
-  ): { timing: TimingHistory; observation: Observation } => ({
+  const detail = (): string => `takes ${formatDuration(now)}; it used to take ${formatDuration(usual.ms)}`;
+  const found = (state: Observation['state'], level: number | undefined): Judged => ({
     timing: { ...timing, slowMs: level },
-    observation: {
-      kind: 'slower',
-      subject: timing.name,
-      state,
-      detail: `takes ${formatDuration(now)}; it used to take ${formatDuration(usual.ms)}`,
-    },
+    observation: { kind: 'slower', subject: name, state, detail: detail() },
   });
-  if (exceeds(slowMs ?? usual.ms, usual.factor)) return found('worse', now);
+  const reference = slowMs ?? usual.ms;
+  if (now > reference * usual.factor && now - reference >= MIN_DIFFERENCE_MS) return found('worse', now);
   if (slowMs === undefined) return { timing };
   // It must come half of the way back, so that a duration near the limit does not come and go.
   return now > usual.ms * Math.sqrt(usual.factor) ? found('present', slowMs) : found('absent', undefined);

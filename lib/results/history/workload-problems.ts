@@ -107,12 +107,11 @@ export function workloadObservations(result: ScenarioResult, id: string, open: O
   const members = shared?.group?.members ?? [];
   const tracked = new Set([...own.map(({ workload }) => workload), ...members].map(describeSubject));
   const untracked = <T extends Subject>(all: T[]): T[] => all.filter((each) => !tracked.has(describeSubject(each)));
-  const unnamed = isElsewhere
-    ? []
-    : unnamedOf(shared, untracked(invariant?.findings ?? []), untracked(statuses.unjudged));
+  const findings = invariant?.findings ?? [];
+  const unnamed = isElsewhere ? [] : unnamedOf(shared, untracked(findings), untracked(statuses.unjudged));
   for (const subject of unnamed) tracked.add(describeSubject(subject));
 
-  const others = untracked(invariant?.findings ?? []);
+  const others = untracked(findings);
   const fresh = others.filter(isNew);
   const staying = own.length - seen.filter(({ state }) => state === 'absent').length;
   const fits = fresh.length <= MOST.atOnce && staying + fresh.length <= MOST.open;

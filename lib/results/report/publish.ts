@@ -64,12 +64,8 @@ async function writeRunReport(store: Store, circumstances: Circumstances, run: R
   await store.put(runReportKey(run.runId), (await runReport(store, run, circumstances)) + marker);
 }
 
-async function writeFleetReport(
-  store: Store,
-  { origin, region }: PublishOptions,
-  { results }: RunResult,
-): Promise<void> {
-  const fleet = await readFleet(store, await indexHistories(store, origin, results));
+async function writeFleetReport(store: Store, { origin, region }: PublishOptions, run: RunResult): Promise<void> {
+  const fleet = await readFleet(store, await indexHistories(store, origin, run.results));
   const links = await pLimit(16).map(fleet.runIds, async (runId): Promise<[string, string][]> => {
     const key = runReportKey(runId);
     // A page opened from a private bucket has a signature for itself alone, so a relative link would be denied.

@@ -88,10 +88,9 @@ async function attempt(state: StateDefinition, input: unknown, context: object, 
   };
   if (state.Type === 'Pass') return exit(state.Result === undefined ? input : state.Result);
   const raw = await scoped(visit.signal, (signal) => {
-    if (state.Type === 'Task') return task(state, scope, { ...visit, signal });
-    return state.Type === 'Map'
-      ? map(state, scope, { ...visit, signal })
-      : parallel(state, scope, { ...visit, signal });
+    const inner = { ...visit, signal };
+    if (state.Type === 'Task') return task(state, scope, inner);
+    return state.Type === 'Map' ? map(state, scope, inner) : parallel(state, scope, inner);
   });
   const data = asPayload(raw, `The result of "${visit.name}"`);
   return exit(state.ResultSelector ? render(state.ResultSelector, { data, context }) : data);

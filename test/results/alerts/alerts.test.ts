@@ -34,7 +34,8 @@ function setUp(...channels) {
       ...mailing,
       runId: results[0].runId,
       outcomes,
-      reproduce: (result) => invokeCommandFor(result, {}, {}),
+      reproduce: (result) =>
+        invokeCommandFor(result, { catalogue: [], clusters: [], params: {}, isScheduled: false }, {}),
     });
   };
   return { store, clock, night, redeliver: () => redeliver(mailing) };

@@ -55,7 +55,8 @@ async function night(channels, ...results) {
   const outcomes = await Promise.all(
     results.map(async (result) => ({ result, ...(await recordResult(store, result)) })),
   );
-  const reproduce = (result) => invokeCommandFor(result, {}, {});
+  const reproduce = (result) =>
+    invokeCommandFor(result, { catalogue: [], clusters: [], params: {}, isScheduled: false }, {});
   return (await announce({ store, channels, clock, runId: results[0].runId, outcomes, reproduce })).deliveries;
 }
 
