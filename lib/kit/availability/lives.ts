@@ -15,8 +15,6 @@ import { indexAt, type Series } from './series.ts';
 import { type ServiceLife, serviceLives } from './services.ts';
 import { isController, runsToCompletion, workloadFinder } from './workloads.ts';
 
-export type { ServiceLife };
-
 export interface PodLife {
   workload: WorkloadLife;
   changes: [Change<Pod>, ...Change<Pod>[]];

@@ -3,8 +3,7 @@ import type { Target } from '../../kubernetes/objects/target.ts';
 import type { Mark } from '../../timeline/entries.ts';
 import { CREATION_FAILURES } from '../pods/hindrances.ts';
 import { awaitPods, creationFailure } from '../pods/steps.ts';
-import type { Replicas } from './replicas.ts';
-import { areAllReady, podsOf } from './replicas.ts';
+import { areAllReady, podsOf, type Replicas } from './replicas.ts';
 
 export async function awaitReady(
   ctx: StepContext,
