@@ -34,8 +34,15 @@ export const entrySchema = z.discriminatedUnion('type', [
     reason: z.string(),
   }),
   /** An API answer or a probe's result, asked for at `notBefore`. */
-  z.object({ type: z.literal('reading'), ...moment, probe: z.string(), subject: z.string(), value: z.unknown() }),
-  /** A choice made, or a deed done, once. */
+  z.object({
+    type: z.literal('reading'),
+    ...moment,
+    probe: z.string(),
+    subject: z.string(),
+    value: z.unknown(),
+    instance: z.string().optional(),
+  }),
+  /** A choice made, or an action done, once. */
   z.object({ type: z.literal('mark'), ...moment, name: z.string(), value: z.unknown().optional() }),
   z.object({
     type: z.literal('step'),

@@ -6,6 +6,8 @@ import { together } from '../base/together.ts';
 import type { Scope } from '../kubernetes/client/client.ts';
 import type { KubeObject } from '../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from './entries.ts';
+import type { Feed, FeedCursor } from './feed.ts';
+import { followFeed } from './feed.ts';
 import { type Cursor, type Follower, follow, type Source } from './follower.ts';
 import { keepProbing } from './revision-probes.ts';
 
@@ -13,6 +15,8 @@ import { keepProbing } from './revision-probes.ts';
 export interface Recorder {
   /** Lists, then follows. Of a watch that is already followed, only `renewalsOf` changes. */
   watch(watch: Watch, scope: Scope): Promise<void>;
+  /** Goes on from the feed's saved cursor, if it has one. */
+  follow(feed: Feed): void;
   objects<T extends KubeObject>(watch: Watch<T>): T[];
   /** By watch, all its objects. */
   everything(): Record<string, KubeObject[]>;
@@ -24,12 +28,13 @@ export interface Recorder {
   /** As `sync`, and each watch ends where it agrees. A server that does not answer leaves a gap. Returns why, if one did not. */
   close(): Promise<string | undefined>;
   /** The entries since the last call, with the cursors that match them. */
-  take(): { entries: Entry[]; cursors: Cursor[] };
+  take(): { entries: Entry[]; cursors: Cursor[]; feeds: FeedCursor[] };
   stop(): void;
 }
 
 export interface RecorderOptions {
   cursors: Cursor[];
+  feeds?: FeedCursor[];
   source(server: string): Promise<Source>;
   clock: Clock;
   /** Called when so many entries are waiting that it is time to `take` them. */
@@ -42,8 +47,10 @@ const MOST_WAITING = 2000;
 const OBJECTS_A_SECOND = 20_000;
 const FEW_OBJECTS = 500;
 
-export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOptions): Recorder {
+export function startRecorder({ cursors, feeds = [], source, clock, onBacklog }: RecorderOptions): Recorder {
   const followers = new Map<string, Follower>();
+  const feedCursors = new Map(feeds.map((cursor) => [cursor.id, { ...cursor }]));
+  const feedFollowers = new Map<string, ReturnType<typeof followFeed>>();
   const written = new EventEmitter().setMaxListeners(0);
   /** By server and resource. One probe serves all the namespaces. */
   const timed = new Map<string, Follower[]>();
@@ -86,14 +93,17 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
     if (cursor.isTimed) time(follower, `${cursor.server} ${cursor.resource.plural}`);
   }
 
-  async function syncAll(isLast: boolean, onFailure: (follower: Follower, error: unknown) => void): Promise<void> {
+  async function syncAll(
+    isLast: boolean,
+    onFailure: (cursor: FeedCursor & { server?: string }, error: unknown) => void,
+  ): Promise<void> {
     const at = clock.now();
     const watches: string[] = [];
     await together(
-      [...followers].map(([id, follower]) =>
+      [...followers, ...feedFollowers].map(([id, follower]) =>
         follower.sync(isLast ? follower.stop : undefined).then(
           () => void watches.push(id),
-          (error: unknown) => onFailure(follower, error),
+          (error: unknown) => onFailure(follower.cursor(), error),
         ),
       ),
     );
@@ -116,6 +126,11 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
       write({ type: 'synced', at: heardAt, watches: [id] });
       resume({ id, server, resource, scope, resourceVersion, heardAt, renewalsOf, isTimed, objects: items });
     },
+    follow(feed) {
+      const cursor = feedCursors.get(feed.id) ?? { id: feed.id, heardAt: clock.now() };
+      feedCursors.set(feed.id, cursor);
+      feedFollowers.set(feed.id, followFeed(feed, cursor, { clock, write }));
+    },
     objects<T extends KubeObject>({ id }: Watch<T>): T[] {
       const follower = followers.get(id);
       if (!follower) throw new Error(`"${id}" is read before any step watches it`);
@@ -134,8 +149,7 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
       }),
     async close() {
       let problem: string | undefined;
-      await syncAll(true, (follower, error) => {
-        const { id, server, heardAt } = follower.cursor();
+      await syncAll(true, ({ id, server, heardAt }, error) => {
         problem = `the timeline could not be closed: ${messageOf(error)}`;
         write({ type: 'gap', watch: id, server, reason: problem, notBefore: heardAt, at: clock.now() });
       });
@@ -145,11 +159,15 @@ export function startRecorder({ cursors, source, clock, onBacklog }: RecorderOpt
       const taken = entries;
       entries = [];
       isBacklogged = false;
-      return { entries: taken, cursors: [...followers.values()].map((follower) => follower.cursor()) };
+      return {
+        entries: taken,
+        cursors: [...followers.values()].map((follower) => follower.cursor()),
+        feeds: structuredClone([...feedCursors.values()]),
+      };
     },
     stop() {
       stopped.abort();
-      for (const follower of followers.values()) follower.stop();
+      for (const follower of [...followers.values(), ...feedFollowers.values()]) follower.stop();
     },
   };
 }

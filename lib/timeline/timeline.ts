@@ -2,6 +2,7 @@ import { groupBy } from '../base/group-by.ts';
 import { onFirstUse } from '../base/on-first-use.ts';
 import type { KubeObject } from '../kubernetes/objects/kinds.ts';
 import type { Change, Entry, Gap, Mark, Marked, Moment, Probe, Reading, Watch } from './entries.ts';
+import { instancesAmong, markIn } from './instances.ts';
 
 /** The objects of each watch at one point of the timeline. A running step sees the present through the same shape. */
 export interface World {
@@ -23,17 +24,19 @@ export interface Timeline {
   changes<T extends KubeObject>(watch: Watch<T>): Change<T>[];
   /** Every change of one object. */
   life<T extends KubeObject>(watch: Watch<T>, uid: string): Change<T>[];
-  /** Gaps of a watch that end after `since`. */
-  gaps(watch: Watch, since: number): Gap[];
+  /** Gaps of a watch or a feed that end after `since`. */
+  gaps(source: { id: string }, since: number): Gap[];
   /** Spans after `since` whose answers and readings were lost with their invocation. */
   lostReadings(since: number): Gap[];
-  /** The last time up to which the watch is known to be complete. */
-  syncedAt(watch: Watch): number | undefined;
+  /** The last time up to which it is known to be complete. */
+  syncedAt(source: { id: string }): number | undefined;
   /** The world as it was known at a time; by default, at the end. */
   worldAt(time?: number): World;
   whenGone(watch: Watch, uid: string): Sighting;
   /** When a condition on some watches first held, at or after `since`. */
   when(watches: Watch[], holds: (world: World) => boolean, since: number): Sighting;
+  /** Of a repeated disruption. Each has its own marks and readings, and all the changes. */
+  instances(): Timeline[];
 }
 
 function emptyWorld(): World & { apply(change: Change): void } {
@@ -49,7 +52,7 @@ function emptyWorld(): World & { apply(change: Change): void } {
   };
 }
 
-export function timelineOf(entries: readonly Entry[]): Timeline {
+export function timelineOf(entries: readonly Entry[], instance?: string): Timeline {
   const byType = groupBy(entries, (entry) => entry.type);
   const all = <K extends Entry['type']>(type: K) => (byType.get(type) ?? []) as Extract<Entry, { type: K }>[];
   const byWatch = groupBy(all('change'), (change) => change.watch);
@@ -59,7 +62,7 @@ export function timelineOf(entries: readonly Entry[]): Timeline {
     (byObject().get(`${watch.id} ${uid}`) ?? []) as Change<T>[];
   const gapsOf = (watch: string | undefined, since: number): Gap[] =>
     all('gap').filter((gap) => gap.watch === watch && gap.at >= since);
-  const syncedAt = ({ id }: Watch): number | undefined =>
+  const syncedAt = ({ id }: { id: string }): number | undefined =>
     all('synced').findLast(({ watches }) => watches.includes(id))?.at;
 
   const positions = onFirstUse(() => new Map(entries.map((entry, index) => [entry, index])));
@@ -103,10 +106,14 @@ export function timelineOf(entries: readonly Entry[]): Timeline {
 
   return {
     entries,
-    marked: <T>({ name }: Mark<T>) => all('mark').find((mark) => mark.name === name) as Marked<T> | undefined,
+    marked: <T>(mark: Mark<T>) =>
+      all('mark').find(({ name }) => name === markIn(instance, mark).name) as Marked<T> | undefined,
     readings: <T>({ probe }: Probe<T>, subject?: string) =>
       all('reading').filter(
-        (each) => each.probe === probe && each.subject === (subject ?? each.subject),
+        (each) =>
+          each.probe === probe &&
+          each.subject === (subject ?? each.subject) &&
+          each.instance === (instance ?? each.instance),
       ) as Reading<T>[],
     changes: <T extends KubeObject>({ id }: Watch<T>) => (byWatch.get(id) ?? []) as Change<T>[],
     life,
@@ -120,5 +127,6 @@ export function timelineOf(entries: readonly Entry[]): Timeline {
     },
     whenGone,
     when,
+    instances: () => instancesAmong(all('mark').map(({ name }) => name)).map((each) => timelineOf(entries, each)),
   };
 }

@@ -22,6 +22,7 @@ function runWith(values, more = {}) {
     read: (_probe, _subject, ask) => ask(),
     until: async (condition) => condition(),
     poll: (check) => check(),
+    instances: () => [],
     ...more,
   };
 }

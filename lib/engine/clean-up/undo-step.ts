@@ -19,7 +19,7 @@ async function undoEach(ctx: StepContext, own: Step | undefined, ofSteps: Step[]
   };
   await own?.act(ctx).catch(keep);
   const ownErrors = errors.length;
-  for (const undo of ofSteps) await undo.act(ctx).catch(keep);
+  for (const each of [...ctx.instances().reverse(), ctx]) for (const undo of ofSteps) await undo.act(each).catch(keep);
   if (errors.length === 0) return;
   if (errors.length === ownErrors) await ctx.remember(CLUSTER_RECOVERED, () => undefined);
   for (const error of errors.slice(0, -1)) ctx.note(messageOf(error));

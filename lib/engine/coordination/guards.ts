@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { digest } from '../../base/digest.ts';
 import { Unfit } from '../../base/errors.ts';
 import { createDocument, readDocument, writeDocument } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
@@ -66,8 +67,8 @@ export function checkGuards(guards: Party[]): void {
 
 /** Asks for a review, once for this step. Throws Unfit unless every guard agrees. */
 export async function askGuards(ctx: StepContext, { isFirst }: Pick<Review, 'isFirst'>): Promise<void> {
-  const { id, store, stepStarted } = ctx;
-  const barrier = await guardsAt(ctx, `${id.scenario}-${isFirst ? 'begins' : stepStarted.at}`);
+  const { id, store, stepStarted, instance } = ctx;
+  const barrier = await guardsAt(ctx, `${id.scenario}-${isFirst ? 'begins' : digest([stepStarted.at, instance])}`);
   if (barrier.parties.length === 0) return;
   await writeDocument(store, keyOf(id, 'review'), { barrier: barrier.name, by: id.scenario, isFirst } satisfies Review);
   checkGuards(

@@ -7,6 +7,7 @@ import { sharer } from '../../kubernetes/objects/sharing.ts';
 import { createDocument, readDocument, writeDocument } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
 import { type Entry, entrySchema } from '../../timeline/entries.ts';
+import { feedCursorSchema } from '../../timeline/feed.ts';
 import { cursorSchema } from '../../timeline/follower.ts';
 import { type Settings, settingsSchema, type TrialId, trialKey } from './trial.ts';
 
@@ -41,6 +42,7 @@ const checkpointSchema = z.object({
   ),
   chunks: z.array(z.string()),
   cursors: z.array(cursorSchema),
+  feeds: z.array(feedCursorSchema).default([]),
   notes: z.array(z.string()),
   /** Why the steps ended early. */
   stop: stopSchema.optional(),
@@ -59,7 +61,7 @@ export async function createCheckpoint(
 ): Promise<string> {
   const times = { startedAt: now, savedAt: now, renewedAt: now };
   const state = { busy: false, touched: false, closed: false };
-  const empty = { steps: {}, marks: {}, chunks: [], cursors: [], notes: [], leftovers: [] };
+  const empty = { steps: {}, marks: {}, chunks: [], cursors: [], feeds: [], notes: [], leftovers: [] };
   const checkpoint: Checkpoint = { settings, executionId, ...times, ...state, ...empty };
   const isNew = await createDocument(store, checkpointKey(id), checkpoint);
   return isNew ? executionId : (await readCheckpoint(store, id)).executionId;

@@ -60,21 +60,27 @@ export function openInvocation({
   const save = async (): Promise<void> => inTurn(() => (ended ? undefined : write(true)));
   // A failed save keeps its entries, and the one that ends the invocation reports the failure.
   const onBacklog = (): void => void save().catch(() => undefined);
-  const recorder = startRecorder({ cursors: checkpoint.cursors, source: server, clock, onBacklog });
+  const recorder = startRecorder({
+    cursors: checkpoint.cursors,
+    feeds: checkpoint.feeds,
+    source: server,
+    clock,
+    onBacklog,
+  });
   if (checkpoint.busy) {
     const reason = 'an invocation died, and the answers and readings it had not saved were lost';
     recorder.write({ type: 'gap', reason, notBefore: checkpoint.savedAt, at: clock.now() });
   }
 
   async function write(busy: boolean): Promise<void> {
-    const { entries, cursors } = recorder.take();
+    const { entries, cursors, feeds } = recorder.take();
     unsaved = unsaved.concat(entries);
     // Copied now: a mark made while the chunk is on its way belongs with the next chunk.
     const state = structuredClone({ ...checkpoint, cursors: [] });
     const name = { sequence: state.chunks.length + 1, step, retries };
     // Once the timeline is closed it has been judged, and must not grow.
     if (!wasClosed) state.chunks.push(...(await writeChunks(store, id, name, unsaved)));
-    await writeCheckpoint(store, id, { ...state, cursors, busy, savedAt: clock.now() });
+    await writeCheckpoint(store, id, { ...state, cursors, feeds, busy, savedAt: clock.now() });
     checkpoint.chunks = state.chunks;
     unsaved = [];
   }

@@ -32,7 +32,11 @@ export async function invoke<T>(trial: Trial, checkpoint: Checkpoint, options: W
   const startedAt = checkpoint.steps[step]?.startedAt ?? clock.now();
   const halt = new AbortController();
   const done = new AbortController();
-  const ctx = makeContext(invocation, role, { notBefore: startedAt, at: startedAt }, halt.signal);
+  const ctx = makeContext(invocation, { role, stepStarted: { notBefore: startedAt, at: startedAt } }, halt.signal);
+  const finished = checkpoint.closed
+    ? []
+    : scenario.steps(checkpoint.settings.params).filter(({ name }) => checkpoint.steps[name]?.finished);
+  for (const { feed } of finished) if (feed) invocation.recorder.follow(feed(ctx));
 
   const stop = (reason: Error): void => (interruptible ? halt.abort(reason) : undefined);
   if (trial.interrupt?.aborted) stop(interrupted());

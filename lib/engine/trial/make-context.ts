@@ -1,27 +1,33 @@
 import type { KubeObject, Manifest } from '../../kubernetes/objects/kinds.ts';
 import { createDocument } from '../../store/documents.ts';
-import type { Mark, Marked, Moment } from '../../timeline/entries.ts';
+import type { Mark, Marked } from '../../timeline/entries.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { instancesAmong, markIn } from '../../timeline/instances.ts';
 import { clearForDisruption } from '../coordination/lock.ts';
 import type { Invocation } from './invocation.ts';
 import { homeOf } from './retained.ts';
-import type { Step } from './step.ts';
 import type { StepContext } from './step-context.ts';
-import { clusterKey, labelsOf, trialKey } from './trial.ts';
+import { actionsKey, labelsOf } from './trial.ts';
 import { waitsOf } from './waiting.ts';
+
+/** The step that is running, or one instance of what it repeats. */
+export type Position = Pick<StepContext, 'role' | 'stepStarted' | 'instance'>;
 
 type Marks = Pick<StepContext, 'remember' | 'marked' | 'recall' | 'perform'>;
 
-function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: Invocation): Marks {
-  function marked<T>({ name }: Mark<T>): Marked<T> | undefined {
-    return marks[name]?.at === undefined ? undefined : (marks[name] as Marked<T>);
+function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: Invocation, instance?: string): Marks {
+  function marked<T>(mark: Mark<T>): Marked<T> | undefined {
+    const found = marks[markIn(instance, mark).name];
+    return found?.at === undefined ? undefined : (found as Marked<T>);
   }
 
-  async function complete<T>({ name }: Mark<T>, notBefore: number, value: T): Promise<Marked<T>> {
-    const mark = { notBefore, at: clock.now(), value };
-    marks[name] = mark;
-    recorder.write({ type: 'mark', name, ...mark });
+  async function complete<T>(mark: Mark<T>, notBefore: number, value: T): Promise<Marked<T>> {
+    const { name } = markIn(instance, mark);
+    const made = { notBefore, at: clock.now(), value };
+    marks[name] = made;
+    recorder.write({ type: 'mark', name, ...made });
     await save();
-    return mark;
+    return made;
   }
 
   return {
@@ -37,48 +43,55 @@ function marksOf({ checkpoint: { marks }, recorder, save, trial: { clock } }: In
       const value = await choose();
       return complete(mark, clock.now(), value);
     },
-    async perform(mark, deed) {
+    async perform(mark, action) {
       const earlier = marked(mark);
       if (earlier) return earlier;
-      const { notBefore } = marks[mark.name] ?? { notBefore: clock.now() };
-      marks[mark.name] = { notBefore };
+      const { name } = markIn(instance, mark);
+      const { notBefore } = marks[name] ?? { notBefore: clock.now() };
+      marks[name] = { notBefore };
       await save();
-      await deed({ notBefore, at: notBefore });
+      await action({ notBefore, at: notBefore });
       return complete(mark, notBefore, undefined);
     },
   };
 }
 
-export function makeContext(
-  invocation: Invocation,
-  role: Step['role'],
-  stepStarted: Moment,
-  halt: AbortSignal,
-): StepContext {
+export function makeContext(invocation: Invocation, position: Position, halt: AbortSignal): StepContext {
   const { trial, checkpoint, recorder, cluster } = invocation;
-  const { id, store, clock, providers } = trial;
+  const { id, scenario, store, clock, providers } = trial;
+  const { role, stepStarted, instance } = position;
   const { image, pods, nodes, allow, companions, disruptions = [], isScheduled = false } = checkpoint.settings;
-  const namespace = homeOf(trial.scenario, id, checkpoint.settings);
+  const namespace = homeOf(scenario, id, checkpoint.settings);
   const labels = labelsOf(id);
 
   const ctx: StepContext = {
-    ...{
-      id,
-      namespace,
-      labels,
-      image,
-      pods,
-      nodes,
-      observers: companions,
-      cluster,
-      providers,
-      store,
-      clock,
-      stepStarted,
-    },
-    ...{ disruptions, isScheduled, role, scenario: trial.scenario },
+    ...position,
+    id,
+    scenario,
+    namespace,
+    labels,
+    image,
+    pods,
+    nodes,
+    observers: companions,
+    disruptions,
+    isScheduled,
+    cluster,
+    providers,
+    store,
+    clock,
     ...waitsOf(invocation, stepStarted, halt),
-    ...marksOf(invocation),
+    ...marksOf(invocation, instance),
+    repeat: (name, work) =>
+      ctx.perform(markOf(`instance ${name} of ${stepStarted.at}`), async (since) => {
+        const inner = makeContext(invocation, { role, stepStarted: since, instance: name }, halt);
+        if (role === 'disrupt' && scenario.kind === 'disruptive') await inner.lock();
+        await work(inner);
+      }),
+    instances: () =>
+      instancesAmong(Object.keys(checkpoint.marks)).map((name) =>
+        makeContext(invocation, { ...position, instance: name }, halt),
+      ),
     allows: (allowance) => allow.includes(allowance),
     server: invocation.server,
     create(resource, manifest) {
@@ -91,13 +104,13 @@ export function makeContext(
     async read({ probe }, subject, ask) {
       const notBefore = clock.now();
       const value = await ask();
-      recorder.write({ type: 'reading', probe, subject, value, notBefore, at: clock.now() });
+      recorder.write({ type: 'reading', probe, subject, value, instance, notBefore, at: clock.now() });
       return value;
     },
     async once(intent, options) {
       halt.throwIfAborted();
       await invocation.save();
-      const key = `${options?.shared ? clusterKey(id) : trialKey(id)}/intents/${intent}.json`;
+      const key = `${actionsKey(ctx, options?.shared)}/intents/${intent}.json`;
       return createDocument(store, key, { by: id, at: clock.now() });
     },
     lock: () => clearForDisruption(ctx, invocation),

@@ -49,6 +49,8 @@ export interface StepContext extends World {
   readonly clock: Clock;
   /** When this step first began. */
   readonly stepStarted: Moment;
+  /** Inside `repeat`, the name of the instance. */
+  readonly instance?: string;
   allows(allowance: Allowance): boolean;
   /** One of the scenario's other API servers. */
   server(name: string): Promise<Cluster>;
@@ -75,7 +77,14 @@ export interface StepContext extends World {
    * others must look for its effect. With `shared`, the callers are all the scenarios of this run on this cluster.
    */
   once(intent: string, options?: { shared: boolean }): Promise<boolean>;
-  /** Takes the cluster's disruption lock and asks the guards. The engine does this for a disruptive scenario. */
+  /**
+   * Does one instance of a repeated disruption, such as one node's drain, unless this step has done it already. The
+   * instance has its own marks, intents and start time, and passes the lock, the guards and preflight anew.
+   */
+  repeat(instance: string, work: (ctx: StepContext) => Promise<unknown>): Promise<Moment>;
+  /** Those that have begun, oldest first. */
+  instances(): StepContext[];
+  /** Takes the cluster's disruption lock, asks the guards and runs preflight. The engine does this for a disruptive scenario. */
   lock(): Promise<void>;
 
   /** Waits for a condition on watched objects. False means that a list after the deadline still did not meet it. */

@@ -1,4 +1,5 @@
 import type { Resource } from '../../kubernetes/objects/kinds.ts';
+import type { Feed } from '../../timeline/feed.ts';
 import type { HookName } from '../providers.ts';
 import type { Allowance } from './allowances.ts';
 import type { StepContext } from './step-context.ts';
@@ -54,8 +55,11 @@ export interface Step {
   /**
    * Undoes what deleting our objects does not, such as a removed machine. It runs before clean-up on every path on
    * which something was created, even if this step never began. Its error makes the clean-up incomplete.
+   * It also runs once for each instance of `repeat`.
    */
   undo?: Step;
+  /** Read into the timeline from the end of this step until the timeline is closed. */
+  feed?(ctx: StepContext): Feed;
 }
 
 export type StepOptions = Omit<Step, 'name' | 'role' | 'act'>;

@@ -90,3 +90,9 @@ export function labelsOf({ runId, scenario }: TrialId): Record<string, string> {
 }
 
 export const resultKey = (id: TrialId): string => `${trialKey(id)}/result.json`;
+
+/** The folder for what is done only once: by all the run's trials on the cluster, by this trial, or by one instance. */
+export function actionsKey({ id, instance }: Pick<StepContext, 'id' | 'instance'>, isShared = false): string {
+  if (isShared) return clusterKey(id);
+  return instance === undefined ? trialKey(id) : `${trialKey(id)}/instances/${keySegment(instance)}`;
+}

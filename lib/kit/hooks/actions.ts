@@ -4,7 +4,7 @@ import { messageOf, Trouble } from '../../base/errors.ts';
 import { forgetHooks, recordHook } from '../../engine/coordination/leases.ts';
 import type { ActionResult, HookInput, HookWork } from '../../engine/providers.ts';
 import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
-import { clusterKey, trialKey } from '../../engine/trial/trial.ts';
+import { actionsKey } from '../../engine/trial/trial.ts';
 import { createDocument, readDocument, writeDocument } from '../../store/documents.ts';
 
 /** Something done to a machine or a cluster that must never be done twice. */
@@ -29,8 +29,7 @@ const CHECK_EVERY_MS = 250;
 /** The deeds that this process is doing. They belong to no invocation, so a long one outlives its hand-offs. */
 const underWay = new Set<string>();
 
-const keyOf = ({ id }: StepContext, { name, shared }: Action): string =>
-  `${shared ? clusterKey(id) : trialKey(id)}/deeds/${name}.json`;
+const keyOf = (ctx: StepContext, { name, shared }: Action): string => `${actionsKey(ctx, shared)}/deeds/${name}.json`;
 
 function failure(error: unknown): ActionResult {
   return { state: 'failed', why: messageOf(error), remedy: error instanceof Trouble ? error.remedy : undefined };

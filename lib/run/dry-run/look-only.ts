@@ -94,6 +94,8 @@ export function readOnlyContext(
     create: refusing('create anything'),
     perform: refusing('do a deed'),
     once: refusing('do a deed'),
+    repeat: refusing('disrupt'),
+    instances: () => [],
     lock: refusing('take the disruption lock'),
   };
 }
