@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ageContainers } from '../../lib/kit/kubelet/restart.ts';
+import { ageContainers } from '../../lib/kit/kubelet/restart-steps.ts';
 import { markingRun } from '../support/marking-run.ts';
 import { loadMine, sourceWith } from '../support/own-scenarios.ts';
 

@@ -10,14 +10,14 @@ import { PRIVILEGED } from '../pods/containers.ts';
 import type { Workload } from '../pods/manifests.ts';
 
 /** Process IDs are reused, so a process is known by its start time too. */
-export interface Process {
+export interface KubeletProcess {
   pid: string;
   started: string;
 }
 
 export const USE_A_HOOK = 'give --hook restart-kubelet=COMMAND';
 
-/** It only idles. Were the signal its own command, a restart of its container would send another. */
+/** It only idles. If its command sent the signal, a restart of its container would send another. */
 export function signallerPod(node: string): Workload {
   return { role: 'signaller', on: [node], container: PRIVILEGED, spec: { securityContext: {}, hostPID: true } };
 }
@@ -26,7 +26,7 @@ export function signallerPod(node: string): Workload {
  * A line for each live process named kubelet. A node can run other clusters' kubelets in containers; its own is the
  * one that keeps the directory of this very pod, whose UID is "$1".
  */
-const SURVEY = `
+const LIST_KUBELETS = `
 uid=$1
 for comm in /proc/[0-9]*/comm; do
   { read -r name <"$comm"; } 2>/dev/null && [ "$name" = kubelet ] || continue
@@ -47,10 +47,10 @@ for comm in /proc/[0-9]*/comm; do
 done
 echo end`;
 
-/** The node's own kubelet in a survey. Throws Unfit unless there is exactly one, which it is safe to kill. */
-export function kubeletIn(survey: string, node: string): Process {
-  if (!/^end$/m.test(survey)) throw new Trouble(`the list of processes on ${node} is not understood`);
-  const named = [...survey.matchAll(/^kubelet (\d+) (\d+) (\d+) (own|other) ?(.*)$/gm)].map(
+/** The node's own kubelet in the output of `LIST_KUBELETS`. Throws Unfit unless there is exactly one, which it is safe to kill. */
+export function kubeletIn(output: string, node: string): KubeletProcess {
+  if (!/^end$/m.test(output)) throw new Trouble(`the list of processes on ${node} is not understood`);
+  const named = [...output.matchAll(/^kubelet (\d+) (\d+) (\d+) (own|other) ?(.*)$/gm)].map(
     ([, pid = '', parent, started = '', whose, restart = '']) => ({ pid, parent, started, whose, restart }),
   );
   const owners = named.filter(({ whose }) => whose === 'own');
@@ -68,17 +68,17 @@ export function kubeletIn(survey: string, node: string): Process {
   return { pid: kubelet.pid, started: kubelet.started };
 }
 
-export async function findKubelet(ctx: StepContext, signaller: Target): Promise<Process> {
+export async function findKubelet(ctx: StepContext, signaller: Target): Promise<KubeletProcess> {
   const { node = '' } = signaller;
-  const { survey } = await insist(ctx, `look for the kubelet of ${node}`, async () => ({
-    survey: await outputOf(ctx.cluster, signaller, SURVEY, [signaller.uid]),
+  const { output } = await insist(ctx, `look for the kubelet of ${node}`, async () => ({
+    output: await outputOf(ctx.cluster, signaller, LIST_KUBELETS, [signaller.uid]),
   }));
-  return kubeletIn(survey, node);
+  return kubeletIn(output, node);
 }
 
 const NOT_THAT_PROCESS = 64;
 
-/** On SIGTERM a kubelet exits with 0, which a unit with Restart=on-failure, as on EKS, takes for its wish to stay down. */
+/** On SIGTERM a kubelet exits with 0, which a unit with Restart=on-failure, as on EKS, treats as a clean stop. */
 const KILL = `
 pid=$1 started=$2
 read -r stat <"/proc/$pid/stat" || exit ${NOT_THAT_PROCESS}
@@ -86,21 +86,18 @@ set -- $stat
 [ "$2 \${22}" = "(kubelet) $started" ] || exit ${NOT_THAT_PROCESS}
 kill -KILL "$pid"`;
 
-/** Kills that process and no successor of it. The answer travels through the kubelet, so mostly there is none. */
+/** Kills that process, never a later one with its PID. The reply goes through the kubelet, so it is usually lost. */
 export async function killKubelet(
   ctx: StepContext,
   signaller: Target,
-  { pid, started }: Process,
+  { pid, started }: KubeletProcess,
 ): Promise<ActionResult> {
   try {
     const { status, stderr } = await exec(ctx.cluster, signaller, ['sh', '-c', KILL, 'sh', pid, started]);
     if (status === 0) return SUCCEEDED;
     if (status === NOT_THAT_PROCESS) return { state: 'failed', why: 'it had ended before it could be signalled' };
-    return {
-      state: 'failed',
-      why: `the signal was refused: ${stderr.trim().slice(-200)}`,
-      remedy: `Instead, ${USE_A_HOOK}.`,
-    };
+    const why = `the signal was refused: ${stderr.trim().slice(-200)}`;
+    return { state: 'failed', why, remedy: `Instead, ${USE_A_HOOK}.` };
   } catch (error) {
     if (error instanceof Refused || !(error instanceof Trouble)) throw error;
     return { state: 'unanswered', why: error.message };

@@ -3,27 +3,8 @@ import { duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import {
-  hasNewcomerStarted,
-  hasReadiness,
-  kubeletReturns,
-  newPodStarts,
-  podsKeepContainers,
-  podsStayReady,
-  readinessSettles,
-  unprobedPodsStayReady,
-  unreadyPodsStayUnready,
-} from '../../kit/kubelet/invariants.ts';
-import {
-  KUBELET_BACK,
-  NEWCOMER,
-  NEWCOMER_CREATED,
-  READY_PODS,
-  RESTART_HELD,
-  RESTARTED_NODE,
-  UNPROBED,
-  UNREADY_PODS,
-} from '../../kit/kubelet/record.ts';
+import { kubeletReturns } from '../../kit/kubelet/invariants.ts';
+import { KUBELET_BACK, RESTARTED_NODE } from '../../kit/kubelet/record.ts';
 import {
   ageContainers,
   awaitKubelet,
@@ -31,30 +12,44 @@ import {
   restartable,
   restartEffect,
   restartStep,
-} from '../../kit/kubelet/restart.ts';
+} from '../../kit/kubelet/restart-steps.ts';
 import { chooseNodes } from '../../kit/pods/placement.ts';
 import { awaitPods, createPods, NEVER_READY, podsIn, RUNNING_UNREADY, startup } from '../../kit/pods/steps.ts';
 import { NODES } from '../../kubernetes/objects/kinds.ts';
-import type { Target } from '../../kubernetes/objects/target.ts';
-import { targetOf } from '../../kubernetes/objects/target.ts';
+import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
+import {
+  HOLD_ENDED,
+  hasNewPodStarted,
+  hasReadiness,
+  NEW_POD_CREATED,
+  newPodStarts,
+  podsKeepContainers,
+  podsStayReady,
+  READY_PODS,
+  ROLES,
+  readinessSettles,
+  UNREADY_PODS,
+  unprobedPodsStayReady,
+  unreadyPodsStayUnready,
+} from './invariants.ts';
 
 /** A restarted kubelet races its probes against its first report of each pod, so one pod of a kind could miss a fault. */
 const EACH = 2;
-/** Those with probes, the one without, the signaller and the new one. */
-const ROOM = 2 * EACH + 3;
+/** Those with probes, the one without, the one that signals the kubelet, and the new one. */
+const TOTAL = 2 * EACH + 3;
 
 /** It takes a second, so that a kubelet which forgot its last result reports that. A busy node cannot fail it. */
 const SLOW_PROBE = {
   readinessProbe: { exec: { command: ['sleep', '1'] }, periodSeconds: 2, timeoutSeconds: 30, failureThreshold: 30 },
 };
 
-const NEWCOMER_AWAITED = markOf<boolean>('new-pod-awaited');
+const NEW_POD_AWAITED = markOf<boolean>('new-pod-awaited');
 
-const onItsNode = (ctx: StepContext): string[] => [ctx.recall(RESTARTED_NODE).value.name];
+const targetNode = (ctx: StepContext): string[] => [ctx.recall(RESTARTED_NODE).value.name];
 
 async function chooseNode(ctx: StepContext): Promise<Target> {
-  const [name = ''] = await chooseNodes(ctx, { podsEach: ROOM, podsInAll: ROOM, nodes: 1, labelSelector: ctx.nodes });
+  const [name = ''] = await chooseNodes(ctx, { podsEach: TOTAL, podsInAll: TOTAL, nodes: 1, labelSelector: ctx.nodes });
   const node = await ctx.cluster.get(NODES, { name });
   if (!node) throw new Trouble(`node ${name} was deleted before its kubelet could be restarted`);
   const chosen = targetOf(restartable(ctx, [node])[0]);
@@ -76,12 +71,12 @@ export const kubeletRestart = scenario({
   steps: ({ timeout, deadline, hold, startup }) => [
     arrange('Start ready and unready pods on one node', async (ctx) => {
       await ctx.remember(RESTARTED_NODE, () => chooseNode(ctx));
-      const on = onItsNode(ctx);
+      const on = targetNode(ctx);
       await createPods(ctx, EACH, { role: 'probed', on, container: SLOW_PROBE });
       await createPods(ctx, EACH, { role: 'unready', on, container: NEVER_READY });
-      await createPods(ctx, 1, { role: UNPROBED, on });
+      await createPods(ctx, 1, { role: ROLES.unprobed, on });
       await ctx.remember(READY_PODS, () =>
-        awaitPods(ctx, { pods: () => podsIn(ctx, 'probed', UNPROBED), count: EACH + 1, within: startup }),
+        awaitPods(ctx, { pods: () => podsIn(ctx, 'probed', ROLES.unprobed), count: EACH + 1, within: startup }),
       );
       await ctx.remember(UNREADY_PODS, () =>
         awaitPods(ctx, { pods: () => podsIn(ctx, 'unready'), count: EACH, within: startup, state: RUNNING_UNREADY }),
@@ -93,15 +88,15 @@ export const kubeletRestart = scenario({
     observe('Wait for it to start again', (ctx) => awaitKubelet(ctx, deadline)),
     observe('Start a new pod there', async (ctx) => {
       if (!ctx.recall(KUBELET_BACK).value) return;
-      const since = await ctx.perform(NEWCOMER_CREATED, () =>
-        createPods(ctx, 1, { role: NEWCOMER, on: onItsNode(ctx) }),
+      const since = await ctx.perform(NEW_POD_CREATED, () =>
+        createPods(ctx, 1, { role: ROLES.new, on: targetNode(ctx) }),
       );
-      await ctx.remember(NEWCOMER_AWAITED, () => ctx.until(() => hasNewcomerStarted(ctx), { since, within: deadline }));
+      await ctx.remember(NEW_POD_AWAITED, () => ctx.until(() => hasNewPodStarted(ctx), { since, within: deadline }));
     }),
     observe('Watch the old pods', async (ctx) => {
       if (!ctx.recall(KUBELET_BACK).value) return;
-      await ctx.hold({ since: ctx.recall(NEWCOMER_AWAITED), within: hold });
-      const since = await ctx.remember(RESTART_HELD, () => ctx.sync());
+      await ctx.hold({ since: ctx.recall(NEW_POD_AWAITED), within: hold });
+      const since = await ctx.remember(HOLD_ENDED, () => ctx.sync());
       const isSettled = (): boolean =>
         ctx.recall(READY_PODS).value.every((pod) => hasReadiness(ctx, pod, true)) &&
         ctx.recall(UNREADY_PODS).value.every((pod) => hasReadiness(ctx, pod, false));

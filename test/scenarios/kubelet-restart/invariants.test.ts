@@ -3,7 +3,7 @@ import { BUILT_IN_ISSUES, knownIssuesOf } from '../../../lib/config/built-in-iss
 import { configSchema } from '../../../lib/config/config.ts';
 import { knownIssueSchema } from '../../../lib/config/schemas/known-issues.ts';
 import { KUBELET_STARTS } from '../../../lib/kit/kubelet/record.ts';
-import { restartStep } from '../../../lib/kit/kubelet/restart.ts';
+import { restartStep } from '../../../lib/kit/kubelet/restart-steps.ts';
 import { kubeletIn } from '../../../lib/kit/kubelet/signal.ts';
 import { ROLE_LABEL } from '../../../lib/kubernetes/objects/ownership.ts';
 import { providerRights } from '../../../lib/providers/aws-rights.ts';
@@ -22,11 +22,11 @@ const node = ({ uid = 'node', ready = 'True', since = 't0', kubeletVersion = 'v1
 const start = (at, uid) => added(at, { metadata: { name: uid, uid } }, KUBELET_STARTS);
 const sick = (more = {}) => pod('sick', { ready: false, ...more });
 const plain = (more = {}) => pod('plain', { labels: { [ROLE_LABEL]: 'plain' }, ...more });
-const newcomer = (more = {}) => pod('new', { labels: { [ROLE_LABEL]: 'new' }, ...more });
+const newPod = (more = {}) => pod('new', { labels: { [ROLE_LABEL]: 'new' }, ...more });
 const WAITING = { ready: false, phase: 'Pending' };
 
 /** A restart at 1 s, a new kubelet at 3 s, a new pod at 4 s, the hold over at 30 s and the timeline closed at 200 s. */
-function judged(happenings = [], { after = node(), isBack = true, arrival = [added(5000, newcomer())] } = {}) {
+function judged(happenings = [], { after = node(), isBack = true, arrival = [added(5000, newPod())] } = {}) {
   const entries = [
     ...[added(0, pod('well')), added(0, plain()), added(0, sick()), start(0, 'old'), synced(0)],
     mark(500, 'restarted-node', { name: 'node-1', uid: 'node' }),
@@ -79,9 +79,9 @@ describe('the invariants', () => {
   });
 
   test('a new pod that the kubelet does not start is a violation, and one that is not scheduled is not', () => {
-    const stuck = judged([], { arrival: [added(4100, newcomer(WAITING))] });
+    const stuck = judged([], { arrival: [added(4100, newPod(WAITING))] });
     expect(stuck.reason).toMatch(/^new-pod-starts: pod ns\/new on node-1 was Pending after/);
-    expect(judged([], { arrival: [added(4100, newcomer({ ...WAITING, node: '' }))] }).verdict).toBe('inconclusive');
+    expect(judged([], { arrival: [added(4100, newPod({ ...WAITING, node: '' }))] }).verdict).toBe('inconclusive');
   });
 
   test.for([
@@ -102,8 +102,10 @@ describe('the invariants', () => {
     [null],
     [node({ uid: 'other' })],
     [node({ ready: 'Unknown', taints: [{ key: 'ToBeDeletedByClusterAutoscaler' }] })],
-  ])('a node that someone else took is inconclusive (%#)', ([after]) => {
-    expect(judged(BLINK, { after }).reason).toBe('kubelet-returns: someone else took node node-1');
+  ])('a node that someone else removed is inconclusive (%#)', ([after]) => {
+    expect(judged(BLINK, { after }).reason).toBe(
+      'kubelet-returns: node node-1 is gone or being removed, but not by Seatrial',
+    );
   });
 });
 
@@ -169,7 +171,7 @@ describe('finding the kubelet', () => {
     expect(() => among(...lines)).toThrow(`${why}, so nothing was signalled: give --hook restart-kubelet=COMMAND`);
   });
 
-  test('a list that was cut short is not taken for a whole one', () => {
+  test('a list that was cut short is not taken for a complete one', () => {
     expect(() => kubeletIn('kubelet 7 1 90 own \n', 'node-1')).toThrow('not understood');
   });
 
