@@ -1,16 +1,16 @@
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
-import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { attempt } from '../../kit/pods/commands.ts';
 import { runningPods, systemUsage, type Usage } from '../../kubernetes/client/kubelet.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { probeOf } from '../../timeline/entries.ts';
-import { type Expectation, nodesOf, outliers, RUNNING_PODS, type RunningPods } from './invariants.ts';
+import { mismatches, nodesOf, RUNNING_PODS, type RunningPods, type RuntimeCheck } from './invariants.ts';
 
 const POLL_MS = 500;
 /** After the deadline, a kubelet that gave no answer is asked this many times more, since only an answer decides. */
-const LAST_CHANCES = 4;
+const EXTRA_TRIES = 4;
 const SAMPLE_EVERY_MS = 5 * SECOND;
 
 /** By node, the CPU and memory of its kubelet and runtime. */
@@ -22,22 +22,17 @@ async function askRunningPods(ctx: StepContext, node: string): Promise<RunningPo
 }
 
 /** Asks each kubelet until it lists all of the pods, or none, or the time is up. */
-export async function awaitRuntime(
-  ctx: StepContext,
-  pods: Target[],
-  expected: Expectation,
-  patience: WaitOptions,
-): Promise<void> {
+export async function awaitRuntime(ctx: StepContext, { pods, expected, since, within }: RuntimeCheck): Promise<void> {
   await together(
     nodesOf(pods).map(async (node) => {
       const onNode = pods.filter((pod) => pod.node === node);
       let wrong: Target[] | undefined;
       const check = async (): Promise<boolean> => {
-        wrong = outliers(await ctx.read(RUNNING_PODS, node, () => askRunningPods(ctx, node)), onNode, expected);
+        wrong = mismatches(await ctx.read(RUNNING_PODS, node, () => askRunningPods(ctx, node)), onNode, expected);
         return wrong?.length === 0;
       };
-      await ctx.poll(check, { ...patience, every: POLL_MS });
-      for (let chance = 0; chance < LAST_CHANCES && !wrong; chance++) await check();
+      await ctx.poll(check, { since, within, every: POLL_MS });
+      for (let tries = 0; tries < EXTRA_TRIES && !wrong; tries++) await check();
     }),
   );
 }

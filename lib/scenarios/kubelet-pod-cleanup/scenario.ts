@@ -10,11 +10,10 @@ import { allGone, awaitPods, startup } from '../../kit/pods/steps.ts';
 import { NODES, REPLICATION_CONTROLLERS } from '../../kubernetes/objects/kinds.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { nodesOf, podsLeaveRuntime, podsReachRuntime } from './invariants.ts';
+import { DELETION, nodesOf, podsLeaveRuntime, podsReachRuntime } from './invariants.ts';
 import { awaitRuntime, whileSampling } from './kubelets.ts';
 
 const CONTROLLERS = markOf<Target[]>('controllers');
-const deletion = { pods: markOf<Target[]>('pods'), deed: markOf('delete-controllers') };
 
 /** Pods with exec probes have been seen to stay Terminating where plain ones went. */
 export const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 10 } };
@@ -57,7 +56,7 @@ export const kubeletPodCleanup = scenario({
     arrange('Fill each node with pods under controllers', async (ctx) => {
       const chosen = await chooseNodes(ctx, { podsEach: pods, podsInAll: pods, nodes });
       await ctx.remember(CONTROLLERS, () => createControllers(ctx, chosen, pods));
-      await ctx.remember(deletion.pods, () =>
+      await ctx.remember(DELETION.pods, () =>
         awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: pods * chosen.length, within: startup }),
       );
     }),
@@ -67,35 +66,35 @@ export const kubeletPodCleanup = scenario({
           'The runtime was not checked: without the kubelet-api allowance, deletion is judged at the API alone',
         );
       }
-      const ready = ctx.recall(deletion.pods);
+      const ready = ctx.recall(DELETION.pods);
       return whileSampling(ctx, nodesOf(ready.value), () =>
-        awaitRuntime(ctx, ready.value, 'present', { since: ready, within: appear }),
+        awaitRuntime(ctx, { pods: ready.value, expected: 'present', since: ready, within: appear }),
       );
     }),
     disrupt('Delete the controllers', (ctx) =>
-      ctx.perform(deletion.deed, () =>
+      ctx.perform(DELETION.deed, () =>
         together(ctx.recall(CONTROLLERS).value.map((each) => ctx.cluster.delete(REPLICATION_CONTROLLERS, each))),
       ),
     ),
     observe('Wait for the pods to go', async (ctx) => {
-      const targets = ctx.recall(deletion.pods).value;
-      const patience = { since: ctx.recall(deletion.deed), within: deadline };
-      const leaveApi = (): Promise<unknown> => ctx.until(() => allGone(ctx, targets), patience);
+      const targets = ctx.recall(DELETION.pods).value;
+      const wait = { since: ctx.recall(DELETION.deed), within: deadline };
+      const leaveApi = (): Promise<unknown> => ctx.until(() => allGone(ctx, targets), wait);
       if (!ctx.allows('kubelet-api')) return leaveApi();
       return whileSampling(ctx, nodesOf(targets), () =>
-        together([leaveApi(), awaitRuntime(ctx, targets, 'absent', patience)]),
+        together([leaveApi(), awaitRuntime(ctx, { pods: targets, expected: 'absent', ...wait })]),
       );
     }),
   ],
   invariants: ({ appear, deadline }) => [
-    podsReachRuntime(deletion, appear),
-    podsLeaveRuntime(deletion, deadline),
+    podsReachRuntime(appear),
+    podsLeaveRuntime(deadline),
     {
       id: 'pods-leave-api',
       guarantee: "a deleted controller's pods are gone from the API within the deadline",
       kind: 'deadline',
       judge: ({ timeline }) =>
-        afterDeed(timeline, deletion, (pods, since) =>
+        afterDeed(timeline, DELETION, (pods, since) =>
           judgePodsGone(timeline, pods, { since, within: deadline, cause: 'the delete request' }),
         ),
     },
