@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { judgeRollouts, judgeRolloutsBetween } from '../../lib/kit/rollouts/invariants.ts';
 import { DEPLOYMENTS } from '../../lib/kubernetes/objects/kinds.ts';
+import { judgeRollouts, judgeRolloutsBetween } from '../../lib/scenarios/workload-upgrade/rollout-invariants.ts';
 import { watchOf } from '../../lib/timeline/entries.ts';
 import { timelineOf } from '../../lib/timeline/timeline.ts';
 import { controller, podOf } from '../support/controllers.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { advance, standingOf } from '../../lib/kit/upgrade/progress.ts';
+import { advance, upgradeStatus } from '../../lib/kit/upgrade/progress.ts';
 import { versionChanges, versionsOf } from '../../lib/kubernetes/objects/versions.ts';
 import { node } from '../support/nodes.ts';
 
@@ -29,25 +29,25 @@ test.for([
 });
 
 describe('the end of an upgrade', () => {
-  const terms = { before, startedAt: 0, timeout: 100, hold: 10 };
+  const wait = { before, startedAt: 0, timeout: 100, hold: 10 };
   const running = (server, nodes = [a, b]) => ({ versions: versionsOf(server, nodes) });
   const [old, upgraded] = [running('v1'), running('v2')];
-  const outage = { silence: 'no answer' };
+  const outage = { error: 'no answer' };
   const draining = running('v2', [a, node('b', { spec: { unschedulable: true } })]);
   const update = (state, why?) => ({ updates: [{ id: 'u', of: 'node group w', state, why }] });
   const hook = (state, mayOnlyStart = false) => ({ hook: { state, mayOnlyStart, why: 'exit 7' } });
 
-  /** Looks once a tick, at the latest of the given states. Progress goes through JSON, as it does between invocations. */
+  /** Samples the latest of the given states once a tick. Progress goes through JSON, as it does between invocations. */
   function follow(states, more = {}) {
     let progress = { changes: [], furthest: [], pastUpdates: [], failures: [] };
     let state = {};
     for (let at = 0; at < 1000; at++) {
       state = states[at] ?? state;
       const updates = (state.updates ?? []).filter(({ id }) => !progress.pastUpdates.includes(id));
-      const look = { ...state, at, updates };
-      progress = JSON.parse(JSON.stringify(advance(progress, look, terms)));
-      const { state: standing, changes, why } = standingOf(progress, look, { ...terms, ...more });
-      if (standing !== 'waiting') return [at, changes?.join() ?? why];
+      const sample = { ...state, at, updates };
+      progress = JSON.parse(JSON.stringify(advance(progress, sample, wait)));
+      const { state: status, changes, why } = upgradeStatus(progress, sample, { ...wait, ...more });
+      if (status !== 'waiting') return [at, changes?.join() ?? why];
     }
     return [];
   }

@@ -5,23 +5,22 @@ import { isLeader, meetObservers } from '../../engine/coordination/observers.ts'
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import type { ActionResult, Hook } from '../../engine/providers.ts';
 import { duration } from '../../engine/trial/params.ts';
-import type { Step, StepOptions } from '../../engine/trial/step.ts';
-import { disrupt, observe } from '../../engine/trial/step.ts';
+import { disrupt, observe, type Step, type StepOptions } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { trialKey } from '../../engine/trial/trial.ts';
 import { serverVersion } from '../../kubernetes/client/fingerprint.ts';
-import { NODES } from '../../kubernetes/objects/kinds.ts';
+import { EVENTS, NODES } from '../../kubernetes/objects/kinds.ts';
 import { type Versions, versionsOf } from '../../kubernetes/objects/versions.ts';
 import { readDocument, writeDocument } from '../../store/documents.ts';
 import { type Action, actionState, hookInputOf, startAction } from '../hooks/actions.ts';
 import {
   advance,
   hasStopped,
-  type Look,
   progressSchema,
-  standingOf,
-  type Terms,
+  type UpgradeLimits,
   type UpgradeProgress,
+  type UpgradeSample,
+  upgradeStatus,
 } from './progress.ts';
 import { BEFORE_UPGRADE, UPGRADED } from './record.ts';
 
@@ -30,15 +29,13 @@ export const UPGRADE_PARAMS = {
   hold: duration('2m', 'How long nothing may change before the upgrade counts as over.'),
 };
 
-type UpgradeLimits = Pick<Terms, 'timeout' | 'hold' | 'commandSuffices'>;
-
 const UPGRADE: Action = { name: 'upgrade', shared: true };
 export const UPGRADE_STEP: StepOptions = {
   allowance: 'upgrade',
   permissions: [{ resource: NODES, verbs: ['list', 'watch'] }],
 };
 
-/** Waiting for hours beside a hook that may not run would help nobody. */
+/** Skips at once, rather than wait for hours for a hook that is not allowed to run. */
 export async function checkUpgradeHook(ctx: StepContext): Promise<void> {
   if (ctx.providers.hook('upgrade') && !ctx.allows('upgrade'))
     throw new Unfit('its upgrade hook needs --allow upgrade');
@@ -74,20 +71,17 @@ async function runHook(ctx: StepContext, hook: Hook): Promise<ActionResult> {
   return hook.run(input);
 }
 
-/** The upgrade no longer keeps the lock. Nor does a hook that succeeded, which an API outage may have left on record. */
-async function forgetUpgrade(ctx: StepContext): Promise<void> {
+/** Takes the upgrade off the disruption lock, and a hook that succeeded too, which an API outage may have left there. */
+async function releaseUpgrade(ctx: StepContext): Promise<void> {
   if (!allowedUpgradeHook(ctx)) return;
   const hasSucceeded = (await actionState(ctx, UPGRADE)).state === 'succeeded';
-  const ours = (await readLock(ctx.cluster)).hooks.filter(
-    ({ runId, work }) => runId === ctx.id.runId && work.hook === 'upgrade',
-  );
-  await forgetHooks(
-    ctx.cluster,
-    ours.filter(({ work }) => hasSucceeded || work.type === 'upgrade'),
-  );
+  const { hooks } = await readLock(ctx.cluster);
+  const own = hooks.filter(({ runId, work }) => runId === ctx.id.runId && work.hook === 'upgrade');
+  await forgetHooks(ctx.cluster, hasSucceeded ? own : own.filter(({ work }) => work.type === 'upgrade'));
 }
 
-async function tendHook(ctx: StepContext, hook: Hook): Promise<Look['hook']> {
+/** The leader of the observers starts the hook, once. */
+async function driveHook(ctx: StepContext, hook: Hook): Promise<UpgradeSample['hook']> {
   if ((await actionState(ctx, UPGRADE)).state === 'not-started' && (await isLeader(ctx))) {
     await ctx.lock();
     await startAction(ctx, UPGRADE, () => runHook(ctx, hook));
@@ -95,50 +89,49 @@ async function tendHook(ctx: StepContext, hook: Hook): Promise<Look['hook']> {
   return { ...(await actionState(ctx, UPGRADE)), mayOnlyStart: hook.mayOnlyStart };
 }
 
-/** In an upgrade the API server goes away, and denies access while it starts. Only silence that lasts is trouble. */
-async function lookAround(ctx: StepContext, pastUpdates: string[], fresh: boolean): Promise<Look> {
-  let silence: string | undefined;
+/** In an upgrade the API server goes away, and denies access while it starts. Only a lasting outage is an error. */
+async function takeSample(ctx: StepContext, pastUpdates: string[], fresh: boolean): Promise<UpgradeSample> {
+  let failure: string | undefined;
   const unanswered = (error: unknown): undefined => {
     if (!(error instanceof Trouble)) throw error;
-    silence = error.message;
-    return undefined;
+    failure = error.message;
   };
   const given = allowedUpgradeHook(ctx);
-  const hook = given && (await tendHook(ctx, given));
+  const hook = given && (await driveHook(ctx, given));
   const updates = (await ctx.providers.upgrades?.updates(pastUpdates).catch(unanswered)) ?? [];
   const versions = await versionsNow(ctx, { fresh }).catch(unanswered);
-  return { at: ctx.clock.now(), hook, updates, versions, silence };
+  return { at: ctx.clock.now(), hook, updates, versions, error: failure };
 }
 
-function sayWhatMoved(ctx: StepContext, was: UpgradeProgress, is: UpgradeProgress): void {
+function reportProgress(ctx: StepContext, was: UpgradeProgress, is: UpgradeProgress): void {
   if (was.begunAt === undefined && is.begunAt !== undefined) ctx.say('the upgrade has begun');
-  if (is.changes.join() !== was.changes.join()) ctx.say(is.changes.join('; ') || 'back on the versions of before');
+  if (is.changes.join() !== was.changes.join()) ctx.say(is.changes.join('; ') || 'back on the original versions');
 }
 
 async function awaitSettled(ctx: StepContext, { timeout, hold, commandSuffices }: UpgradeLimits): Promise<string[]> {
   const { versions: before, pastUpdates } = ctx.recall(BEFORE_UPGRADE).value;
-  const terms: Terms = { before, startedAt: ctx.stepStarted.at, timeout, hold, commandSuffices };
+  const wait = { before, startedAt: ctx.stepStarted.at, timeout, hold, commandSuffices };
   const key = `${trialKey(ctx.id)}/upgrade.json`;
-  const untouched: UpgradeProgress = { changes: [], furthest: [], pastUpdates, failures: [] };
-  let progress = (await readDocument(ctx.store, key, progressSchema)) ?? untouched;
+  const initial: UpgradeProgress = { changes: [], furthest: [], pastUpdates, failures: [] };
+  let progress = (await readDocument(ctx.store, key, progressSchema)) ?? initial;
   let changes: string[] = [];
 
   async function isOver(fresh: boolean): Promise<boolean> {
-    const look = await lookAround(ctx, progress.pastUpdates, fresh);
-    const next = advance(progress, look, terms);
+    const sample = await takeSample(ctx, progress.pastUpdates, fresh);
+    const next = advance(progress, sample, wait);
     if (JSON.stringify(next) !== JSON.stringify(progress)) await writeDocument(ctx.store, key, next);
-    sayWhatMoved(ctx, progress, next);
+    reportProgress(ctx, progress, next);
     progress = next;
-    const standing = standingOf(progress, look, terms);
-    if (fresh && standing.state === 'given-up') {
-      if (hasStopped(progress, look, terms)) await forgetUpgrade(ctx);
-      throw new Trouble(standing.why, standing);
+    const status = upgradeStatus(progress, sample, wait);
+    if (fresh && status.state === 'given-up') {
+      if (hasStopped(progress, sample, wait)) await releaseUpgrade(ctx);
+      throw new Trouble(status.why, status);
     }
-    if (standing.state === 'settled') changes = standing.changes;
-    return standing.state !== 'waiting';
+    if (status.state === 'settled') changes = status.changes;
+    return status.state !== 'waiting';
   }
 
-  // A watch can lag behind an outage, so only a look that lists may end the wait. `standingOf` keeps the time.
+  // A watch can lag behind an outage, so only a fresh list may end the wait. `upgradeStatus` keeps the time.
   const every = Math.min(Math.max(hold / 10, SECOND), 15 * SECOND);
   await ctx.poll(async () => (await isOver(false)) && isOver(true), { within: Number.POSITIVE_INFINITY, every });
   return changes;
@@ -146,7 +139,7 @@ async function awaitSettled(ctx: StepContext, { timeout, hold, commandSuffices }
 
 export async function liveThrough(ctx: StepContext, limits: UpgradeLimits): Promise<void> {
   const { value: changes } = await ctx.remember(UPGRADED, () => awaitSettled(ctx, limits));
-  await forgetUpgrade(ctx);
+  await releaseUpgrade(ctx);
   ctx.note(`The upgrade: ${changes.join('; ') || 'the hook succeeded, and no version changed'}`);
 }
 
@@ -162,4 +155,12 @@ export function upgradeSteps(limits: UpgradeLimits): Step[] {
     }),
     disrupt('Live through the upgrade', (ctx) => liveThrough(ctx, limits), UPGRADE_STEP),
   ];
+}
+
+/** A quota or an admission policy that blocks the test pods is not a regression, and only an event reports it. */
+export async function checkAdmitted({ cluster, namespace }: StepContext): Promise<void> {
+  for await (const { items } of cluster.pages(EVENTS, { namespace, fieldSelector: 'reason=FailedCreate' })) {
+    const refusal = items.findLast(({ message = '' }) => /quota|denied|PodSecurity/.test(message))?.message;
+    if (refusal) throw new Trouble(refusal, { remedy: 'Exempt the seatrial-* namespaces from that rule.' });
+  }
 }

@@ -1,9 +1,9 @@
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../engine/trial/step.ts';
-import { judgeRollouts } from '../../kit/rollouts/invariants.ts';
 import { UPGRADE_PARAMS, upgradeSteps } from '../../kit/upgrade/steps.ts';
 import { workloadInvariants } from './invariants.ts';
 import { INVENTORY_BEFORE, SERVING } from './record.ts';
+import { judgeRollouts } from './rollout-invariants.ts';
 import {
   checkWorkloads,
   startWorkloads,

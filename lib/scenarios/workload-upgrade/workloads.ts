@@ -11,7 +11,7 @@ import type { StepContext } from '../../engine/trial/step-context.ts';
 import { type PodTemplate, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
 import { awaitPods, podsIn, startup } from '../../kit/pods/steps.ts';
-import { checkAdmitted } from '../../kit/upgrade/admission.ts';
+import { checkAdmitted } from '../../kit/upgrade/steps.ts';
 import { wasRefused } from '../../kubernetes/client/answers.ts';
 import {
   DEPLOYMENTS,

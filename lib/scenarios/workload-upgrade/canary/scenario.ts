@@ -5,13 +5,13 @@ import { RETAINED_DAYS } from '../../../engine/trial/retained.ts';
 import { scenario } from '../../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../../engine/trial/step.ts';
 import type { StepContext } from '../../../engine/trial/step-context.ts';
-import { judgeRolloutsBetween } from '../../../kit/rollouts/invariants.ts';
 import { versionsNow } from '../../../kit/upgrade/steps.ts';
 import { NAMESPACES } from '../../../kubernetes/objects/kinds.ts';
 import { nodesInTransit, type Versions, versionChanges } from '../../../kubernetes/objects/versions.ts';
 import { markOf } from '../../../timeline/entries.ts';
 import { lostObjects, workloadInvariants } from '../invariants.ts';
 import { controllersIn, INVENTORY_BEFORE, type Inventory, isComplete } from '../record.ts';
+import { judgeRolloutsBetween } from '../rollout-invariants.ts';
 import {
   checkWorkloads,
   startWorkloads,
