@@ -16,7 +16,7 @@ export const karpenterRemover: NodeRemover = {
     if (metadata.finalizers?.includes(KARPENTER_FINALIZER)) return {};
     throw new Unfit(`it lacks the finalizer ${KARPENTER_FINALIZER}, so deleting it would leave its machine running`);
   },
-  async remove({ node }, _errand, cluster) {
+  async remove({ node }, _input, cluster) {
     await cluster.delete(NODES, node);
     return SUCCEEDED;
   },
