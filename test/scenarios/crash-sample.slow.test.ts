@@ -50,8 +50,8 @@ function swept(lab, crashes: Crash[]) {
   );
 }
 
-// A disruption needs its lab to itself, and mostly waits, so two labs work side by side.
-describe.concurrent('evictions and drains', () => {
+// A disruption needs its lab to itself, and mostly waits, so three labs work side by side.
+describe.concurrent('harmless scenarios', () => {
   const lab = useLab({ nodes: 2 });
   const harmless: Crash[] = [
     ['concurrent-evictions', 'after', 'the first eviction'],
@@ -64,32 +64,36 @@ describe.concurrent('evictions and drains', () => {
     ['kubelet-pod-cleanup (faulty)', 'before', 'the first controller is deleted'],
   ];
   retried(lab, harmless, { concurrent: true });
-  retried(lab, [
-    ['node-drain', 'before', 'the cordon'],
-    ['node-drain', 'after', 'the first eviction'],
-    ['node-drain', 'after', 'the uncordon'],
-  ]);
   swept(lab, [
     ['concurrent-evictions', 'after', 'the first eviction'],
     ['terminal-pod-eviction', 'before', 'the namespace is deleted'],
     ['eviction-budget', 'after', 'the namespace is created'],
     ['unhealthy-pod-eviction', 'after', 'the first pod is created'],
     ['kubelet-pod-cleanup', 'before', 'the first controller is deleted'],
-    ['node-drain', 'after', 'the lock is taken'],
-    ['node-drain', 'after', 'the cordon'],
-    ['node-drain', 'before', 'the uncordon'],
   ]);
 });
 
-describe.concurrent('hooks', () => {
+describe.concurrent('drains and removals', () => {
   const lab = useLab({ nodes: 2 });
   retried(lab, [
-    ['kubelet-restart', 'after', 'the restart hook'],
+    ['node-drain', 'before', 'the cordon'],
+    ['node-drain', 'after', 'the first eviction'],
+    ['node-drain', 'after', 'the uncordon'],
     ['node-lease-deletion', 'after', 'the node is removed'],
   ]);
   swept(lab, [
-    ['kubelet-restart', 'after', 'the intent to restart is stored'],
+    ['node-drain', 'after', 'the lock is taken'],
+    ['node-drain', 'after', 'the cordon'],
+    ['node-drain', 'before', 'the uncordon'],
     ['node-lease-deletion', 'after', 'the intent to remove the node is stored'],
+  ]);
+});
+
+describe.concurrent('restarts and upgrades', () => {
+  const lab = useLab({ nodes: 2 });
+  retried(lab, [['kubelet-restart', 'after', 'the restart hook']]);
+  swept(lab, [
+    ['kubelet-restart', 'after', 'the intent to restart is stored'],
     ['workload-upgrade', 'after', 'the upgrade hook'],
     ['daemonset-upgrade', 'after', 'the intent to upgrade is stored'],
     ['upgrade-canary (first night)', 'after', 'the heartbeat is renewed'],
