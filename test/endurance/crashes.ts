@@ -126,9 +126,9 @@ export async function crashPointsOf(lab, each: Case): Promise<CrashPoint[]> {
   return writes.flatMap((_, index) => (['before', 'after'] as const).map((when) => ({ write: index + 1, when })));
 }
 
-function repeatedDeeds(writes: string[]): string[] {
-  const deeds = writes.filter((write) => write.startsWith('provider'));
-  return deeds.filter((deed, index) => deeds.indexOf(deed) < index).map((deed) => `${deed} was done twice`);
+function repeatedProviderCalls(writes: string[]): string[] {
+  const calls = writes.filter((write) => write.startsWith('provider'));
+  return calls.filter((call, index) => calls.indexOf(call) < index).map((call) => `${call} was done twice`);
 }
 
 /** A retried step may ask again for a pod's eviction, by the same UID, but must never make a new pod to evict. */
@@ -149,7 +149,7 @@ export async function crashWithRetry(lab, each: Case, point: CrashPoint) {
     killedAt,
     verdict: result.verdict,
     reason: result.reason,
-    faults: [...wrong, ...repeatedDeeds(writes), ...replacedTargets(writes), ...result.leftovers],
+    faults: [...wrong, ...repeatedProviderCalls(writes), ...replacedTargets(writes), ...result.leftovers],
   };
 }
 
