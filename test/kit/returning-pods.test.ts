@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { drain } from '../../lib/kit/drain/drain.ts';
 import { cordonBypassOf } from '../../lib/kubernetes/objects/drain-rules.ts';
-import { chooseDrainSite } from '../../lib/scenarios/node-drain/target-node.ts';
+import { planDrain } from '../../lib/scenarios/node-drain/target-node.ts';
 import { removeMachine } from '../../lib/scenarios/node-lease-deletion/removal.ts';
 import { markingRun } from '../support/marking-run.ts';
 import { node } from '../support/nodes.ts';
@@ -105,7 +105,7 @@ describe('a drained machine', () => {
 
 test('node-drain is skipped, and does not fail, where the configuration lets our own pods tolerate the cordon', async () => {
   const run = markingRun({}, { pods: { tolerations: [{ operator: 'Exists' }] } });
-  await expect(chooseDrainSite(run, 2)).rejects.toMatchObject({
+  await expect(planDrain(run, 2)).rejects.toMatchObject({
     name: 'Unfit',
     message: expect.stringContaining('pods.tolerations tolerates a cordon'),
   });

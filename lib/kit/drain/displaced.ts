@@ -29,7 +29,7 @@ import {
   workloadsIn,
 } from '../availability/workloads.ts';
 import { podsOn } from './drain.ts';
-import { type Displaced, describeLack, LACKING, type Shortfall } from './record.ts';
+import { type Displaced, describeShortfall, SHORTFALLS, type Shortfall } from './record.ts';
 
 const SYSTEM = 'kube-system';
 /** They tell an operator's pods that serve from those that run to completion. */
@@ -87,7 +87,7 @@ export async function displacedFrom(ctx: StepContext, node: string): Promise<Dis
 }
 
 /** Scaling down, or a node that is gone, lowers what is owed. An operator's scale is not read. */
-function owedBy({ controllers, pods }: Workload, { healthy, mustReturn }: Displaced): number {
+function podsRequired({ controllers, pods }: Workload, { healthy, mustReturn }: Displaced): number {
   return mustReturn ? healthy : Math.min(healthy, controllers.length > 0 ? scaleOf(controllers) : pods.length);
 }
 
@@ -101,7 +101,7 @@ function workloadOf(workloads: Map<string, Workload>, subject: Displaced): Workl
   return found ?? { subject, controllers: [], pods: [] };
 }
 
-async function isOpen({ cluster }: StepContext, name = ''): Promise<boolean> {
+async function isNamespaceActive({ cluster }: StepContext, name = ''): Promise<boolean> {
   const namespace = await cluster.get(NAMESPACES, { name });
   return namespace !== undefined && !isTerminating(namespace);
 }
@@ -111,7 +111,7 @@ export interface RecoveryLimits {
   settle: number;
 }
 
-interface Recovery extends WaitOptions {
+interface RecoveryWait extends WaitOptions {
   every: number;
   settle: number;
 }
@@ -123,20 +123,20 @@ interface Recovery extends WaitOptions {
 export async function awaitDisplaced(
   ctx: StepContext,
   displaced: readonly Displaced[],
-  recovery: Recovery,
+  recovery: RecoveryWait,
 ): Promise<string[]> {
   const { since = ctx.stepStarted, within, every, settle } = recovery;
   const judged = displaced.filter(({ healthy }) => healthy > 0);
   const restarts = new Map<string, number>();
-  let lacking: (string | Shortfall)[] = [];
+  let shortfalls: (string | Shortfall)[] = [];
   let areSteady = false;
-  let wholeSince: number | undefined;
+  let recoveredSince: number | undefined;
 
   /** A pod can crash and be Ready again between two looks. */
   const hasRestarted = (pod: Pod): boolean =>
     restartsOf(pod) > (restarts.get(pod.metadata.uid) ?? Number.POSITIVE_INFINITY);
 
-  async function look(isOverdue: boolean): Promise<Shortfall[]> {
+  async function findShortfalls(isOverdue: boolean): Promise<Shortfall[]> {
     const workloads = workloadsIn(
       await objectsIn(
         ctx,
@@ -146,7 +146,7 @@ export async function awaitDisplaced(
     const all = judged.map((before) => {
       const workload = workloadOf(workloads, before);
       const ready = workload.pods.filter((pod) => isReady(pod) && !hasRestarted(pod));
-      return { ...workload, ready, owed: owedBy(workload, before) };
+      return { ...workload, ready, owed: podsRequired(workload, before) };
     });
     const serverNow = ctx.cluster.serverNow();
     areSteady = all.every(({ ready, owed }) => ready.filter((pod) => isSteady(pod, serverNow, settle)).length >= owed);
@@ -156,7 +156,7 @@ export async function awaitDisplaced(
     const refusals = isOverdue ? await refusalsIn(ctx.cluster, namespaces, 0) : undefined;
     const found: Shortfall[] = [];
     for (const { subject, pods, ready, owed } of short) {
-      if (pods.length === 0 && !(await isOpen(ctx, subject.namespace))) continue;
+      if (pods.length === 0 && !(await isNamespaceActive(ctx, subject.namespace))) continue;
       const refusal = pods.length < owed ? refusals?.get(describeSubject(subject)) : undefined;
       const { cause, remedy } = causeOfShortfall(pods, refusal, pods.find(hasRestarted));
       const { kind, namespace, name } = subject;
@@ -169,12 +169,12 @@ export async function awaitDisplaced(
   async function isOver(): Promise<boolean> {
     const askedAt = ctx.clock.now();
     const isOverdue = askedAt >= since.at + within;
-    lacking = await ctx.read(LACKING, 'workloads', () => look(isOverdue));
-    wholeSince = lacking.length === 0 ? (wholeSince ?? askedAt) : undefined;
-    return wholeSince === undefined ? isOverdue : areSteady || askedAt - wholeSince >= settle;
+    shortfalls = await ctx.read(SHORTFALLS, 'workloads', () => findShortfalls(isOverdue));
+    recoveredSince = shortfalls.length === 0 ? (recoveredSince ?? askedAt) : undefined;
+    return recoveredSince === undefined ? isOverdue : areSteady || askedAt - recoveredSince >= settle;
   }
 
   if (!(await ctx.poll(isOver, { since, within, every })))
     await ctx.poll(isOver, { within: Number.POSITIVE_INFINITY, every });
-  return lacking.map(describeLack);
+  return shortfalls.map(describeShortfall);
 }

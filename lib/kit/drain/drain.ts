@@ -35,7 +35,7 @@ export const DRAIN_PERMISSIONS: Permission[] = [
 ];
 
 const EVICTIONS_AT_ONCE = 10;
-const ASK_AGAIN_MS = 5 * SECOND;
+const RETRY_MS = 5 * SECOND;
 
 /** Whole objects, which stay in memory: their volumes and annotations decide, and are never recorded. */
 export async function podsOn({ cluster }: StepContext, node: string): Promise<Pod[]> {
@@ -137,8 +137,8 @@ async function dueForEviction(ctx: StepContext, node: Target, pods: Pod[]): Prom
 export async function drain(
   ctx: StepContext,
   target: Target,
-  patience: WaitOptions,
-  mayGoOn: () => Promise<boolean> = async () => true,
+  wait: WaitOptions,
+  shouldContinue: () => Promise<boolean> = async () => true,
 ): Promise<boolean> {
   const refuse = (reason: string | undefined): void => {
     if (reason) throw new Trouble(`node ${target.name} was not drained: ${reason}`);
@@ -150,23 +150,23 @@ export async function drain(
   });
 
   const answers = new Map<string, EvictionAnswer & { againAt: number }>();
-  const inTurn = pLimit(EVICTIONS_AT_ONCE);
+  const limit = pLimit(EVICTIONS_AT_ONCE);
   let staying: Pod[] = [];
-  let isGivenUp = false;
+  let wasStopped = false;
 
-  async function ask(pod: Target): Promise<void> {
+  async function tryEviction(pod: Target): Promise<void> {
     if (ctx.clock.now() < (answers.get(pod.uid)?.againAt ?? 0)) return;
     const answer = await ctx.read(EVICTION_ANSWERS, pod.uid, () => evict(ctx.cluster, pod));
     // A namespace that is being deleted refuses evictions, and its pods go anyway.
     if (answer.outcome === 'denied' && !/is being terminated/.test(answer.message))
       refuse(`the eviction of pod ${qualifiedName(pod)} was refused: ${answer.message}`);
-    const pause = answer.retryAfterMs ?? (answer.outcome === 'budget-spent' ? ASK_AGAIN_MS : 0);
+    const pause = answer.retryAfterMs ?? (answer.outcome === 'budget-spent' ? RETRY_MS : 0);
     answers.set(pod.uid, { ...answer, againAt: ctx.clock.now() + pause });
   }
 
   async function isOver(): Promise<boolean> {
-    isGivenUp = !(await mayGoOn());
-    if (isGivenUp) return true;
+    wasStopped = !(await shouldContinue());
+    if (wasStopped) return true;
     const node = await ctx.cluster.get(NODES, target);
     // Names are reused: the pods on a successor are not ours to evict.
     if (node?.metadata.uid !== target.uid) refuse('someone else removed it');
@@ -177,21 +177,21 @@ export async function drain(
     refuse(whyPodsStay(ctx, pods));
     const movable = pods.filter(movesInDrain);
     staying = await dueForEviction(ctx, target, movable);
-    await together(staying.filter((pod) => !isTerminating(pod)).map((pod) => inTurn(() => ask(targetOf(pod)))));
+    await together(staying.filter((pod) => !isTerminating(pod)).map((pod) => limit(() => tryEviction(targetOf(pod)))));
     if (staying.length > 0) return false;
     if (movable.length > 0)
       ctx.note(`Left on node ${target.name} after its drain: ${some(movable.map(describeArrival))}`);
     return true;
   }
 
-  if (await ctx.poll(isOver, { ...patience, every: SECOND })) return !isGivenUp;
+  if (await ctx.poll(isOver, { ...wait, every: SECOND })) return !wasStopped;
   // Ours come last, so that a short list names the pods that their owners must look at.
   const rank = ({ metadata }: Pod): number => Number(metadata.namespace === ctx.namespace);
   staying.sort((a, b) => rank(a) - rank(b));
   const blockers = await together(
-    staying.map((pod) => inTurn(() => blockerOf(ctx, pod, answers.get(pod.metadata.uid)))),
+    staying.map((pod) => limit(() => blockerOf(ctx, pod, answers.get(pod.metadata.uid)))),
   );
-  throw new Trouble(`node ${target.name} was not drained in ${formatDuration(patience.within)}: ${some(blockers, 3)}`, {
+  throw new Trouble(`node ${target.name} was not drained in ${formatDuration(wait.within)}: ${some(blockers, 3)}`, {
     remedy: 'Give that workload room to move, or leave its nodes out of --nodes.',
   });
 }

@@ -28,17 +28,17 @@ export function whyNotSpare(node: Node, all: readonly Node[]): string | undefine
  */
 export async function firstSpareNode<T>(
   ctx: StepContext,
-  fate: 'drained' | 'removed',
+  action: 'drained' | 'removed',
   attempt: (node: Node) => Promise<T>,
 ): Promise<T> {
-  if (!ctx.nodes) throw new Unfit(`it needs --nodes, to say which nodes may be ${fate}`);
+  if (!ctx.nodes) throw new Unfit(`it needs --nodes, to say which nodes may be ${action}`);
   const { items: all } = await ctx.cluster.list(NODES);
   if (all.filter(isNodeReady).length < 2) throw new Unfit('it needs two or more Ready nodes');
   const { items: selected } = await ctx.cluster.list(NODES, { labelSelector: ctx.nodes });
   if (selected.length === 0) throw new Unfit(`no node matches ${ctx.nodes}`);
-  const born = ({ metadata }: Node): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  const ageKey = ({ metadata }: Node): string => `${metadata.creationTimestamp} ${metadata.name}`;
   const refusals: string[] = [];
-  for (const node of selected.toSorted((a, b) => born(a).localeCompare(born(b)))) {
+  for (const node of selected.toSorted((a, b) => ageKey(a).localeCompare(ageKey(b)))) {
     try {
       const reason = whyNotSpare(node, all);
       if (reason) throw new Unfit(reason);
@@ -55,6 +55,6 @@ export async function firstSpareNode<T>(
       const explanation = await explainCordon(ctx.cluster, node);
       return explanation ? [`Node ${node.metadata.name} is ${explanation}`] : [];
     });
-  const reason = `no node that matches ${ctx.nodes} can be ${fate}: ${some(refusals, 3)}`;
+  const reason = `no node that matches ${ctx.nodes} can be ${action}: ${some(refusals, 3)}`;
   throw new Unfit([reason, ...(await Promise.all(cordons)).flat()].join('. '));
 }

@@ -39,7 +39,7 @@ export interface Shortfall extends Subject {
 
 export type Recovering = 'nodes' | 'workloads';
 /** For each of those, what is still lacking. Nodes are told in words, as workloads were in format 1. */
-export const LACKING = probeOf<(string | Shortfall)[]>('lacking');
+export const SHORTFALLS = probeOf<(string | Shortfall)[]>('lacking');
 
-export const describeLack = (lack: string | Shortfall): string =>
+export const describeShortfall = (lack: string | Shortfall): string =>
   typeof lack === 'string' ? lack : `${describeSubject(lack)} ${lack.lack} (${lack.cause})`;

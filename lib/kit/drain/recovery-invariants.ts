@@ -17,12 +17,12 @@ import {
   BEFORE_DRAIN,
   BEFORE_REMOVAL,
   type Displaced,
-  LACKING,
   MACHINE,
   NODES_AWAITED,
   RESTORE_UNANSWERED,
   RESTORING,
   type Recovering,
+  SHORTFALLS,
 } from './record.ts';
 
 /** Why a lack is our doing and not the cluster's, if it is. */
@@ -42,7 +42,7 @@ function recovers(subject: Recovering, start: Mark, within: number, happened: st
   return ({ timeline }) => {
     const since = timeline.marked(start);
     if (!since) return NOT_REACHED;
-    const readings = timeline.readings(LACKING, subject);
+    const readings = timeline.readings(SHORTFALLS, subject);
     // Only a recovery that lasted counts.
     const last = readings.findLastIndex(({ value }) => value.length > 0);
     const sighting = whenRead(readings.slice(Math.max(0, last)), since.notBefore, (lacking) => lacking.length === 0);

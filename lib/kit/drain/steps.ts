@@ -24,7 +24,7 @@ import type { Displaced } from './record.ts';
 import { BEFORE_DRAIN, DRAINED, NODES_AWAITED, TARGET_NODE } from './record.ts';
 
 const RECOVERED = markOf('others-recovered');
-const LOOK_AGAIN_MS = 2 * SECOND;
+const POLL_MS = 2 * SECOND;
 /** In format 1, a user's scenario kept its node and the workloads under this one mark. */
 const FORMAT_1_DRAIN = markOf<{ node: Target; others: Displaced[] }>('node-to-drain');
 
@@ -47,26 +47,26 @@ export async function drainNode(
   ctx: StepContext,
   mark: Mark<void>,
   wanted: Replicas & { within: number },
-  mayGoOn?: () => Promise<boolean>,
+  shouldContinue?: () => Promise<boolean>,
 ): Promise<void> {
   const { node } = (await ctx.remember(TARGET_NODE, () => nodeHolding(ctx, wanted))).value;
   await ctx.remember(BEFORE_DRAIN, () => displacedFrom(ctx, node.name));
   await ctx.perform(mark, (since) =>
-    ctx.remember(DRAINED, () => drain(ctx, node, { since, within: wanted.within }, mayGoOn)),
+    ctx.remember(DRAINED, () => drain(ctx, node, { since, within: wanted.within }, shouldContinue)),
   );
 }
 
 /** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that are still worse off. */
-export async function awaitOthers(
+export async function awaitDrainedWorkloads(
   ctx: StepContext,
   { recovery, settle }: RecoveryLimits,
   others = ctx.recall(BEFORE_DRAIN).value,
 ): Promise<string[]> {
   if (ctx.marked(RECOVERED)) return [];
   const since = await ctx.remember(NODES_AWAITED, () => undefined);
-  const lacking = await awaitDisplaced(ctx, others, { since, within: recovery, every: LOOK_AGAIN_MS, settle });
-  if (lacking.length === 0) await ctx.remember(RECOVERED, () => undefined);
-  return lacking;
+  const shortfalls = await awaitDisplaced(ctx, others, { since, within: recovery, every: POLL_MS, settle });
+  if (shortfalls.length === 0) await ctx.remember(RECOVERED, () => undefined);
+  return shortfalls;
 }
 
 /** A cordon that stays, or a workload that has not recovered, makes the clean-up incomplete. */
@@ -81,7 +81,7 @@ async function undoDrain(ctx: StepContext, limits: RecoveryLimits): Promise<void
   const isCordoned = (await cluster.get(NODES, node))?.metadata.annotations?.[CORDONED_BY] === namespace;
   const left = [
     ...(isCordoned ? [`node ${node.name} is still cordoned`] : []),
-    ...(await awaitOthers(ctx, limits, others)),
+    ...(await awaitDrainedWorkloads(ctx, limits, others)),
   ];
   if (left.length === 0) return;
   // The namespace will be kept, and its budgets must not hold up anyone's drain meanwhile.

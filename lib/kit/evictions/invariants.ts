@@ -16,17 +16,17 @@ import type { Moment } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 
 /** The pods that a step evicted, and the mark under which it did. */
-export type Evictions = DeedMarks;
+export type EvictionMarks = DeedMarks;
 
 export function judgeEvictions(
   timeline: Timeline,
-  evictions: Evictions,
-  judge: (records: EvictionRecord[], deed: Moment) => Judgement,
+  evictions: EvictionMarks,
+  judge: (records: EvictionRecord[], sent: Moment) => Judgement,
 ): Judgement {
-  return afterDeed(timeline, evictions, (pods, deed) =>
+  return afterDeed(timeline, evictions, (pods, sent) =>
     judge(
-      pods.map((pod) => evictionRecord(timeline, pod, deed.notBefore)),
-      deed,
+      pods.map((pod) => evictionRecord(timeline, pod, sent.notBefore)),
+      sent,
     ),
   );
 }
@@ -46,7 +46,7 @@ export function notDeleted({ pod, last }: EvictionRecord): Judgement {
   });
 }
 
-function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
+function judgeAccepted(record: EvictionRecord, sent: Moment): Judgement {
   const { pod, last, answers } = record;
   if (record.evicted) return held('');
   if (!record.stayed || !last) return noClearAnswer(record);
@@ -57,17 +57,17 @@ function judgeAccepted(record: EvictionRecord, deed: Moment): Judgement {
   // A request that got no answer may have charged the budget without deleting the pod.
   const refusal = answers.findLast(({ value }) => value.outcome === 'budget-spent');
   if (!refusal || record.got('unanswered')) return noClearAnswer(record);
-  const after = formatDuration(refusal.at - deed.notBefore);
+  const after = formatDuration(refusal.at - sent.notBefore);
   return violated(`the eviction of ${describePod(pod)} was still refused after ${after}: ${quote(refusal)}`, {
     pod,
     at: refusal.at,
   });
 }
 
-function judgeRefused(record: EvictionRecord, deed: Moment, timeline: Timeline): Judgement {
+function judgeRefused(record: EvictionRecord, sent: Moment, timeline: Timeline): Judgement {
   const { pod } = record;
   // A pod that is not Ready may be evicted for free.
-  if (lostReadiness(timeline, pod, deed.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
+  if (lostReadiness(timeline, pod, sent.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
   if (record.evicted || record.got('accepted')) {
     return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, {
       pod,
@@ -79,29 +79,29 @@ function judgeRefused(record: EvictionRecord, deed: Moment, timeline: Timeline):
 
 function ofEveryEviction(
   wording: Wording,
-  evictions: Evictions,
-  judgeOne: (record: EvictionRecord, deed: Moment, timeline: Timeline) => Judgement,
+  evictions: EvictionMarks,
+  judgeOne: (record: EvictionRecord, sent: Moment, timeline: Timeline) => Judgement,
   summary: (count: number) => string,
 ): Invariant {
   return {
     ...wording,
     kind: 'safety',
     judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, deed) =>
+      judgeEvictions(timeline, evictions, (records, sent) =>
         allOf(
-          records.map((record) => judgeOne(record, deed, timeline)),
+          records.map((record) => judgeOne(record, sent, timeline)),
           () => held(summary(records.length)),
         ),
       ),
   };
 }
 
-export function evictionsAccepted(evictions: Evictions): Invariant {
+export function evictionsAccepted(evictions: EvictionMarks): Invariant {
   const wording = { id: 'evictions-accepted', guarantee: 'an eviction that the budget allows succeeds' };
   return ofEveryEviction(wording, evictions, judgeAccepted, (count) => `${plural(count, 'pod')} evicted`);
 }
 
-export function evictionsRefused(evictions: Evictions): Invariant {
+export function evictionsRefused(evictions: EvictionMarks): Invariant {
   const wording = { id: 'evictions-refused', guarantee: 'an eviction that the budget does not allow is refused' };
   return ofEveryEviction(wording, evictions, judgeRefused, () => 'refused with 429 by the budget');
 }
@@ -115,7 +115,7 @@ function noConflictAmong(records: EvictionRecord[]): Judgement {
   return held(`no 409 in ${plural(requests.length - unanswered, 'answer')}${rest}`);
 }
 
-export function noConflicts(evictions: Evictions): Invariant {
+export function noConflicts(evictions: EvictionMarks): Invariant {
   const judgeAnswers = (record: EvictionRecord): Judgement => {
     const conflict = record.answers.find(({ value }) => value.outcome === 'conflict');
     if (conflict) {
@@ -130,8 +130,8 @@ export function noConflicts(evictions: Evictions): Invariant {
     guarantee: 'evictions that race for one budget are never answered 409 Conflict',
     kind: 'safety',
     judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, deed) => {
-        const lost = timeline.lostReadings(deed.notBefore).filter(({ notBefore }) => notBefore <= deed.at);
+      judgeEvictions(timeline, evictions, (records, sent) => {
+        const lost = timeline.lostReadings(sent.notBefore).filter(({ notBefore }) => notBefore <= sent.at);
         const doubts = lost.map(() => unknown('some answers were lost with the invocation that got them'));
         const judgement = allOf([...records.map(judgeAnswers), ...doubts], () => held(''));
         return judgement.verdict === 'held' ? noConflictAmong(records) : judgement;
@@ -139,16 +139,16 @@ export function noConflicts(evictions: Evictions): Invariant {
   };
 }
 
-export function evictedPodsGone(evictions: Evictions, within: number): Invariant {
+export function evictedPodsGone(evictions: EvictionMarks, within: number): Invariant {
   return {
     id: 'evicted-pods-gone',
     guarantee: 'an evicted pod is gone within the deadline',
     kind: 'deadline',
     judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, deed) => {
+      judgeEvictions(timeline, evictions, (records, sent) => {
         const pods = records.filter((record) => record.evicted || record.got('accepted')).map(({ pod }) => pod);
         if (pods.length === 0) return unknown('no pod was evicted');
-        return judgePodsGone(timeline, pods, { since: deed, within, cause: 'its eviction' });
+        return judgePodsGone(timeline, pods, { since: sent, within, cause: 'its eviction' });
       }),
   };
 }

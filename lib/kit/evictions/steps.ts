@@ -14,7 +14,7 @@ import type { Target } from '../../kubernetes/objects/target.ts';
 import type { Mark, Moment } from '../../timeline/entries.ts';
 import { PLACEMENT_PERMISSIONS } from '../pods/placement.ts';
 import { allGone } from '../pods/steps.ts';
-import type { Evictions } from './invariants.ts';
+import type { EvictionMarks } from './invariants.ts';
 
 export const EVICTION_PERMISSIONS: Permission[] = [
   ...PLACEMENT_PERMISSIONS,
@@ -65,7 +65,7 @@ export interface EvictionPlan {
 /** Asks for every pod's eviction at once, and for each again until its answer is final or the time is up. */
 export function evictAll(
   ctx: StepContext,
-  marks: Evictions & { deed: Mark<void> },
+  marks: EvictionMarks & { deed: Mark<void> },
   plan: EvictionPlan,
 ): Promise<Moment> {
   const pods = ctx.recall(marks.pods).value;
@@ -73,7 +73,7 @@ export function evictAll(
   const isBudgetUsed = (): boolean =>
     new Set([...accepted, ...departed(ctx, pods).map(({ uid }) => uid)]).size >= plan.expected;
 
-  async function insist(pod: Target, since: Moment): Promise<void> {
+  async function evictWithRetries(pod: Target, since: Moment): Promise<void> {
     const giveUpAt = since.at + plan.timeout;
     for (;;) {
       const answer = await ctx.read(EVICTION_ANSWERS, pod.uid, () => evict(ctx.cluster, pod, GRACE_PERIOD_SECONDS));
@@ -83,17 +83,17 @@ export function evictAll(
       if (answer.outcome === 'accepted') accepted.add(pod.uid);
       const now = ctx.clock.now();
       if (['accepted', 'gone', 'conflict'].includes(answer.outcome) || now >= giveUpAt) return;
-      const patience = (ms: number) => ({ since: { notBefore: now, at: now }, within: Math.min(ms, giveUpAt - now) });
-      if (answer.outcome !== 'budget-spent') await ctx.hold(patience(answer.retryAfterMs ?? RETRY_MS.soon));
-      else if (await ctx.until(isBudgetUsed, patience(RETRY_MS.refused))) return;
+      const upTo = (ms: number) => ({ since: { notBefore: now, at: now }, within: Math.min(ms, giveUpAt - now) });
+      if (answer.outcome !== 'budget-spent') await ctx.hold(upTo(answer.retryAfterMs ?? RETRY_MS.soon));
+      else if (await ctx.until(isBudgetUsed, upTo(RETRY_MS.refused))) return;
     }
   }
 
-  return ctx.perform(marks.deed, (since) => together(pods.map((pod) => insist(pod, since))));
+  return ctx.perform(marks.deed, (since) => together(pods.map((pod) => evictWithRetries(pod, since))));
 }
 
 /** Waits for the pods whose eviction took effect. */
-export async function awaitEvicted(ctx: StepContext, marks: Evictions, deadline: number): Promise<void> {
+export async function awaitEvicted(ctx: StepContext, marks: EvictionMarks, deadline: number): Promise<void> {
   await ctx.sync();
   const evicted = departed(ctx, ctx.recall(marks.pods).value);
   await ctx.until(() => allGone(ctx, evicted), { since: ctx.recall(marks.deed), within: deadline });

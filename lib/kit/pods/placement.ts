@@ -17,7 +17,7 @@ export const PLACEMENT_PERMISSIONS: Permission[] = [
 
 export const CHOSEN_NODES = markOf<string[]>('chosen-nodes');
 
-export interface Wanted {
+export interface RoomWanted {
   /** A node with less room is left out. */
   podsEach: number;
   /** The least room that the chosen nodes must have together. */
@@ -28,9 +28,9 @@ export interface Wanted {
 }
 
 /** More than all the harmless scenarios together put on one node by default. */
-const CROWD = 40;
+const AMPLE_ROOM = 40;
 
-interface Found {
+interface RoomFound {
   chosen: string[];
   leftOut: string[];
   room: number;
@@ -38,7 +38,7 @@ interface Found {
   isTight: boolean;
 }
 
-async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelector }: Wanted): Promise<Found> {
+async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelector }: RoomWanted): Promise<RoomFound> {
   const chosen: string[] = [];
   const leftOut: string[] = [];
   let room = 0;
@@ -47,7 +47,7 @@ async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelec
   for await (const candidate of surveyNodes(ctx.cluster, POD_SIZE, labelSelector, ctx.pods?.tolerations)) {
     const { name } = candidate.node.metadata;
     hasOrdinaryNode ||= !exoticKind(candidate.node);
-    isTight ||= 'room' in candidate && candidate.room < CROWD;
+    isTight ||= 'room' in candidate && candidate.room < AMPLE_ROOM;
     const cordon = candidate.node.spec?.unschedulable && (await explainCordon(ctx.cluster, candidate.node));
     if ('unfit' in candidate) leftOut.push(`${name} (${cordon || candidate.unfit})`);
     else if (candidate.room < podsEach) leftOut.push(`${name} (no room for ${plural(podsEach, 'pod')})`);
@@ -62,7 +62,7 @@ async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelec
   return { chosen, leftOut, room, isTight };
 }
 
-async function choose(ctx: StepContext, wanted: Wanted): Promise<string[]> {
+async function choose(ctx: StepContext, wanted: RoomWanted): Promise<string[]> {
   const first = await search(ctx, wanted);
   if (first.isTight) await awaitTurn(ctx);
   const { chosen, leftOut, room } = first.isTight ? await search(ctx, wanted) : first;
@@ -78,7 +78,7 @@ async function choose(ctx: StepContext, wanted: Wanted): Promise<string[]> {
 }
 
 /** Chooses, once, Ready Linux nodes on which our pods fit as they are, so that the scheduler preempts nobody. */
-export async function chooseNodes(ctx: StepContext, wanted: Wanted): Promise<string[]> {
+export async function chooseNodes(ctx: StepContext, wanted: RoomWanted): Promise<string[]> {
   return (await ctx.remember(CHOSEN_NODES, () => choose(ctx, wanted))).value;
 }
 

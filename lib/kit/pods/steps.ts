@@ -29,7 +29,7 @@ export async function createPods(ctx: StepContext, count: number, workload: Work
 }
 
 /** A kubelet retries a pull after 10 s and then 20 s; a registry that fails for longer is not worth the wait. */
-const PULL_PATIENCE_MS = 35_000;
+const PULL_TIMEOUT_MS = 35_000;
 
 /** A controller that may not create its pods, for a quota or a policy, says so only in an event. */
 export async function creationFailure(ctx: StepContext): Promise<string | undefined> {
@@ -53,7 +53,7 @@ export async function awaitPods(ctx: StepContext, awaited: Awaited): Promise<Tar
   const since = awaited.since ?? (placed && placed.at > ctx.stepStarted.at ? placed : ctx.stepStarted);
   const started = (): Pod[] => pods().filter(state.holds);
   const allStarted = (): boolean => started().length >= count;
-  const early = { within: Math.min(within, PULL_PATIENCE_MS), since };
+  const early = { within: Math.min(within, PULL_TIMEOUT_MS), since };
   if (!(await ctx.until(allStarted, early))) {
     const isHopeless = pods().some(cannotPull) || (pods().length < count && (await creationFailure(ctx)));
     if (!isHopeless) await ctx.until(allStarted, { within, since });

@@ -25,20 +25,20 @@ import { describePod, type Target, targetOf } from '../../kubernetes/objects/tar
 import type { Moment } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
 import {
-  DRAIN_SITE,
-  type DrainSite,
-  isOpen,
-  mishapOf,
+  DRAIN_PLAN,
+  type DrainPlan,
+  isSchedulable,
   nodeIn,
-  RESIDENTS,
+  nodeProblemOf,
+  outsideChangeTo,
   replacementsIn,
-  tamperingWith,
+  TEST_PODS,
   UNCORDONED,
 } from './record.ts';
 
-interface Drain extends DrainSite {
+interface Drain extends DrainPlan {
   timeline: Timeline;
-  residents: Target[];
+  testPods: Target[];
   cordon: Moment;
 }
 
@@ -52,7 +52,7 @@ function refusalOf({ timeline, cordon }: Drain): Excuse | undefined {
   return failure && refusal(failure.message);
 }
 
-function cordonLapse({ timeline, node, cordon }: Drain): string | undefined {
+function cordonDoubt({ timeline, node, cordon }: Drain): string | undefined {
   const end = timeline.marked(UNCORDONED)?.notBefore ?? Number.POSITIVE_INFINITY;
   const life = timeline.life(ALL_NODES, node.uid).filter(({ at }) => at < end);
   const start = life.findIndex(({ object }) => object.spec?.unschedulable);
@@ -63,39 +63,39 @@ function cordonLapse({ timeline, node, cordon }: Drain): string | undefined {
 }
 
 /** Why this replacement's delay says nothing about the cluster's handling of a drain. */
-function excuseFor(drain: Drain, pod: Pod, deadline: number): Excuse | string | undefined {
+function excuseForPod(drain: Drain, pod: Pod, deadline: number): Excuse | string | undefined {
   const cameBack = pod.spec?.nodeName === drain.node.name;
-  return hindranceOf(drain.timeline, pod, deadline) ?? (cameBack ? cordonLapse(drain) : undefined);
+  return hindranceOf(drain.timeline, pod, deadline) ?? (cameBack ? cordonDoubt(drain) : undefined);
 }
 
 function excuseOf(drain: Drain, stuck: Pod[], deadline: number): Excuse | string | undefined {
   const { timeline, node, havens, cordon } = drain;
   const used = new Set(timeline.changes(OUR_PODS).map(({ object }) => object.spec?.nodeName));
-  const old = new Set(drain.residents.map(({ uid }) => uid));
+  const old = new Set(drain.testPods.map(({ uid }) => uid));
   const lost = timeline
     .changes(OUR_PODS)
     .find(({ change, object }) => change === 'deleted' && !old.has(object.metadata.uid))?.object;
-  const wasTaken = lost && !evictionRecord(timeline, targetOf(lost), cordon.notBefore).evicted;
+  const wasDeletedByOthers = lost && !evictionRecord(timeline, targetOf(lost), cordon.notBefore).evicted;
   return [
-    ...[node, ...havens.filter(({ name }) => used.has(name))].map((each) => mishapOf(timeline, each)),
-    tamperingWith(timeline, OUR_DEPLOYMENTS, cordon.notBefore),
+    ...[node, ...havens.filter(({ name }) => used.has(name))].map((each) => nodeProblemOf(timeline, each)),
+    outsideChangeTo(timeline, OUR_DEPLOYMENTS, cordon.notBefore),
     refusalOf(drain),
-    wasTaken ? `someone else deleted ${describePod(targetOf(lost))}` : undefined,
-    ...stuck.map((pod) => excuseFor(drain, pod, deadline)),
+    wasDeletedByOthers ? `someone else deleted ${describePod(targetOf(lost))}` : undefined,
+    ...stuck.map((pod) => excuseForPod(drain, pod, deadline)),
   ].find(Boolean);
 }
 
 /** Replacements are alike, so the nth pod to go is replaced when there are n of them. */
 function judgeReplacement(drain: Drain, gone: { pod: Target; since: Moment; nth: number }, within: number): Judgement {
-  const { timeline, residents, node } = drain;
+  const { timeline, testPods, node } = drain;
   const { pod, since, nth } = gone;
-  const isReplaced = (world: World): boolean => replacementsIn(world, residents, node) >= nth;
+  const isReplaced = (world: World): boolean => replacementsIn(world, testPods, node) >= nth;
   const sighting = timeline.when([OUR_PODS], isReplaced, since.notBefore);
   // As they stood at the deadline: lifting the cordon gives them somewhere new to go.
   const stuck = timeline
     .worldAt(since.at + within)
     .objects(OUR_PODS)
-    .filter((each) => !isTerminating(each) && !residents.some(({ uid }) => uid === each.metadata.uid))
+    .filter((each) => !isTerminating(each) && !testPods.some(({ uid }) => uid === each.metadata.uid))
     .filter((each) => !isHealthy(each) || each.spec?.nodeName === node.name);
   const [first] = stuck;
   const state = first ? `${describePod(targetOf(first))} was ${podState(first)}` : 'none was created';
@@ -119,12 +119,12 @@ export function podsReturn(within: number): Invariant {
     kind: 'deadline',
     judge(recording) {
       const { timeline } = recording;
-      const site = timeline.marked(DRAIN_SITE)?.value;
-      const residents = timeline.marked(RESIDENTS)?.value;
+      const plan = timeline.marked(DRAIN_PLAN)?.value;
+      const testPods = timeline.marked(TEST_PODS)?.value;
       const cordon = timeline.marked(CORDONED);
-      if (!site || !residents || !cordon) return NOT_REACHED;
-      const { name } = site.node;
-      const moving = residents.filter((pod) => pod.node === name);
+      if (!plan || !testPods || !cordon) return NOT_REACHED;
+      const { name } = plan.node;
+      const moving = testPods.filter((pod) => pod.node === name);
       if (moving.length === 0) return unknown(`no pod of ours was on ${name}, so the drain moved none`);
 
       const departures = moving
@@ -141,7 +141,7 @@ export function podsReturn(within: number): Invariant {
         if (!evictionRecord(timeline, pod, cordon.notBefore).evicted) {
           return unknown(`${describePod(pod)} went with no eviction of ours`);
         }
-        return judgeReplacement({ ...site, timeline, residents, cordon }, { pod, since, nth: index + 1 }, within);
+        return judgeReplacement({ ...plan, timeline, testPods, cordon }, { pod, since, nth: index + 1 }, within);
       });
       const isEmptied = timeline.marked(DRAINED)?.value && departures.length === moving.length;
       const doubts = isEmptied ? [] : [unknown(`the drain did not move all our pods off ${name}`)];
@@ -169,18 +169,18 @@ export function nodeUncordoned(within: number): Invariant {
     guarantee: 'a drained node is open to pods again once it is uncordoned',
     kind: 'deadline',
     judge({ timeline }) {
-      const node = timeline.marked(DRAIN_SITE)?.value.node;
+      const node = timeline.marked(DRAIN_PLAN)?.value.node;
       const since = timeline.marked(UNCORDONED);
       if (!node || !since) return NOT_REACHED;
       // That it is open means something only if the same watch has seen it closed.
-      const closed = timeline.life(ALL_NODES, node.uid).find(({ object }) => object.spec?.unschedulable);
-      if (!closed) return unknown(mishapOf(timeline, node) ?? `node ${node.name} was never seen cordoned`);
-      const isOpenIn = (world: World): boolean => {
+      const cordoned = timeline.life(ALL_NODES, node.uid).find(({ object }) => object.spec?.unschedulable);
+      if (!cordoned) return unknown(nodeProblemOf(timeline, node) ?? `node ${node.name} was never seen cordoned`);
+      const isSchedulableIn = (world: World): boolean => {
         const found = nodeIn(world, node);
-        return found !== undefined && isOpen(found);
+        return found !== undefined && isSchedulable(found);
       };
-      const sighting = timeline.when([ALL_NODES], isOpenIn, Math.max(since.notBefore, closed.at + 1));
-      const cause = mishapOf(timeline, node) ?? foreignCordon(timeline, node);
+      const sighting = timeline.when([ALL_NODES], isSchedulableIn, Math.max(since.notBefore, cordoned.at + 1));
+      const cause = nodeProblemOf(timeline, node) ?? foreignCordon(timeline, node);
       if (cause && !sighting.reached) return unknown(cause);
       const last = nodeIn(timeline.worldAt(sighting.missedAt), node);
       const state = last?.spec?.unschedulable ? 'cordoned' : 'tainted as unschedulable';
@@ -205,11 +205,11 @@ export function displacedRecover(within: number): Invariant {
     guarantee: 'displaced workloads and system pods are ready again after a drain',
     judge(recording) {
       const { timeline } = recording;
-      const site = timeline.marked(DRAIN_SITE)?.value;
-      if (!site) return NOT_REACHED;
+      const plan = timeline.marked(DRAIN_PLAN)?.value;
+      if (!plan) return NOT_REACHED;
       const cause = (): string | undefined =>
-        [site.node, ...site.havens]
-          .map((node) => mishapOf(timeline, node) ?? foreignCordon(timeline, node))
+        [plan.node, ...plan.havens]
+          .map((node) => nodeProblemOf(timeline, node) ?? foreignCordon(timeline, node))
           .find(Boolean);
       return unless(cause, recovers.judge(recording));
     },

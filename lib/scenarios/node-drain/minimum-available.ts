@@ -16,7 +16,7 @@ import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import type { Change } from '../../timeline/entries.ts';
-import { DRAIN_SITE, mishapOf, RESIDENTS, tamperingWith } from './record.ts';
+import { DRAIN_PLAN, nodeProblemOf, outsideChangeTo, TEST_PODS } from './record.ts';
 
 /** A budget binds only evictions, and lags behind any other loss. */
 function otherCause(recording: Recording, loss: Change<Pod>): string | undefined {
@@ -38,8 +38,8 @@ export function availabilityHolds(minimum: number): Invariant {
     kind: 'safety',
     judge(recording) {
       const { timeline } = recording;
-      const [start, cordon] = [timeline.marked(RESIDENTS), timeline.marked(CORDONED)];
-      const node = timeline.marked(DRAIN_SITE)?.value.node;
+      const [start, cordon] = [timeline.marked(TEST_PODS), timeline.marked(CORDONED)];
+      const node = timeline.marked(DRAIN_PLAN)?.value.node;
       if (!node || !start || !cordon) return NOT_REACHED;
       const counted = { watch: OUR_PODS, counts: () => true, minimum, since: start.at + 1 };
       const [best, worst] = [countReady(timeline, counted, 'best'), countReady(timeline, counted, 'worst')];
@@ -48,8 +48,8 @@ export function availabilityHolds(minimum: number): Invariant {
         const losses = best.losses.slice(0, best.losses.indexOf(dip.losses[0]) + 1).map(({ change }) => change);
         const fall = `healthy pods fell to ${dip.lowest}, under the budget's minimum of ${minimum}`;
         const cause = [
-          mishapOf(timeline, node),
-          ...[OUR_BUDGETS, OUR_DEPLOYMENTS].map((watch) => tamperingWith(timeline, watch, start.at)),
+          nodeProblemOf(timeline, node),
+          ...[OUR_BUDGETS, OUR_DEPLOYMENTS].map((watch) => outsideChangeTo(timeline, watch, start.at)),
           ...losses.map((loss) => otherCause(recording, loss)),
         ].find(Boolean);
         if (cause) return unknown(`${cause}, and ${fall}`);

@@ -4,14 +4,14 @@ import { arrange, disrupt, observe, restore } from '../../engine/trial/step.ts';
 import { settle } from '../../kit/drain/displaced.ts';
 import { previewDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode } from '../../kit/drain/node-choice.ts';
-import { awaitOthers, drainOptions } from '../../kit/drain/steps.ts';
+import { awaitDrainedWorkloads, drainOptions } from '../../kit/drain/steps.ts';
 import { protect } from '../../kit/evictions/steps.ts';
 import { startup } from '../../kit/pods/steps.ts';
 import { BUDGETS, DEPLOYMENTS, NODES } from '../../kubernetes/objects/kinds.ts';
 import { displacedRecover, nodeUncordoned, podsReturn } from './invariants.ts';
 import { availabilityHolds } from './minimum-available.ts';
-import { drainResidents, reopenNode } from './steps.ts';
-import { chooseDrainSite, settleResidents } from './target-node.ts';
+import { drainTargetNode, uncordonNode } from './steps.ts';
+import { planDrain, startDeployment } from './target-node.ts';
 
 export const nodeDrain = scenario({
   name: 'node-drain',
@@ -34,18 +34,18 @@ export const nodeDrain = scenario({
     ],
   },
   steps: (params) => [
-    arrange('Choose a node, and where its pods can go', (ctx) => chooseDrainSite(ctx, params.pods)),
-    arrange('Run a Deployment on the node', (ctx) => settleResidents(ctx, params.pods, params.startup)),
+    arrange('Choose a node, and where its pods can go', (ctx) => planDrain(ctx, params.pods)),
+    arrange('Run a Deployment on the node', (ctx) => startDeployment(ctx, params.pods, params.startup)),
     arrange('Protect it with a budget that lets one pod go', (ctx) =>
       protect(ctx, { minAvailable: params.pods - 1, healthy: params.pods }),
     ),
-    disrupt('Cordon and drain the node', (ctx) => drainResidents(ctx, params), {
+    disrupt('Cordon and drain the node', (ctx) => drainTargetNode(ctx, params), {
       ...drainOptions(params),
       precondition: (ctx) => firstSpareNode(ctx, 'drained', async () => undefined),
-      preview: async (ctx) => previewDrain(ctx, (await chooseDrainSite(ctx, params.pods)).node),
+      preview: async (ctx) => previewDrain(ctx, (await planDrain(ctx, params.pods)).node),
     }),
-    restore('Uncordon the node', (ctx) => reopenNode(ctx, params.deadline)),
-    observe('Wait for the displaced workloads', (ctx) => awaitOthers(ctx, params)),
+    restore('Uncordon the node', (ctx) => uncordonNode(ctx, params.deadline)),
+    observe('Wait for the displaced workloads', (ctx) => awaitDrainedWorkloads(ctx, params)),
   ],
   invariants: ({ pods, deadline, recovery }) => [
     availabilityHolds(pods - 1),

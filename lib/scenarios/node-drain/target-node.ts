@@ -16,23 +16,23 @@ import {
   whyUnschedulable,
 } from '../../kubernetes/objects/node-state.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
-import { DRAIN_SITE, type DrainSite, nodeIn } from './record.ts';
+import { DRAIN_PLAN, type DrainPlan, nodeIn } from './record.ts';
 
-export const RESIDENT = 'resident';
+export const TEST_APP = 'resident';
 
 /** More than are needed, since other people's displaced pods take room too. */
-const HAVENS = 5;
+const DESTINATIONS = 5;
 /** Kubernetes' own taints tell of a node's condition, not of whose it is. */
 const CONDITION_TAINT = /^node\.(cloudprovider\.)?kubernetes\.io\//;
 
 /** Whoever lets a dedicated node be drained has handed us its pool. */
 function tolerationsFor({ spec }: Node): Toleration[] {
-  const dedications = spec?.taints?.filter(({ key }) => !CONDITION_TAINT.test(key)) ?? [];
-  return dedications.map(({ key, value, effect }) => ({ key, value, effect, operator: 'Equal' }));
+  const poolTaints = spec?.taints?.filter(({ key }) => !CONDITION_TAINT.test(key)) ?? [];
+  return poolTaints.map(({ key, value, effect }) => ({ key, value, effect, operator: 'Equal' }));
 }
 
 /** The node's taints are tolerated only among the selected nodes. */
-async function havensOf(ctx: StepContext, drained: Node, pods: number): Promise<Target[]> {
+async function destinationsFor(ctx: StepContext, drained: Node, pods: number): Promise<Target[]> {
   const configured = ctx.pods?.tolerations ?? [];
   const surveys = [
     surveyNodes(ctx.cluster, POD_SIZE, ctx.nodes, [...configured, ...tolerationsFor(drained)]),
@@ -54,7 +54,7 @@ async function havensOf(ctx: StepContext, drained: Node, pods: number): Promise<
         havens.push(targetOf(node));
         room += candidate.room;
       }
-      if (havens.length >= HAVENS && room >= pods) return havens;
+      if (havens.length >= DESTINATIONS && room >= pods) return havens;
     }
   }
   if (room >= pods) return havens;
@@ -63,18 +63,18 @@ async function havensOf(ctx: StepContext, drained: Node, pods: number): Promise<
 }
 
 /** Chooses, once, a node that may be drained and can hold our pods, and where they can go. Touches nothing. */
-export async function chooseDrainSite(ctx: StepContext, pods: number): Promise<DrainSite> {
+export async function planDrain(ctx: StepContext, pods: number): Promise<DrainPlan> {
   if (ctx.pods?.tolerations?.some(toleratesCordon)) {
     throw new Unfit('pods.tolerations tolerates a cordon, so a drain would not move our pods: name the taints by key');
   }
-  const chosen = await ctx.remember(DRAIN_SITE, () =>
+  const chosen = await ctx.remember(DRAIN_PLAN, () =>
     firstSpareNode(ctx, 'drained', async (node) => {
       const tolerations = tolerationsFor(node);
       const reason =
         whyUnschedulable(node, [...(ctx.pods?.tolerations ?? []), ...tolerations]) ?? (await whyNotDrain(ctx, node));
       if (reason) throw new Unfit(reason);
       if ((await roomOn(ctx.cluster, node, POD_SIZE)) < pods) throw new Unfit(`no room for ${plural(pods, 'pod')}`);
-      const havens = await havensOf(ctx, node, pods);
+      const havens = await destinationsFor(ctx, node, pods);
       ctx.say(`chose node ${node.metadata.name}`);
       return { node: targetOf(node), havens, tolerations };
     }),
@@ -83,8 +83,8 @@ export async function chooseDrainSite(ctx: StepContext, pods: number): Promise<D
 }
 
 /** Runs a Deployment whose pods prefer the chosen node, and can move to its havens with no change of their template. */
-export async function settleResidents(ctx: StepContext, replicas: number, within: number): Promise<void> {
-  const { node, havens, tolerations } = ctx.recall(DRAIN_SITE).value;
+export async function startDeployment(ctx: StepContext, replicas: number, within: number): Promise<void> {
+  const { node, havens, tolerations } = ctx.recall(DRAIN_PLAN).value;
   await ctx.watch(ALL_NODES, {});
   await ctx.watch(OUR_DEPLOYMENTS);
   // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
@@ -93,9 +93,9 @@ export async function settleResidents(ctx: StepContext, replicas: number, within
     return !now || !hasOutdatedTaint(now);
   };
   await ctx.until(takesPods, { within });
-  const selector = { matchLabels: roleSelector(RESIDENT) };
+  const selector = { matchLabels: roleSelector(TEST_APP) };
   const template = podTemplate(ctx, {
-    role: RESIDENT,
+    role: TEST_APP,
     on: [node, ...havens].map(({ name }) => name),
     preferring: node.name,
     spec: {
@@ -106,8 +106,8 @@ export async function settleResidents(ctx: StepContext, replicas: number, within
       ],
     },
   });
-  await ctx.create(DEPLOYMENTS, { metadata: { name: RESIDENT }, spec: { replicas, selector, template } });
-  const pods = await awaitPods(ctx, { pods: () => podsIn(ctx, RESIDENT), count: replicas, within });
+  await ctx.create(DEPLOYMENTS, { metadata: { name: TEST_APP }, spec: { replicas, selector, template } });
+  const pods = await awaitPods(ctx, { pods: () => podsIn(ctx, TEST_APP), count: replicas, within });
   if (pods.some((pod) => pod.node === node.name)) return;
   throw new Trouble(`the scheduler put no pod of ours on ${node.name}, so a drain would prove nothing`, {
     remedy: 'Check that the node takes pods, and that no policy moves ours.',

@@ -19,41 +19,41 @@ import type { Target } from '../../kubernetes/objects/target.ts';
 import type { Change, Moment } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import {
-  answersRoll,
   HOLD_OVER,
-  type Holder,
   isOwnedBy,
+  isRenewedBy,
+  LEASES_AFTER,
+  LEASES_BEFORE,
+  type LeaseHolder,
   NODE_AWAITED,
   NODE_LEASES,
-  ROLL_AFTER,
-  ROLL_BEFORE,
 } from './record.ts';
 
 const changesByName = (timeline: Timeline): Map<string, Change<Lease>[]> =>
   groupBy(timeline.changes(NODE_LEASES), ({ object }) => object.metadata.name);
 
-function faultOf(last: Change<Lease> | undefined, holder: Holder): string {
+function faultOf(last: Change<Lease> | undefined, holder: LeaseHolder): string {
   if (!last || last.change === 'deleted') return 'had no Lease';
   return isOwnedBy(last.object, holder) ? 'had not renewed its Lease' : 'did not own its Lease';
 }
 
 /** One judgement for each node that did not leave. */
-function judgeRoll(timeline: Timeline, roll: Moment & { value: Holder[] }, within: number): Judgement[] {
+function judgeRenewals(timeline: Timeline, holders: Moment & { value: LeaseHolder[] }, within: number): Judgement[] {
   const byName = changesByName(timeline);
-  return roll.value.flatMap((holder) => {
+  return holders.value.flatMap((holder) => {
     const changes = byName.get(holder.name) ?? [];
     const noted = changes.findLastIndex(
-      ({ at, object }) => at <= roll.at && object.spec?.renewTime === holder.renewTime,
+      ({ at, object }) => at <= holders.at && object.spec?.renewTime === holder.renewTime,
     );
     const reached = changes
       .slice(noted + 1)
-      .find(({ at, change, object }) => at >= roll.notBefore && change !== 'deleted' && answersRoll(object, holder));
+      .find(({ at, change, object }) => at >= holders.notBefore && change !== 'deleted' && isRenewedBy(object, holder));
     const node = timeline.life(ALL_NODES, holder.uid).at(-1);
-    const last = changes.findLast(({ at }) => at <= roll.at + within);
+    const last = changes.findLast(({ at }) => at <= holders.at + within);
     const judgement = judgeDeadline(
       { reached, missedAt: reached ? reached.notBefore : timeline.syncedAt(NODE_LEASES) },
       {
-        since: roll,
+        since: holders,
         within,
         happened: `node ${holder.name} renewed its Lease`,
         missed: (after) => `node ${holder.name} is Ready but ${faultOf(last, holder)} after ${after}`,
@@ -71,9 +71,9 @@ export function leasesRenewed(within: number): Invariant {
     guarantee: 'every Ready node has a Lease that it owns and renews',
     kind: 'deadline',
     judge({ timeline }) {
-      const roll = timeline.marked(ROLL_BEFORE);
-      if (!roll) return NOT_REACHED;
-      return allOf(judgeRoll(timeline, roll, within), (parts) =>
+      const holders = timeline.marked(LEASES_BEFORE);
+      if (!holders) return NOT_REACHED;
+      return allOf(judgeRenewals(timeline, holders, within), (parts) =>
         held(`${plural(parts.length, 'Lease')} owned and renewed`),
       );
     },
@@ -86,15 +86,15 @@ export function otherLeasesRenewed(within: number): Invariant {
     guarantee: 'the nodes that stay keep their Leases and go on renewing them',
     kind: 'deadline',
     judge({ timeline }) {
-      const [roll, removal] = [timeline.marked(ROLL_AFTER), timeline.marked(REMOVAL)];
-      if (!roll || !removal) return NOT_REACHED;
+      const [holders, removal] = [timeline.marked(LEASES_AFTER), timeline.marked(REMOVAL)];
+      if (!holders || !removal) return NOT_REACHED;
       const byName = changesByName(timeline);
-      const losses = roll.value.flatMap((holder) => {
+      const losses = holders.value.flatMap((holder) => {
         const isLoss = ({ change, at, object }: Change<Lease>): boolean =>
-          change === 'deleted' && at >= removal.notBefore && at <= roll.at && isOwnedBy(object, holder);
+          change === 'deleted' && at >= removal.notBefore && at <= holders.at && isOwnedBy(object, holder);
         return byName.get(holder.name)?.some(isLoss) ? violated(`node ${holder.name} stayed, but lost its Lease`) : [];
       });
-      return allOf([...losses, ...judgeRoll(timeline, roll, within)], (parts) =>
+      return allOf([...losses, ...judgeRenewals(timeline, holders, within)], (parts) =>
         held(`${plural(parts.length, 'other Lease')} kept and renewed`),
       );
     },
@@ -182,32 +182,33 @@ export const leaseStaysGone: Invariant = {
   guarantee: "a deleted Node's Lease does not come back",
   kind: 'safety',
   judge: afterRemoval(({ timeline, node, lease, changes }) => {
-    const [went, over] = [timeline.whenGone(NODE_LEASES, lease.metadata.uid).reached, timeline.marked(HOLD_OVER)];
-    if (!went || !over || went.at > over.at) return unknown(`the Lease of ${node.name} did not go before the hold`);
+    const [deletion, over] = [timeline.whenGone(NODE_LEASES, lease.metadata.uid).reached, timeline.marked(HOLD_OVER)];
+    if (!deletion || !over || deletion.at > over.at)
+      return unknown(`the Lease of ${node.name} did not go before the hold`);
     // Names are reused, and a new node's Lease is not the old one come back.
     const successor = timeline
       .changes(ALL_NODES)
       .find(
         ({ at, object: { metadata } }) =>
-          metadata.name === node.name && metadata.uid !== node.uid && at >= went.notBefore && at <= over.at,
+          metadata.name === node.name && metadata.uid !== node.uid && at >= deletion.notBefore && at <= over.at,
       );
-    const back = changes.find(
+    const recreation = changes.find(
       ({ at, object }) =>
         at <= over.at &&
         object.metadata.uid !== lease.metadata.uid &&
         !(successor && isOwnedBy(object, successor.object.metadata)),
     );
-    if (back) {
-      const owner = isOwnedBy(back.object, node) ? 'owned by the deleted Node' : 'with no owner';
-      const message = `the Lease of ${node.name} came back ${formatDuration(Math.max(0, back.at - went.at))} after it went, ${owner}`;
+    if (recreation) {
+      const owner = isOwnedBy(recreation.object, node) ? 'owned by the deleted Node' : 'with no owner';
+      const message = `the Lease of ${node.name} came back ${formatDuration(Math.max(0, recreation.at - deletion.at))} after it went, ${owner}`;
       const mayBeSuccessors =
-        successor && !isOwnedBy(back.object, node) && successor.notBefore - back.at < termOf(lease);
+        successor && !isOwnedBy(recreation.object, node) && successor.notBefore - recreation.at < termOf(lease);
       return mayBeSuccessors
         ? unknown(`${message}, as a new node of that name was joining`)
-        : violated(message, { at: back.at });
+        : violated(message, { at: recreation.at });
     }
-    const gap = timeline.gaps(NODE_LEASES, went.notBefore).find(({ notBefore }) => notBefore < over.at);
+    const gap = timeline.gaps(NODE_LEASES, deletion.notBefore).find(({ notBefore }) => notBefore < over.at);
     if (gap) return unknown(`part of the hold was not seen: ${gap.reason}`);
-    return held(`it stayed gone for ${formatDuration(over.at - went.at)}`);
+    return held(`it stayed gone for ${formatDuration(over.at - deletion.at)}`);
   }),
 };

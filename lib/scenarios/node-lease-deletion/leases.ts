@@ -6,7 +6,7 @@ import type { Lease, Node } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { type Mark, markOf } from '../../timeline/entries.ts';
-import { answersRoll, type Holder, NODE_LEASES } from './record.ts';
+import { isRenewedBy, type LeaseHolder, NODE_LEASES } from './record.ts';
 
 const leasesByName = (ctx: StepContext): Map<string, Lease> =>
   new Map(ctx.objects(NODE_LEASES).map((lease) => [lease.metadata.name, lease]));
@@ -23,35 +23,35 @@ export const mustRenew = (node: Node): boolean => isNodeReady(node) && node.meta
  * Notes these nodes' Leases, and waits for each to be renewed. Returns the nodes that stay and were silent. Until the
  * next roll, renewals are recorded only of the chosen machine and of those yet to answer: 5,000 nodes make 500 a second.
  */
-export async function callRoll(
+export async function awaitRenewals(
   ctx: StepContext,
-  mark: Mark<Holder[]>,
+  mark: Mark<LeaseHolder[]>,
   { of, within }: { of(node: Node): boolean; within: number },
-): Promise<Holder[]> {
+): Promise<LeaseHolder[]> {
   const scope = { namespace: NODE_LEASE_NAMESPACE };
   await ctx.watch(NODE_LEASES, scope);
-  const roll = await ctx.remember(mark, async () => {
+  const holders = await ctx.remember(mark, async () => {
     await ctx.sync();
     const leases = leasesByName(ctx);
     return stayingNodes(ctx)
       .filter(of)
       .map((node) => ({ ...targetOf(node), renewTime: leases.get(node.metadata.name)?.spec?.renewTime }));
   });
-  const unanswered = (): Holder[] => {
+  const notRenewed = (): LeaseHolder[] => {
     const leases = leasesByName(ctx);
-    return roll.value.filter((holder) => {
+    return holders.value.filter((holder) => {
       const lease = leases.get(holder.name);
-      return !(lease && answersRoll(lease, holder));
+      return !(lease && isRenewedBy(lease, holder));
     });
   };
-  const silent = (): Holder[] => {
+  const overdue = (): LeaseHolder[] => {
     const staying = new Set(stayingNodes(ctx).map(({ metadata }) => metadata.uid));
-    return unanswered().filter(({ uid }) => staying.has(uid));
+    return notRenewed().filter(({ uid }) => staying.has(uid));
   };
-  await ctx.until(() => silent().length === 0, { since: roll, within });
-  const renewalsOf = [ctx.recall(MACHINE).value.node, ...unanswered()].map(({ name }) => name);
+  await ctx.until(() => overdue().length === 0, { since: holders, within });
+  const renewalsOf = [ctx.recall(MACHINE).value.node, ...notRenewed()].map(({ name }) => name);
   await ctx.watch({ ...NODE_LEASES, renewalsOf }, scope);
-  return silent();
+  return overdue();
 }
 
 const AT_REMOVAL = markOf<string | undefined>('renewal-at-removal');
@@ -61,18 +61,18 @@ const AT_TIMEOUT = markOf<string | undefined>('renewal-at-timeout');
  * Waits for a removed machine's Node to go. The machine has `within` to stop, and its Node as long again from then.
  * Returns whether it went.
  */
-export async function awaitNodeGone(ctx: StepContext, node: Target, patience: WaitOptions): Promise<boolean> {
+export async function awaitNodeGone(ctx: StepContext, node: Target, wait: WaitOptions): Promise<boolean> {
   const isGone = (): boolean => allGone(ctx, [node], ALL_NODES);
   const renewTime = (): string | undefined => leaseNamed(ctx, node.name)?.spec?.renewTime;
   const first = await ctx.remember(AT_REMOVAL, renewTime);
-  if (await ctx.until(isGone, patience)) return true;
+  if (await ctx.until(isGone, wait)) return true;
 
   const later = await ctx.remember(AT_TIMEOUT, renewTime);
   const last = later.value === first.value ? first : later;
   const lease = leaseNamed(ctx, node.name);
   const term = lease ? termOf(lease) : 0;
   // It stopped no later than its next renewal was due.
-  const within = Math.max(patience.within + term / 4, term);
+  const within = Math.max(wait.within + term / 4, term);
   await ctx.until(() => isGone() || renewTime() !== last.value, { since: last, within });
   return isGone();
 }

@@ -7,11 +7,11 @@ import type { StepContext, WaitOptions } from '../../engine/trial/step-context.t
 import { awaitDisplaced, displacedFrom, type RecoveryLimits } from '../../kit/drain/displaced.ts';
 import {
   BEFORE_REMOVAL,
-  describeLack,
-  LACKING,
+  describeShortfall,
   NODES_AWAITED,
   RESTORE_UNANSWERED,
   RESTORING,
+  SHORTFALLS,
 } from '../../kit/drain/record.ts';
 import { type Action, actionState, awaitAction, doOnce, hookInputOf } from '../../kit/hooks/actions.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
@@ -36,7 +36,7 @@ const among = (nodes: Node[], providerIds: string[] = []): Node[] =>
   nodes.filter(({ spec }) => providerIds.includes(spec?.providerID ?? ''));
 
 /** Notes, before the drain, what `recover` must see again. */
-export function noteHealth(ctx: StepContext): Promise<unknown> {
+export function recordBaseline(ctx: StepContext): Promise<unknown> {
   const { node, group } = ctx.recall(CHOSEN_MACHINE).value;
   return ctx.remember(BEFORE_REMOVAL, async () => {
     const nodes = await readyNodes(ctx);
@@ -52,16 +52,16 @@ async function isAlive(ctx: StepContext, { node }: Machine): Promise<boolean> {
   return renewTime !== (await ctx.remember(LAST_RENEWAL, () => renewTime)).value;
 }
 
-async function lackingNodes(ctx: StepContext, machine: Machine): Promise<string[]> {
+async function missingNodes(ctx: StepContext, machine: Machine): Promise<string[]> {
   const nodes = await readyNodes(ctx);
   const group = await removerOf(ctx, machine).groupOf?.(machine);
   if (group) {
     // An autoscaler may have resized it in the meantime.
     const wanted = Math.min(group.desired, ctx.recall(BEFORE_REMOVAL).value.readyInGroup);
     // The group's account of an instance can lag behind its termination.
-    const isDoomed = (await actionState(ctx, REMOVE)).state === 'succeeded';
+    const isTerminated = (await actionState(ctx, REMOVE)).state === 'succeeded';
     const ready = among(nodes, group.members).filter(
-      ({ metadata }) => !isDoomed || metadata.uid !== machine.node.uid,
+      ({ metadata }) => !isTerminated || metadata.uid !== machine.node.uid,
     ).length;
     return ready < wanted ? [`the group ${machine.group?.name} had ${ready} of ${wanted} nodes Ready`] : [];
   }
@@ -75,7 +75,7 @@ async function lackingNodes(ctx: StepContext, machine: Machine): Promise<string[
 /** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
 async function awaitRecovery(
   ctx: StepContext,
-  patience: WaitOptions & { settle: number },
+  wait: WaitOptions & { settle: number },
   nodesAwaited: Mark,
 ): Promise<string[]> {
   const machine = ctx.recall(CHOSEN_MACHINE).value;
@@ -84,15 +84,15 @@ async function awaitRecovery(
   const every = Math.max(before.readyInGroup > 0 ? 5 * SECOND : SECOND, before.nodes * 50);
   let nodes: string[] = [];
   const areBack = async (): Promise<boolean> => {
-    nodes = (await ctx.read(LACKING, 'nodes', () => lackingNodes(ctx, machine))).map(describeLack);
+    nodes = (await ctx.read(SHORTFALLS, 'nodes', () => missingNodes(ctx, machine))).map(describeShortfall);
     return nodes.length === 0;
   };
-  if (ctx.recall(RESTORING).value.isReplaced) await ctx.poll(areBack, { ...patience, every });
+  if (ctx.recall(RESTORING).value.isReplaced) await ctx.poll(areBack, { ...wait, every });
   const since = await ctx.remember(nodesAwaited, () => undefined);
-  const workloads = await awaitDisplaced(ctx, before.workloads, { ...patience, since, every });
-  const lacking = [...nodes, ...workloads];
-  if (lacking.length === 0) await ctx.remember(RECOVERED, () => undefined);
-  return lacking;
+  const workloads = await awaitDisplaced(ctx, before.workloads, { ...wait, since, every });
+  const missing = [...nodes, ...workloads];
+  if (missing.length === 0) await ctx.remember(RECOVERED, () => undefined);
+  return missing;
 }
 
 /** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
@@ -109,17 +109,17 @@ export async function recover(ctx: StepContext, { recovery: within, settle }: Re
     }
     return { isReplaced: mayBeGone && Boolean(restore ?? machine.group) };
   });
-  const patience = { since: restoring, within, settle };
+  const wait = { since: restoring, within, settle };
   // First, since it needs no answer from the cluster.
   if (mayBeGone && restore) {
-    await doOnce(ctx, RESTORE, () => restore.run(hookInputOf(ctx, machine.node.name)), patience);
+    await doOnce(ctx, RESTORE, () => restore.run(hookInputOf(ctx, machine.node.name)), wait);
     if ((await actionState(ctx, RESTORE)).state === 'unanswered')
       await ctx.remember(RESTORE_UNANSWERED, () => undefined);
   }
   if (mayBeGone && !restoring.value.isReplaced) ctx.note(`Nothing was asked to replace node ${machine.node.name}`);
   await uncordon(ctx.cluster, machine.node, ctx.namespace);
 
-  return awaitRecovery(ctx, patience, NODES_AWAITED);
+  return awaitRecovery(ctx, wait, NODES_AWAITED);
 }
 
 /**
@@ -133,7 +133,7 @@ async function restoreAgain(
   if (!ctx.marked(RESTORE_UNANSWERED)) return undefined;
   const machine = ctx.recall(CHOSEN_MACHINE).value;
   const { restore } = removerOf(ctx, machine);
-  const since = await ctx.remember(RESTORING_AGAIN, async () => (await lackingNodes(ctx, machine)).length > 0);
+  const since = await ctx.remember(RESTORING_AGAIN, async () => (await missingNodes(ctx, machine)).length > 0);
   if (!restore || !since.value) return undefined;
   ctx.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
   await doOnce(ctx, RESTORE_AGAIN, () => restore.run(hookInputOf(ctx, machine.node.name)), { since, within });
@@ -142,9 +142,9 @@ async function restoreAgain(
 
 /** For a scenario's `undo`: what has not recovered makes the clean-up incomplete. */
 export async function ensureRecovered(ctx: StepContext, limits: RecoveryLimits): Promise<void> {
-  let lacking = await recover(ctx, limits);
-  if (lacking.length > 0) lacking = (await restoreAgain(ctx, limits)) ?? lacking;
-  if (lacking.length > 0) throw new Trouble(`the cluster has not recovered: ${some(lacking)}`);
+  let missing = await recover(ctx, limits);
+  if (missing.length > 0) missing = (await restoreAgain(ctx, limits)) ?? missing;
+  if (missing.length > 0) throw new Trouble(`the cluster has not recovered: ${some(missing)}`);
   if (!ctx.marked(REMOVING)) return;
   const { node } = ctx.recall(CHOSEN_MACHINE).value;
   const left = await ctx.cluster.get(NODES, node);

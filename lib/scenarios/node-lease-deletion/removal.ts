@@ -23,7 +23,10 @@ const NO_PROVIDER =
 
 const ACCEPT_LOSS = `to accept that, annotate the pod ${SAFE_TO_EVICT}=true`;
 
-function firstFit<T>(ctx: StepContext, attempt: (node: Node, remover: NodeRemover) => Promise<T>): Promise<T> {
+function firstRemovableNode<T>(
+  ctx: StepContext,
+  attempt: (node: Node, remover: NodeRemover) => Promise<T>,
+): Promise<T> {
   return firstSpareNode(ctx, 'removed', (node) => {
     const remover = ctx.providers.removerFor(node);
     if (!remover) throw new Unfit(NO_PROVIDER);
@@ -33,7 +36,7 @@ function firstFit<T>(ctx: StepContext, attempt: (node: Node, remover: NodeRemove
 
 /** It asks no provider, since only steps with the allowance have the rights to. */
 export function needsRemovableNode(ctx: StepContext): Promise<unknown> {
-  return firstFit(ctx, async () => undefined);
+  return firstRemovableNode(ctx, async () => undefined);
 }
 
 /** A drain cannot be relied on to empty such a node, so it is not disturbed in vain. */
@@ -46,7 +49,7 @@ async function whyPodsWouldReturn(ctx: StepContext, node: Node): Promise<string 
 /** Chooses, once, a node that may be drained and whose machine may be removed. Touches nothing. */
 export async function chooseMachine(ctx: StepContext): Promise<Machine> {
   const chosen = await ctx.remember(CHOSEN_MACHINE, () =>
-    firstFit(ctx, async (node, remover) => {
+    firstRemovableNode(ctx, async (node, remover) => {
       const { group } = await remover.inspect(node);
       const reason = (await whyNotDrain(ctx, node)) ?? (await whyPodsWouldReturn(ctx, node));
       if (reason) throw new Unfit(reason);

@@ -11,9 +11,9 @@ import { machineReplaced, workloadsRecover } from '../../kit/drain/recovery-inva
 import { LEASES, NODES } from '../../kubernetes/objects/kinds.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { leaseGoes, leaseStaysGone, leasesRenewed, nodeGoes, otherLeasesRenewed } from './invariants.ts';
-import { awaitNodeGone, callRoll, mustRenew } from './leases.ts';
-import { HOLD_OVER, isOwnedBy, NODE_AWAITED, NODE_LEASES, ROLL_AFTER, ROLL_BEFORE } from './record.ts';
-import { ensureRecovered, noteHealth, recover } from './recovery.ts';
+import { awaitNodeGone, awaitRenewals, mustRenew } from './leases.ts';
+import { HOLD_OVER, isOwnedBy, LEASES_AFTER, LEASES_BEFORE, NODE_AWAITED, NODE_LEASES } from './record.ts';
+import { ensureRecovered, recordBaseline, recover } from './recovery.ts';
 import { chooseMachine, needsRemovableNode, previewRemoval, removeMachine } from './removal.ts';
 
 const NODE_WENT = markOf<boolean>('node-went');
@@ -47,13 +47,13 @@ export const nodeLeaseDeletion = scenario({
     arrange('Choose a node whose machine may be removed', chooseMachine, asksProvider),
     observe('See every Ready node renew its Lease', async (ctx) => {
       await ctx.watch(ALL_NODES, {});
-      const silent = await callRoll(ctx, ROLL_BEFORE, { of: mustRenew, within: params.renewal });
-      if (silent.length > 0) {
-        throw new Trouble(`no node was removed, since ${some(silent.map(({ name }) => name))} renewed no Lease`);
+      const overdue = await awaitRenewals(ctx, LEASES_BEFORE, { of: mustRenew, within: params.renewal });
+      if (overdue.length > 0) {
+        throw new Trouble(`no node was removed, since ${some(overdue.map(({ name }) => name))} renewed no Lease`);
       }
     }),
     disrupt('Drain the node', async (ctx) => {
-      await noteHealth(ctx);
+      await recordBaseline(ctx);
       await drain(ctx, ctx.recall(MACHINE).value.node, { within: params.drain });
     }),
     disrupt('Remove its machine', (ctx) => removeMachine(ctx, params.timeout), {
@@ -65,8 +65,8 @@ export const nodeLeaseDeletion = scenario({
       undo: restore('Leave the cluster whole', (ctx) => ensureRecovered(ctx, params), asksProvider),
     }),
     observe('Wait for the Node to go', async (ctx) => {
-      const patience = { since: ctx.recall(REMOVAL), within: params.timeout };
-      await ctx.remember(NODE_WENT, () => awaitNodeGone(ctx, ctx.recall(MACHINE).value.node, patience));
+      const wait = { since: ctx.recall(REMOVAL), within: params.timeout };
+      await ctx.remember(NODE_WENT, () => awaitNodeGone(ctx, ctx.recall(MACHINE).value.node, wait));
       await ctx.perform(NODE_AWAITED, ctx.sync);
     }),
     observe('Wait for its Lease to go, and to stay gone', async (ctx) => {
@@ -82,9 +82,12 @@ export const nodeLeaseDeletion = scenario({
       await ctx.perform(HOLD_OVER, ctx.sync);
     }),
     observe('See the other nodes renew theirs', (ctx) => {
-      const others = new Set(ctx.recall(ROLL_BEFORE).value.map(({ uid }) => uid));
+      const others = new Set(ctx.recall(LEASES_BEFORE).value.map(({ uid }) => uid));
       others.delete(ctx.recall(MACHINE).value.node.uid);
-      return callRoll(ctx, ROLL_AFTER, { of: ({ metadata }) => others.has(metadata.uid), within: params.renewal });
+      return awaitRenewals(ctx, LEASES_AFTER, {
+        of: ({ metadata }) => others.has(metadata.uid),
+        within: params.renewal,
+      });
     }),
     restore('Wait for a replacement, and for the workloads', (ctx) => recover(ctx, params), asksProvider),
   ],

@@ -9,7 +9,7 @@ import {
   type Wording,
 } from '../../engine/judging/invariant.ts';
 import { isDeparture, isRunningUnready, OUR_PODS } from '../../engine/judging/pods.ts';
-import { type Evictions, noClearAnswer, notDeleted } from '../../kit/evictions/invariants.ts';
+import { type EvictionMarks, noClearAnswer, notDeleted } from '../../kit/evictions/invariants.ts';
 import type { Budget, Pod } from '../../kubernetes/objects/kinds.ts';
 import { isReady, podState } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, type Target } from '../../kubernetes/objects/target.ts';
@@ -54,7 +54,7 @@ export function isAsPlanned({ status }: Budget, { minAvailable, healthy }: Spent
   return status?.desiredHealthy === minAvailable && status.currentHealthy === healthy && !status.disruptionsAllowed;
 }
 
-interface Case extends Wording {
+interface EvictionCase extends Wording {
   role: string;
   budget: SpentBudget;
   /** What the pod must be when it is evicted, for the answer to say anything. */
@@ -67,7 +67,12 @@ function during<T extends { at: number }>(changes: T[], since: number, until: nu
   return start < 0 ? [] : changes.slice(start).filter(({ at }) => at <= until);
 }
 
-function brokenPremise(timeline: Timeline, each: Case, pod: Target, span: [number, number]): string | undefined {
+function unmetPrecondition(
+  timeline: Timeline,
+  each: EvictionCase,
+  pod: Target,
+  span: [number, number],
+): string | undefined {
   const plan = each.budget;
   const named = timeline.changes(OUR_BUDGETS).filter(({ object }) => object.metadata.name === plan.name);
   const budgets = during(named, ...span);
@@ -85,17 +90,21 @@ function brokenPremise(timeline: Timeline, each: Case, pod: Target, span: [numbe
   return odd && `${describePod(pod)} was ${podState(odd.object)} when it was to be evicted`;
 }
 
-function invariantOf(each: Case, marks: Evictions, judge: (record: EvictionRecord) => Judgement): Invariant {
+function invariantOf(
+  each: EvictionCase,
+  marks: EvictionMarks,
+  judge: (record: EvictionRecord) => Judgement,
+): Invariant {
   return {
     id: each.id,
     guarantee: each.guarantee,
     kind: 'safety',
     judge({ timeline }) {
       const pod = timeline.marked(marks.pods)?.value.find(({ name }) => name === `${each.role}-1`);
-      const [deed, answered] = [timeline.marked(marks.deed), timeline.marked(ANSWERED)];
-      if (!pod || !deed || !answered) return NOT_REACHED;
-      const doubt = brokenPremise(timeline, each, pod, [deed.notBefore, answered.at]);
-      return doubt ? unknown(doubt) : judge(evictionRecord(timeline, pod, deed.notBefore));
+      const [sent, answered] = [timeline.marked(marks.deed), timeline.marked(ANSWERED)];
+      if (!pod || !sent || !answered) return NOT_REACHED;
+      const doubt = unmetPrecondition(timeline, each, pod, [sent.notBefore, answered.at]);
+      return doubt ? unknown(doubt) : judge(evictionRecord(timeline, pod, sent.notBefore));
     },
   };
 }
@@ -107,7 +116,7 @@ function refusalOf({ pod, answers }: EvictionRecord, what: string): Judgement | 
   return message ? violated(message, { pod, at: refusal.at }) : undefined;
 }
 
-function isFree(each: Case, what: string): Invariant {
+function evictionAllowed(each: EvictionCase, what: string): Invariant {
   return invariantOf(each, UNHEALTHY, (record) => {
     const refusal = refusalOf(record, what);
     if (refusal) return refusal;
@@ -118,7 +127,7 @@ function isFree(each: Case, what: string): Invariant {
 
 const isPending = (pod: Pod): boolean => pod.status?.phase === 'Pending' && !isReady(pod);
 
-export const pendingPodEvicted = isFree(
+export const pendingPodEvicted = evictionAllowed(
   {
     id: 'pending-pod-evicted',
     guarantee: 'a Pending pod is evicted whatever its budget',
@@ -150,7 +159,7 @@ export const terminatingPodEvicted = invariantOf(
   },
 );
 
-export const unreadyPodEvicted = isFree(
+export const unreadyPodEvicted = evictionAllowed(
   {
     id: 'unready-pod-evicted',
     guarantee: 'an unready pod is evicted while its budget has enough healthy pods',
@@ -181,7 +190,7 @@ export const unreadyPodProtected = invariantOf(
 );
 
 export const alwaysAllowEvicts: Invariant = {
-  ...isFree(
+  ...evictionAllowed(
     {
       id: 'always-allow-evicts',
       guarantee: 'under AlwaysAllow, where the server has it, an unready pod is evicted however few are healthy',

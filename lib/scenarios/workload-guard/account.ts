@@ -47,7 +47,7 @@ export function accountOf(
   history: GuardHistory,
   invariants: InvariantResult[],
 ): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope'> {
-  const { course, asRecorded, notJudged, judged, reach } = history;
+  const { course, asRecorded, notJudged, judged, scope } = history;
   const faults = groupBy(
     invariants.flatMap(({ findings = [] }) => findings),
     describeSubject,
@@ -71,10 +71,10 @@ export function accountOf(
       requirement: wasJudged.has(life) ? describeRequirements(requirementsOf(course, life)) : undefined,
       downMs: downtimes.reduce((sum, dip) => sum + likelyLengthOf(dip, course.lastSeen), 0),
     };
-    const said = faults.get(name) ?? doubts.get(name);
-    if (said) {
-      const message = [...new Set(said.map((each) => each.message))].join('. ');
-      return { ...row, verdict: faults.has(name) ? 'violated' : 'unknown', message, remedy: said[0].remedy };
+    const problems = faults.get(name) ?? doubts.get(name);
+    if (problems) {
+      const message = [...new Set(problems.map((each) => each.message))].join('. ');
+      return { ...row, verdict: faults.has(name) ? 'violated' : 'unknown', message, remedy: problems[0].remedy };
     }
     const events = wasJudged.has(life) ? eventsOf(asRecorded, life, downtimes) : [];
     const why = notJudged.get(life);
@@ -86,10 +86,10 @@ export function accountOf(
   });
   rows.sort((a, b) => ORDER.indexOf(a.verdict) - ORDER.indexOf(b.verdict) || b.downMs - a.downMs);
   const moreWorkloads = uneventful.length - MOST_UNEVENTFUL;
-  const namespaces = reach.pods.filter(Boolean);
+  const namespaces = scope.pods.filter(Boolean);
   return {
     workloads: [...rows, ...uneventful.slice(0, MOST_UNEVENTFUL)],
     ...(moreWorkloads > 0 && { moreWorkloads }),
-    scope: { ...(namespaces.length > 0 && { namespaces }), ...(reach.selector && { selector: reach.selector }) },
+    scope: { ...(namespaces.length > 0 && { namespaces }), ...(scope.selector && { selector: scope.selector }) },
   };
 }

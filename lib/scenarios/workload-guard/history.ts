@@ -11,12 +11,12 @@ import { PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { type Reset, readinessResets } from './readiness-resets.ts';
-import { guardedWatches, REACH, type Reach, STARTED } from './record.ts';
+import { type GuardScope, guardedWatches, REACH, STARTED } from './record.ts';
 
 /** What the guard's invariants and its account share. */
 export interface GuardHistory {
   timeline: Timeline;
-  reach: Reach;
+  scope: GuardScope;
   watches: Watch[];
   /** As it was, but for the `resets`. */
   course: Course;
@@ -74,15 +74,15 @@ function coursesOf(
 }
 
 function buildHistory(timeline: Timeline, grace: number): GuardHistory | undefined {
-  const [reach, started] = [timeline.marked(REACH)?.value, timeline.marked(STARTED)];
-  if (!reach || !started) return undefined;
+  const [scope, started] = [timeline.marked(REACH)?.value, timeline.marked(STARTED)];
+  if (!scope || !started) return undefined;
   // Format 1 had fewer of them.
-  const watches = guardedWatches(reach).filter((watch) => timeline.syncedAt(watch) !== undefined);
+  const watches = guardedWatches(scope).filter((watch) => timeline.syncedAt(watch) !== undefined);
   const ids = new Set(watches.map(({ id }) => id));
   const entries = timeline.entries.filter((entry) => entry.type !== 'change' || ids.has(entry.watch));
   const start = entries.find((entry) => entry.type === 'mark' && entry.name === STARTED.name) as Entry;
   // Format 1 did not store the server's time.
-  const lives = livesOf(entries, start, started.value.serverNow ?? started.at, reach.selector !== '');
+  const lives = livesOf(entries, start, started.value.serverNow ?? started.at, scope.selector !== '');
   const courseOf = coursesOf(timeline, lives, watches, grace);
   const resets = readinessResets(timeline, lives);
   const asRecorded = courseOf();
@@ -90,7 +90,7 @@ function buildHistory(timeline: Timeline, grace: number): GuardHistory | undefin
   const left = new Map(lives.workloads.map((life) => [life, whyNotJudged(course, life)]));
   const judged = lives.workloads.filter((life) => left.get(life)?.wasJudged ?? true);
   const notJudged = new Map([...left].flatMap(([life, found]) => (found ? [[life, found.why] as const] : [])));
-  return { timeline, reach, watches, course, resets, asRecorded, judged, notJudged };
+  return { timeline, scope, watches, course, resets, asRecorded, judged, notJudged };
 }
 
 const histories = new WeakMap<Timeline, GuardHistory | undefined>();

@@ -25,7 +25,7 @@ import { hiddenOutages } from './hidden-outages.ts';
 import { type GuardHistory, historyOf } from './history.ts';
 import { AT_THE_END, READY_OVER, readyCheck } from './record.ts';
 
-export interface Limits {
+export interface GuardLimits {
   grace: number;
   restarts: number;
   deadline: number;
@@ -40,8 +40,8 @@ interface Rule extends Omit<Invariant, 'judge' | 'applies'> {
 }
 
 /** Why no pass can be given, whatever the workloads did. */
-function scopeDoubt({ reach, course, judged, notJudged }: GuardHistory): Judgement | undefined {
-  const deleted = reach.pods.filter((name) => course.lives.namespaces.get(name)?.some(isRemoval));
+function scopeDoubt({ scope, course, judged, notJudged }: GuardHistory): Judgement | undefined {
+  const deleted = scope.pods.filter((name) => course.lives.namespaces.get(name)?.some(isRemoval));
   const check = 'Check whether that was meant, and correct the scope if it was.';
   if (deleted.length > 0) return unknown(`the guarded namespace ${some(deleted)} was deleted`, check);
   if (judged.some((life) => !notJudged.has(life))) return undefined;
@@ -71,8 +71,8 @@ function invariantOf({ covers = () => true, judge, summary, ...about }: Rule, gr
         .filter(([, why]) => why !== RUNS_TO_COMPLETION)
         .map(([{ subject }, message]) => ({ ...subject, verdict: 'not-judged' as const, message }));
       const proved = unlessStale(timeline, history.watches, history.course.lives.start.at, judgement);
-      const whole = (judgement.verdict !== 'violated' && scopeDoubt(history)) || proved;
-      return { ...whole, unjudged: [...(judgement.unjudged ?? []), ...notJudged] };
+      const overall = (judgement.verdict !== 'violated' && scopeDoubt(history)) || proved;
+      return { ...overall, unjudged: [...(judgement.unjudged ?? []), ...notJudged] };
     },
   };
 }
@@ -114,7 +114,7 @@ const withinBudget: Rule = {
 };
 
 /** Of an outage that has broken a budget, one finding says enough. */
-function isToldByBudget(history: GuardHistory, life: WorkloadLife): boolean {
+function isReportedByBudget(history: GuardHistory, life: WorkloadLife): boolean {
   const [judgement] = judgeAvailability(history, life, budgetBreaches);
   const isReset = judgement?.verdict === 'violated' && judgement.findings[0]?.kubeletVersion !== undefined;
   const outage = judgeShortages(history.course, life, outages).verdict;
@@ -127,7 +127,8 @@ const staysAvailable: Rule = {
   kind: 'safety',
   covers: (history, life) =>
     requirementsOf(history.course, life).staysAvailable !== undefined ||
-    (isEverShort(history, life, outages) && !(withinBudget.covers?.(history, life) && isToldByBudget(history, life))),
+    (isEverShort(history, life, outages) &&
+      !(withinBudget.covers?.(history, life) && isReportedByBudget(history, life))),
   judge: (history) => (life) => judgeAvailability(history, life, outages),
   summary: (workloads) => held(`${workloads} had no outage, other than what was deliberate or accepted`),
 };
@@ -166,7 +167,7 @@ function waitsIn(timeline: Timeline, within: number): Wait[] {
 }
 
 /** `last` is the wait up to which it is judged. */
-function readyAfterwards({ deadline, grace }: Limits, last: string): Invariant {
+function readyAfterwards({ deadline, grace }: GuardLimits, last: string): Invariant {
   const { judge, ...invariant } = invariantOf(
     {
       id: 'ready-afterwards',
@@ -194,7 +195,7 @@ function readyAfterwards({ deadline, grace }: Limits, last: string): Invariant {
   };
 }
 
-export function guardInvariants(limits: Limits, last = AT_THE_END): Invariant[] {
+export function guardInvariants(limits: GuardLimits, last = AT_THE_END): Invariant[] {
   const rules = [withinBudget, staysAvailable, noUnaskedRollout, noCrashLoops(limits.restarts)];
   return [...rules.map((rule) => invariantOf(rule, limits.grace)), readyAfterwards(limits, last)];
 }

@@ -4,14 +4,14 @@ import { BUDGETS, NAMESPACES, PODS, type Resource, SERVICES } from '../../kubern
 import { type Mark, markOf, probeOf, type Watch, watchOf } from '../../timeline/entries.ts';
 
 /** Where the user's objects are watched. An empty name stands for every namespace. */
-export interface Reach {
+export interface GuardScope {
   pods: string[];
   /** Controllers, budgets and Services need not carry their pods' labels, so the selector does not apply to them. */
   owners: string[];
   selector: string;
 }
 
-export const REACH = markOf<Reach>('guard-reach');
+export const REACH = markOf<GuardScope>('guard-reach');
 
 /** Made just after a list of everything. The judging starts here. */
 export const STARTED = markOf<{ serverNow: number; baselines: Record<string, Baseline> }>('guard-roster');
@@ -20,7 +20,7 @@ export const GUARDED_OWNERS: Resource[] = [...CONTROLLERS, BUDGETS, SERVICES, NA
 
 export type GuardedWatch = Watch & { namespace: string };
 
-export function guardedWatches({ pods, owners }: Reach): GuardedWatch[] {
+export function guardedWatches({ pods, owners }: GuardScope): GuardedWatch[] {
   const places = [
     ...pods.map((namespace) => ({ resource: PODS as Resource, namespace })),
     ...owners.flatMap((namespace) => GUARDED_OWNERS.map((resource) => ({ resource, namespace }))),

@@ -17,16 +17,16 @@ import { allowedUpgradeHook, checkUpgradeHook, getReady, liveThrough, UPGRADE_ST
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { guardInvariants, type Limits } from './invariants.ts';
+import { type GuardLimits, guardInvariants } from './invariants.ts';
 import { KUBELET_RESTARTS } from './record.ts';
-import { awaitReady, type Readiness } from './steps.ts';
+import { awaitReady, type ReadinessLimits } from './steps.ts';
 
-export interface Duty extends Limits, Readiness {
+export interface GuardSettings extends GuardLimits, ReadinessLimits {
   timeout: number;
   hold: number;
 }
 
-const OBJECTION = markOf<string>('objection');
+const STOP_REASON = markOf<string>('objection');
 const JOINS_UPGRADE = markOf<boolean>('joins-upgrade');
 
 /** Copies the kubelet restarts of the run's other scenarios into this timeline, so that it can be judged alone. */
@@ -41,13 +41,13 @@ async function recordRestarts(ctx: StepContext): Promise<void> {
 }
 
 /** An upstream bug that every cluster of its version has, and that is over, is no reason to stop. A doubt is, after a wait. */
-function objectionTo(
+function reasonToStop(
   ctx: StepContext,
-  duty: Duty,
+  settings: GuardSettings,
   recording: Recording,
   occasion: string | undefined,
 ): string | undefined {
-  const { invariants } = verdictOn(guardInvariants(duty, occasion), recording, undefined);
+  const { invariants } = verdictOn(guardInvariants(settings, occasion), recording, undefined);
   for (const { id, findings = [] } of invariants) {
     const finding = findings.find((each) => !isBuiltInIssue(ctx.id.scenario, id, each));
     if (finding) return `${id}: ${findingLine(finding)}`;
@@ -62,23 +62,28 @@ function objectionTo(
 }
 
 /** Judges the timeline up to now, once for each barrier, since it is read whole. An objection is never withdrawn. */
-async function review(ctx: StepContext, duty: Duty, barrier: string, occasion?: string): Promise<string | undefined> {
+async function review(
+  ctx: StepContext,
+  settings: GuardSettings,
+  barrier: string,
+  occasion?: string,
+): Promise<string | undefined> {
   const { store, id } = ctx;
   await ctx.perform(markOf(`judged for ${barrier}`), async () => {
-    if (ctx.marked(OBJECTION)) return;
-    if (occasion !== undefined) await awaitReady(ctx, occasion, duty);
+    if (ctx.marked(STOP_REASON)) return;
+    if (occasion !== undefined) await awaitReady(ctx, occasion, settings);
     await recordRestarts(ctx);
     await ctx.perform(markOf(`reviewed ${barrier}`), ctx.sync);
     const recording = await readRecording(store, id, await readCheckpoint(store, id));
-    const objection = objectionTo(ctx, duty, recording, occasion);
-    if (!objection) return;
-    await ctx.remember(OBJECTION, () => objection);
-    ctx.say(`stopping further disruption: ${objection}`);
+    const reason = reasonToStop(ctx, settings, recording, occasion);
+    if (!reason) return;
+    await ctx.remember(STOP_REASON, () => reason);
+    ctx.say(`stopping further disruption: ${reason}`);
   });
-  return ctx.marked(OBJECTION)?.value;
+  return ctx.marked(STOP_REASON)?.value;
 }
 
-async function watchDisruptions(ctx: StepContext, duty: Duty): Promise<void> {
+async function watchDisruptions(ctx: StepContext, settings: GuardSettings): Promise<void> {
   // Started on its own, it has nobody to answer.
   if ((await guardsOf(ctx)).length === 0) return;
   let answered: string | undefined;
@@ -88,14 +93,14 @@ async function watchDisruptions(ctx: StepContext, duty: Duty): Promise<void> {
       await arrive(
         ctx,
         asked.barrier,
-        await review(ctx, duty, asked.barrier, asked.isFirst ? `before ${asked.by}` : undefined),
+        await review(ctx, settings, asked.barrier, asked.isFirst ? `before ${asked.by}` : undefined),
       );
       answered = asked.barrier;
     }
     return areDisruptionsOver(ctx);
   };
-  if (await ctx.poll(isOver, { within: duty.timeout, every: BARRIER_CHECK_MS })) return recordRestarts(ctx);
-  throw new Trouble(`the disruptions had not ended after ${formatDuration(duty.timeout)}`, {
+  if (await ctx.poll(isOver, { within: settings.timeout, every: BARRIER_CHECK_MS })) return recordRestarts(ctx);
+  throw new Trouble(`the disruptions had not ended after ${formatDuration(settings.timeout)}`, {
     remedy: `Raise ${ctx.id.scenario}.timeout.`,
   });
 }
@@ -111,34 +116,34 @@ async function checkCommand(ctx: StepContext): Promise<void> {
  * The schedule starts an upgrade only for an upgrade scenario, or a nightly guard would run the hook every night.
  * The guard checks the workloads last of all the observers, just before the upgrade starts.
  */
-async function agreeToUpgrade(ctx: StepContext, duty: Duty): Promise<boolean> {
+async function agreeToUpgrade(ctx: StepContext, settings: GuardSettings): Promise<boolean> {
   const guards = [ctx.id.scenario, ...(await guardsOf(ctx))];
   const others = ctx.observers.filter((name) => !guards.includes(name));
   const isAnyReady = await awaitObservers(ctx, others);
   if (!isAnyReady && (ctx.isScheduled || !allowedUpgradeHook(ctx))) return false;
-  const objection = await review(ctx, duty, UPGRADE_BARRIER, 'before the upgrade');
-  if (!objection) return true;
+  const reason = await review(ctx, settings, UPGRADE_BARRIER, 'before the upgrade');
+  if (!reason) return true;
   ctx.note('The upgrade was skipped, since the workloads were not sound before it');
-  await arrive(ctx, UPGRADE_BARRIER, objection);
+  await arrive(ctx, UPGRADE_BARRIER, reason);
   return false;
 }
 
 /** The middle of a guard: through the run's disruptive scenarios, then its upgrade if it has one, and for `hold` more. */
-export function guardSteps(duty: Duty): Step[] {
-  const limits = { timeout: duty.timeout, hold: duty.hold, commandSuffices: true };
+export function guardSteps(settings: GuardSettings): Step[] {
+  const limits = { timeout: settings.timeout, hold: settings.hold, commandSuffices: true };
   return [
-    observe('Watch the disruptive scenarios, if any', (ctx) => watchDisruptions(ctx, duty)),
+    observe('Watch the disruptive scenarios, if any', (ctx) => watchDisruptions(ctx, settings)),
     observe(
       'Be ready for the upgrade, if any',
       async (ctx) => {
-        const joins = await ctx.remember(JOINS_UPGRADE, () => agreeToUpgrade(ctx, duty));
+        const joins = await ctx.remember(JOINS_UPGRADE, () => agreeToUpgrade(ctx, settings));
         if (joins.value) await getReady(ctx, limits);
       },
       { ...UPGRADE_STEP, precondition: checkCommand },
     ),
     disrupt(
       'Record through the upgrade, or for a time',
-      (ctx) => (ctx.recall(JOINS_UPGRADE).value ? liveThrough(ctx, limits) : ctx.hold({ within: duty.hold })),
+      (ctx) => (ctx.recall(JOINS_UPGRADE).value ? liveThrough(ctx, limits) : ctx.hold({ within: settings.hold })),
       UPGRADE_STEP,
     ),
   ];

@@ -11,7 +11,7 @@ import { historyOf } from './history.ts';
 import { guardInvariants } from './invariants.ts';
 import { AT_THE_END, GUARDED_OWNERS } from './record.ts';
 import { guardSteps } from './review.ts';
-import type { Guarded } from './steps.ts';
+import type { ScopeParams } from './steps.ts';
 import { awaitReady, recordWorkloads } from './steps.ts';
 
 const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
@@ -35,7 +35,7 @@ const params = {
   restarts: count(3, 'How many restarts of one container are a crash loop, even with no CrashLoopBackOff.', [1, 1000]),
 };
 
-function needsScope({ namespaces, selector }: Guarded): void {
+function needsScope({ namespaces, selector }: ScopeParams): void {
   if (namespaces || selector) return;
   throw new Unfit('it needs workloads to guard: set workload-guard.namespaces or workload-guard.selector');
 }
@@ -53,13 +53,13 @@ export const workloadGuard = scenario({
     ],
   },
   steps(values) {
-    const duty = { ...values, settle: Math.min(values.hold, SETTLE_MS) };
+    const settings = { ...values, settle: Math.min(values.hold, SETTLE_MS) };
     return [
       arrange('Start recording the workloads', (ctx) => recordWorkloads(ctx, values), {
         precondition: async () => needsScope(values),
       }),
-      ...guardSteps(duty),
-      observe('See every workload ready', (ctx) => awaitReady(ctx, AT_THE_END, duty)),
+      ...guardSteps(settings),
+      observe('See every workload ready', (ctx) => awaitReady(ctx, AT_THE_END, settings)),
     ];
   },
   invariants: (limits) => guardInvariants(limits),

@@ -13,11 +13,7 @@ const renewalOf = ({ metadata, spec }: Lease): string => `${metadata.name} ${spe
  * A dead node's pods stay Ready for most of a minute. Waits until each node with an overdue Lease has renewed it, as one
  * with a slow clock will, or has no Ready pod left. Returns the nodes that have done neither.
  */
-export async function awaitSilentNodes(
-  ctx: StepContext,
-  podsNow: () => Pod[],
-  patience: WaitOptions,
-): Promise<string[]> {
+export async function awaitSilentNodes(ctx: StepContext, podsNow: () => Pod[], wait: WaitOptions): Promise<string[]> {
   const list = async (): Promise<Lease[]> =>
     (await ctx.cluster.list(LEASES, { namespace: NODE_LEASE_NAMESPACE })).items;
   const withPods = (leases: Lease[]): Lease[] => {
@@ -28,10 +24,10 @@ export async function awaitSilentNodes(
     (lease) => ctx.cluster.serverNow() - Date.parse(lease.spec?.renewTime ?? '') > termOf(lease) * OVERDUE_SHARE,
   );
   const overdue = new Set(silent.map(renewalOf));
-  const haveAnswered = async (): Promise<boolean> => {
+  const haveRenewed = async (): Promise<boolean> => {
     silent = withPods(await list()).filter((lease) => overdue.has(renewalOf(lease)));
     return silent.length === 0;
   };
-  if (silent.length > 0) await ctx.poll(haveAnswered, { ...patience, every: 2 * SECOND });
+  if (silent.length > 0) await ctx.poll(haveRenewed, { ...wait, every: 2 * SECOND });
   return silent.map(({ metadata }) => metadata.name);
 }

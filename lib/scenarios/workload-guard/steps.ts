@@ -25,10 +25,18 @@ import { parseSubject } from '../../kubernetes/objects/subject.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import { isPod, isRolledOut } from '../../kubernetes/objects/workload-state.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { type GuardedWatch, guardedWatches, REACH, type Reach, readyCheck, SILENT_NODES, STARTED } from './record.ts';
+import {
+  type GuardedWatch,
+  type GuardScope,
+  guardedWatches,
+  REACH,
+  readyCheck,
+  SILENT_NODES,
+  STARTED,
+} from './record.ts';
 import { awaitSilentNodes } from './silent-nodes.ts';
 
-export interface Guarded {
+export interface ScopeParams {
   /** Separated by commas. */
   namespaces: string;
   selector: string;
@@ -37,7 +45,7 @@ export interface Guarded {
 const LISTS_AT_ONCE = 8;
 const EVERYWHERE = [''];
 
-async function reachOf({ cluster }: StepContext, { namespaces, selector }: Guarded): Promise<Reach> {
+async function resolveScope({ cluster }: StepContext, { namespaces, selector }: ScopeParams): Promise<GuardScope> {
   const named = [...new Set(namespaces.split(',').flatMap((name) => name.trim() || []))];
   for (const name of named) {
     if (await cluster.get(NAMESPACES, { name })) continue;
@@ -48,7 +56,7 @@ async function reachOf({ cluster }: StepContext, { namespaces, selector }: Guard
   return { pods: where, owners: where, selector };
 }
 
-function scopeOf({ namespace, resource }: GuardedWatch, { selector }: Reach): Scope {
+function listOptionsOf({ namespace, resource }: GuardedWatch, { selector }: GuardScope): Scope {
   if (resource === NAMESPACES) return { fieldSelector: namespace ? `metadata.name=${namespace}` : undefined };
   const notOurs = selectorOf(MANAGED_BY).replace('=', '!=');
   const labelSelector = resource === PODS ? [selector, notOurs].filter(Boolean).join() : labelSelectorFor(resource);
@@ -60,7 +68,7 @@ function objectsNow(ctx: StepContext): KubeObject[] {
 }
 
 /** What looks guarded and is not. */
-function noteOmissions(ctx: StepContext, { pods: namespaces }: Reach): void {
+function noteOmissions(ctx: StepContext, { pods: namespaces }: GuardScope): void {
   const objects = objectsNow(ctx);
   const pods = objects.filter(isPod);
   const withPods = new Set(pods.map(({ metadata }) => metadata.namespace));
@@ -75,31 +83,31 @@ function noteOmissions(ctx: StepContext, { pods: namespaces }: Reach): void {
 }
 
 /** Starts recording the user's workloads, and marks how they were. Throws a Trouble when there is nothing to guard. */
-export async function recordWorkloads(ctx: StepContext, guarded: Guarded): Promise<void> {
-  const { value: reach } = await ctx.remember(REACH, () => reachOf(ctx, guarded));
+export async function recordWorkloads(ctx: StepContext, params: ScopeParams): Promise<void> {
+  const { value: scope } = await ctx.remember(REACH, () => resolveScope(ctx, params));
   await ctx.watch(ALL_NODES, {});
-  const inTurn = pLimit(LISTS_AT_ONCE);
-  await together(guardedWatches(reach).map((watch) => inTurn(() => ctx.watch(watch, scopeOf(watch, reach)))));
+  const limit = pLimit(LISTS_AT_ONCE);
+  await together(guardedWatches(scope).map((watch) => limit(() => ctx.watch(watch, listOptionsOf(watch, scope)))));
   const { value: started } = await ctx.remember(STARTED, async () => {
     await ctx.sync();
     const serverNow = ctx.cluster.serverNow();
-    return { serverNow, baselines: Object.fromEntries(baselinesIn(objectsNow(ctx), serverNow, reach.selector !== '')) };
+    return { serverNow, baselines: Object.fromEntries(baselinesIn(objectsNow(ctx), serverNow, scope.selector !== '')) };
   });
-  noteOmissions(ctx, reach);
+  noteOmissions(ctx, scope);
   const baselines = Object.entries(started.baselines);
   const count = baselines.filter(([, { ready }]) => ready > 0).length;
   if (count > 0) return ctx.say(`guarding ${plural(count, 'workload')}`);
   const down = baselines.flatMap(([name, { short }]) => (short > 0 ? name : []));
   if (down.length > 0)
     throw new Trouble(`no workload in scope has a ready pod: ${some(down)}`, { remedy: 'Repair them first.' });
-  const where = guarded.namespaces ? ` in ${guarded.namespaces}` : '';
-  throw new Trouble(`no running workload${where}${reach.selector && ` matches ${reach.selector}`}`, {
+  const where = params.namespaces ? ` in ${params.namespaces}` : '';
+  throw new Trouble(`no running workload${where}${scope.selector && ` matches ${scope.selector}`}`, {
     remedy: 'Correct the parameters namespaces and selector. The selector is matched against the labels of pods.',
   });
 }
 
 /** How many ready pods are worth waiting for. The judge may ask for fewer, since it knows what the workload has had. */
-function awaitedOf(workload: Workload, baseline: Baseline, { selector }: Reach): number {
+function podsToAwait(workload: Workload, baseline: Baseline, { selector }: GuardScope): number {
   const { pods, controllers } = workload;
   const isOutOfScope =
     selector &&
@@ -110,7 +118,7 @@ function awaitedOf(workload: Workload, baseline: Baseline, { selector }: Reach):
 
 /** Whether every workload has enough pods that pass the test. */
 function haveEnough(ctx: StepContext, isGood: (pod: Pod) => boolean): boolean {
-  const [reach, { baselines }] = [ctx.recall(REACH).value, ctx.recall(STARTED).value];
+  const [scope, { baselines }] = [ctx.recall(REACH).value, ctx.recall(STARTED).value];
   const objects = objectsNow(ctx);
   const open = new Set(
     objects
@@ -120,20 +128,24 @@ function haveEnough(ctx: StepContext, isGood: (pod: Pod) => boolean): boolean {
   const workloads = workloadsIn(objects, Object.keys(baselines).map(parseSubject));
   return [...workloads].every(([name, workload]) => {
     const awaited = open.has(workload.subject.namespace ?? '')
-      ? awaitedOf(workload, baselines[name] ?? NEW_WORKLOAD, reach)
+      ? podsToAwait(workload, baselines[name] ?? NEW_WORKLOAD, scope)
       : 0;
     return workload.pods.filter(isGood).length >= awaited;
   });
 }
 
-export interface Readiness {
+export interface ReadinessLimits {
   deadline: number;
   /** How long a pod that became Ready during the run must have stayed so. */
   settle: number;
 }
 
 /** Waits until a list shows every workload with its ready pods, and records why any could not create them. */
-export async function awaitReady(ctx: StepContext, occasion: string, { deadline, settle }: Readiness): Promise<void> {
+export async function awaitReady(
+  ctx: StepContext,
+  occasion: string,
+  { deadline, settle }: ReadinessLimits,
+): Promise<void> {
   const { due, over } = readyCheck(occasion);
   const since = await ctx.remember(due, () => undefined);
   if (ctx.marked(over)) return;

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { EVICTION_ANSWERS, OUR_BUDGETS } from '../../../lib/engine/judging/eviction-record.ts';
 import { ALL_NODES } from '../../../lib/engine/judging/node-record.ts';
 import { OUR_PODS } from '../../../lib/engine/judging/pods.ts';
-import { LACKING } from '../../../lib/kit/drain/record.ts';
+import { SHORTFALLS } from '../../../lib/kit/drain/record.ts';
 import { OUR_DEPLOYMENTS } from '../../../lib/kit/pods/record.ts';
 import { nodeDrain } from '../../../lib/scenarios/node-drain/scenario.ts';
 import { node } from '../../support/nodes.ts';
@@ -49,7 +49,7 @@ function drain(parts = {}) {
     drained: [mark(5000, 'drained', true), sync(5001)],
     uncordon: [mark(6000, 'uncordon')],
     open: [modified(6010, node('node-1'), ALL_NODES)],
-    others: [mark(8000, 'nodes-awaited'), reading(8001, LACKING, 'workloads', [])],
+    others: [mark(8000, 'nodes-awaited'), reading(8001, SHORTFALLS, 'workloads', [])],
     end: [sync(20_000)],
     ...parts,
   };
@@ -197,7 +197,10 @@ describe('node-uncordoned', () => {
 });
 
 describe('workloads-recover', () => {
-  const others = [mark(8000, 'nodes-awaited'), reading(9000, LACKING, 'workloads', ['ReplicaSet shop/web had 0 of 1'])];
+  const others = [
+    mark(8000, 'nodes-awaited'),
+    reading(9000, SHORTFALLS, 'workloads', ['ReplicaSet shop/web had 0 of 1']),
+  ];
 
   test('is violated by a displaced workload that is not ready in time', () => {
     expect(drain({ others }).reason).toBe(

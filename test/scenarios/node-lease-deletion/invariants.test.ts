@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ALL_NODES } from '../../../lib/engine/judging/node-record.ts';
-import { LACKING } from '../../../lib/kit/drain/record.ts';
+import { SHORTFALLS } from '../../../lib/kit/drain/record.ts';
 import { NODE_LEASES } from '../../../lib/scenarios/node-lease-deletion/record.ts';
 import { nodeLeaseDeletion } from '../../../lib/scenarios/node-lease-deletion/scenario.ts';
 import { node } from '../../support/nodes.ts';
@@ -32,8 +32,8 @@ function run(parts = {}) {
     hold: [mark(s(100), 'hold-over'), mark(s(101), 'roll-after', [holder('a', 10)])],
     renewAgain: [renewal(105, 'a')],
     restoring: [mark(s(200), 'restoring', { isReplaced: true })],
-    nodes: [reading(s(210), LACKING, 'nodes', []), mark(s(210), 'nodes-awaited')],
-    workloads: [reading(s(211), LACKING, 'workloads', [])],
+    nodes: [reading(s(210), SHORTFALLS, 'nodes', []), mark(s(210), 'nodes-awaited')],
+    workloads: [reading(s(211), SHORTFALLS, 'workloads', [])],
     end: [synced(s(2000), BOTH)],
   };
   const entries = Object.values({ ...healthy, ...parts }).flat();
@@ -61,7 +61,7 @@ test('workloads that lack the room which a hook took for good are no violation',
     mark(0, 'machine', { node: { name: 'b', uid: 'uid-b' }, provider: 'hook' }),
     mark(1, 'restoring', { isReplaced: false }),
     mark(2, 'nodes-awaited'),
-    reading(s(601), LACKING, 'workloads', ['web was not ready']),
+    reading(s(601), SHORTFALLS, 'workloads', ['web was not ready']),
   ];
   expect(judge(nodeLeaseDeletion, entries).of('workloads-recover')).toMatchObject({
     verdict: 'unknown',
@@ -89,11 +89,11 @@ test.for([
     'node a stayed, but lost its Lease',
     { more: [deleted(s(31), lease('a', 10), NODE_LEASES)] },
   ],
-  ['machine-replaced', '1 of 2 nodes Ready', { nodes: [reading(s(801), LACKING, 'nodes', ['1 of 2 nodes Ready'])] }],
+  ['machine-replaced', '1 of 2 nodes Ready', { nodes: [reading(s(801), SHORTFALLS, 'nodes', ['1 of 2 nodes Ready'])] }],
   [
     'workloads-recover',
     'web was not ready',
-    { workloads: [reading(s(811), LACKING, 'workloads', ['web was not ready'])] },
+    { workloads: [reading(s(811), SHORTFALLS, 'workloads', ['web was not ready'])] },
   ],
 ])('%s is violated: %s', ([id, message, parts]) => {
   expect(run(parts).of(id)).toMatchObject({ verdict: 'violated', message: expect.stringContaining(message) });
@@ -118,7 +118,7 @@ test.for([
   [
     'the restore hook was lost with its invocation',
     'the restore-node hook may never have run, and no node',
-    { nodes: [mark(s(201), 'restore-unanswered'), reading(s(801), LACKING, 'nodes', ['no node'])] },
+    { nodes: [mark(s(201), 'restore-unanswered'), reading(s(801), SHORTFALLS, 'nodes', ['no node'])] },
   ],
   ['every other node left', 'nothing to judge', { renewAgain: [deleted(s(102), node('a'), ALL_NODES)] }],
 ])('it is inconclusive when %s', ([, reason, parts]) => {

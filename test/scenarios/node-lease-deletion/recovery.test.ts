@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { doOnce } from '../../../lib/kit/hooks/actions.ts';
-import { ensureRecovered, noteHealth, recover } from '../../../lib/scenarios/node-lease-deletion/recovery.ts';
+import { ensureRecovered, recordBaseline, recover } from '../../../lib/scenarios/node-lease-deletion/recovery.ts';
 import { REMOVE } from '../../../lib/scenarios/node-lease-deletion/removal.ts';
 import { memoryStore } from '../../support/memory-store.ts';
 import { node } from '../../support/nodes.ts';
@@ -45,7 +45,7 @@ async function afterRemoval(now, podsBefore = []) {
     read: (_probe, _subject, ask) => ask(),
     poll: (check) => new Promise(setImmediate).then(check),
   };
-  await noteHealth(run);
+  await recordBaseline(run);
   marks.set('removing', { value: ['uid-a'] });
   await doOnce(run, REMOVE, async () => ({ state: 'succeeded' }), { within: 0 });
   world = { ...world, ...now };
