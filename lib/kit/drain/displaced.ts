@@ -111,8 +111,7 @@ export interface RecoveryLimits {
   settle: number;
 }
 
-interface RecoveryWait extends WaitOptions {
-  every: number;
+export interface RecoveryWait extends WaitOptions {
   settle: number;
 }
 
@@ -123,10 +122,11 @@ interface RecoveryWait extends WaitOptions {
 export async function awaitDisplaced(
   ctx: StepContext,
   displaced: readonly Displaced[],
-  recovery: RecoveryWait,
+  { since = ctx.stepStarted, within, settle }: RecoveryWait,
+  every: number,
 ): Promise<string[]> {
-  const { since = ctx.stepStarted, within, every, settle } = recovery;
   const judged = displaced.filter(({ healthy }) => healthy > 0);
+  const namespaces = judged.map(({ namespace }) => namespace);
   const restarts = new Map<string, number>();
   let shortfalls: (string | Shortfall)[] = [];
   let areSteady = false;
@@ -137,12 +137,7 @@ export async function awaitDisplaced(
     restartsOf(pod) > (restarts.get(pod.metadata.uid) ?? Number.POSITIVE_INFINITY);
 
   async function findShortfalls(isOverdue: boolean): Promise<Shortfall[]> {
-    const workloads = workloadsIn(
-      await objectsIn(
-        ctx,
-        judged.map(({ namespace }) => namespace),
-      ),
-    );
+    const workloads = workloadsIn(await objectsIn(ctx, namespaces));
     const all = judged.map((before) => {
       const workload = workloadOf(workloads, before);
       const ready = workload.pods.filter((pod) => isReady(pod) && !hasRestarted(pod));
@@ -151,9 +146,9 @@ export async function awaitDisplaced(
     const serverNow = ctx.cluster.serverNow();
     areSteady = all.every(({ ready, owed }) => ready.filter((pod) => isSteady(pod, serverNow, settle)).length >= owed);
     const short = all.filter(({ ready, owed }) => ready.length < owed);
-    const namespaces = [...new Set(short.map(({ subject }) => subject.namespace ?? ''))];
+    const affected = [...new Set(short.map(({ subject }) => subject.namespace ?? ''))];
     // The drain that displaced them came before the wait.
-    const refusals = isOverdue ? await refusalsIn(ctx.cluster, namespaces, 0) : undefined;
+    const refusals = isOverdue ? await refusalsIn(ctx.cluster, affected, 0) : undefined;
     const found: Shortfall[] = [];
     for (const { subject, pods, ready, owed } of short) {
       if (pods.length === 0 && !(await isNamespaceActive(ctx, subject.namespace))) continue;

@@ -2,33 +2,26 @@ import { SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
-import type { Effect, Step } from '../../engine/trial/step.ts';
-import { restore } from '../../engine/trial/step.ts';
+import { type Effect, restore, type Step } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
-import type { Node } from '../../kubernetes/objects/kinds.ts';
-import { BUDGETS, NODES } from '../../kubernetes/objects/kinds.ts';
+import { BUDGETS, NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { CORDONED_BY } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
-import type { Target } from '../../kubernetes/objects/target.ts';
-import { targetOf } from '../../kubernetes/objects/target.ts';
-import type { Mark } from '../../timeline/entries.ts';
-import { markOf } from '../../timeline/entries.ts';
-import type { Replicas } from '../availability/replicas.ts';
-import { podsOf } from '../availability/replicas.ts';
-import type { RecoveryLimits } from './displaced.ts';
-import { awaitDisplaced, DISPLACED_PERMISSIONS, displacedFrom } from './displaced.ts';
+import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
+import { type Mark, markOf } from '../../timeline/entries.ts';
+import { podsOf, type Replicas } from '../availability/replicas.ts';
+import { awaitDisplaced, DISPLACED_PERMISSIONS, displacedFrom, type RecoveryLimits } from './displaced.ts';
 import { DRAIN_PERMISSIONS, drain, whyNotDrain } from './drain.ts';
 import { firstSpareNode, whyNotSpare } from './node-choice.ts';
-import type { Displaced } from './record.ts';
-import { BEFORE_DRAIN, DRAINED, NODES_AWAITED, TARGET_NODE } from './record.ts';
+import { BEFORE_DRAIN, type Displaced, DRAINED, NODES_AWAITED, TARGET_NODE } from './record.ts';
 
 const RECOVERED = markOf('others-recovered');
 const POLL_MS = 2 * SECOND;
 /** In format 1, a user's scenario kept its node and the workloads under this one mark. */
 const FORMAT_1_DRAIN = markOf<{ node: Target; others: Displaced[] }>('node-to-drain');
 
-export async function checkDrainable(ctx: StepContext, node: Node): Promise<void> {
+async function checkDrainable(ctx: StepContext, node: Node): Promise<void> {
   const reason = await whyNotDrain(ctx, node);
   if (reason) throw new Unfit(reason);
 }
@@ -64,7 +57,7 @@ export async function awaitDrainedWorkloads(
 ): Promise<string[]> {
   if (ctx.marked(RECOVERED)) return [];
   const since = await ctx.remember(NODES_AWAITED, () => undefined);
-  const shortfalls = await awaitDisplaced(ctx, others, { since, within: recovery, every: POLL_MS, settle });
+  const shortfalls = await awaitDisplaced(ctx, others, { since, within: recovery, settle }, POLL_MS);
   if (shortfalls.length === 0) await ctx.remember(RECOVERED, () => undefined);
   return shortfalls;
 }

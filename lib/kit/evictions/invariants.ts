@@ -6,29 +6,34 @@ import {
   held,
   type Invariant,
   type Judgement,
+  NOT_REACHED,
+  type Recording,
   unknown,
   violated,
-  type Wording,
 } from '../../engine/judging/invariant.ts';
-import { afterDeed, type DeedMarks, judgePodsGone, lostReadiness } from '../../engine/judging/pods.ts';
-import { describePod } from '../../kubernetes/objects/target.ts';
-import type { Moment } from '../../timeline/entries.ts';
+import { judgePodsGone, lostReadiness } from '../../engine/judging/pods.ts';
+import { describePod, type Target } from '../../kubernetes/objects/target.ts';
+import type { Mark, Moment } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 
 /** The pods that a step evicted, and the mark under which it did. */
-export type EvictionMarks = DeedMarks;
+export interface EvictionMarks {
+  pods: Mark<Target[]>;
+  deed: Mark<void>;
+}
 
+/** Makes an invariant's judge from one that is given each pod's eviction record, and when the evictions were sent. */
 export function judgeEvictions(
-  timeline: Timeline,
   evictions: EvictionMarks,
-  judge: (records: EvictionRecord[], sent: Moment) => Judgement,
-): Judgement {
-  return afterDeed(timeline, evictions, (pods, sent) =>
-    judge(
-      pods.map((pod) => evictionRecord(timeline, pod, sent.notBefore)),
-      sent,
-    ),
-  );
+  judge: (records: EvictionRecord[], sent: Moment, recording: Recording) => Judgement,
+): Invariant['judge'] {
+  return (recording) => {
+    const { timeline } = recording;
+    const [pods, sent] = [timeline.marked(evictions.pods), timeline.marked(evictions.deed)];
+    if (!pods || !sent) return NOT_REACHED;
+    const records = pods.value.map((pod) => evictionRecord(timeline, pod, sent.notBefore));
+    return judge(records, sent, recording);
+  };
 }
 
 /** For a pod whose eviction got no answer that says anything about the cluster. */
@@ -77,33 +82,28 @@ function judgeRefused(record: EvictionRecord, sent: Moment, timeline: Timeline):
   return record.got('budget-spent') && record.stayed ? held('') : noClearAnswer(record);
 }
 
-function ofEveryEviction(
-  wording: Wording,
-  evictions: EvictionMarks,
-  judgeOne: (record: EvictionRecord, sent: Moment, timeline: Timeline) => Judgement,
-  summary: (count: number) => string,
-): Invariant {
+export function evictionsAccepted(evictions: EvictionMarks): Invariant {
   return {
-    ...wording,
+    id: 'evictions-accepted',
+    guarantee: 'an eviction that the budget allows succeeds',
     kind: 'safety',
-    judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, sent) =>
-        allOf(
-          records.map((record) => judgeOne(record, sent, timeline)),
-          () => held(summary(records.length)),
-        ),
-      ),
+    judge: judgeEvictions(evictions, (records, sent) => {
+      const judgements = records.map((record) => judgeAccepted(record, sent));
+      return allOf(judgements, () => held(`${plural(records.length, 'pod')} evicted`));
+    }),
   };
 }
 
-export function evictionsAccepted(evictions: EvictionMarks): Invariant {
-  const wording = { id: 'evictions-accepted', guarantee: 'an eviction that the budget allows succeeds' };
-  return ofEveryEviction(wording, evictions, judgeAccepted, (count) => `${plural(count, 'pod')} evicted`);
-}
-
 export function evictionsRefused(evictions: EvictionMarks): Invariant {
-  const wording = { id: 'evictions-refused', guarantee: 'an eviction that the budget does not allow is refused' };
-  return ofEveryEviction(wording, evictions, judgeRefused, () => 'refused with 429 by the budget');
+  return {
+    id: 'evictions-refused',
+    guarantee: 'an eviction that the budget does not allow is refused',
+    kind: 'safety',
+    judge: judgeEvictions(evictions, (records, sent, { timeline }) => {
+      const judgements = records.map((record) => judgeRefused(record, sent, timeline));
+      return allOf(judgements, () => held('refused with 429 by the budget'));
+    }),
+  };
 }
 
 /** A timeout or a server error does not say what became of the eviction, so it is no evidence against a 409. */
@@ -129,13 +129,12 @@ export function noConflicts(evictions: EvictionMarks): Invariant {
     id: 'no-conflicts',
     guarantee: 'evictions that race for one budget are never answered 409 Conflict',
     kind: 'safety',
-    judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, sent) => {
-        const lost = timeline.lostReadings(sent.notBefore).filter(({ notBefore }) => notBefore <= sent.at);
-        const doubts = lost.map(() => unknown('some answers were lost with the invocation that got them'));
-        const judgement = allOf([...records.map(judgeAnswers), ...doubts], () => held(''));
-        return judgement.verdict === 'held' ? noConflictAmong(records) : judgement;
-      }),
+    judge: judgeEvictions(evictions, (records, sent, { timeline }) => {
+      const lost = timeline.lostReadings(sent.notBefore).filter(({ notBefore }) => notBefore <= sent.at);
+      const doubts = lost.map(() => unknown('some answers were lost with the invocation that got them'));
+      const judgement = allOf([...records.map(judgeAnswers), ...doubts], () => held(''));
+      return judgement.verdict === 'held' ? noConflictAmong(records) : judgement;
+    }),
   };
 }
 
@@ -144,11 +143,10 @@ export function evictedPodsGone(evictions: EvictionMarks, within: number): Invar
     id: 'evicted-pods-gone',
     guarantee: 'an evicted pod is gone within the deadline',
     kind: 'deadline',
-    judge: ({ timeline }) =>
-      judgeEvictions(timeline, evictions, (records, sent) => {
-        const pods = records.filter((record) => record.evicted || record.got('accepted')).map(({ pod }) => pod);
-        if (pods.length === 0) return unknown('no pod was evicted');
-        return judgePodsGone(timeline, pods, { since: sent, within, cause: 'its eviction' });
-      }),
+    judge: judgeEvictions(evictions, (records, sent, { timeline }) => {
+      const pods = records.filter((record) => record.evicted || record.got('accepted')).map(({ pod }) => pod);
+      if (pods.length === 0) return unknown('no pod was evicted');
+      return judgePodsGone(timeline, pods, { since: sent, within, cause: 'its eviction' });
+    }),
   };
 }

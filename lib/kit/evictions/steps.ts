@@ -11,7 +11,7 @@ import { BUDGETS, type Budget, PODS } from '../../kubernetes/objects/kinds.ts';
 import { MANAGED_BY } from '../../kubernetes/objects/ownership.ts';
 import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
-import type { Mark, Moment } from '../../timeline/entries.ts';
+import type { Moment } from '../../timeline/entries.ts';
 import { PLACEMENT_PERMISSIONS } from '../pods/placement.ts';
 import { allGone } from '../pods/steps.ts';
 import type { EvictionMarks } from './invariants.ts';
@@ -27,27 +27,41 @@ export const evictionTimeout = duration('60s', 'How long an eviction answered 42
 
 const GRACE_PERIOD_SECONDS = 30;
 const RETRY_MS = { soon: 200, refused: 1000 };
-export const BUDGET_PATIENCE_MS = 60_000;
-export const CHECK_DISRUPTION_CONTROLLER = { remedy: 'Check that the disruption controller is running.' };
+const BUDGET_STATUS_TIMEOUT_MS = 60_000;
 
-/** Puts all the run's pods under one budget, and waits until its controller has counted them. */
-export async function protect(ctx: StepContext, counts: { minAvailable: number; healthy: number }): Promise<void> {
-  const { minAvailable, healthy } = counts;
-  await ctx.watch(OUR_BUDGETS);
-  await ctx.create(BUDGETS, {
-    metadata: { name: 'budget' },
-    spec: { minAvailable, selector: { matchLabels: MANAGED_BY } },
-  });
-  const status = (): Budget['status'] =>
-    ctx.objects(OUR_BUDGETS).find(({ metadata }) => metadata.name === 'budget')?.status;
-  const isCounted = (): boolean =>
-    status()?.currentHealthy === healthy && status()?.disruptionsAllowed === healthy - minAvailable;
-  if (await ctx.until(isCounted, { within: BUDGET_PATIENCE_MS })) return;
-  const seen = `${status()?.currentHealthy ?? 0} healthy pods and ${status()?.disruptionsAllowed ?? 0} disruptions allowed`;
+export interface BudgetCounts {
+  minAvailable: number;
+  healthy: number;
+}
+
+/** Waits until the disruption controller has counted each PodDisruptionBudget's pods. */
+export async function awaitBudgets<T extends BudgetCounts & { name: string }>(
+  ctx: StepContext,
+  plans: readonly T[],
+  isCounted: (status: Budget['status'], plan: T) => boolean,
+): Promise<void> {
+  const statusOf = ({ name }: T): Budget['status'] =>
+    ctx.objects(OUR_BUDGETS).find(({ metadata }) => metadata.name === name)?.status;
+  const findUncounted = (): T | undefined => plans.find((plan) => !isCounted(statusOf(plan), plan));
+  if (await ctx.until(() => !findUncounted(), { within: BUDGET_STATUS_TIMEOUT_MS })) return;
+  const late = findUncounted();
+  if (!late) return;
+  const { currentHealthy = 0, desiredHealthy = 0, disruptionsAllowed = 0 } = statusOf(late) ?? {};
+  const seen = `${currentHealthy} healthy, ${desiredHealthy} needed and ${disruptionsAllowed} disruptions allowed`;
   throw new Trouble(
-    `the budget showed ${seen} after ${formatDuration(BUDGET_PATIENCE_MS)}, not ${healthy} and ${healthy - minAvailable}`,
-    CHECK_DISRUPTION_CONTROLLER,
+    `PodDisruptionBudget ${late.name} showed ${seen} after ${formatDuration(BUDGET_STATUS_TIMEOUT_MS)}; expected ${late.healthy} healthy and ${late.minAvailable} needed`,
+    { remedy: 'Check that the disruption controller is running.' },
   );
+}
+
+/** Puts all the run's pods under one PodDisruptionBudget, and waits until its controller has counted them. */
+export async function protect(ctx: StepContext, { minAvailable, healthy }: BudgetCounts): Promise<void> {
+  const name = 'budget';
+  await ctx.watch(OUR_BUDGETS);
+  await ctx.create(BUDGETS, { metadata: { name }, spec: { minAvailable, selector: { matchLabels: MANAGED_BY } } });
+  const isCounted = (status: Budget['status']): boolean =>
+    status?.currentHealthy === healthy && status.disruptionsAllowed === healthy - minAvailable;
+  await awaitBudgets(ctx, [{ name, minAvailable, healthy }], isCounted);
 }
 
 /** The pods that are going or gone. */
@@ -56,18 +70,14 @@ export function departed(ctx: StepContext, pods: readonly Target[]): Target[] {
   return pods.filter(({ uid }) => !staying.has(uid));
 }
 
-export interface EvictionPlan {
+interface EvictionPlan {
   timeout: number;
   /** How many evictions the budget should let through. Until as many have gone, a refusal is tried again. */
   expected: number;
 }
 
 /** Asks for every pod's eviction at once, and for each again until its answer is final or the time is up. */
-export function evictAll(
-  ctx: StepContext,
-  marks: EvictionMarks & { deed: Mark<void> },
-  plan: EvictionPlan,
-): Promise<Moment> {
+export function evictAll(ctx: StepContext, marks: EvictionMarks, plan: EvictionPlan): Promise<Moment> {
   const pods = ctx.recall(marks.pods).value;
   const accepted = new Set<string>();
   const isBudgetUsed = (): boolean =>

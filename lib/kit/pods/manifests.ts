@@ -17,8 +17,6 @@ export interface Workload {
   args?: string[];
   /** The names of the nodes that it may run on. By default, any Linux node. */
   on?: readonly string[];
-  /** The one of those that it goes to while it can. */
-  preferring?: string;
   /** Clean-up removes pods with a lower number first. */
   removalOrder?: number;
   container?: Partial<Container>;
@@ -36,24 +34,13 @@ const NO_SIDECARS = {
 
 export const ON_LINUX = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
 
-const named = (node: string) => [{ key: 'metadata.name', operator: 'In', values: [node] }];
-
-function affinityFor({ on: nodes, preferring }: Workload): PodSpec['affinity'] {
+function affinityFor({ on: nodes }: Workload): PodSpec['affinity'] {
   // A field selector takes one value, so each node is a term of its own.
   const nodeSelectorTerms = nodes?.map((name) => ({
     matchExpressions: [ON_LINUX],
-    matchFields: named(name),
+    matchFields: [{ key: 'metadata.name', operator: 'In', values: [name] }],
   })) ?? [{ matchExpressions: [ON_LINUX] }];
-  return {
-    nodeAffinity: {
-      requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms },
-      ...(preferring && {
-        preferredDuringSchedulingIgnoredDuringExecution: [
-          { weight: 100, preference: { matchFields: named(preferring) } },
-        ],
-      }),
-    },
-  };
+  return { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
 }
 
 export interface PodTemplate {
@@ -61,10 +48,12 @@ export interface PodTemplate {
   spec: PodSpec;
 }
 
+type PodContext = Pick<StepContext, 'labels' | 'image' | 'pods'>;
+
 export const roleSelector = (role: string): Record<string, string> => ({ [ROLE_LABEL]: role });
 
 /** A small busybox pod that meets the restricted Pod Security level, unless `container` or `spec` say otherwise. */
-export function podTemplate(ctx: Pick<StepContext, 'labels' | 'image' | 'pods'>, workload: Workload): PodTemplate {
+export function podTemplate(ctx: PodContext, workload: Workload): PodTemplate {
   const { role, script = IDLE, args = [], removalOrder, container, spec } = workload;
   return {
     metadata: {
@@ -111,11 +100,7 @@ export function podTemplate(ctx: Pick<StepContext, 'labels' | 'image' | 'pods'>,
   };
 }
 
-export function podManifest(
-  ctx: Pick<StepContext, 'labels' | 'image' | 'pods'>,
-  name: string,
-  workload: Workload,
-): Manifest<Pod> {
+export function podManifest(ctx: PodContext, name: string, workload: Workload): Manifest<Pod> {
   const { metadata, spec } = podTemplate(ctx, workload);
   return { metadata: { ...metadata, name }, spec };
 }

@@ -1,12 +1,13 @@
 import { duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
-import { exactlyTheRoomIsUsed, minimumStaysAvailable } from '../../kit/evictions/budget-invariants.ts';
+import { exactlyTheRoomIsUsed } from '../../kit/evictions/budget-invariants.ts';
 import { evictedPodsGone, noConflicts } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
 import { startPods, startup } from '../../kit/pods/steps.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
+import { minimumStaysAvailable } from './invariants.ts';
 
 const PODS = 10;
 const ROOM = 3;

@@ -1,40 +1,104 @@
 import { formatDuration } from '../../base/duration.ts';
 import { plural } from '../../base/wording.ts';
 import { judgeDeadline } from '../../engine/judging/deadline.ts';
-import { evictionRecord } from '../../engine/judging/eviction-record.ts';
+import { EVICTION_ANSWERS, evictionRecord, OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
 import {
   allOf,
   held,
   type Invariant,
   type Judgement,
   NOT_REACHED,
+  type Recording,
   slowest,
   unknown,
+  violated,
 } from '../../engine/judging/invariant.ts';
-import { ALL_NODES } from '../../engine/judging/node-record.ts';
+import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { podCause } from '../../engine/judging/outside-causes.ts';
-import { departureOf, OUR_PODS } from '../../engine/judging/pods.ts';
-import { CORDONED, DRAINED } from '../../kit/drain/record.ts';
+import { departureOf, isDeparture, OUR_PODS } from '../../engine/judging/pods.ts';
+import { countReady } from '../../kit/availability/counting.ts';
+import { BEFORE_DRAIN, CORDONED, DRAINED } from '../../kit/drain/record.ts';
 import { workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
 import { type Excuse, hindranceOf, refusal, unless } from '../../kit/pods/hindrances.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { isNodeReady, readyCondition } from '../../kubernetes/objects/node-state.ts';
 import { CORDONED_BY } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy, isTerminating, podState } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../../kubernetes/objects/target.ts';
-import type { Moment } from '../../timeline/entries.ts';
+import type { Change, Moment, Watch } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
-import {
-  DRAIN_PLAN,
-  type DrainPlan,
-  isSchedulable,
-  nodeIn,
-  nodeProblemOf,
-  outsideChangeTo,
-  replacementsIn,
-  TEST_PODS,
-  UNCORDONED,
-} from './record.ts';
+import { DRAIN_PLAN, type DrainPlan, isSchedulable, nodeIn, replacementsIn, TEST_PODS, UNCORDONED } from './record.ts';
+
+/** What befell a node that was none of our doing. */
+function nodeProblemOf(timeline: Timeline, { name, uid }: Target): string | undefined {
+  const life = timeline.life(ALL_NODES, uid);
+  if (life.length === 0 || life.some(({ change }) => change === 'deleted')) return `someone else removed node ${name}`;
+  if (life.some(({ object }) => isLeaving(object))) return `someone else began to remove node ${name}`;
+  const readySince = new Set(life.map(({ object }) => readyCondition(object)?.lastTransitionTime));
+  const wasNotReady = readySince.size > 1 || life.some(({ object }) => !isNodeReady(object));
+  return wasNotReady ? `node ${name} was not Ready for a time` : undefined;
+}
+
+/** We never change or delete these objects while we record, so any such change is someone else's. */
+function outsideChangeTo(timeline: Timeline, watch: Watch, since: number): string | undefined {
+  const before = timeline.worldAt(since).objects(watch);
+  const isChange = ({ at, change, object: { metadata } }: Change): boolean => {
+    const known = before.find((each) => each.metadata.uid === metadata.uid);
+    return (
+      at > since && known !== undefined && (change === 'deleted' || known.metadata.generation !== metadata.generation)
+    );
+  };
+  return timeline.changes(watch).some(isChange) ? `someone else changed our ${watch.resource.kind}` : undefined;
+}
+
+/** A budget binds only evictions, and lags behind any other loss. */
+function otherCause(recording: Recording, loss: Change<Pod>): string | undefined {
+  const pod = targetOf(loss.object);
+  if (!isDeparture(loss)) return `${describePod(pod)} stopped being Ready by itself`;
+  const wasEvicted = recording.timeline
+    .readings(EVICTION_ANSWERS, pod.uid)
+    .some(({ value, notBefore }) => value.outcome === 'accepted' && notBefore <= loss.at);
+  return (
+    podCause(recording, pod) ??
+    (wasEvicted ? undefined : `${describePod(pod)} was deleted, but not by Seatrial's eviction`)
+  );
+}
+
+export function availabilityHolds(minimum: number): Invariant {
+  return {
+    id: 'minimum-available',
+    guarantee: "a Deployment's healthy pods never fall below its budget's minimum during a drain",
+    kind: 'safety',
+    judge(recording) {
+      const { timeline } = recording;
+      const [start, cordon] = [timeline.marked(TEST_PODS), timeline.marked(CORDONED)];
+      const node = timeline.marked(DRAIN_PLAN)?.value.node;
+      if (!node || !start || !cordon) return NOT_REACHED;
+      const counted = { watch: OUR_PODS, counts: () => true, minimum, since: start.at + 1 };
+      const [best, worst] = [countReady(timeline, counted, 'best'), countReady(timeline, counted, 'worst')];
+      const [dip] = best.dips;
+      if (dip) {
+        const losses = best.losses.slice(0, best.losses.indexOf(dip.losses[0]) + 1).map(({ change }) => change);
+        const fall = `healthy pods fell to ${dip.lowest}, under the budget's minimum of ${minimum}`;
+        const cause = [
+          nodeProblemOf(timeline, node),
+          ...[OUR_BUDGETS, OUR_DEPLOYMENTS].map((watch) => outsideChangeTo(timeline, watch, start.at)),
+          ...losses.map((loss) => otherCause(recording, loss)),
+        ].find(Boolean);
+        if (cause) return unknown(`${cause}, and ${fall}`);
+        const evicted = losses.map(({ object }) => object.metadata.name).join(', ');
+        const when = `${formatDuration(dip.start.at - cordon.notBefore)} into the drain of ${node.name}`;
+        return violated(`${fall}, ${when}. Evicted: ${evicted}`, { at: dip.start.at });
+      }
+      if (worst.lowest < minimum) {
+        return unknown('pods came and went while they were not being watched, so the lowest count is not known');
+      }
+      if (best.losses.length === 0) return unknown('no pod of ours was seen to go');
+      return held(`healthy pods were never fewer than ${worst.lowest}; the minimum is ${minimum}`);
+    },
+  };
+}
 
 interface Drain extends DrainPlan {
   timeline: Timeline;
@@ -175,10 +239,7 @@ export function nodeUncordoned(within: number): Invariant {
       // That it is open means something only if the same watch has seen it closed.
       const cordoned = timeline.life(ALL_NODES, node.uid).find(({ object }) => object.spec?.unschedulable);
       if (!cordoned) return unknown(nodeProblemOf(timeline, node) ?? `node ${node.name} was never seen cordoned`);
-      const isSchedulableIn = (world: World): boolean => {
-        const found = nodeIn(world, node);
-        return found !== undefined && isSchedulable(found);
-      };
+      const isSchedulableIn = (world: World): boolean => isSchedulable(nodeIn(world, node));
       const sighting = timeline.when([ALL_NODES], isSchedulableIn, Math.max(since.notBefore, cordoned.at + 1));
       const cause = nodeProblemOf(timeline, node) ?? foreignCordon(timeline, node);
       if (cause && !sighting.reached) return unknown(cause);
@@ -199,10 +260,9 @@ export function nodeUncordoned(within: number): Invariant {
 }
 
 export function displacedRecover(within: number): Invariant {
-  const recovers = workloadsRecover(within);
+  const recovers = workloadsRecover('a drain', (timeline) => timeline.marked(BEFORE_DRAIN)?.value, within);
   return {
     ...recovers,
-    guarantee: 'displaced workloads and system pods are ready again after a drain',
     judge(recording) {
       const { timeline } = recording;
       const plan = timeline.marked(DRAIN_PLAN)?.value;

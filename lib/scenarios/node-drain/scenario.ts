@@ -8,10 +8,9 @@ import { awaitDrainedWorkloads, drainOptions } from '../../kit/drain/steps.ts';
 import { protect } from '../../kit/evictions/steps.ts';
 import { startup } from '../../kit/pods/steps.ts';
 import { BUDGETS, DEPLOYMENTS, NODES } from '../../kubernetes/objects/kinds.ts';
-import { displacedRecover, nodeUncordoned, podsReturn } from './invariants.ts';
-import { availabilityHolds } from './minimum-available.ts';
-import { drainTargetNode, uncordonNode } from './steps.ts';
-import { planDrain, startDeployment } from './target-node.ts';
+import { availabilityHolds, displacedRecover, nodeUncordoned, podsReturn } from './invariants.ts';
+import { drainTargetNode, startDeployment, uncordonNode } from './steps.ts';
+import { planDrain } from './target-node.ts';
 
 export const nodeDrain = scenario({
   name: 'node-drain',

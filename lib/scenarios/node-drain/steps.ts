@@ -1,15 +1,54 @@
 import { Trouble } from '../../base/errors.ts';
+import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { drainNode } from '../../kit/drain/steps.ts';
 import { departed } from '../../kit/evictions/steps.ts';
-import { roleSelector } from '../../kit/pods/manifests.ts';
-import { podsIn } from '../../kit/pods/steps.ts';
+import { podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
+import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
+import { awaitPods, podsIn } from '../../kit/pods/steps.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
+import { DEPLOYMENTS } from '../../kubernetes/objects/kinds.ts';
+import { hasOutdatedTaint } from '../../kubernetes/objects/node-state.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { DRAIN_PLAN, isSchedulable, nodeIn, replacementsIn, TEST_PODS, UNCORDONED } from './record.ts';
-import { TEST_APP } from './target-node.ts';
+
+const TEST_APP = 'test-app';
+
+/** Runs a Deployment whose pods prefer the chosen node, and can move to its havens with no change of their template. */
+export async function startDeployment(ctx: StepContext, replicas: number, within: number): Promise<void> {
+  const { node, havens, tolerations } = ctx.recall(DRAIN_PLAN).value;
+  await ctx.watch(ALL_NODES, {});
+  await ctx.watch(OUR_DEPLOYMENTS);
+  // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
+  const takesPods = (): boolean => {
+    const now = nodeIn(ctx, node);
+    return !now || !hasOutdatedTaint(now);
+  };
+  await ctx.until(takesPods, { within });
+  const selector = { matchLabels: roleSelector(TEST_APP) };
+  const template = podTemplate(ctx, {
+    role: TEST_APP,
+    on: [node, ...havens].map(({ name }) => name),
+    spec: {
+      tolerations: [...(ctx.pods?.tolerations ?? []), ...tolerations],
+      // Any constraint switches off the scheduler's default spreading, and every node has the same value for this key.
+      topologySpreadConstraints: [
+        { topologyKey: 'kubernetes.io/os', maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector: selector },
+      ],
+    },
+  });
+  const preference = { matchFields: [{ key: 'metadata.name', operator: 'In', values: [node.name] }] };
+  const preferred = { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] };
+  template.spec.affinity = { nodeAffinity: { ...template.spec.affinity?.nodeAffinity, ...preferred } };
+  await ctx.create(DEPLOYMENTS, { metadata: { name: TEST_APP }, spec: { replicas, selector, template } });
+  const pods = await awaitPods(ctx, { pods: () => podsIn(ctx, TEST_APP), count: replicas, within });
+  if (pods.some((pod) => pod.node === node.name)) return;
+  throw new Trouble(`the scheduler put no pod of ours on ${node.name}, so a drain would prove nothing`, {
+    remedy: 'Check that the node takes pods, and that no policy moves ours.',
+  });
+}
 
 /** Waits for a replacement of each pod of ours that has left the node. False when one is overdue. */
 async function awaitReplacements(ctx: StepContext, within: number): Promise<boolean> {
@@ -36,12 +75,8 @@ export async function drainTargetNode(
     throw new Trouble(`node ${node.name} was not drained, since our pods were disturbed before it began`);
   });
   const shouldContinue = (): Promise<boolean> => awaitReplacements(ctx, limits.deadline);
-  await drainNode(
-    ctx,
-    markOf('drain'),
-    { labels: roleSelector(TEST_APP), count: limits.pods, within: limits.timeout },
-    shouldContinue,
-  );
+  const replicas = { labels: roleSelector(TEST_APP), count: limits.pods, within: limits.timeout };
+  await drainNode(ctx, markOf('drain'), replicas, shouldContinue);
   await ctx.sync();
   await shouldContinue();
 }
@@ -49,9 +84,5 @@ export async function drainTargetNode(
 export async function uncordonNode(ctx: StepContext, within: number): Promise<void> {
   const { node } = ctx.recall(DRAIN_PLAN).value;
   const since = await ctx.perform(UNCORDONED, () => uncordon(ctx.cluster, node, ctx.namespace));
-  const isSettled = (): boolean => {
-    const found = nodeIn(ctx, node);
-    return !found || isSchedulable(found);
-  };
-  await ctx.until(isSettled, { since, within });
+  await ctx.until(() => !nodeIn(ctx, node) || isSchedulable(nodeIn(ctx, node)), { since, within });
 }

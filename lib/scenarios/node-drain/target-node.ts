@@ -1,24 +1,15 @@
-import { Trouble, Unfit } from '../../base/errors.ts';
+import { Unfit } from '../../base/errors.ts';
 import { plural, some } from '../../base/wording.ts';
-import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
+import { isLeaving } from '../../engine/judging/node-record.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { whyNotDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode } from '../../kit/drain/node-choice.ts';
-import { POD_SIZE, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
-import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
-import { awaitPods, podsIn } from '../../kit/pods/steps.ts';
+import { POD_SIZE } from '../../kit/pods/manifests.ts';
 import { roomOn, surveyNodes } from '../../kubernetes/client/room.ts';
-import { DEPLOYMENTS, type Node } from '../../kubernetes/objects/kinds.ts';
-import {
-  hasOutdatedTaint,
-  type Toleration,
-  toleratesCordon,
-  whyUnschedulable,
-} from '../../kubernetes/objects/node-state.ts';
+import type { Node } from '../../kubernetes/objects/kinds.ts';
+import { type Toleration, toleratesCordon, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
-import { DRAIN_PLAN, type DrainPlan, nodeIn } from './record.ts';
-
-export const TEST_APP = 'resident';
+import { DRAIN_PLAN, type DrainPlan } from './record.ts';
 
 /** More than are needed, since other people's displaced pods take room too. */
 const DESTINATIONS = 5;
@@ -80,36 +71,4 @@ export async function planDrain(ctx: StepContext, pods: number): Promise<DrainPl
     }),
   );
   return chosen.value;
-}
-
-/** Runs a Deployment whose pods prefer the chosen node, and can move to its havens with no change of their template. */
-export async function startDeployment(ctx: StepContext, replicas: number, within: number): Promise<void> {
-  const { node, havens, tolerations } = ctx.recall(DRAIN_PLAN).value;
-  await ctx.watch(ALL_NODES, {});
-  await ctx.watch(OUR_DEPLOYMENTS);
-  // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
-  const takesPods = (): boolean => {
-    const now = nodeIn(ctx, node);
-    return !now || !hasOutdatedTaint(now);
-  };
-  await ctx.until(takesPods, { within });
-  const selector = { matchLabels: roleSelector(TEST_APP) };
-  const template = podTemplate(ctx, {
-    role: TEST_APP,
-    on: [node, ...havens].map(({ name }) => name),
-    preferring: node.name,
-    spec: {
-      tolerations: [...(ctx.pods?.tolerations ?? []), ...tolerations],
-      // Any constraint switches off the scheduler's default spreading, and every node has the same value for this key.
-      topologySpreadConstraints: [
-        { topologyKey: 'kubernetes.io/os', maxSkew: 1, whenUnsatisfiable: 'ScheduleAnyway', labelSelector: selector },
-      ],
-    },
-  });
-  await ctx.create(DEPLOYMENTS, { metadata: { name: TEST_APP }, spec: { replicas, selector, template } });
-  const pods = await awaitPods(ctx, { pods: () => podsIn(ctx, TEST_APP), count: replicas, within });
-  if (pods.some((pod) => pod.node === node.name)) return;
-  throw new Trouble(`the scheduler put no pod of ours on ${node.name}, so a drain would prove nothing`, {
-    remedy: 'Check that the node takes pods, and that no policy moves ours.',
-  });
 }

@@ -12,21 +12,27 @@ import {
   violated,
 } from '../../engine/judging/invariant.ts';
 import { ALL_NODES, isLeaving, termOf } from '../../engine/judging/node-record.ts';
-import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
+import { judgeRecovered, workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
+import { type Excuse, unless } from '../../kit/pods/hindrances.ts';
 import type { Lease } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import type { Change, Moment } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import {
+  BEFORE_REMOVAL,
   HOLD_OVER,
   isOwnedBy,
   isRenewedBy,
   LEASES_AFTER,
   LEASES_BEFORE,
   type LeaseHolder,
+  MACHINE,
   NODE_AWAITED,
   NODE_LEASES,
+  REMOVAL,
+  RESTORE_UNANSWERED,
+  RESTORING,
 } from './record.ts';
 
 const changesByName = (timeline: Timeline): Map<string, Change<Lease>[]> =>
@@ -212,3 +218,43 @@ export const leaseStaysGone: Invariant = {
     return held(`it stayed gone for ${formatDuration(over.at - deletion.at)}`);
   }),
 };
+
+/** A cluster cannot be blamed for not recovering if Seatrial did not give the machine back. */
+function whyNotRestored(timeline: Timeline): Excuse | undefined {
+  if (timeline.marked(RESTORE_UNANSWERED)) {
+    return {
+      cause: 'the restore-node hook may never have run',
+      remedy: 'If clean-up is incomplete, bring the machine back by hand.',
+    };
+  }
+  // Karpenter adds capacity by itself. A remove-node hook with no restore-node only takes it away.
+  const isLost = timeline.marked(MACHINE)?.value.provider === 'hook' && !timeline.marked(RESTORING)?.value.isReplaced;
+  return isLost ? { cause: 'nothing replaced the removed machine', remedy: 'Give a restore-node hook.' } : undefined;
+}
+
+export function machineReplaced(within: number): Invariant {
+  const happened = 'the node count was restored';
+  return {
+    id: 'machine-replaced',
+    guarantee: 'a group of machines is back at its size after one is removed',
+    kind: 'deadline',
+    applies: ({ timeline }) => timeline.marked(RESTORING)?.value.isReplaced !== false,
+    judge: ({ timeline }) =>
+      unless(
+        () => whyNotRestored(timeline),
+        judgeRecovered(timeline, { subject: 'nodes', start: RESTORING, within, happened }),
+      ),
+  };
+}
+
+export function displacedRecover(within: number): Invariant {
+  const displacedIn = (timeline: Timeline) => timeline.marked(BEFORE_REMOVAL)?.value.workloads;
+  const recovers = workloadsRecover('a node is removed', displacedIn, within);
+  return {
+    ...recovers,
+    judge(recording) {
+      const judgement = recovers.judge(recording);
+      return { ...unless(() => whyNotRestored(recording.timeline), judgement), unjudged: judgement.unjudged };
+    },
+  };
+}

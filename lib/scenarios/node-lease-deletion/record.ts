@@ -1,15 +1,27 @@
+import type { Machine } from '../../engine/providers.ts';
+import type { Displaced } from '../../kit/drain/record.ts';
 import { LEASES, type Lease } from '../../kubernetes/objects/kinds.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf, watchOf } from '../../timeline/entries.ts';
 
+export const MACHINE = markOf<Machine>('machine');
+/** The cluster's health before the drain, which must be seen again after the removal. */
+export const BEFORE_REMOVAL = markOf<{ workloads: Displaced[]; readyInGroup: number; nodes: number }>('before-drain');
+/** From asking for the removal to the provider's answer. */
+export const REMOVAL = markOf('remove-machine');
+/** Its value says whether anything is meant to replace the machine. */
+export const RESTORING = markOf<{ isReplaced: boolean }>('restoring');
+/** The invocation that was to run the restore hook died, before or after it did. */
+export const RESTORE_UNANSWERED = markOf('restore-unanswered');
+
 export const NODE_LEASES = watchOf('node-leases', LEASES);
 
-/** A node, and the last renewal of its Lease when the roll was called. */
+/** A node, and the last renewal of its Lease when the check began. */
 export interface LeaseHolder extends Target {
   renewTime?: string | undefined;
 }
 
-/** Each roll is called just after a list, so a later change to a Lease really is later. */
+/** Each is marked just after a list, so a later change to a Lease really is later. */
 export const LEASES_BEFORE = markOf<LeaseHolder[]>('roll-before');
 export const LEASES_AFTER = markOf<LeaseHolder[]>('roll-after');
 export const NODE_AWAITED = markOf('node-awaited');

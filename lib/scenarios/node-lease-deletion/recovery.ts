@@ -3,23 +3,17 @@ import { Trouble } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
 import { isLeaving, NODE_LEASE_NAMESPACE } from '../../engine/judging/node-record.ts';
 import type { Machine } from '../../engine/providers.ts';
-import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
-import { awaitDisplaced, displacedFrom, type RecoveryLimits } from '../../kit/drain/displaced.ts';
-import {
-  BEFORE_REMOVAL,
-  describeShortfall,
-  NODES_AWAITED,
-  RESTORE_UNANSWERED,
-  RESTORING,
-  SHORTFALLS,
-} from '../../kit/drain/record.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
+import { awaitDisplaced, displacedFrom, type RecoveryLimits, type RecoveryWait } from '../../kit/drain/displaced.ts';
+import { describeShortfall, NODES_AWAITED, SHORTFALLS } from '../../kit/drain/record.ts';
 import { type Action, actionState, awaitAction, doOnce, hookInputOf } from '../../kit/hooks/actions.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
 import { LEASES, NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { type Mark, markOf } from '../../timeline/entries.ts';
-import { CHOSEN_MACHINE, REMOVE, REMOVING, removerOf } from './removal.ts';
+import { BEFORE_REMOVAL, MACHINE, RESTORE_UNANSWERED, RESTORING } from './record.ts';
+import { REMOVE, REMOVING, removerOf } from './removal.ts';
 
 const LAST_RENEWAL = markOf<string | undefined>('renewal-at-restore');
 const RESTORE: Action = { name: 'restore-node' };
@@ -37,7 +31,7 @@ const among = (nodes: Node[], providerIds: string[] = []): Node[] =>
 
 /** Notes, before the drain, what `recover` must see again. */
 export function recordBaseline(ctx: StepContext): Promise<unknown> {
-  const { node, group } = ctx.recall(CHOSEN_MACHINE).value;
+  const { node, group } = ctx.recall(MACHINE).value;
   return ctx.remember(BEFORE_REMOVAL, async () => {
     const nodes = await readyNodes(ctx);
     const workloads = await displacedFrom(ctx, node.name);
@@ -73,12 +67,8 @@ async function missingNodes(ctx: StepContext, machine: Machine): Promise<string[
 }
 
 /** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
-async function awaitRecovery(
-  ctx: StepContext,
-  wait: WaitOptions & { settle: number },
-  nodesAwaited: Mark,
-): Promise<string[]> {
-  const machine = ctx.recall(CHOSEN_MACHINE).value;
+async function awaitRecovery(ctx: StepContext, wait: RecoveryWait, nodesAwaited: Mark): Promise<string[]> {
+  const machine = ctx.recall(MACHINE).value;
   const before = ctx.recall(BEFORE_REMOVAL).value;
   // Each look is a few lists, and for a group a call to its cloud.
   const every = Math.max(before.readyInGroup > 0 ? 5 * SECOND : SECOND, before.nodes * 50);
@@ -89,7 +79,7 @@ async function awaitRecovery(
   };
   if (ctx.recall(RESTORING).value.isReplaced) await ctx.poll(areBack, { ...wait, every });
   const since = await ctx.remember(nodesAwaited, () => undefined);
-  const workloads = await awaitDisplaced(ctx, before.workloads, { ...wait, since, every });
+  const workloads = await awaitDisplaced(ctx, before.workloads, { ...wait, since }, every);
   const missing = [...nodes, ...workloads];
   if (missing.length === 0) await ctx.remember(RECOVERED, () => undefined);
   return missing;
@@ -98,7 +88,7 @@ async function awaitRecovery(
 /** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
 export async function recover(ctx: StepContext, { recovery: within, settle }: RecoveryLimits): Promise<string[]> {
   if (!ctx.marked(BEFORE_REMOVAL) || ctx.marked(RECOVERED)) return [];
-  const machine = ctx.recall(CHOSEN_MACHINE).value;
+  const machine = ctx.recall(MACHINE).value;
   const { restore } = removerOf(ctx, machine);
   const mayBeGone = ctx.marked(REMOVING) !== undefined;
 
@@ -131,7 +121,7 @@ async function restoreAgain(
   { recovery: within, settle }: RecoveryLimits,
 ): Promise<string[] | undefined> {
   if (!ctx.marked(RESTORE_UNANSWERED)) return undefined;
-  const machine = ctx.recall(CHOSEN_MACHINE).value;
+  const machine = ctx.recall(MACHINE).value;
   const { restore } = removerOf(ctx, machine);
   const since = await ctx.remember(RESTORING_AGAIN, async () => (await missingNodes(ctx, machine)).length > 0);
   if (!restore || !since.value) return undefined;
@@ -146,7 +136,7 @@ export async function ensureRecovered(ctx: StepContext, limits: RecoveryLimits):
   if (missing.length > 0) missing = (await restoreAgain(ctx, limits)) ?? missing;
   if (missing.length > 0) throw new Trouble(`the cluster has not recovered: ${some(missing)}`);
   if (!ctx.marked(REMOVING)) return;
-  const { node } = ctx.recall(CHOSEN_MACHINE).value;
+  const { node } = ctx.recall(MACHINE).value;
   const left = await ctx.cluster.get(NODES, node);
   if (left?.metadata.uid === node.uid && isTerminating(left)) {
     throw new Trouble(`node ${node.name} is still being deleted, held by ${some(left.metadata.finalizers ?? [])}`);

@@ -6,14 +6,13 @@ import type { Effect } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { describeArrival, podsOn, previewDrain, whyNotDrain } from '../../kit/drain/drain.ts';
 import { firstSpareNode, whyNotSpare } from '../../kit/drain/node-choice.ts';
-import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
 import { type Action, doOnce, hookInputOf } from '../../kit/hooks/actions.ts';
 import { cordonBypassOf, mustLeaveBeforeRemoval, SAFE_TO_EVICT } from '../../kubernetes/objects/drain-rules.ts';
 import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
-import { type Mark, markOf } from '../../timeline/entries.ts';
+import { markOf } from '../../timeline/entries.ts';
+import { MACHINE, REMOVAL } from './record.ts';
 
-export const CHOSEN_MACHINE = MACHINE as Mark<Machine>;
 /** From here on the machine may be gone. Its value is the UIDs of the other nodes. */
 export const REMOVING = markOf<string[]>('removing');
 export const REMOVE: Action = { name: 'remove-node' };
@@ -48,7 +47,7 @@ async function whyPodsWouldReturn(ctx: StepContext, node: Node): Promise<string 
 
 /** Chooses, once, a node that may be drained and whose machine may be removed. Touches nothing. */
 export async function chooseMachine(ctx: StepContext): Promise<Machine> {
-  const chosen = await ctx.remember(CHOSEN_MACHINE, () =>
+  const chosen = await ctx.remember(MACHINE, () =>
     firstRemovableNode(ctx, async (node, remover) => {
       const { group } = await remover.inspect(node);
       const reason = (await whyNotDrain(ctx, node)) ?? (await whyPodsWouldReturn(ctx, node));
@@ -74,7 +73,7 @@ export function removerOf(ctx: StepContext, { provider }: Machine): NodeRemover 
 
 /** Removes the chosen machine, once. Its node must have been drained. */
 export async function removeMachine(ctx: StepContext, within: number): Promise<void> {
-  const machine = ctx.recall(CHOSEN_MACHINE).value;
+  const machine = ctx.recall(MACHINE).value;
   const { name, uid } = machine.node;
   const remover = removerOf(ctx, machine);
   await ctx.remember(REMOVING, async () => {

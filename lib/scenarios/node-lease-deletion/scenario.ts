@@ -6,13 +6,28 @@ import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, disrupt, observe, restore } from '../../engine/trial/step.ts';
 import { DISPLACED_PERMISSIONS, settle } from '../../kit/drain/displaced.ts';
 import { DRAIN_PERMISSIONS, drain } from '../../kit/drain/drain.ts';
-import { MACHINE, REMOVAL } from '../../kit/drain/record.ts';
-import { machineReplaced, workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
 import { LEASES, NODES } from '../../kubernetes/objects/kinds.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { leaseGoes, leaseStaysGone, leasesRenewed, nodeGoes, otherLeasesRenewed } from './invariants.ts';
+import {
+  displacedRecover,
+  leaseGoes,
+  leaseStaysGone,
+  leasesRenewed,
+  machineReplaced,
+  nodeGoes,
+  otherLeasesRenewed,
+} from './invariants.ts';
 import { awaitNodeGone, awaitRenewals, mustRenew } from './leases.ts';
-import { HOLD_OVER, isOwnedBy, LEASES_AFTER, LEASES_BEFORE, NODE_AWAITED, NODE_LEASES } from './record.ts';
+import {
+  HOLD_OVER,
+  isOwnedBy,
+  LEASES_AFTER,
+  LEASES_BEFORE,
+  MACHINE,
+  NODE_AWAITED,
+  NODE_LEASES,
+  REMOVAL,
+} from './record.ts';
 import { ensureRecovered, recordBaseline, recover } from './recovery.ts';
 import { chooseMachine, needsRemovableNode, previewRemoval, removeMachine } from './removal.ts';
 
@@ -98,6 +113,6 @@ export const nodeLeaseDeletion = scenario({
     leaseStaysGone,
     otherLeasesRenewed(renewal),
     machineReplaced(recovery),
-    workloadsRecover(recovery),
+    displacedRecover(recovery),
   ],
 });

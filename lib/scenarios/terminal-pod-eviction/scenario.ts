@@ -1,7 +1,6 @@
 import { duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
-import { budgetNotCharged } from '../../kit/evictions/budget-invariants.ts';
 import { evictedPodsGone, evictionsAccepted, evictionsRefused } from '../../kit/evictions/invariants.ts';
 import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout, protect } from '../../kit/evictions/steps.ts';
 import { nodesFor } from '../../kit/pods/placement.ts';
@@ -9,6 +8,7 @@ import { awaitPods, createPods, podsIn, startup } from '../../kit/pods/steps.ts'
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
+import { budgetNotCharged } from './invariants.ts';
 
 const finished = { pods: markOf<Target[]>('finished-pod'), deed: markOf('evict-finished') };
 const ready = { pods: markOf<Target[]>('ready-pod'), deed: markOf('evict-ready') };

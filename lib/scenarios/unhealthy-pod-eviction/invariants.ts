@@ -10,6 +10,7 @@ import {
 } from '../../engine/judging/invariant.ts';
 import { isDeparture, isRunningUnready, OUR_PODS } from '../../engine/judging/pods.ts';
 import { type EvictionMarks, noClearAnswer, notDeleted } from '../../kit/evictions/invariants.ts';
+import type { BudgetCounts } from '../../kit/evictions/steps.ts';
 import type { Budget, Pod } from '../../kubernetes/objects/kinds.ts';
 import { isReady, podState } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, type Target } from '../../kubernetes/objects/target.ts';
@@ -17,11 +18,9 @@ import { markOf } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 
 /** A budget with nothing to spare, over the pods of some roles. */
-export interface SpentBudget {
+export interface SpentBudget extends BudgetCounts {
   name: string;
   roles: string[];
-  minAvailable: number;
-  healthy: number;
   /** Set only where the server has the field. */
   policy?: 'IfHealthyBudget' | 'AlwaysAllow' | undefined;
 }
@@ -50,15 +49,19 @@ export const TERMINATING = { pods: markOf<Target[]>('terminating-pod'), deed: ma
 /** A list after both, so that every state which the server went by is before this mark. */
 export const ANSWERED = markOf('evictions-answered');
 
-export function isAsPlanned({ status }: Budget, { minAvailable, healthy }: SpentBudget): boolean {
+export function isAsPlanned(status: Budget['status'], { minAvailable, healthy }: SpentBudget): boolean {
   return status?.desiredHealthy === minAvailable && status.currentHealthy === healthy && !status.disruptionsAllowed;
 }
 
-interface EvictionCase extends Wording {
+/** One pod's eviction under one of the budgets. */
+interface EvictionCase extends Wording, Pick<Invariant, 'applies'> {
   role: string;
   budget: SpentBudget;
-  /** What the pod must be when it is evicted, for the answer to say anything. */
-  is(pod: Pod): boolean;
+  /** By default, the pod is one of `UNHEALTHY`. */
+  marks?: EvictionMarks;
+  /** The state that the pod must be in when it is evicted, or the answer proves nothing. By default, running but unready. */
+  isInState?(pod: Pod): boolean;
+  judge(record: EvictionRecord): Judgement;
 }
 
 /** What was true at `since`, and all that came after it up to `until`. */
@@ -73,11 +76,11 @@ function unmetPrecondition(
   pod: Target,
   span: [number, number],
 ): string | undefined {
-  const plan = each.budget;
+  const { budget: plan, isInState = isRunningUnready } = each;
   const named = timeline.changes(OUR_BUDGETS).filter(({ object }) => object.metadata.name === plan.name);
   const budgets = during(named, ...span);
   if (budgets.length === 0) return `the budget ${plan.name} was not seen`;
-  if (budgets.some(({ change, object }) => change === 'deleted' || !isAsPlanned(object, plan))) {
+  if (budgets.some(({ change, object }) => change === 'deleted' || !isAsPlanned(object.status, plan))) {
     return `the budget ${plan.name} did not stay at ${plan.healthy} healthy of ${plan.minAvailable} needed`;
   }
   const isLax = ({ spec }: Budget): boolean => spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow';
@@ -85,22 +88,20 @@ function unmetPrecondition(
     return `something changed the unhealthy-pod policy of the budget ${plan.name}`;
   }
   const odd = during(timeline.life(OUR_PODS, pod.uid), ...span).find(
-    (change) => !isDeparture(change) && !each.is(change.object),
+    (change) => !isDeparture(change) && !isInState(change.object),
   );
   return odd && `${describePod(pod)} was ${podState(odd.object)} when it was to be evicted`;
 }
 
-function invariantOf(
-  each: EvictionCase,
-  marks: EvictionMarks,
-  judge: (record: EvictionRecord) => Judgement,
-): Invariant {
+function invariantOf(each: EvictionCase): Invariant {
+  const { id, guarantee, role, marks = UNHEALTHY, applies = () => true, judge } = each;
   return {
-    id: each.id,
-    guarantee: each.guarantee,
+    id,
+    guarantee,
+    applies,
     kind: 'safety',
     judge({ timeline }) {
-      const pod = timeline.marked(marks.pods)?.value.find(({ name }) => name === `${each.role}-1`);
+      const pod = timeline.marked(marks.pods)?.value.find(({ name }) => name === `${role}-1`);
       const [sent, answered] = [timeline.marked(marks.deed), timeline.marked(ANSWERED)];
       if (!pod || !sent || !answered) return NOT_REACHED;
       const doubt = unmetPrecondition(timeline, each, pod, [sent.notBefore, answered.at]);
@@ -116,89 +117,72 @@ function refusalOf({ pod, answers }: EvictionRecord, what: string): Judgement | 
   return message ? violated(message, { pod, at: refusal.at }) : undefined;
 }
 
-function evictionAllowed(each: EvictionCase, what: string): Invariant {
-  return invariantOf(each, UNHEALTHY, (record) => {
-    const refusal = refusalOf(record, what);
-    if (refusal) return refusal;
-    if (record.evicted) return held(`the ${what} pod was evicted`);
-    return record.stayed && record.got('accepted') ? notDeleted(record) : noClearAnswer(record);
-  });
+function judgeEvicted(record: EvictionRecord, what: string): Judgement {
+  const refusal = refusalOf(record, what);
+  if (refusal) return refusal;
+  if (record.evicted) return held(`the ${what} pod was evicted`);
+  return record.stayed && record.got('accepted') ? notDeleted(record) : noClearAnswer(record);
 }
 
-const isPending = (pod: Pod): boolean => pod.status?.phase === 'Pending' && !isReady(pod);
+/** It is going anyway, so only the answer counts. Its deletion was answered before the eviction was sent. */
+function judgeTerminating(record: EvictionRecord): Judgement {
+  const { pod, last } = record;
+  const refusal = refusalOf(record, 'terminating');
+  if (refusal) return refusal;
+  if (record.got('accepted')) return held('the eviction of the terminating pod was accepted');
+  if (record.got('gone'))
+    return unknown(`${describePod(pod)} was gone before its eviction was answered`, 'Raise the parameter linger.');
+  return unknown(`the eviction of ${describePod(pod)} got no clear answer${last ? `: ${quote(last)}` : ''}`);
+}
 
-export const pendingPodEvicted = evictionAllowed(
+function judgeProtected(record: EvictionRecord): Judgement {
+  const { pod, last } = record;
+  // A pod that goes after a refusal was deleted by someone else, whatever answers were lost before it.
+  if (record.got('accepted') || (record.evicted && !record.got('budget-spent'))) {
+    return violated(`unready ${describePod(pod)} was evicted although too few were healthy`, { pod, at: last?.at });
+  }
+  return record.got('budget-spent') && record.stayed ? held('refused with 429 by the budget') : noClearAnswer(record);
+}
+
+const CASES: EvictionCase[] = [
   {
     id: 'pending-pod-evicted',
     guarantee: 'a Pending pod is evicted whatever its budget',
     role: 'pending',
     budget: TOO_FEW,
-    is: isPending,
+    isInState: (pod) => pod.status?.phase === 'Pending' && !isReady(pod),
+    judge: (record) => judgeEvicted(record, 'Pending'),
   },
-  'Pending',
-);
-
-/** It is going anyway, so only the answer tells. Its deletion was answered before the eviction was sent. */
-export const terminatingPodEvicted = invariantOf(
   {
     id: 'terminating-pod-evicted',
     guarantee: 'the eviction of a terminating pod is accepted whatever its budget',
     role: 'terminating',
     budget: TOO_FEW,
-    is: isRunningUnready,
+    marks: TERMINATING,
+    judge: judgeTerminating,
   },
-  TERMINATING,
-  (record) => {
-    const { pod, last } = record;
-    const refusal = refusalOf(record, 'terminating');
-    if (refusal) return refusal;
-    if (record.got('accepted')) return held('the eviction of the terminating pod was accepted');
-    if (record.got('gone'))
-      return unknown(`${describePod(pod)} was gone before its eviction was answered`, 'Raise linger.');
-    return unknown(`the eviction of ${describePod(pod)} got no clear answer${last ? `: ${quote(last)}` : ''}`);
-  },
-);
-
-export const unreadyPodEvicted = evictionAllowed(
   {
     id: 'unready-pod-evicted',
     guarantee: 'an unready pod is evicted while its budget has enough healthy pods',
     role: 'unready',
     budget: ENOUGH,
-    is: isRunningUnready,
+    judge: (record) => judgeEvicted(record, 'unready'),
   },
-  'unready',
-);
-
-export const unreadyPodProtected = invariantOf(
   {
     id: 'unready-pod-protected',
     guarantee: 'under IfHealthyBudget, an unready pod is not evicted while too few are healthy',
     role: 'protected',
     budget: TOO_FEW,
-    is: isRunningUnready,
+    judge: judgeProtected,
   },
-  UNHEALTHY,
-  (record) => {
-    const { pod, last } = record;
-    // After a refusal, a pod that went is someone else's doing, whatever answers were lost before it.
-    if (record.got('accepted') || (record.evicted && !record.got('budget-spent'))) {
-      return violated(`unready ${describePod(pod)} was evicted although too few were healthy`, { pod, at: last?.at });
-    }
-    return record.got('budget-spent') && record.stayed ? held('refused with 429 by the budget') : noClearAnswer(record);
+  {
+    id: 'always-allow-evicts',
+    guarantee: 'under AlwaysAllow, where the server has it, an unready pod is evicted however few are healthy',
+    role: 'always-unready',
+    budget: ALWAYS_ALLOW,
+    applies: ({ timeline }) => timeline.marked(HAS_POLICIES)?.value !== false,
+    judge: (record) => judgeEvicted(record, 'unready'),
   },
-);
+];
 
-export const alwaysAllowEvicts: Invariant = {
-  ...evictionAllowed(
-    {
-      id: 'always-allow-evicts',
-      guarantee: 'under AlwaysAllow, where the server has it, an unready pod is evicted however few are healthy',
-      role: 'always-unready',
-      budget: ALWAYS_ALLOW,
-      is: isRunningUnready,
-    },
-    'unready',
-  ),
-  applies: ({ timeline }) => timeline.marked(HAS_POLICIES)?.value !== false,
-};
+export const UNHEALTHY_POD_INVARIANTS = CASES.map(invariantOf);

@@ -1,11 +1,18 @@
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
+import { OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
 import { duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { evictedPodsGone, evictionsRefused } from '../../kit/evictions/invariants.ts';
-import { awaitEvicted, EVICTION_PERMISSIONS, evictAll, evictionTimeout } from '../../kit/evictions/steps.ts';
+import {
+  awaitBudgets,
+  awaitEvicted,
+  EVICTION_PERMISSIONS,
+  evictAll,
+  evictionTimeout,
+} from '../../kit/evictions/steps.ts';
 import { IDLE, podTemplate, type Workload } from '../../kit/pods/manifests.ts';
 import { nodesFor } from '../../kit/pods/placement.ts';
 import {
@@ -17,25 +24,23 @@ import {
   RUNNING_UNREADY,
   startup,
 } from '../../kit/pods/steps.ts';
-import { PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { wasRefused } from '../../kubernetes/client/answers.ts';
+import { BUDGETS, type Budget, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
 import {
   ALWAYS_ALLOW,
   ANSWERED,
-  alwaysAllowEvicts,
   ENOUGH,
   HAS_POLICIES,
-  pendingPodEvicted,
+  isAsPlanned,
   type SpentBudget,
   TERMINATING,
   TOO_FEW,
-  terminatingPodEvicted,
   UNHEALTHY,
-  unreadyPodEvicted,
-  unreadyPodProtected,
+  UNHEALTHY_POD_INVARIANTS,
 } from './invariants.ts';
-import { awaitSpent, createBudget, keepsPolicy } from './spent-budgets.ts';
 
 const READY = { pods: markOf<Target[]>('ready-pods'), deed: markOf('evict-ready') };
 const DELETION = markOf('delete-terminating');
@@ -48,6 +53,24 @@ const INITIALISING = {
 
 function budgetsOf(ctx: StepContext): SpentBudget[] {
   return ctx.recall(HAS_POLICIES).value ? [ENOUGH, TOO_FEW, ALWAYS_ALLOW] : [ENOUGH, { ...TOO_FEW, policy: undefined }];
+}
+
+function createBudget(ctx: StepContext, { name, roles, minAvailable, policy }: SpentBudget): Promise<Budget> {
+  const selector = { matchExpressions: [{ key: ROLE_LABEL, operator: 'In', values: roles }] };
+  return ctx.create(BUDGETS, {
+    metadata: { name },
+    spec: { minAvailable, selector, unhealthyPodEvictionPolicy: policy },
+  });
+}
+
+/** Creates the budget if it can, and tells whether its policy was kept. A server without them drops or refuses the field. */
+async function keepsPolicy(ctx: StepContext, plan: SpentBudget): Promise<boolean> {
+  try {
+    return (await createBudget(ctx, plan)).spec?.unhealthyPodEvictionPolicy !== undefined;
+  } catch (error) {
+    if (wasRefused(error, 400) && /unknown field.*unhealthyPodEvictionPolicy/.test(error.message)) return false;
+    throw error;
+  }
 }
 
 function workloadOf(ctx: StepContext, role: string, linger: number): Workload {
@@ -99,7 +122,10 @@ export const unhealthyPodEviction = scenario({
         await together(budgetsOf(ctx).map((budget) => createBudget(ctx, budget)));
       }),
       arrange('Start Pending, unready and ready pods under them', (ctx) => startPods(ctx, linger, startup)),
-      arrange('See that no budget allows a disruption', (ctx) => awaitSpent(ctx, budgetsOf(ctx))),
+      arrange('See that no budget allows a disruption', async (ctx) => {
+        await ctx.watch(OUR_BUDGETS);
+        await awaitBudgets(ctx, budgetsOf(ctx), isAsPlanned);
+      }),
       disrupt('Delete a pod that is slow to stop, and evict it', async (ctx) => {
         const pods = ctx.recall(TERMINATING.pods).value;
         await ctx.perform(DELETION, () => together(pods.map((pod) => ctx.cluster.delete(PODS, pod))));
@@ -114,11 +140,7 @@ export const unhealthyPodEviction = scenario({
     ];
   },
   invariants: ({ deadline }) => [
-    pendingPodEvicted,
-    terminatingPodEvicted,
-    unreadyPodEvicted,
-    unreadyPodProtected,
-    alwaysAllowEvicts,
+    ...UNHEALTHY_POD_INVARIANTS,
     {
       ...evictionsRefused(READY),
       id: 'ready-pods-refused',

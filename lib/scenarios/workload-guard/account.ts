@@ -48,14 +48,9 @@ export function accountOf(
   invariants: InvariantResult[],
 ): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope'> {
   const { course, asRecorded, notJudged, judged, scope } = history;
-  const faults = groupBy(
-    invariants.flatMap(({ findings = [] }) => findings),
-    describeSubject,
-  );
-  const doubts = groupBy(
-    invariants.flatMap(({ unjudged = [] }) => unjudged.filter(({ verdict }) => verdict === 'unknown')),
-    describeSubject,
-  );
+  const findings = invariants.flatMap((each) => each.findings ?? []);
+  const unknowns = invariants.flatMap((each) => each.unjudged ?? []).filter(({ verdict }) => verdict === 'unknown');
+  const [faults, doubts] = [groupBy(findings, describeSubject), groupBy(unknowns, describeSubject)];
   // Such as a run that did not finish, which leaves every workload unproved.
   const generalDoubt = invariants.find(
     ({ verdict, unjudged }) => verdict === 'unknown' && !unjudged?.some((each) => each.verdict === 'unknown'),

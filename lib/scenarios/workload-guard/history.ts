@@ -29,10 +29,8 @@ export interface GuardHistory {
   notJudged: Map<WorkloadLife, string>;
 }
 
-function whyNotJudged(
-  { worst, lives, lastSeen }: Course,
-  life: WorkloadLife,
-): { why: string; wasJudged: boolean } | undefined {
+function whyNotJudged(course: Course, life: WorkloadLife): { why: string; wasJudged: boolean } | undefined {
+  const { worst, lives, lastSeen } = course;
   const { baseline, intents } = life;
   if (baseline.notJudged) return { why: baseline.notJudged, wasJudged: false };
   const wasJudged = worst.of(life).soundOverTime.some(({ value }) => value > 0);
@@ -44,29 +42,21 @@ function whyNotJudged(
   return { why: isNew && speaksForItself(life) ? 'it is scaled to 0' : 'it never had a ready pod', wasJudged };
 }
 
-function coursesOf(
-  timeline: Timeline,
-  lives: Lives,
-  watches: Watch[],
-  grace: number,
-): (ignoring?: Set<Entry>) => Course {
-  const syncs = (of: object): (number | undefined)[] =>
-    watches.filter(({ resource }) => resource === of).map((watch) => timeline.syncedAt(watch));
-  const knowsServices = syncs(SERVICES).length > 0;
+/** The replay of the timeline, as a function of the changes to leave out. */
+function coursesOf(timeline: Timeline, lives: Lives, watches: Watch[], grace: number) {
+  const knowsServices = watches.some(({ resource }) => resource === SERVICES);
+  const podWatches = watches.filter(({ resource }) => resource === PODS);
   const budgets = lives.budgets.map(({ object }) => object);
+  const pods = [...lives.pods.values()].map(({ changes }) => changes[0].object);
+  const failures = timeline.readings(CREATION_FAILURES);
   const shared = {
     lives,
     grace,
-    lastSeen: Math.min(...syncs(PODS).map((at) => at ?? 0)),
-    idleBudgets: idleBudgets(
-      budgets,
-      [...lives.pods.values()].map(({ changes }) => changes[0].object),
-    ),
-    refusals: new Map(
-      timeline.readings(CREATION_FAILURES).flatMap(({ subject, value }) => (value ? [[subject, value]] : [])),
-    ),
+    lastSeen: Math.min(...podWatches.map((watch) => timeline.syncedAt(watch) ?? 0)),
+    idleBudgets: idleBudgets(budgets, pods),
+    refusals: new Map(failures.flatMap(({ subject, value }) => (value ? [[subject, value]] : []))),
   };
-  return (ignoring) => ({
+  return (ignoring?: Set<Entry>): Course => ({
     ...shared,
     best: replay(lives, { assume: 'best', knowsServices, ignoring }),
     worst: replay(lives, { assume: 'worst', knowsServices, ignoring }),

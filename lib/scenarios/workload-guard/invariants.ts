@@ -1,6 +1,7 @@
 import { plural, some } from '../../base/wording.ts';
 import {
   eachOf,
+  evidenceOf,
   type Held,
   held,
   type Invariant,
@@ -19,6 +20,7 @@ import { budgetBreaches, judgeShortages, outages, type Shortages } from '../../k
 import { judgeEachRollout } from '../../kit/rollouts/invariants.ts';
 import { CONTROLLER_KINDS } from '../../kubernetes/objects/revisions.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
+import type { Mark } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { judgeCrashes } from './crash-loops.ts';
 import { hiddenOutages } from './hidden-outages.ts';
@@ -37,6 +39,8 @@ interface Rule extends Omit<Invariant, 'judge' | 'applies'> {
   judge(history: GuardHistory): (life: WorkloadLife) => Judgement[];
   /** What held, given "3 workloads". */
   summary(workloads: string, parts: Held[]): Held;
+  /** Until this is marked, it can be violated but cannot hold. */
+  until?: Mark;
 }
 
 /** Why no pass can be given, whatever the workloads did. */
@@ -51,7 +55,7 @@ function scopeDoubt({ scope, course, judged, notJudged }: GuardHistory): Judgeme
     : unknown('no workload is in scope', 'Correct the parameters namespaces and selector.');
 }
 
-function invariantOf({ covers = () => true, judge, summary, ...about }: Rule, grace: number): Invariant {
+function invariantOf({ covers = () => true, judge, summary, until, ...about }: Rule, grace: number): Invariant {
   const coveredIn = (history: GuardHistory): WorkloadLife[] => history.judged.filter((life) => covers(history, life));
   return {
     ...about,
@@ -70,19 +74,18 @@ function invariantOf({ covers = () => true, judge, summary, ...about }: Rule, gr
       const notJudged = [...history.notJudged]
         .filter(([, why]) => why !== RUNS_TO_COMPLETION)
         .map(([{ subject }, message]) => ({ ...subject, verdict: 'not-judged' as const, message }));
+      const unjudged = [...(judgement.unjudged ?? []), ...notJudged];
+      if (judgement.verdict === 'violated') return { ...judgement, unjudged };
+      if (until && !timeline.marked(until)) return { ...NOT_REACHED, unjudged };
       const proved = unlessStale(timeline, history.watches, history.course.lives.start.at, judgement);
-      const overall = (judgement.verdict !== 'violated' && scopeDoubt(history)) || proved;
-      return { ...overall, unjudged: [...(judgement.unjudged ?? []), ...notJudged] };
+      return { ...(scopeDoubt(history) ?? proved), unjudged };
     },
   };
 }
 
 /** A shortage that only the readiness resets of our own restart made carries the kubelet's version, for known issues. */
-function judgeAvailability(
-  { course, asRecorded, resets }: GuardHistory,
-  life: WorkloadLife,
-  shortages: Shortages,
-): Judgement[] {
+function judgeAvailability(history: GuardHistory, life: WorkloadLife, shortages: Shortages): Judgement[] {
+  const { course, asRecorded, resets } = history;
   const judgement = judgeShortages(course, life, shortages);
   const reset = resets.find(({ pod }) => pod.workload === life);
   if (!reset || judgement.verdict === 'violated') return [judgement];
@@ -97,11 +100,9 @@ function judgeAvailability(
   return [{ ...withResets, findings }, judgement];
 }
 
-const isEverShort = (
-  { asRecorded: { best, worst, lives } }: GuardHistory,
-  life: WorkloadLife,
-  shortages: Shortages,
-): boolean => [best, worst].some((replay) => shortages(replay, lives, life).length > 0);
+function isEverShort({ asRecorded }: GuardHistory, life: WorkloadLife, shortages: Shortages): boolean {
+  return [asRecorded.best, asRecorded.worst].some((replay) => shortages(replay, asRecorded.lives, life).length > 0);
+}
 
 const withinBudget: Rule = {
   id: 'availability-within-budget',
@@ -143,9 +144,7 @@ const noUnaskedRollout: Rule = {
     return ({ subject }) => [judged.get(describeSubject(subject)) ?? held('')];
   },
   summary: (workloads, parts) =>
-    held(`${workloads} had no rollout that nobody asked for`, {
-      evidence: parts.flatMap(({ evidence = [] }) => evidence),
-    }),
+    held(`${workloads} had no rollout without a template change`, { evidence: evidenceOf(parts) }),
 };
 
 const noCrashLoops = (most: number): Rule => ({
@@ -167,35 +166,25 @@ function waitsIn(timeline: Timeline, within: number): Wait[] {
 }
 
 /** `last` is the wait up to which it is judged. */
-function readyAfterwards({ deadline, grace }: GuardLimits, last: string): Invariant {
-  const { judge, ...invariant } = invariantOf(
-    {
-      id: 'ready-afterwards',
-      guarantee: 'every workload has its ready pods back, after each disruption and at the end',
-      kind: 'deadline',
-      judge(history) {
-        const waits = waitsIn(history.timeline, deadline).map((wait) => ({
-          wait,
-          hidden: hiddenOutages(history, wait),
-        }));
-        return (life) =>
-          waits.flatMap(({ wait, hidden }) => [judgeRecovery(history.course, life, wait), ...hidden(life)]);
-      },
-      summary: (workloads, parts) => held(`${workloads} had enough ready pods ${last}`, { tookMs: slowest(parts) }),
-    },
-    grace,
-  );
-  return {
-    ...invariant,
-    judge(recording) {
-      const judgement = judge(recording);
-      const isOver = judgement.verdict === 'violated' || recording.timeline.marked(readyCheck(last).over);
-      return isOver ? judgement : { ...NOT_REACHED, unjudged: judgement.unjudged };
-    },
-  };
-}
+const readyAfterwards = (deadline: number, last: string): Rule => ({
+  id: 'ready-afterwards',
+  guarantee: 'every workload has its ready pods back, after each disruption and at the end',
+  kind: 'deadline',
+  until: readyCheck(last).over,
+  judge(history) {
+    const waits = waitsIn(history.timeline, deadline).map((wait) => ({ wait, hidden: hiddenOutages(history, wait) }));
+    return (life) => waits.flatMap(({ wait, hidden }) => [judgeRecovery(history.course, life, wait), ...hidden(life)]);
+  },
+  summary: (workloads, parts) => held(`${workloads} had enough ready pods ${last}`, { tookMs: slowest(parts) }),
+});
 
-export function guardInvariants(limits: GuardLimits, last = AT_THE_END): Invariant[] {
-  const rules = [withinBudget, staysAvailable, noUnaskedRollout, noCrashLoops(limits.restarts)];
-  return [...rules.map((rule) => invariantOf(rule, limits.grace)), readyAfterwards(limits, last)];
+export function guardInvariants({ grace, restarts, deadline }: GuardLimits, last = AT_THE_END): Invariant[] {
+  const rules = [
+    withinBudget,
+    staysAvailable,
+    noUnaskedRollout,
+    noCrashLoops(restarts),
+    readyAfterwards(deadline, last),
+  ];
+  return rules.map((rule) => invariantOf(rule, grace));
 }

@@ -9,8 +9,7 @@ import { readRecording } from '../../engine/judging/judge.ts';
 import { findingLine } from '../../engine/judging/result.ts';
 import { verdictOn } from '../../engine/judging/verdict.ts';
 import { findCheckpoint, readCheckpoint } from '../../engine/trial/checkpoint.ts';
-import type { Step } from '../../engine/trial/step.ts';
-import { disrupt, observe } from '../../engine/trial/step.ts';
+import { disrupt, observe, type Step } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../kit/kubelet/record.ts';
 import { allowedUpgradeHook, checkUpgradeHook, getReady, liveThrough, UPGRADE_STEP } from '../../kit/upgrade/steps.ts';
@@ -21,7 +20,7 @@ import { type GuardLimits, guardInvariants } from './invariants.ts';
 import { KUBELET_RESTARTS } from './record.ts';
 import { awaitReady, type ReadinessLimits } from './steps.ts';
 
-export interface GuardSettings extends GuardLimits, ReadinessLimits {
+interface GuardSettings extends GuardLimits, ReadinessLimits {
   timeout: number;
   hold: number;
 }
@@ -43,11 +42,11 @@ async function recordRestarts(ctx: StepContext): Promise<void> {
 /** An upstream bug that every cluster of its version has, and that is over, is no reason to stop. A doubt is, after a wait. */
 function reasonToStop(
   ctx: StepContext,
-  settings: GuardSettings,
+  limits: GuardLimits,
   recording: Recording,
-  occasion: string | undefined,
+  occasion?: string,
 ): string | undefined {
-  const { invariants } = verdictOn(guardInvariants(settings, occasion), recording, undefined);
+  const { invariants } = verdictOn(guardInvariants(limits, occasion), recording, undefined);
   for (const { id, findings = [] } of invariants) {
     const finding = findings.find((each) => !isBuiltInIssue(ctx.id.scenario, id, each));
     if (finding) return `${id}: ${findingLine(finding)}`;
@@ -90,11 +89,8 @@ async function watchDisruptions(ctx: StepContext, settings: GuardSettings): Prom
   const isOver = async (): Promise<boolean> => {
     const asked = await lastReview(ctx);
     if (asked && asked.barrier !== answered) {
-      await arrive(
-        ctx,
-        asked.barrier,
-        await review(ctx, settings, asked.barrier, asked.isFirst ? `before ${asked.by}` : undefined),
-      );
+      const occasion = asked.isFirst ? `before ${asked.by}` : undefined;
+      await arrive(ctx, asked.barrier, await review(ctx, settings, asked.barrier, occasion));
       answered = asked.barrier;
     }
     return areDisruptionsOver(ctx);

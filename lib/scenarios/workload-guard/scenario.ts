@@ -11,8 +11,7 @@ import { historyOf } from './history.ts';
 import { guardInvariants } from './invariants.ts';
 import { AT_THE_END, GUARDED_OWNERS } from './record.ts';
 import { guardSteps } from './review.ts';
-import type { ScopeParams } from './steps.ts';
-import { awaitReady, recordWorkloads } from './steps.ts';
+import { awaitReady, recordWorkloads, type ScopeParams } from './steps.ts';
 
 const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
 

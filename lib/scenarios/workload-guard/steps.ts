@@ -3,8 +3,8 @@ import { SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
-import { ALL_NODES } from '../../engine/judging/node-record.ts';
-import type { StepContext } from '../../engine/trial/step-context.ts';
+import { ALL_NODES, NODE_LEASE_NAMESPACE, termOf } from '../../engine/judging/node-record.ts';
+import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import {
   type Baseline,
   baselinesIn,
@@ -18,9 +18,9 @@ import { idleBudgets, isBudget } from '../../kit/availability/selectors.ts';
 import { labelSelectorFor, type Workload, workloadsIn } from '../../kit/availability/workloads.ts';
 import { CREATION_FAILURES } from '../../kit/pods/hindrances.ts';
 import type { Scope } from '../../kubernetes/client/client.ts';
-import { type KubeObject, NAMESPACES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { type KubeObject, LEASES, type Lease, NAMESPACES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
-import { isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
+import { isHealthy, isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { parseSubject } from '../../kubernetes/objects/subject.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import { isPod, isRolledOut } from '../../kubernetes/objects/workload-state.ts';
@@ -34,7 +34,6 @@ import {
   SILENT_NODES,
   STARTED,
 } from './record.ts';
-import { awaitSilentNodes } from './silent-nodes.ts';
 
 export interface ScopeParams {
   /** Separated by commas. */
@@ -134,6 +133,36 @@ function haveEnough(ctx: StepContext, isGood: (pod: Pod) => boolean): boolean {
   });
 }
 
+/** A kubelet renews four times in a term, so this is half an interval late. */
+const OVERDUE_SHARE = 3 / 8;
+
+const renewalOf = ({ metadata, spec }: Lease): string => `${metadata.name} ${spec?.renewTime}`;
+
+/**
+ * A dead node's pods stay Ready for most of a minute. Waits until each node with an overdue Lease has renewed it, as one
+ * with a slow clock will, or has no Ready pod left. Returns the nodes that have done neither.
+ */
+async function awaitSilentNodes(ctx: StepContext, wait: WaitOptions): Promise<string[]> {
+  const list = async (): Promise<Lease[]> =>
+    (await ctx.cluster.list(LEASES, { namespace: NODE_LEASE_NAMESPACE })).items;
+  const withPods = (leases: Lease[]): Lease[] => {
+    const nodes = new Set(
+      objectsNow(ctx).flatMap((each) => (isPod(each) && isHealthy(each) ? each.spec?.nodeName : [])),
+    );
+    return leases.filter(({ metadata }) => nodes.has(metadata.name));
+  };
+  let silent = withPods(await list()).filter(
+    (lease) => ctx.cluster.serverNow() - Date.parse(lease.spec?.renewTime ?? '') > termOf(lease) * OVERDUE_SHARE,
+  );
+  const overdue = new Set(silent.map(renewalOf));
+  const haveRenewed = async (): Promise<boolean> => {
+    silent = withPods(await list()).filter((lease) => overdue.has(renewalOf(lease)));
+    return silent.length === 0;
+  };
+  if (silent.length > 0) await ctx.poll(haveRenewed, { ...wait, every: 2 * SECOND });
+  return silent.map(({ metadata }) => metadata.name);
+}
+
 export interface ReadinessLimits {
   deadline: number;
   /** How long a pod that became Ready during the run must have stayed so. */
@@ -150,8 +179,7 @@ export async function awaitReady(
   const since = await ctx.remember(due, () => undefined);
   if (ctx.marked(over)) return;
   const { serverNow: startedAt } = ctx.recall(STARTED).value;
-  const podsNow = (): Pod[] => objectsNow(ctx).filter(isPod);
-  const silent = await awaitSilentNodes(ctx, podsNow, { since, within: deadline });
+  const silent = await awaitSilentNodes(ctx, { since, within: deadline });
   if (silent.length > 0) await ctx.read(SILENT_NODES, occasion, async () => silent);
   // It looks by the clock, not at each change.
   const isProved = async (isGood: (pod: Pod) => boolean): Promise<boolean> => {

@@ -117,7 +117,7 @@ test.for([
   ],
   [
     'the restore hook was lost with its invocation',
-    'the restore-node hook may never have run, and no node',
+    'the restore-node hook may never have run, which explains that no node',
     { nodes: [mark(s(201), 'restore-unanswered'), reading(s(801), SHORTFALLS, 'nodes', ['no node'])] },
   ],
   ['every other node left', 'nothing to judge', { renewAgain: [deleted(s(102), node('a'), ALL_NODES)] }],

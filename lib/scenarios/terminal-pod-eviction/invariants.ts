@@ -1,0 +1,31 @@
+import { OUR_BUDGETS } from '../../engine/judging/eviction-record.ts';
+import { held, type Invariant, unknown, violated } from '../../engine/judging/invariant.ts';
+import { type EvictionMarks, judgeEvictions } from '../../kit/evictions/invariants.ts';
+import { describePod } from '../../kubernetes/objects/target.ts';
+
+export function budgetNotCharged(evictions: EvictionMarks): Invariant {
+  return {
+    id: 'budget-not-charged',
+    guarantee: 'evicting a finished pod takes nothing from the budget',
+    kind: 'safety',
+    judge: judgeEvictions(evictions, (records, sent, { timeline }) => {
+      const states = timeline.changes(OUR_BUDGETS).filter(({ at }) => at >= sent.notBefore);
+      for (const { object, at } of states) {
+        const { disruptedPods = {}, disruptionsAllowed = 0 } = object.status ?? {};
+        const charged = records.find(({ pod }) => Object.hasOwn(disruptedPods, pod.name));
+        if (charged) {
+          return violated(`budget ${object.metadata.name} was charged for ${describePod(charged.pod)}`, { at });
+        }
+        if (disruptionsAllowed < 0) {
+          return violated(`budget ${object.metadata.name} fell to ${disruptionsAllowed} allowed disruptions`, { at });
+        }
+      }
+      if (!records.every(({ evicted }) => evicted)) return unknown('the pod was not evicted');
+      if (timeline.changes(OUR_BUDGETS).length === 0) return unknown('the budget was not seen');
+      // A charge is on the budget only briefly and leaves no lasting trace. A list shows it only if it changed.
+      return states.some(({ change }) => change === 'listed')
+        ? unknown('the budget changed while it was not being watched')
+        : held('the budget never listed the pod as disrupted');
+    }),
+  };
+}
