@@ -202,7 +202,7 @@ describe('terminal-pod-eviction', () => {
   });
 
   test.for([
-    [{ disruptedPods: { done: 'now' } }, 'budget budget was charged for pod ns/done on node-1'],
+    [{ disruptedPods: { done: 'now' } }, 'PodDisruptionBudget budget listed pod ns/done on node-1 in disruptedPods'],
     [{ disruptionsAllowed: -1 }, 'budget budget fell to -1 allowed disruptions'],
   ])('a budget that shows %j, however briefly, was charged', ([status, message]) => {
     const blip = [modified(1040, budget(status), OUR_BUDGETS), modified(1045, budget(), OUR_BUDGETS)];

@@ -32,7 +32,7 @@ import { podsOn } from './drain.ts';
 import { type Displaced, describeShortfall, SHORTFALLS, type Shortfall } from './record.ts';
 
 const SYSTEM = 'kube-system';
-/** They tell an operator's pods that serve from those that run to completion. */
+/** An operator's pod that one of these selects is long-running. Its other pods may run to completion. */
 const SELECTING: Resource[] = [SERVICES, BUDGETS];
 
 export const DISPLACED_PERMISSIONS: Permission[] = [
@@ -86,7 +86,7 @@ export async function displacedFrom(ctx: StepContext, node: string): Promise<Dis
   return displaced;
 }
 
-/** Scaling down, or a node that is gone, lowers what is owed. An operator's scale is not read. */
+/** Scaling down, or a node that is gone, lowers the number. An operator's replica count is not read. */
 function podsRequired({ controllers, pods }: Workload, { healthy, mustReturn }: Displaced): number {
   return mustReturn ? healthy : Math.min(healthy, controllers.length > 0 ? scaleOf(controllers) : pods.length);
 }
@@ -116,8 +116,8 @@ export interface RecoveryWait extends WaitOptions {
 }
 
 /**
- * Looks, and records each look, until the workloads have had their ready pods for `settle`, or lack some when the time
- * is up. Returns what is lacking then.
+ * Polls, and records each result, until the workloads have had their ready pods for `settle`, or are short when the time
+ * is up. Returns the shortfalls.
  */
 export async function awaitDisplaced(
   ctx: StepContext,
@@ -132,7 +132,7 @@ export async function awaitDisplaced(
   let areSteady = false;
   let recoveredSince: number | undefined;
 
-  /** A pod can crash and be Ready again between two looks. */
+  /** A pod can crash and be Ready again between two polls. */
   const hasRestarted = (pod: Pod): boolean =>
     restartsOf(pod) > (restarts.get(pod.metadata.uid) ?? Number.POSITIVE_INFINITY);
 

@@ -37,7 +37,7 @@ export const DRAIN_PERMISSIONS: Permission[] = [
 const EVICTIONS_AT_ONCE = 10;
 const RETRY_MS = 5 * SECOND;
 
-/** Whole objects, which stay in memory: their volumes and annotations decide, and are never recorded. */
+/** Unpruned objects, kept only in memory: the drain rules need their volumes and annotations, which are never recorded. */
 export async function podsOn({ cluster }: StepContext, node: string): Promise<Pod[]> {
   const pods: Pod[] = [];
   for await (const { items } of cluster.pages(PODS, { fieldSelector: `spec.nodeName=${node}` })) pods.push(...items);
@@ -132,7 +132,7 @@ async function dueForEviction(ctx: StepContext, node: Target, pods: Pod[]): Prom
 /**
  * Cordons the node and evicts its pods, as far as their budgets allow, until they are gone. As with `kubectl drain`, a
  * pod that comes back in spite of the cordon stays. Throws a Trouble that names whatever stands in the way. Clean-up
- * lifts the cordon. False when `mayGoOn`, which is asked before each round of evictions, ended it early.
+ * lifts the cordon. False when `shouldContinue`, which is asked before each round of evictions, ended it early.
  */
 export async function drain(
   ctx: StepContext,
@@ -168,7 +168,7 @@ export async function drain(
     wasStopped = !(await shouldContinue());
     if (wasStopped) return true;
     const node = await ctx.cluster.get(NODES, target);
-    // Names are reused: the pods on a successor are not ours to evict.
+    // Names are reused: the pods on a successor must not be evicted.
     if (node?.metadata.uid !== target.uid) refuse('someone else removed it');
     // The evicted pods could simply come back.
     if (!node?.spec?.unschedulable) refuse('someone else lifted its cordon');
@@ -185,13 +185,13 @@ export async function drain(
   }
 
   if (await ctx.poll(isOver, { ...wait, every: SECOND })) return !wasStopped;
-  // Ours come last, so that a short list names the pods that their owners must look at.
+  // Test pods come last, so that a short list names the pods that their owners must look at.
   const rank = ({ metadata }: Pod): number => Number(metadata.namespace === ctx.namespace);
   staying.sort((a, b) => rank(a) - rank(b));
   const blockers = await together(
     staying.map((pod) => limit(() => blockerOf(ctx, pod, answers.get(pod.metadata.uid)))),
   );
   throw new Trouble(`node ${target.name} was not drained in ${formatDuration(wait.within)}: ${some(blockers, 3)}`, {
-    remedy: 'Give that workload room to move, or leave its nodes out of --nodes.',
+    remedy: 'Add replicas to that workload or relax its PodDisruptionBudget, or leave its nodes out of --nodes.',
   });
 }

@@ -49,7 +49,7 @@ export async function drainNode(
   );
 }
 
-/** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that are still worse off. */
+/** After the uncordon, since a displaced pod may fit nowhere else. Returns the workloads that have not recovered. */
 export async function awaitDrainedWorkloads(
   ctx: StepContext,
   { recovery, settle }: RecoveryLimits,

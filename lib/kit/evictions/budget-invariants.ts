@@ -13,7 +13,7 @@ import { lostReadiness } from '../../engine/judging/pods.ts';
 import { describePod } from '../../kubernetes/objects/target.ts';
 import { type EvictionMarks, judgeEvictions, noClearAnswer } from './invariants.ts';
 
-/** A pod that left or fell ill for another reason changes how much room the budget has. */
+/** A pod that was deleted or turned unready for another reason changes how many disruptions the budget allows. */
 export function interference(recording: Recording, records: EvictionRecord[], since: number): Judgement | undefined {
   const { timeline } = recording;
   // Evicting a pod that was preempted an instant before is accepted too, and takes nothing from the budget.
@@ -22,7 +22,7 @@ export function interference(recording: Recording, records: EvictionRecord[], si
   const taken = records.find(({ departed, evicted }) => departed && !evicted);
   if (taken) return noClearAnswer(taken);
   const unready = records.find(({ pod }) => lostReadiness(timeline, pod, since));
-  return unready && unknown(`${describePod(unready.pod)} stopped being Ready for a reason of its own`);
+  return unready && unknown(`${describePod(unready.pod)} stopped being Ready without being evicted`);
 }
 
 export function tooManyEvicted(message: string, evicted: EvictionRecord[]): Judgement {
@@ -49,7 +49,7 @@ export function exactlyTheRoomIsUsed(evictions: EvictionMarks, room: number): In
       const unclear = remaining.find(({ stayed, got }) => !stayed || !(got('budget-spent') || got('conflict')));
       if (unclear) return noClearAnswer(unclear);
       if (evicted.length === room) return held(tally);
-      // A request that got no answer may have charged the budget without deleting its pod.
+      // A request that got no answer may have been counted against the budget without deleting its pod.
       const lost = recording.timeline.lostReadings(sent.notBefore).length > 0;
       return lost || records.some((record) => record.got('unanswered'))
         ? unknown(`${tally}, but some answers were lost`)

@@ -59,7 +59,7 @@ function judgeAccepted(record: EvictionRecord, sent: Moment): Judgement {
   if (last.value.outcome === 'conflict') {
     return violated(`the eviction of ${describePod(pod)} ended in ${quote(last)}`, { pod, at: last.at });
   }
-  // A request that got no answer may have charged the budget without deleting the pod.
+  // A request that got no answer may have been counted against the budget without deleting the pod.
   const refusal = answers.findLast(({ value }) => value.outcome === 'budget-spent');
   if (!refusal || record.got('unanswered')) return noClearAnswer(record);
   const after = formatDuration(refusal.at - sent.notBefore);
@@ -71,10 +71,10 @@ function judgeAccepted(record: EvictionRecord, sent: Moment): Judgement {
 
 function judgeRefused(record: EvictionRecord, sent: Moment, timeline: Timeline): Judgement {
   const { pod } = record;
-  // A pod that is not Ready may be evicted for free.
+  // A pod that is not Ready may be evicted whatever the budget allows.
   if (lostReadiness(timeline, pod, sent.notBefore)) return unknown(`${describePod(pod)} did not stay Ready`);
   if (record.evicted || record.got('accepted')) {
-    return violated(`${describePod(pod)} was evicted although its budget had nothing to spare`, {
+    return violated(`${describePod(pod)} was evicted although its PodDisruptionBudget allowed no disruption`, {
       pod,
       at: record.last?.at,
     });

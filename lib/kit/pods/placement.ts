@@ -77,7 +77,7 @@ async function choose(ctx: StepContext, wanted: RoomWanted): Promise<string[]> {
   return chosen;
 }
 
-/** Chooses, once, Ready Linux nodes on which our pods fit as they are, so that the scheduler preempts nobody. */
+/** Chooses, once, Ready Linux nodes on which the test pods fit as they are, so that the scheduler preempts nobody. */
 export async function chooseNodes(ctx: StepContext, wanted: RoomWanted): Promise<string[]> {
   return (await ctx.remember(CHOSEN_NODES, () => choose(ctx, wanted))).value;
 }

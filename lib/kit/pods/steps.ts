@@ -13,7 +13,7 @@ import type { Mark, Watch } from '../../timeline/entries.ts';
 import { podManifest, type Workload } from './manifests.ts';
 import { CHOSEN_NODES, nodesFor } from './placement.ts';
 
-export const startup = duration('5m', 'How long our pods may take to start. Longer is inconclusive.');
+export const startup = duration('5m', 'How long the test pods may take to start. Longer is inconclusive.');
 
 export const NEVER_READY = { readinessProbe: { exec: { command: ['false'] }, periodSeconds: 3, timeoutSeconds: 10 } };
 export const RUNNING_UNREADY = { name: 'running but unready', holds: isRunningUnready };
@@ -45,7 +45,7 @@ export interface Awaited extends WaitOptions {
   state?: { name: string; holds(pod: Pod): boolean };
 }
 
-/** Waits for our own pods to start. That they do not is our trouble, not a violation, and is explained. */
+/** Waits for test pods to start. If they do not, the run is inconclusive, not failed, and says why. */
 export async function awaitPods(ctx: StepContext, awaited: Awaited): Promise<Target[]> {
   const { pods, count, within, state = { name: 'Ready', holds: isHealthy } } = awaited;
   // Time spent waiting for room is not the pods'.

@@ -30,7 +30,7 @@ import type { Change, Moment, Watch } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
 import { DRAIN_PLAN, type DrainPlan, isSchedulable, nodeIn, replacementsIn, TEST_PODS, UNCORDONED } from './record.ts';
 
-/** What befell a node that was none of our doing. */
+/** Why a node cannot be relied on: someone else removed it, or it was not Ready. */
 function nodeProblemOf(timeline: Timeline, { name, uid }: Target): string | undefined {
   const life = timeline.life(ALL_NODES, uid);
   if (life.length === 0 || life.some(({ change }) => change === 'deleted')) return `someone else removed node ${name}`;
@@ -40,7 +40,7 @@ function nodeProblemOf(timeline: Timeline, { name, uid }: Target): string | unde
   return wasNotReady ? `node ${name} was not Ready for a time` : undefined;
 }
 
-/** We never change or delete these objects while we record, so any such change is someone else's. */
+/** Seatrial never changes or deletes these objects while it records, so any such change is someone else's. */
 function outsideChangeTo(timeline: Timeline, watch: Watch, since: number): string | undefined {
   const before = timeline.worldAt(since).objects(watch);
   const isChange = ({ at, change, object: { metadata } }: Change): boolean => {
@@ -49,13 +49,13 @@ function outsideChangeTo(timeline: Timeline, watch: Watch, since: number): strin
       at > since && known !== undefined && (change === 'deleted' || known.metadata.generation !== metadata.generation)
     );
   };
-  return timeline.changes(watch).some(isChange) ? `someone else changed our ${watch.resource.kind}` : undefined;
+  return timeline.changes(watch).some(isChange) ? `someone else changed the test ${watch.resource.kind}` : undefined;
 }
 
-/** A budget binds only evictions, and lags behind any other loss. */
+/** A PodDisruptionBudget limits only evictions, and its status lags behind any other loss. */
 function otherCause(recording: Recording, loss: Change<Pod>): string | undefined {
   const pod = targetOf(loss.object);
-  if (!isDeparture(loss)) return `${describePod(pod)} stopped being Ready by itself`;
+  if (!isDeparture(loss)) return `${describePod(pod)} stopped being Ready without being evicted`;
   const wasEvicted = recording.timeline
     .readings(EVICTION_ANSWERS, pod.uid)
     .some(({ value, notBefore }) => value.outcome === 'accepted' && notBefore <= loss.at);
@@ -94,7 +94,7 @@ export function availabilityHolds(minimum: number): Invariant {
       if (worst.lowest < minimum) {
         return unknown('pods came and went while they were not being watched, so the lowest count is not known');
       }
-      if (best.losses.length === 0) return unknown('no pod of ours was seen to go');
+      if (best.losses.length === 0) return unknown('no test pod was seen to be evicted');
       return held(`healthy pods were never fewer than ${worst.lowest}; the minimum is ${minimum}`);
     },
   };
@@ -189,7 +189,7 @@ export function podsReturn(within: number): Invariant {
       if (!plan || !testPods || !cordon) return NOT_REACHED;
       const { name } = plan.node;
       const moving = testPods.filter((pod) => pod.node === name);
-      if (moving.length === 0) return unknown(`no pod of ours was on ${name}, so the drain moved none`);
+      if (moving.length === 0) return unknown(`no test pod was on ${name}, so the drain moved none`);
 
       const departures = moving
         .flatMap((pod) => {
@@ -203,12 +203,12 @@ export function podsReturn(within: number): Invariant {
         if (cause)
           return unknown(wasLost ? `answers were lost, so it is not known who evicted ${describePod(pod)}` : cause);
         if (!evictionRecord(timeline, pod, cordon.notBefore).evicted) {
-          return unknown(`${describePod(pod)} went with no eviction of ours`);
+          return unknown(`${describePod(pod)} was deleted, but not by Seatrial's eviction`);
         }
         return judgeReplacement({ ...plan, timeline, testPods, cordon }, { pod, since, nth: index + 1 }, within);
       });
       const isEmptied = timeline.marked(DRAINED)?.value && departures.length === moving.length;
-      const doubts = isEmptied ? [] : [unknown(`the drain did not move all our pods off ${name}`)];
+      const doubts = isEmptied ? [] : [unknown(`the drain did not move all the test pods off ${name}`)];
       return allOf([...replacements, ...doubts], (parts) => {
         const tookMs = slowest(parts);
         const moved = `${plural(moving.length, 'pod')} moved off ${name}, the slowest in ${formatDuration(tookMs)}`;
@@ -218,7 +218,7 @@ export function podsReturn(within: number): Invariant {
   };
 }
 
-/** Our cordon always carries our annotation, and one write lifts both. */
+/** Seatrial's cordon always carries its annotation, and one write removes both. */
 function foreignCordon(timeline: Timeline, node: Target): string | undefined {
   const since = timeline.marked(CORDONED)?.notBefore ?? 0;
   const isForeign = timeline
@@ -230,13 +230,13 @@ function foreignCordon(timeline: Timeline, node: Target): string | undefined {
 export function nodeUncordoned(within: number): Invariant {
   return {
     id: 'node-uncordoned',
-    guarantee: 'a drained node is open to pods again once it is uncordoned',
+    guarantee: 'a drained node is schedulable again once it is uncordoned',
     kind: 'deadline',
     judge({ timeline }) {
       const node = timeline.marked(DRAIN_PLAN)?.value.node;
       const since = timeline.marked(UNCORDONED);
       if (!node || !since) return NOT_REACHED;
-      // That it is open means something only if the same watch has seen it closed.
+      // Being schedulable proves something only if the same watch saw it cordoned.
       const cordoned = timeline.life(ALL_NODES, node.uid).find(({ object }) => object.spec?.unschedulable);
       if (!cordoned) return unknown(nodeProblemOf(timeline, node) ?? `node ${node.name} was never seen cordoned`);
       const isSchedulableIn = (world: World): boolean => isSchedulable(nodeIn(world, node));
@@ -250,7 +250,7 @@ export function nodeUncordoned(within: number): Invariant {
         judgeDeadline(sighting, {
           since,
           within,
-          happened: `node ${node.name} was open to pods`,
+          happened: `node ${node.name} was schedulable`,
           missed: (after) =>
             `node ${node.name} was still ${state} ${after} after it was uncordoned; the deadline is ${formatDuration(within)}`,
         }),

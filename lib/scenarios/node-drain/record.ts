@@ -10,14 +10,14 @@ import type { World } from '../../timeline/timeline.ts';
 
 export interface DrainPlan {
   node: Target;
-  /** The other nodes that our pods may move to. */
+  /** The destination nodes, to which the test pods may move. The field's name is stored. */
   havens: Target[];
   /** For the node's own taints, when it is in a dedicated pool. */
   tolerations: Toleration[];
 }
 
 export const DRAIN_PLAN = TARGET_NODE as Mark<DrainPlan>;
-/** Our Deployment's pods just before the cordon. */
+/** The test Deployment's pods just before the cordon. */
 export const TEST_PODS = markOf<Target[]>('residents');
 export const UNCORDONED = markOf('uncordon');
 
@@ -29,7 +29,7 @@ export function nodeIn(world: World, { uid }: Target): Node | undefined {
   return world.objects(ALL_NODES).find(({ metadata }) => metadata.uid === uid);
 }
 
-/** How many pods of ours that were not there before the drain are healthy on other nodes. */
+/** How many test pods that were not there before the drain are healthy on other nodes. */
 export function replacementsIn(world: World, testPods: readonly Target[], node: Target): number {
   const old = new Set(testPods.map(({ uid }) => uid));
   return world

@@ -19,7 +19,7 @@ export const nodeDrain = scenario({
   params: {
     pods: count(3, "The Deployment's replicas. Its budget lets one go at a time.", [2, 10]),
     timeout: duration('10m', 'How long the drain may take. Longer is inconclusive.'),
-    deadline: duration('2m', 'How soon each evicted pod must be replaced, and the uncordoned node be open to pods.'),
+    deadline: duration('2m', 'How soon each evicted pod must be replaced, and the uncordoned node be schedulable.'),
     recovery: duration('10m', "How soon after the uncordon other people's displaced workloads must be ready."),
     settle,
     startup,

@@ -16,7 +16,7 @@ import { DRAIN_PLAN, isSchedulable, nodeIn, replacementsIn, TEST_PODS, UNCORDONE
 
 const TEST_APP = 'test-app';
 
-/** Runs a Deployment whose pods prefer the chosen node, and can move to its havens with no change of their template. */
+/** Runs a Deployment whose pods prefer the target node, and can move to the destination nodes with no change of their template. */
 export async function startDeployment(ctx: StepContext, replicas: number, within: number): Promise<void> {
   const { node, havens, tolerations } = ctx.recall(DRAIN_PLAN).value;
   await ctx.watch(ALL_NODES, {});
@@ -45,12 +45,12 @@ export async function startDeployment(ctx: StepContext, replicas: number, within
   await ctx.create(DEPLOYMENTS, { metadata: { name: TEST_APP }, spec: { replicas, selector, template } });
   const pods = await awaitPods(ctx, { pods: () => podsIn(ctx, TEST_APP), count: replicas, within });
   if (pods.some((pod) => pod.node === node.name)) return;
-  throw new Trouble(`the scheduler put no pod of ours on ${node.name}, so a drain would prove nothing`, {
-    remedy: 'Check that the node takes pods, and that no policy moves ours.',
+  throw new Trouble(`the scheduler put no test pod on ${node.name}, so a drain would prove nothing`, {
+    remedy: 'Check that the node takes pods, and that no admission policy changes where the test pods run.',
   });
 }
 
-/** Waits for a replacement of each pod of ours that has left the node. False when one is overdue. */
+/** Waits for a replacement of each test pod that has left the node. False when one is overdue. */
 async function awaitReplacements(ctx: StepContext, within: number): Promise<boolean> {
   const { node } = ctx.recall(DRAIN_PLAN).value;
   const testPods = ctx.recall(TEST_PODS).value;
@@ -62,7 +62,7 @@ async function awaitReplacements(ctx: StepContext, within: number): Promise<bool
   return true;
 }
 
-/** Drains the node, but evicts no more from a cluster that does not replace our pods. */
+/** Drains the node, but evicts no more from a cluster that does not replace the test pods. */
 export async function drainTargetNode(
   ctx: StepContext,
   limits: { pods: number; timeout: number; deadline: number },
@@ -72,7 +72,9 @@ export async function drainTargetNode(
     await ctx.sync();
     const testPods = podsIn(ctx, TEST_APP).filter(isHealthy).map(targetOf);
     if (testPods.length === limits.pods && testPods.some((pod) => pod.node === node.name)) return testPods;
-    throw new Trouble(`node ${node.name} was not drained, since our pods were disturbed before it began`);
+    throw new Trouble(
+      `node ${node.name} was not drained, since its test pods were deleted or stopped being Ready first`,
+    );
   });
   const shouldContinue = (): Promise<boolean> => awaitReplacements(ctx, limits.deadline);
   const replicas = { labels: roleSelector(TEST_APP), count: limits.pods, within: limits.timeout };

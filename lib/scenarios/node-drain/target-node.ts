@@ -13,10 +13,10 @@ import { DRAIN_PLAN, type DrainPlan } from './record.ts';
 
 /** More than are needed, since other people's displaced pods take room too. */
 const DESTINATIONS = 5;
-/** Kubernetes' own taints tell of a node's condition, not of whose it is. */
+/** Kubernetes' own taints describe a node's condition, and do not reserve it for a pool. */
 const CONDITION_TAINT = /^node\.(cloudprovider\.)?kubernetes\.io\//;
 
-/** Whoever lets a dedicated node be drained has handed us its pool. */
+/** Allowing a drain of a dedicated node also allows test pods in its pool. */
 function tolerationsFor({ spec }: Node): Toleration[] {
   const poolTaints = spec?.taints?.filter(({ key }) => !CONDITION_TAINT.test(key)) ?? [];
   return poolTaints.map(({ key, value, effect }) => ({ key, value, effect, operator: 'Equal' }));
@@ -53,10 +53,12 @@ async function destinationsFor(ctx: StepContext, drained: Node, pods: number): P
   throw new Unfit(`no other node has room for ${plural(pods, 'pod')} of ours${why}`);
 }
 
-/** Chooses, once, a node that may be drained and can hold our pods, and where they can go. Touches nothing. */
+/** Chooses, once, a node that may be drained and has room for the test pods, and their destination nodes. Touches nothing. */
 export async function planDrain(ctx: StepContext, pods: number): Promise<DrainPlan> {
   if (ctx.pods?.tolerations?.some(toleratesCordon)) {
-    throw new Unfit('pods.tolerations tolerates a cordon, so a drain would not move our pods: name the taints by key');
+    throw new Unfit(
+      'pods.tolerations tolerates a cordon, so a drain would not move the test pods: name the taints by key',
+    );
   }
   const chosen = await ctx.remember(DRAIN_PLAN, () =>
     firstSpareNode(ctx, 'drained', async (node) => {

@@ -43,7 +43,7 @@ function faultOf(last: Change<Lease> | undefined, holder: LeaseHolder): string {
   return isOwnedBy(last.object, holder) ? 'had not renewed its Lease' : 'did not own its Lease';
 }
 
-/** One judgement for each node that did not leave. */
+/** One judgement for each node that is still in the cluster. */
 function judgeRenewals(timeline: Timeline, holders: Moment & { value: LeaseHolder[] }, within: number): Judgement[] {
   const byName = changesByName(timeline);
   return holders.value.flatMap((holder) => {
@@ -107,7 +107,7 @@ export function otherLeasesRenewed(within: number): Invariant {
   };
 }
 
-/** The removed node, and the changes of the Leases that bore its name, from the one that it owned on. */
+/** The removed node, and the changes of the Leases with its name, starting with the one that it owned. */
 interface Removed {
   timeline: Timeline;
   node: Target;
@@ -190,8 +190,8 @@ export const leaseStaysGone: Invariant = {
   judge: afterRemoval(({ timeline, node, lease, changes }) => {
     const [deletion, over] = [timeline.whenGone(NODE_LEASES, lease.metadata.uid).reached, timeline.marked(HOLD_OVER)];
     if (!deletion || !over || deletion.at > over.at)
-      return unknown(`the Lease of ${node.name} did not go before the hold`);
-    // Names are reused, and a new node's Lease is not the old one come back.
+      return unknown(`the Lease of ${node.name} was not deleted before the hold began`);
+    // Names are reused, and a new node's Lease is not the old one recreated.
     const successor = timeline
       .changes(ALL_NODES)
       .find(
@@ -206,7 +206,7 @@ export const leaseStaysGone: Invariant = {
     );
     if (recreation) {
       const owner = isOwnedBy(recreation.object, node) ? 'owned by the deleted Node' : 'with no owner';
-      const message = `the Lease of ${node.name} came back ${formatDuration(Math.max(0, recreation.at - deletion.at))} after it went, ${owner}`;
+      const message = `the Lease of ${node.name} came back ${formatDuration(Math.max(0, recreation.at - deletion.at))} after its deletion, ${owner}`;
       const mayBeSuccessors =
         successor && !isOwnedBy(recreation.object, node) && successor.notBefore - recreation.at < termOf(lease);
       return mayBeSuccessors
@@ -215,7 +215,7 @@ export const leaseStaysGone: Invariant = {
     }
     const gap = timeline.gaps(NODE_LEASES, deletion.notBefore).find(({ notBefore }) => notBefore < over.at);
     if (gap) return unknown(`part of the hold was not seen: ${gap.reason}`);
-    return held(`it stayed gone for ${formatDuration(over.at - deletion.at)}`);
+    return held(`the Lease stayed deleted for ${formatDuration(over.at - deletion.at)}`);
   }),
 };
 

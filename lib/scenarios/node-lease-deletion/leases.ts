@@ -19,8 +19,8 @@ const stayingNodes = (ctx: StepContext): Node[] => ctx.objects(ALL_NODES).filter
 export const mustRenew = (node: Node): boolean => isNodeReady(node) && node.metadata.labels?.type !== 'virtual-kubelet';
 
 /**
- * Notes these nodes' Leases, and waits for each to be renewed. Returns the nodes that stay and were silent. Until the
- * next roll, renewals are recorded only of the chosen machine and of those yet to answer: 5,000 nodes make 500 a second.
+ * Marks these nodes' Leases, and waits for each to be renewed. Returns the remaining nodes that did not. Until the
+ * next call, renewals are recorded only for the chosen machine and those yet to renew: 5,000 nodes make 500 a second.
  */
 export async function awaitRenewals(
   ctx: StepContext,

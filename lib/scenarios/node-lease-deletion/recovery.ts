@@ -29,7 +29,7 @@ async function readyNodes({ cluster }: StepContext): Promise<Node[]> {
 const among = (nodes: Node[], providerIds: string[] = []): Node[] =>
   nodes.filter(({ spec }) => providerIds.includes(spec?.providerID ?? ''));
 
-/** Notes, before the drain, what `recover` must see again. */
+/** Records, before the drain, what `recover` must see again. */
 export function recordBaseline(ctx: StepContext): Promise<unknown> {
   const { node, group } = ctx.recall(MACHINE).value;
   return ctx.remember(BEFORE_REMOVAL, async () => {
@@ -52,7 +52,7 @@ async function missingNodes(ctx: StepContext, machine: Machine): Promise<string[
   if (group) {
     // An autoscaler may have resized it in the meantime.
     const wanted = Math.min(group.desired, ctx.recall(BEFORE_REMOVAL).value.readyInGroup);
-    // The group's account of an instance can lag behind its termination.
+    // The group's list of instances can lag behind its termination.
     const isTerminated = (await actionState(ctx, REMOVE)).state === 'succeeded';
     const ready = among(nodes, group.members).filter(
       ({ metadata }) => !isTerminated || metadata.uid !== machine.node.uid,
@@ -63,14 +63,14 @@ async function missingNodes(ctx: StepContext, machine: Machine): Promise<string[
   for (const { metadata } of nodes.filter((node) => !others.has(node.metadata.uid))) {
     if (metadata.uid !== machine.node.uid || (await isAlive(ctx, machine))) return [];
   }
-  return [`no node was Ready in the place of ${machine.node.name}`];
+  return [`no Ready node had replaced ${machine.node.name}`];
 }
 
-/** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what is still lacking. */
+/** Waits for the nodes, marks that, and waits as long again for the workloads. Returns what has not recovered. */
 async function awaitRecovery(ctx: StepContext, wait: RecoveryWait, nodesAwaited: Mark): Promise<string[]> {
   const machine = ctx.recall(MACHINE).value;
   const before = ctx.recall(BEFORE_REMOVAL).value;
-  // Each look is a few lists, and for a group a call to its cloud.
+  // Each poll is a few lists, and for a group a call to its cloud.
   const every = Math.max(before.readyInGroup > 0 ? 5 * SECOND : SECOND, before.nodes * 50);
   let nodes: string[] = [];
   const areBack = async (): Promise<boolean> => {
@@ -85,7 +85,7 @@ async function awaitRecovery(ctx: StepContext, wait: RecoveryWait, nodesAwaited:
   return missing;
 }
 
-/** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what is still lacking. */
+/** Brings a machine back if one may have gone, and waits for nodes and workloads. Returns what has not recovered. */
 export async function recover(ctx: StepContext, { recovery: within, settle }: RecoveryLimits): Promise<string[]> {
   if (!ctx.marked(BEFORE_REMOVAL) || ctx.marked(RECOVERED)) return [];
   const machine = ctx.recall(MACHINE).value;
@@ -113,8 +113,8 @@ export async function recover(ctx: StepContext, { recovery: within, settle }: Re
 }
 
 /**
- * The one deed that may be done twice. When the hook's answer was lost and the whole wait brought no node, it most
- * likely never ran, and nothing else would bring the machine back. Undefined when there is no such doubt.
+ * The only hook that may run twice. When its answer was lost and no node joined during the wait, it most
+ * likely never ran, and nothing else would bring the machine back. Undefined when it was not run again.
  */
 async function restoreAgain(
   ctx: StepContext,
@@ -125,7 +125,7 @@ async function restoreAgain(
   const { restore } = removerOf(ctx, machine);
   const since = await ctx.remember(RESTORING_AGAIN, async () => (await missingNodes(ctx, machine)).length > 0);
   if (!restore || !since.value) return undefined;
-  ctx.note(`Clean-up then ran ${RESTORE.name} again, since no node had come in the place of ${machine.node.name}`);
+  ctx.note(`Clean-up then ran ${RESTORE.name} again, since no node had replaced ${machine.node.name}`);
   await doOnce(ctx, RESTORE_AGAIN, () => restore.run(hookInputOf(ctx, machine.node.name)), { since, within });
   return awaitRecovery(ctx, { since, within, settle }, NODES_AWAITED_AGAIN);
 }

@@ -38,7 +38,7 @@ export function needsRemovableNode(ctx: StepContext): Promise<unknown> {
   return firstRemovableNode(ctx, async () => undefined);
 }
 
-/** A drain cannot be relied on to empty such a node, so it is not disturbed in vain. */
+/** A drain cannot be relied on to empty such a node, so it is not chosen. */
 async function whyPodsWouldReturn(ctx: StepContext, node: Node): Promise<string | undefined> {
   const returning = (await podsOn(ctx, node.metadata.name)).filter(mustLeaveBeforeRemoval).filter(cordonBypassOf);
   if (returning.length === 0) return undefined;
@@ -79,8 +79,9 @@ export async function removeMachine(ctx: StepContext, within: number): Promise<v
   await ctx.remember(REMOVING, async () => {
     const { items } = await ctx.cluster.list(NODES);
     const node = items.find(({ metadata }) => metadata.uid === uid);
-    if (!node || isLeaving(node)) throw new Trouble(`someone else took node ${name} before it could be removed`);
-    // A drain can take minutes, in which others may have gone. The cordon is ours.
+    if (!node || isLeaving(node))
+      throw new Trouble(`someone else removed node ${name}, or began to, before Seatrial could`);
+    // A drain can take minutes, in which others may have gone. Seatrial's own cordon is ignored.
     const reason = whyNotSpare({ ...node, spec: { ...node.spec, unschedulable: false } }, items);
     if (reason) throw new Trouble(`node ${name} was not removed, since it is now ${reason}`);
     const arrivals = (await podsOn(ctx, name)).filter(mustLeaveBeforeRemoval).map(describeArrival);

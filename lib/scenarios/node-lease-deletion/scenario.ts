@@ -64,7 +64,9 @@ export const nodeLeaseDeletion = scenario({
       await ctx.watch(ALL_NODES, {});
       const overdue = await awaitRenewals(ctx, LEASES_BEFORE, { of: mustRenew, within: params.renewal });
       if (overdue.length > 0) {
-        throw new Trouble(`no node was removed, since ${some(overdue.map(({ name }) => name))} renewed no Lease`);
+        throw new Trouble(
+          `no node was removed, since ${some(overdue.map(({ name }) => name))} did not renew a Lease in time`,
+        );
       }
     }),
     disrupt('Drain the node', async (ctx) => {

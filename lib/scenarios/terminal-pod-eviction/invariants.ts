@@ -12,9 +12,12 @@ export function budgetNotCharged(evictions: EvictionMarks): Invariant {
       const states = timeline.changes(OUR_BUDGETS).filter(({ at }) => at >= sent.notBefore);
       for (const { object, at } of states) {
         const { disruptedPods = {}, disruptionsAllowed = 0 } = object.status ?? {};
-        const charged = records.find(({ pod }) => Object.hasOwn(disruptedPods, pod.name));
-        if (charged) {
-          return violated(`budget ${object.metadata.name} was charged for ${describePod(charged.pod)}`, { at });
+        const disrupted = records.find(({ pod }) => Object.hasOwn(disruptedPods, pod.name));
+        if (disrupted) {
+          return violated(
+            `PodDisruptionBudget ${object.metadata.name} listed ${describePod(disrupted.pod)} in disruptedPods`,
+            { at },
+          );
         }
         if (disruptionsAllowed < 0) {
           return violated(`budget ${object.metadata.name} fell to ${disruptionsAllowed} allowed disruptions`, { at });
@@ -22,7 +25,7 @@ export function budgetNotCharged(evictions: EvictionMarks): Invariant {
       }
       if (!records.every(({ evicted }) => evicted)) return unknown('the pod was not evicted');
       if (timeline.changes(OUR_BUDGETS).length === 0) return unknown('the budget was not seen');
-      // A charge is on the budget only briefly and leaves no lasting trace. A list shows it only if it changed.
+      // A pod is in `disruptedPods` only briefly and leaves no lasting trace. A list shows it only if it changed.
       return states.some(({ change }) => change === 'listed')
         ? unknown('the budget changed while it was not being watched')
         : held('the budget never listed the pod as disrupted');

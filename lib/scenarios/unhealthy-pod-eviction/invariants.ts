@@ -17,7 +17,7 @@ import { describePod, type Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 
-/** A budget with nothing to spare, over the pods of some roles. */
+/** A PodDisruptionBudget that allows no disruption, over the pods of some roles. */
 export interface SpentBudget extends BudgetCounts {
   name: string;
   roles: string[];
@@ -26,7 +26,7 @@ export interface SpentBudget extends BudgetCounts {
 }
 
 export const ENOUGH: SpentBudget = { name: 'enough', roles: ['ready', 'unready'], minAvailable: 1, healthy: 1 };
-/** With too few healthy, being unready frees no pod: one that goes does so by a rule of its own. */
+/** With too few healthy, being unready is not enough to be evicted: each pod that is evicted shows another rule. */
 export const TOO_FEW: SpentBudget = {
   name: 'too-few',
   roles: ['pending', 'terminating', 'protected'],
@@ -46,7 +46,7 @@ export const ALWAYS_ALLOW: SpentBudget = {
 export const HAS_POLICIES = markOf<boolean>('has-policies');
 export const UNHEALTHY = { pods: markOf<Target[]>('unhealthy-pods'), deed: markOf('evict-unhealthy') };
 export const TERMINATING = { pods: markOf<Target[]>('terminating-pod'), deed: markOf('evict-terminating') };
-/** A list after both, so that every state which the server went by is before this mark. */
+/** A list after both, so that every state that the API server acted on is before this mark. */
 export const ANSWERED = markOf('evictions-answered');
 
 export function isAsPlanned(status: Budget['status'], { minAvailable, healthy }: SpentBudget): boolean {
@@ -110,7 +110,7 @@ function invariantOf(each: EvictionCase): Invariant {
   };
 }
 
-/** No lost request can have charged a budget that has nothing to spare, so one refusal is the server's whole answer. */
+/** No lost request can have used up a budget that allows no disruption, so one refusal is final. */
 function refusalOf({ pod, answers }: EvictionRecord, what: string): Judgement | undefined {
   const refusal = answers.find(({ value }) => value.outcome === 'budget-spent');
   const message = refusal && `the eviction of ${what} ${describePod(pod)} was refused: ${quote(refusal)}`;

@@ -81,7 +81,7 @@ function workloadOf(ctx: StepContext, role: string, linger: number): Workload {
     return { role, spec: { initContainers } };
   }
   if (role !== 'terminating') return { role, container: NEVER_READY };
-  // It sits out its grace period, so it needs no finalizer and goes by itself whatever becomes of the run.
+  // It ignores SIGTERM, so it needs no finalizer, and is deleted after its grace period even if the run dies.
   const spec = { terminationGracePeriodSeconds: Math.max(1, Math.ceil(linger / SECOND)) };
   return { role, script: `trap '' TERM; ${IDLE}`, container: NEVER_READY, spec };
 }

@@ -42,7 +42,7 @@ function readinessOf({ best, lastSeen }: Course, life: WorkloadLife): string {
   return wanted === undefined ? `has ${plural(ready, 'ready pod')}` : `has ${ready} of ${plural(wanted, 'pod')} ready`;
 }
 
-/** Every workload in scope, those at fault first. Of those that held with nothing to tell, most are only counted. */
+/** Every workload in scope, those at fault first. Of those that held with nothing to report, most are only counted. */
 export function accountOf(
   history: GuardHistory,
   invariants: InvariantResult[],

@@ -19,7 +19,7 @@ function namesAt(services: readonly ServiceLife[], time: number): Set<string> {
   return new Set(current.map(({ object }) => qualifiedName(object.metadata)));
 }
 
-/** The Services that have a selector, and no pod that it matches. With a selector of ours, not all pods are in sight. */
+/** The Services that have a selector, and no pod that it matches. With the parameter `selector`, not all pods are watched. */
 function emptyServices(lives: Lives, time: number): Set<string> {
   if (lives.hasSelector) return new Set();
   const pods = lives.workloads.flatMap((life) => livePodsAt(life, time));
@@ -49,7 +49,7 @@ function lostNodes(lives: Lives, life: WorkloadLife, { occasion, over }: Wait, s
   );
   if (nodes.length === 0) return [];
   return unknown(
-    `fitted no node ${occasion}, though it was not edited and it had run on ${some(nodes)}; it is not known whether that was deliberate`,
+    `was scheduled on no node ${occasion}, though it was not edited and it had run on ${some(nodes)}; it is not known whether that was deliberate`,
     "Check the nodes' labels and taints against its node selector and tolerations.",
   );
 }
@@ -60,7 +60,7 @@ function onSilentNodes(life: WorkloadLife, { occasion, over }: Wait, silent: str
   if (nodes.length === 0) return [];
   return unknown(
     `had pods on ${some(nodes)}, whose kubelet had stopped renewing its Lease ${occasion}, so their readiness proves nothing`,
-    'Check that node.',
+    'Check the kubelet on that node.',
   );
 }
 

@@ -18,10 +18,10 @@ export interface GuardHistory {
   timeline: Timeline;
   scope: GuardScope;
   watches: Watch[];
-  /** As it was, but for the `resets`. */
+  /** With the `resets` left out. */
   course: Course;
   resets: Reset[];
-  /** With them. */
+  /** With the `resets` included. */
   asRecorded: Course;
   /** The workloads that were judged for some of the time. */
   judged: WorkloadLife[];

@@ -46,12 +46,12 @@ interface Rule extends Omit<Invariant, 'judge' | 'applies'> {
 /** Why no pass can be given, whatever the workloads did. */
 function scopeDoubt({ scope, course, judged, notJudged }: GuardHistory): Judgement | undefined {
   const deleted = scope.pods.filter((name) => course.lives.namespaces.get(name)?.some(isRemoval));
-  const check = 'Check whether that was meant, and correct the scope if it was.';
+  const check = 'If that was deliberate, correct the parameters namespaces and selector.';
   if (deleted.length > 0) return unknown(`the guarded namespace ${some(deleted)} was deleted`, check);
   if (judged.some((life) => !notJudged.has(life))) return undefined;
   if (judged.length > 0) return unknown('every guarded workload was deleted or left the scope', check);
   return notJudged.size > 0
-    ? unknown('no workload in scope had a ready pod', 'Repair them first.')
+    ? unknown('no workload in scope had a ready pod', 'Get the workloads ready first.')
     : unknown('no workload is in scope', 'Correct the parameters namespaces and selector.');
 }
 
@@ -83,7 +83,7 @@ function invariantOf({ covers = () => true, judge, summary, until, ...about }: R
   };
 }
 
-/** A shortage that only the readiness resets of our own restart made carries the kubelet's version, for known issues. */
+/** A shortage that only the readiness resets of Seatrial's kubelet restart caused carries the kubelet's version, for known issues. */
 function judgeAvailability(history: GuardHistory, life: WorkloadLife, shortages: Shortages): Judgement[] {
   const { course, asRecorded, resets } = history;
   const judgement = judgeShortages(course, life, shortages);
@@ -114,7 +114,7 @@ const withinBudget: Rule = {
   summary: (workloads) => held(`${workloads} kept the healthy pods that a PodDisruptionBudget asks for`),
 };
 
-/** Of an outage that has broken a budget, one finding says enough. */
+/** An outage that also breaks a PodDisruptionBudget is reported only once. */
 function isReportedByBudget(history: GuardHistory, life: WorkloadLife): boolean {
   const [judgement] = judgeAvailability(history, life, budgetBreaches);
   const isReset = judgement?.verdict === 'violated' && judgement.findings[0]?.kubeletVersion !== undefined;

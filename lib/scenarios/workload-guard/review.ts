@@ -39,7 +39,7 @@ async function recordRestarts(ctx: StepContext): Promise<void> {
   }
 }
 
-/** An upstream bug that every cluster of its version has, and that is over, is no reason to stop. A doubt is, after a wait. */
+/** Any violation stops further disruption, except a built-in known issue. After a wait for readiness, so does an unknown. */
 function reasonToStop(
   ctx: StepContext,
   limits: GuardLimits,
@@ -60,7 +60,7 @@ function reasonToStop(
   return undefined;
 }
 
-/** Judges the timeline up to now, once for each barrier, since it is read whole. An objection is never withdrawn. */
+/** Judges the timeline up to now, once for each barrier, since that reads all of it. A reason to stop is never withdrawn. */
 async function review(
   ctx: StepContext,
   settings: GuardSettings,
@@ -83,7 +83,7 @@ async function review(
 }
 
 async function watchDisruptions(ctx: StepContext, settings: GuardSettings): Promise<void> {
-  // Started on its own, it has nobody to answer.
+  // Started on its own, it has no disruptive scenario waiting for it.
   if ((await guardsOf(ctx)).length === 0) return;
   let answered: string | undefined;
   const isOver = async (): Promise<boolean> => {
@@ -101,7 +101,7 @@ async function watchDisruptions(ctx: StepContext, settings: GuardSettings): Prom
   });
 }
 
-/** A gate whose command may not run must not pass, but a watch over disruptions needs no upgrade. */
+/** A gate must not pass if its upgrade hook may not run. Beside disruptive scenarios, no upgrade is needed. */
 async function checkCommand(ctx: StepContext): Promise<void> {
   if (!ctx.isScheduled && ctx.disruptions.length === 0) await checkUpgradeHook(ctx);
   else if (ctx.providers.hook('upgrade') && !ctx.allows('upgrade'))
@@ -119,7 +119,7 @@ async function agreeToUpgrade(ctx: StepContext, settings: GuardSettings): Promis
   if (!isAnyReady && (ctx.isScheduled || !allowedUpgradeHook(ctx))) return false;
   const reason = await review(ctx, settings, UPGRADE_BARRIER, 'before the upgrade');
   if (!reason) return true;
-  ctx.note('The upgrade was skipped, since the workloads were not sound before it');
+  ctx.note('The upgrade was skipped, since the guarded workloads were not healthy before it');
   await arrive(ctx, UPGRADE_BARRIER, reason);
   return false;
 }

@@ -57,8 +57,9 @@ async function resolveScope({ cluster }: StepContext, { namespaces, selector }: 
 
 function listOptionsOf({ namespace, resource }: GuardedWatch, { selector }: GuardScope): Scope {
   if (resource === NAMESPACES) return { fieldSelector: namespace ? `metadata.name=${namespace}` : undefined };
-  const notOurs = selectorOf(MANAGED_BY).replace('=', '!=');
-  const labelSelector = resource === PODS ? [selector, notOurs].filter(Boolean).join() : labelSelectorFor(resource);
+  const notSeatrials = selectorOf(MANAGED_BY).replace('=', '!=');
+  const labelSelector =
+    resource === PODS ? [selector, notSeatrials].filter(Boolean).join() : labelSelectorFor(resource);
   return { namespace: namespace || undefined, labelSelector };
 }
 
@@ -66,7 +67,7 @@ function objectsNow(ctx: StepContext): KubeObject[] {
   return guardedWatches(ctx.recall(REACH).value).flatMap((watch) => ctx.objects(watch));
 }
 
-/** What looks guarded and is not. */
+/** Notes what the user may think is guarded, but is not. */
 function noteOmissions(ctx: StepContext, { pods: namespaces }: GuardScope): void {
   const objects = objectsNow(ctx);
   const pods = objects.filter(isPod);
@@ -98,14 +99,16 @@ export async function recordWorkloads(ctx: StepContext, params: ScopeParams): Pr
   if (count > 0) return ctx.say(`guarding ${plural(count, 'workload')}`);
   const down = baselines.flatMap(([name, { short }]) => (short > 0 ? name : []));
   if (down.length > 0)
-    throw new Trouble(`no workload in scope has a ready pod: ${some(down)}`, { remedy: 'Repair them first.' });
+    throw new Trouble(`no workload in scope has a ready pod: ${some(down)}`, {
+      remedy: 'Get the workloads ready first.',
+    });
   const where = params.namespaces ? ` in ${params.namespaces}` : '';
   throw new Trouble(`no running workload${where}${scope.selector && ` matches ${scope.selector}`}`, {
     remedy: 'Correct the parameters namespaces and selector. The selector is matched against the labels of pods.',
   });
 }
 
-/** How many ready pods are worth waiting for. The judge may ask for fewer, since it knows what the workload has had. */
+/** How many ready pods are worth waiting for. The judge may ask for fewer, since it knows the workload's history. */
 function podsToAwait(workload: Workload, baseline: Baseline, { selector }: GuardScope): number {
   const { pods, controllers } = workload;
   const isOutOfScope =
@@ -181,7 +184,7 @@ export async function awaitReady(
   const { serverNow: startedAt } = ctx.recall(STARTED).value;
   const silent = await awaitSilentNodes(ctx, { since, within: deadline });
   if (silent.length > 0) await ctx.read(SILENT_NODES, occasion, async () => silent);
-  // It looks by the clock, not at each change.
+  // Polled, and not checked at each change.
   const isProved = async (isGood: (pod: Pod) => boolean): Promise<boolean> => {
     if (!haveEnough(ctx, isGood)) return false;
     await ctx.sync();

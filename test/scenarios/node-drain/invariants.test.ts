@@ -85,14 +85,17 @@ describe('minimum-available', () => {
   });
 
   test.for([
-    ['stopped being Ready by itself', instead(modified(110, pod('b', { ready: false })), ...evicted(300, 'b'))],
+    [
+      'stopped being Ready without being evicted',
+      instead(modified(110, pod('b', { ready: false })), ...evicted(300, 'b')),
+    ],
     ["was deleted, but not by Seatrial's eviction", instead(deleted(110, pod('b')))],
     [
       'disrupted from outside (PreemptionByScheduler)',
       instead(accepted(109, 'b'), deleted(110, pod('b', { disruptedBy: 'PreemptionByScheduler' }))),
     ],
     ['someone else removed node node-1', { ...tooSoon, ...nodeDeleted }],
-    ['changed our PodDisruptionBudget', { ...tooSoon, outside: [deleted(50, ours('budget'), OUR_BUDGETS)] }],
+    ['changed the test PodDisruptionBudget', { ...tooSoon, outside: [deleted(50, ours('budget'), OUR_BUDGETS)] }],
   ])('a fall is unknown when: %s', ([message, parts]) =>
     expectInconclusive(drain(parts), 'minimum-available', message),
   );
@@ -162,20 +165,20 @@ describe('pods-return', () => {
     ['no other node could take our pod', stalled(added(200, pending(unschedulable)), modified(1000, pending({})))],
     ['our image could not be pulled', stalled(added(200, pending(unpulled)))],
     ['refused (exceeded quota)', stalled(modified(200, ours('resident', refusal), OUR_DEPLOYMENTS))],
-    ['changed our Deployment', stalled(modified(200, scaled, OUR_DEPLOYMENTS))],
+    ['changed the test Deployment', stalled(modified(200, scaled, OUR_DEPLOYMENTS))],
     ['someone else removed node node-2', stalled(unready, deleted(300, node('node-2'), ALL_NODES))],
     ['someone else deleted pod ns/c', stalled(unready, deleted(300, moved('c', { ready: false })))],
     ['lifted the cordon of node node-1', stalled(modified(150, node('node-1'), ALL_NODES), cameBack)],
     ['changed while it was not being watched', stalled(listed([50, 150], cordoned(), ALL_NODES), cameBack)],
     ['not seen whether that was within 1 s', { second: [...evicted(300, 'b'), added([301, 2000], moved('d'))] }],
-    ['no pod of ours was on node-1', { residents: [mark(5, 'residents', [target('a', 'node-2')])] }],
-    ['did not move all our pods', { second: [] }],
-    ['did not move all our pods', { drained: [] }],
+    ['no test pod was on node-1', { residents: [mark(5, 'residents', [target('a', 'node-2')])] }],
+    ['did not move all the test pods', { second: [] }],
+    ['did not move all the test pods', { drained: [] }],
     [
       'not known who evicted',
       { first: [gap([50, 150]), deleted(100, pod('a', { disruptedBy: 'EvictionByEvictionAPI' }))] },
     ],
-    ['went with no eviction of ours', { first: [deleted(100, pod('a'))] }],
+    ["was deleted, but not by Seatrial's eviction", { first: [deleted(100, pod('a'))] }],
   ])('is unknown when: %s', ([message, parts]) => expectInconclusive(drain(parts), 'pods-return', message));
 });
 

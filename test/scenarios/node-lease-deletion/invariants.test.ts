@@ -80,7 +80,7 @@ test.for([
     'still there 65 s after',
     { leaseGoes: [synced(s(95), BOTH), deleted(s(96), lease('b', 10), NODE_LEASES)] },
   ],
-  ['lease-stays-gone', 'came back 8 s after it went, with no owner', { more: [comesBack(39, null)] }],
+  ['lease-stays-gone', 'came back 8 s after its deletion, with no owner', { more: [comesBack(39, null)] }],
   ['lease-stays-gone', 'owned by the deleted Node', { more: [comesBack(39, 'uid-b'), successor(40)] }],
   ['lease-stays-gone', 'with no owner', { more: [comesBack(39, null), successor(90)] }],
   ['other-leases-renewed', 'node a is Ready but had not renewed', { renewAgain: [] }],

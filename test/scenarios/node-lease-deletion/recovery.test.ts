@@ -108,11 +108,11 @@ describe('when the invocation that was to run restore-node died', () => {
 
   test('clean-up runs the hook if no node has come', async () => {
     const { run, calls, notes } = await afterDeath([node('a')], [node('a'), node('c')]);
-    expect(await recover(run, AT_ONCE)).toEqual(['no node was Ready in the place of b']);
+    expect(await recover(run, AT_ONCE)).toEqual(['no Ready node had replaced b']);
     expect(calls).toEqual([]);
     await ensureRecovered(run, AT_ONCE);
     expect(calls).toEqual(['b']);
-    expect(notes.at(-1)).toBe('Clean-up then ran restore-node again, since no node had come in the place of b');
+    expect(notes.at(-1)).toBe('Clean-up then ran restore-node again, since no node had replaced b');
   });
 
   test('clean-up does not run it if a node has come', async () => {

@@ -70,7 +70,7 @@ test.for([
   ['always-allow-evicts', { 'always-unready': ['budget-spent'] }, 'of unready pod ns/always-unready-1'],
   ['unready-pod-protected', { protected: ['accepted', 'goes'] }, 'although too few were healthy'],
   ['unready-pod-protected', { protected: ['unanswered', 'goes', 'gone'] }, 'although too few were healthy'],
-  ['ready-pods-refused', { 'always-ready': ['accepted', 'goes'] }, 'had nothing to spare'],
+  ['ready-pods-refused', { 'always-ready': ['accepted', 'goes'] }, 'allowed no disruption'],
   ['evicted-pods-gone', { pending: ['accepted', 'sticks'] }, 'was still there (Terminating)'],
 ])('%s alone is violated by %j', ([id, changes, message]) => {
   const outcome = judged(changes);

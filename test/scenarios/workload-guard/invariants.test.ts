@@ -320,7 +320,7 @@ describe('what a count of ready pods hides', () => {
     const changes = [modified(s(10), fitting(0)), deleted(s(10), pod)];
     const objects = [fitting(1), pod, ...OTHER];
     expect(judge(objects, [plain.listed(1, node, ALL_NODES), ...changes]).of(READY).message).toContain(
-      'fitted no node',
+      'was scheduled on no node',
     );
     expect(broken(judge(objects, changes))).toEqual({});
   });

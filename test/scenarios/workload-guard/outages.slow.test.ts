@@ -299,7 +299,10 @@ describe.concurrent('what a count of ready pods hides', () => {
     const result = await guard(shop, () =>
       kubectl(lab(), 'label', 'nodes', '--all', 'agent-').then(() => shop.untilReady('agent', 0)),
     );
-    expect(result).toMatchObject({ verdict: 'inconclusive', reason: expect.stringContaining('fitted no node') });
+    expect(result).toMatchObject({
+      verdict: 'inconclusive',
+      reason: expect.stringContaining('was scheduled on no node'),
+    });
   });
 });
 
