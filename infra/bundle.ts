@@ -3,7 +3,7 @@ import { basename, resolve } from 'node:path';
 import { type BuildOptions, build, type Plugin } from 'esbuild';
 import { zipSync } from 'fflate';
 import { ROOT } from './osls.ts';
-import { slimLibraries } from './slim-libraries.ts';
+import { slimLibraries, UNUSED_IN_FUNCTIONS } from './slim-libraries.ts';
 
 export interface Bundle {
   /** By their names in the package. */
@@ -27,7 +27,7 @@ const ourModulesArePure: Plugin = {
 };
 
 /** An ES import of a Node module reads all its lazy exports: node:http alone then loads the whole of undici. */
-const builtInsStayLazy: Plugin = {
+export const builtInsStayLazy: Plugin = {
   name: 'lazy-built-ins',
   setup(build) {
     build.onResolve({ filter: /^[\w:/]+$/ }, ({ path, kind }) =>
@@ -50,7 +50,7 @@ export const BUNDLING = {
   // ES modules, of which only the parts in use are kept. yaml offers its own to browsers alone.
   mainFields: ['module', 'main'],
   alias: { yaml: './node_modules/yaml/browser/index.js' },
-  plugins: [ourModulesArePure, builtInsStayLazy, slimLibraries],
+  plugins: [ourModulesArePure, builtInsStayLazy, slimLibraries(UNUSED_IN_FUNCTIONS)],
   // Names stay, and lines are short, so that a stack trace can be read.
   minifyWhitespace: true,
   minifySyntax: true,

@@ -4,20 +4,28 @@ const absent = (...names: string[]): string =>
   names.map((name) => `export function ${name}() { throw new Error('${name} is not in this bundle'); }`).join('\n');
 
 /** By library, and by module that it imports, what it gets instead. */
-const INSTEAD: Record<string, Record<string, string>> = {
+type Replacements = Record<string, Record<string, string>>;
+
+export const UNUSED_ANYWHERE = {
   '@kubernetes/client-node': {
-    // For its typed calls. Our requests are plain JSON.
+    // For its typed calls, in 800 files. Our requests are plain JSON.
     './gen/index.js': absent('createConfiguration', 'ServerConfiguration'),
     'node-fetch': absent('Headers'),
-    // For its auth providers, which a kubeconfig in a secret may not name.
-    'jsonpath-plus': absent('JSONPath'),
-    'openid-client': absent('discovery', 'refreshTokenGrant'),
     // We parse kubeconfigs ourselves, and hand it JSON.
     'js-yaml': 'export default { load: JSON.parse };',
     // Seldom used, so loaded when it is.
     'socks-proxy-agent': `export function SocksProxyAgent(...args) {
       return new (require('socks-proxy-agent').SocksProxyAgent)(...args);
     }`,
+  },
+};
+
+export const UNUSED_IN_FUNCTIONS: Replacements = {
+  '@kubernetes/client-node': {
+    ...UNUSED_ANYWHERE['@kubernetes/client-node'],
+    // For its auth providers, which a kubeconfig in a secret may not name.
+    'jsonpath-plus': absent('JSONPath'),
+    'openid-client': absent('discovery', 'refreshTokenGrant'),
   },
   // Lambda puts the role's credentials in the environment, and the SDK looks there first.
   '@aws-sdk/credential-provider-node': {
@@ -27,11 +35,11 @@ const INSTEAD: Record<string, Record<string, string>> = {
   },
 };
 
-/** Leaves out 1.5 MB that two libraries import and a function cannot use. Most of it would load at every cold start. */
-export const slimLibraries: Plugin = {
+/** Leaves out up to 1.5 MB that libraries import and we cannot use. Most of it would load at every start. */
+export const slimLibraries = (replacements: Replacements): Plugin => ({
   name: 'slim-libraries',
   setup(build) {
-    for (const [library, modules] of Object.entries(INSTEAD)) {
+    for (const [library, modules] of Object.entries(replacements)) {
       const filter = new RegExp(`^(${Object.keys(modules).join('|')})$`);
       build.onResolve({ filter, namespace: 'file' }, ({ path, importer, resolveDir }) =>
         importer.replaceAll('\\', '/').includes(`/node_modules/${library}/dist`)
@@ -44,4 +52,4 @@ export const slimLibraries: Plugin = {
       }));
     }
   },
-};
+});

@@ -9,7 +9,7 @@ import type { Bench } from './lab-work.ts';
 const SCRIPT = fileURLToPath(new URL('kubectl-steps.sh', import.meta.url));
 
 /** How long the kubectl script takes, with its manifests already written. */
-export async function timeKubectl(scenario: string, bench: Bench): Promise<number> {
+export async function timeKubectl(scenario: string, bench: Bench, { cleanUp = false } = {}): Promise<number> {
   const { lab, dir, nodes } = bench;
   const { namespace, home, workload, budget = {} } = objectsOf(scenario, bench);
   const evictions = workload.map(({ metadata: { name } }) => [
@@ -23,5 +23,6 @@ export async function timeKubectl(scenario: string, bench: Bench): Promise<numbe
   const env = { ...process.env, KUBECTL: lab.kubectl, KUBECONFIG: lab.kubeconfig, KUBECACHEDIR: join(dir, 'cache') };
   const started = performance.now();
   await promisify(execFile)('bash', [SCRIPT, scenario, namespace, ...nodes], { cwd: dir, env });
+  if (cleanUp) await promisify(execFile)(lab.kubectl, ['delete', 'namespace', namespace], { env });
   return performance.now() - started;
 }

@@ -52,7 +52,8 @@ try {
     step,
     'remove-node': await finishedStep('remove-node'),
     upgrade: await finishedStep('upgrade'),
-    conclude: { task: 'redeliver' },
+    // There is no such run, so that this too takes one read.
+    conclude: { task: 'conclude', runId: '20200101-000000-000000' },
     sweep: { task: 'execution-ended', executionArn: 'none of ours', input: '{}' },
   };
   for (const key of await bucket.store.list('open-runs/')) await bucket.store.delete(key);

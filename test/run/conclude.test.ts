@@ -6,7 +6,7 @@ import { markKnownIssues } from '../../lib/results/history/known-issues.ts';
 import { deservesRerun, foldAttempts } from '../../lib/results/history/reruns.ts';
 import { alertsOfRun, concludeRun } from '../../lib/run/conclude/conclude-run.ts';
 import { judgementKey, runResultKey } from '../../lib/run/conclude/results.ts';
-import { concludeTasks } from '../../lib/run/conclude/tasks.ts';
+import { concludeTasks, redeliverAlerts } from '../../lib/run/conclude/tasks.ts';
 import { claimPlan } from '../../lib/run/plan/run-plan.ts';
 import { writeDocument } from '../../lib/store/documents.ts';
 import { failed, fingerprintOf, passed, timeOf, unjudged } from '../support/nights.ts';
@@ -130,9 +130,9 @@ describe('when something fails', () => {
     expect(await run(aws, failed(0))).toMatchObject({ standing: 'violated', stored: { verdict: 'failed' } });
     expect(metrics.at(-1).AlertsWaiting).toBe(1);
     publish.mockImplementation(async (_, { title }) => void sent.push(title));
-    await concludeTasks({ task: 'redeliver' }, terminal);
+    await redeliverAlerts(terminal);
     expect(sent).toEqual([]);
-    await concludeTasks({ task: 'redeliver' }, aws);
+    await redeliverAlerts(aws);
     expect([sent, metrics.at(-1).AlertsWaiting]).toEqual([[FAILED], 0]);
   });
 

@@ -3,17 +3,15 @@ import { deploymentOf } from '../../aws/deployment.ts';
 import { runIdSchema } from '../../engine/trial/trial.ts';
 import { redeliver, sendTestAlert } from '../../results/alerts/announce.ts';
 import { emitDeliveryMetrics } from '../../results/alerts/metrics.ts';
-import type { Delivery } from '../../results/alerts/outbox.ts';
 import { type Dependencies, dispatch, task } from '../task.ts';
 import { concludeRun, deployedChannels } from './conclude-run.ts';
 
 /** Sends the alerts that a failing channel has held up. Only a deployment has any. */
-export async function redeliverAlerts({ store, config, clock, origin }: Dependencies): Promise<Delivery[]> {
-  if (origin !== 'aws') return [];
+export async function redeliverAlerts({ store, config, clock, origin }: Dependencies): Promise<void> {
+  if (origin !== 'aws') return;
   const deliveries = await redeliver({ store, clock, channels: deployedChannels(config) });
   const { stack } = deploymentOf();
   if (stack) emitDeliveryMetrics(deliveries, { stack });
-  return deliveries;
 }
 
 const conclude = task(z.object({ runId: runIdSchema }), ({ runId }, dependencies) =>
@@ -23,6 +21,5 @@ const conclude = task(z.object({ runId: runIdSchema }), ({ runId }, dependencies
 /** The tasks that may send alerts. */
 export const concludeTasks = dispatch({
   conclude,
-  redeliver: async (_, dependencies) => ({ deliveries: await redeliverAlerts(dependencies) }),
   'test-alert': async (_, { config }) => ({ channels: await sendTestAlert({ channels: deployedChannels(config) }) }),
 });
