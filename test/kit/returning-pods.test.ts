@@ -93,7 +93,7 @@ describe('a drained machine', () => {
     expect(remove).not.toHaveBeenCalled();
   });
 
-  test('is removed under a pod that is marked safe to evict, and under one of ours', async () => {
+  test('is removed under a pod that is marked safe to evict, and under a test pod', async () => {
     const { removing, remove } = removal([
       pod('web-1', { annotations: { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true' } }),
       pod('canary-1', { labels: { 'seatrial.dev/run': 'earlier' } }),

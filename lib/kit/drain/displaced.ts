@@ -1,7 +1,7 @@
 import { plural, some } from '../../base/wording.ts';
 import { duration } from '../../engine/trial/params.ts';
 import type { Permission } from '../../engine/trial/step.ts';
-import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
 import { movesInDrain } from '../../kubernetes/objects/drain-rules.ts';
 import {
   BUDGETS,
@@ -16,6 +16,7 @@ import { controllerOf } from '../../kubernetes/objects/ownership.ts';
 import { isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { describeSubject, parseSubject } from '../../kubernetes/objects/subject.ts';
 import { restartsOf } from '../../kubernetes/objects/workload-state.ts';
+import type { Moment } from '../../timeline/entries.ts';
 import { baselinesIn, isSteady, SETTLE_MS } from '../availability/baseline.ts';
 import { causeOfShortfall } from '../availability/causes.ts';
 import { REFUSAL_PERMISSIONS, refusalsIn } from '../availability/refusals.ts';
@@ -111,7 +112,9 @@ export interface RecoveryLimits {
   settle: number;
 }
 
-export interface RecoveryWait extends WaitOptions {
+export interface RecoveryWait {
+  since: Moment;
+  within: number;
   settle: number;
 }
 
@@ -122,7 +125,7 @@ export interface RecoveryWait extends WaitOptions {
 export async function awaitDisplaced(
   ctx: StepContext,
   displaced: readonly Displaced[],
-  { since = ctx.stepStarted, within, settle }: RecoveryWait,
+  { since, within, settle }: RecoveryWait,
   every: number,
 ): Promise<string[]> {
   const judged = displaced.filter(({ healthy }) => healthy > 0);

@@ -14,7 +14,7 @@ import type { Mark } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { type Displaced, NODES_AWAITED, SHORTFALLS } from './record.ts';
 
-export interface RecoveryDeadline {
+interface RecoveryDeadline {
   subject: 'nodes' | 'workloads';
   /** When the clock starts. */
   start: Mark;

@@ -17,7 +17,7 @@ export const PLACEMENT_PERMISSIONS: Permission[] = [
 
 export const CHOSEN_NODES = markOf<string[]>('chosen-nodes');
 
-export interface RoomWanted {
+interface RoomWanted {
   /** A node with less room is left out. */
   podsEach: number;
   /** The least room that the chosen nodes must have together. */

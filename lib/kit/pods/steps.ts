@@ -38,7 +38,7 @@ export async function creationFailure(ctx: StepContext): Promise<string | undefi
   return undefined;
 }
 
-export interface Awaited extends WaitOptions {
+export interface PodWait extends WaitOptions {
   pods(): Pod[];
   count: number;
   /** By default, Ready. */
@@ -46,7 +46,7 @@ export interface Awaited extends WaitOptions {
 }
 
 /** Waits for test pods to start. If they do not, the run is inconclusive, not failed, and says why. */
-export async function awaitPods(ctx: StepContext, awaited: Awaited): Promise<Target[]> {
+export async function awaitPods(ctx: StepContext, awaited: PodWait): Promise<Target[]> {
   const { pods, count, within, state = { name: 'Ready', holds: isHealthy } } = awaited;
   // Time spent waiting for room is not the pods'.
   const placed = ctx.marked(CHOSEN_NODES);

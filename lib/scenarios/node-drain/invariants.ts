@@ -133,7 +133,7 @@ function excuseForPod(drain: Drain, pod: Pod, deadline: number): Excuse | string
 }
 
 function excuseOf(drain: Drain, stuck: Pod[], deadline: number): Excuse | string | undefined {
-  const { timeline, node, havens, cordon } = drain;
+  const { timeline, node, havens: destinations, cordon } = drain;
   const used = new Set(timeline.changes(OUR_PODS).map(({ object }) => object.spec?.nodeName));
   const old = new Set(drain.testPods.map(({ uid }) => uid));
   const lost = timeline
@@ -141,7 +141,7 @@ function excuseOf(drain: Drain, stuck: Pod[], deadline: number): Excuse | string
     .find(({ change, object }) => change === 'deleted' && !old.has(object.metadata.uid))?.object;
   const wasDeletedByOthers = lost && !evictionRecord(timeline, targetOf(lost), cordon.notBefore).evicted;
   return [
-    ...[node, ...havens.filter(({ name }) => used.has(name))].map((each) => nodeProblemOf(timeline, each)),
+    ...[node, ...destinations.filter(({ name }) => used.has(name))].map((each) => nodeProblemOf(timeline, each)),
     outsideChangeTo(timeline, OUR_DEPLOYMENTS, cordon.notBefore),
     refusalOf(drain),
     wasDeletedByOthers ? `someone else deleted ${describePod(targetOf(lost))}` : undefined,

@@ -16,9 +16,9 @@ import { DRAIN_PLAN, isSchedulable, nodeIn, replacementsIn, TEST_PODS, UNCORDONE
 
 const TEST_APP = 'test-app';
 
-/** Runs a Deployment whose pods prefer the target node, and can move to the destination nodes with no change of their template. */
+/** Runs a Deployment whose pods prefer the target node, and can move to the destination nodes with the same template. */
 export async function startDeployment(ctx: StepContext, replicas: number, within: number): Promise<void> {
-  const { node, havens, tolerations } = ctx.recall(DRAIN_PLAN).value;
+  const { node, havens: destinations, tolerations } = ctx.recall(DRAIN_PLAN).value;
   await ctx.watch(ALL_NODES, {});
   await ctx.watch(OUR_DEPLOYMENTS);
   // Pods that only prefer the node would not wait for the taint to be lifted, but go elsewhere.
@@ -30,7 +30,7 @@ export async function startDeployment(ctx: StepContext, replicas: number, within
   const selector = { matchLabels: roleSelector(TEST_APP) };
   const template = podTemplate(ctx, {
     role: TEST_APP,
-    on: [node, ...havens].map(({ name }) => name),
+    on: [node, ...destinations].map(({ name }) => name),
     spec: {
       tolerations: [...(ctx.pods?.tolerations ?? []), ...tolerations],
       // Any constraint switches off the scheduler's default spreading, and every node has the same value for this key.

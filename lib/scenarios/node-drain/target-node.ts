@@ -30,7 +30,7 @@ async function destinationsFor(ctx: StepContext, drained: Node, pods: number): P
     surveyNodes(ctx.cluster, POD_SIZE, undefined, configured),
   ];
   const seen = new Set([drained.metadata.uid]);
-  const havens: Target[] = [];
+  const destinations: Target[] = [];
   const leftOut: string[] = [];
   let room = 0;
   for (const survey of surveys) {
@@ -42,13 +42,13 @@ async function destinationsFor(ctx: StepContext, drained: Node, pods: number): P
       else if (isLeaving(node)) leftOut.push(`${node.metadata.name} is leaving`);
       else if (candidate.room === 0) leftOut.push(`${node.metadata.name} is full`);
       else {
-        havens.push(targetOf(node));
+        destinations.push(targetOf(node));
         room += candidate.room;
       }
-      if (havens.length >= DESTINATIONS && room >= pods) return havens;
+      if (destinations.length >= DESTINATIONS && room >= pods) return destinations;
     }
   }
-  if (room >= pods) return havens;
+  if (room >= pods) return destinations;
   const why = leftOut.length > 0 ? `: ${some(leftOut, 3)}` : '';
   throw new Unfit(`no other node has room for ${plural(pods, 'pod')} of ours${why}`);
 }
@@ -67,9 +67,9 @@ export async function planDrain(ctx: StepContext, pods: number): Promise<DrainPl
         whyUnschedulable(node, [...(ctx.pods?.tolerations ?? []), ...tolerations]) ?? (await whyNotDrain(ctx, node));
       if (reason) throw new Unfit(reason);
       if ((await roomOn(ctx.cluster, node, POD_SIZE)) < pods) throw new Unfit(`no room for ${plural(pods, 'pod')}`);
-      const havens = await destinationsFor(ctx, node, pods);
+      const destinations = await destinationsFor(ctx, node, pods);
       ctx.say(`chose node ${node.metadata.name}`);
-      return { node: targetOf(node), havens, tolerations };
+      return { node: targetOf(node), havens: destinations, tolerations };
     }),
   );
   return chosen.value;

@@ -16,10 +16,10 @@ import {
 import { IDLE, podTemplate, type Workload } from '../../kit/pods/manifests.ts';
 import { nodesFor } from '../../kit/pods/placement.ts';
 import {
-  type Awaited,
   awaitPods,
   createPods,
   NEVER_READY,
+  type PodWait,
   podsIn,
   RUNNING_UNREADY,
   startup,
@@ -73,7 +73,7 @@ async function keepsPolicy(ctx: StepContext, plan: SpentBudget): Promise<boolean
   }
 }
 
-function workloadOf(ctx: StepContext, role: string, linger: number): Workload {
+function podOptionsOf(ctx: StepContext, role: string, linger: number): Workload {
   if (role === 'ready' || role === 'always-ready') return { role };
   if (role === 'pending') {
     // It is Pending on a node. One that no node could take might make an autoscaler add one.
@@ -86,11 +86,11 @@ function workloadOf(ctx: StepContext, role: string, linger: number): Workload {
   return { role, script: `trap '' TERM; ${IDLE}`, container: NEVER_READY, spec };
 }
 
-async function startPods(ctx: StepContext, linger: number, within: number): Promise<void> {
+async function startPodsOfEachRole(ctx: StepContext, linger: number, within: number): Promise<void> {
   const roles = budgetsOf(ctx).flatMap((budget) => budget.roles);
   const on = await nodesFor(ctx, roles.length);
-  await together(roles.map((role) => createPods(ctx, 1, { ...workloadOf(ctx, role, linger), on })));
-  const started = (state: Awaited['state'], ...wanted: string[]): Promise<Target[]> => {
+  await together(roles.map((role) => createPods(ctx, 1, { ...podOptionsOf(ctx, role, linger), on })));
+  const started = (state: PodWait['state'], ...wanted: string[]): Promise<Target[]> => {
     const count = wanted.filter((role) => roles.includes(role)).length;
     return awaitPods(ctx, { pods: () => podsIn(ctx, ...wanted), count, within, ...(state && { state }) });
   };
@@ -121,7 +121,7 @@ export const unhealthyPodEviction = scenario({
         if (!value) ctx.note('The server has no unhealthyPodEvictionPolicy, so AlwaysAllow was not tried');
         await together(budgetsOf(ctx).map((budget) => createBudget(ctx, budget)));
       }),
-      arrange('Start Pending, unready and ready pods under them', (ctx) => startPods(ctx, linger, startup)),
+      arrange('Start Pending, unready and ready pods under them', (ctx) => startPodsOfEachRole(ctx, linger, startup)),
       arrange('See that no budget allows a disruption', async (ctx) => {
         await ctx.watch(OUR_BUDGETS);
         await awaitBudgets(ctx, budgetsOf(ctx), isAsPlanned);

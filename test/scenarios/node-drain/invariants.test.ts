@@ -38,10 +38,10 @@ function drain(parts = {}) {
       ...['node-1', 'node-2'].map((name) => listed(1, node(name), ALL_NODES)),
       ...['a', 'b'].map((name) => added(2, pod(name))),
       added(3, ours('budget'), OUR_BUDGETS),
-      added(3, ours('resident'), OUR_DEPLOYMENTS),
+      added(3, ours('test-app'), OUR_DEPLOYMENTS),
       sync(4),
     ],
-    residents: [mark(5, 'residents', [target('a'), target('b')])],
+    testPods: [mark(5, 'residents', [target('a'), target('b')])],
     cordon: [mark(10, 'cordon'), modified(11, cordoned(), ALL_NODES)],
     first: evicted(100, 'a'),
     replaced: [added(200, moved('c'))],
@@ -153,25 +153,25 @@ describe('pods-return', () => {
     expect(outcome.remedy).toContain('Lengthen the deadline');
     const neighbour = {
       neighbour: [added(2, moved('e'))],
-      residents: [mark(5, 'residents', [target('a'), target('b'), target('e', 'node-2')])],
+      testPods: [mark(5, 'residents', [target('a'), target('b'), target('e', 'node-2')])],
     };
     expect(drain({ ...stalled(added(200, creating)), ...neighbour }).of('pods-return').verdict).toBe('violated');
   });
 
-  const scaled = { metadata: { ...ours('resident').metadata, generation: 2 } };
+  const scaled = { metadata: { ...ours('test-app').metadata, generation: 2 } };
 
   test.for([
     ['no other node could take our pod', stalled(added(200, pending(unschedulable)))],
     ['no other node could take our pod', stalled(added(200, pending(unschedulable)), modified(1000, pending({})))],
     ['our image could not be pulled', stalled(added(200, pending(unpulled)))],
-    ['refused (exceeded quota)', stalled(modified(200, ours('resident', refusal), OUR_DEPLOYMENTS))],
+    ['refused (exceeded quota)', stalled(modified(200, ours('test-app', refusal), OUR_DEPLOYMENTS))],
     ['changed the test Deployment', stalled(modified(200, scaled, OUR_DEPLOYMENTS))],
     ['someone else removed node node-2', stalled(unready, deleted(300, node('node-2'), ALL_NODES))],
     ['someone else deleted pod ns/c', stalled(unready, deleted(300, moved('c', { ready: false })))],
     ['lifted the cordon of node node-1', stalled(modified(150, node('node-1'), ALL_NODES), cameBack)],
     ['changed while it was not being watched', stalled(listed([50, 150], cordoned(), ALL_NODES), cameBack)],
     ['not seen whether that was within 1 s', { second: [...evicted(300, 'b'), added([301, 2000], moved('d'))] }],
-    ['no test pod was on node-1', { residents: [mark(5, 'residents', [target('a', 'node-2')])] }],
+    ['no test pod was on node-1', { testPods: [mark(5, 'residents', [target('a', 'node-2')])] }],
     ['did not move all the test pods', { second: [] }],
     ['did not move all the test pods', { drained: [] }],
     [

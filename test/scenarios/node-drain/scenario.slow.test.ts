@@ -64,7 +64,7 @@ test('it fails when evictions ignore the budget', async () => {
   expect(verdicts(result)).toMatchObject({ 'pods-return': 'held', 'node-uncordoned': 'held' });
 });
 
-test('a node that was uncordoned just now gets our pods once its taint is lifted', async () => {
+test('a node that was uncordoned just now gets the test pods once its taint is lifted', async () => {
   await lab().restartControllerManager(['--controllers=*,-nodelifecycle']);
   onTestFinished(() => lab().restartControllerManager([]));
   const taint = (change) => kubectl(lab(), 'taint', 'node', 'node-2', `${CORDON_TAINT}${change}`, '--overwrite');
