@@ -10,14 +10,15 @@ import {
   slowest,
   unknown,
 } from '../../engine/judging/invariant.ts';
-import { afterDeed, slowestByNode } from '../../engine/judging/pods.ts';
+import { judgePodsGone, slowestByNode } from '../../engine/judging/pods.ts';
 import { type NoAnswer, whenRead } from '../../engine/judging/readings.ts';
+import { whenMarked } from '../../engine/judging/when-marked.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { type Moment, markOf, probeOf } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 
-/** The test pods, marked once they are Ready, and the deletion of their controllers. */
-export const DELETION = { pods: markOf<Target[]>('pods'), deed: markOf('delete-controllers') };
+export const READY_PODS = markOf<Target[]>('pods');
+export const CONTROLLERS_DELETED = markOf('delete-controllers');
 
 /** A kubelet's `/runningpods`, by node: the UIDs of the test pods, or why there was no answer. */
 export type RunningPods = { uids: string[] } | NoAnswer;
@@ -97,9 +98,9 @@ export function podsReachRuntime(within: number): Invariant {
     kind: 'deadline',
     allowance: 'kubelet-api',
     judge({ timeline }) {
-      const since = timeline.marked(DELETION.pods);
+      const since = timeline.marked(READY_PODS);
       if (!since) return NOT_REACHED;
-      const [pods, until] = [since.value, timeline.marked(DELETION.deed)?.notBefore];
+      const [pods, until] = [since.value, timeline.marked(CONTROLLERS_DELETED)?.notBefore];
       return judgeKubelets(
         timeline,
         { pods, expected: 'present', since, within, until },
@@ -115,9 +116,19 @@ export function podsLeaveRuntime(within: number): Invariant {
     guarantee: "a deleted controller's pods are gone from every kubelet within the deadline",
     kind: 'deadline',
     allowance: 'kubelet-api',
-    judge: ({ timeline }) =>
-      afterDeed(timeline, DELETION, (pods, since) =>
-        judgeKubelets(timeline, { pods, expected: 'absent', since, within }, 'stopped all their pods'),
-      ),
+    judge: whenMarked([READY_PODS, CONTROLLERS_DELETED], (timeline, { value: pods }, since) =>
+      judgeKubelets(timeline, { pods, expected: 'absent', since, within }, 'stopped all their pods'),
+    ),
+  };
+}
+
+export function podsLeaveApi(within: number): Invariant {
+  return {
+    id: 'pods-leave-api',
+    guarantee: "a deleted controller's pods are gone from the API within the deadline",
+    kind: 'deadline',
+    judge: whenMarked([READY_PODS, CONTROLLERS_DELETED], (timeline, pods, since) =>
+      judgePodsGone(timeline, pods.value, { since, within, cause: 'the delete request' }),
+    ),
   };
 }

@@ -1,5 +1,5 @@
 import { together } from '../../base/together.ts';
-import { afterDeed, judgePodsGone, OUR_PODS } from '../../engine/judging/pods.ts';
+import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { count, duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
@@ -10,7 +10,14 @@ import { allGone, awaitPods, startup } from '../../kit/pods/steps.ts';
 import { NODES, REPLICATION_CONTROLLERS } from '../../kubernetes/objects/kinds.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { DELETION, nodesOf, podsLeaveRuntime, podsReachRuntime } from './invariants.ts';
+import {
+  CONTROLLERS_DELETED,
+  nodesOf,
+  podsLeaveApi,
+  podsLeaveRuntime,
+  podsReachRuntime,
+  READY_PODS,
+} from './invariants.ts';
 import { awaitRuntime, whileSampling } from './kubelets.ts';
 
 const CONTROLLERS = markOf<Target[]>('controllers');
@@ -56,7 +63,7 @@ export const kubeletPodCleanup = scenario({
     arrange('Fill each node with pods under controllers', async (ctx) => {
       const chosen = await chooseNodes(ctx, { podsEach: pods, podsInAll: pods, nodes });
       await ctx.remember(CONTROLLERS, () => createControllers(ctx, chosen, pods));
-      await ctx.remember(DELETION.pods, () =>
+      await ctx.remember(READY_PODS, () =>
         awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: pods * chosen.length, within: startup }),
       );
     }),
@@ -66,19 +73,19 @@ export const kubeletPodCleanup = scenario({
           'The runtime was not checked: without the kubelet-api allowance, deletion is judged at the API alone',
         );
       }
-      const ready = ctx.recall(DELETION.pods);
+      const ready = ctx.recall(READY_PODS);
       return whileSampling(ctx, nodesOf(ready.value), () =>
         awaitRuntime(ctx, { pods: ready.value, expected: 'present', since: ready, within: appear }),
       );
     }),
     disrupt('Delete the controllers', (ctx) =>
-      ctx.perform(DELETION.deed, () =>
+      ctx.perform(CONTROLLERS_DELETED, () =>
         together(ctx.recall(CONTROLLERS).value.map((each) => ctx.cluster.delete(REPLICATION_CONTROLLERS, each))),
       ),
     ),
     observe('Wait for the pods to go', async (ctx) => {
-      const targets = ctx.recall(DELETION.pods).value;
-      const wait = { since: ctx.recall(DELETION.deed), within: deadline };
+      const targets = ctx.recall(READY_PODS).value;
+      const wait = { since: ctx.recall(CONTROLLERS_DELETED), within: deadline };
       const leaveApi = (): Promise<unknown> => ctx.until(() => allGone(ctx, targets), wait);
       if (!ctx.allows('kubelet-api')) return leaveApi();
       return whileSampling(ctx, nodesOf(targets), () =>
@@ -86,17 +93,5 @@ export const kubeletPodCleanup = scenario({
       );
     }),
   ],
-  invariants: ({ appear, deadline }) => [
-    podsReachRuntime(appear),
-    podsLeaveRuntime(deadline),
-    {
-      id: 'pods-leave-api',
-      guarantee: "a deleted controller's pods are gone from the API within the deadline",
-      kind: 'deadline',
-      judge: ({ timeline }) =>
-        afterDeed(timeline, DELETION, (pods, since) =>
-          judgePodsGone(timeline, pods, { since, within: deadline, cause: 'the delete request' }),
-        ),
-    },
-  ],
+  invariants: ({ appear, deadline }) => [podsReachRuntime(appear), podsLeaveRuntime(deadline), podsLeaveApi(deadline)],
 });
