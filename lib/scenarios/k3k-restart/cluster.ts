@@ -1,50 +1,45 @@
+import pLimit from 'p-limit';
 import { formatDuration, SECOND } from '../../base/duration.ts';
 import { Trouble, Unfit, UsageError } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { describeState } from '../../engine/judging/pods.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import type { Cluster, Named } from '../../kubernetes/client/client.ts';
-import { DAEMON_SETS, NODES, type Pod } from '../../kubernetes/objects/kinds.ts';
+import { DAEMON_SETS, NODES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { controllerOf } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { qualifiedName, targetOf } from '../../kubernetes/objects/target.ts';
 import { watchOf } from '../../timeline/entries.ts';
 import { clusterManifest, isAgent, isServer, K3K_CLUSTERS, type K3kCluster, partName } from './objects.ts';
-import { K3K_PODS, SERVERS, VIRTUAL } from './record.ts';
-
-/** Which virtual cluster, and how it is reached. */
-export interface Site {
-  /** NAMESPACE/NAME, or empty for one of our own. */
-  cluster: string;
-  address: string;
-  version: string;
-}
+import type { K3kParams } from './params.ts';
+import { K3K_PODS, OLD_AGENTS, RESTART, SERVERS, VIRTUAL } from './record.ts';
 
 const OUR_CLUSTER = 'seatrial';
 const NODE_PORTS = { from: 30000, to: 32767 };
+const DELETIONS_AT_ONCE = 20;
 
 const CLUSTER = watchOf('k3k-cluster', K3K_CLUSTERS);
 const AGENT_SET = watchOf('agent-daemonset', DAEMON_SETS);
 export const VIRTUAL_NODES = watchOf('virtual-nodes', NODES, VIRTUAL);
 
-export function placeOf(ctx: StepContext, { cluster }: Site): Named {
+export function clusterRef(ctx: StepContext, { cluster }: K3kParams): Named {
   const [namespace, name = OUR_CLUSTER] = (cluster || ctx.namespace).split('/');
   return { namespace, name };
 }
 
-export function virtualServer(site: Site): Record<string, (ctx: StepContext) => Promise<Cluster>> {
+export function virtualServer(params: K3kParams): Record<string, (ctx: StepContext) => Promise<Cluster>> {
   return {
     async [VIRTUAL](ctx) {
       // On demand: it brings the Kubernetes client, which the functions that only plan and judge do not need.
       const { connectVirtual } = await import('./connection.ts');
-      return connectVirtual(ctx.cluster, placeOf(ctx, site), site.address, ctx.clock);
+      return connectVirtual(ctx.cluster, clusterRef(ctx, params), params.address, ctx.clock);
     },
   };
 }
 
 /** A cluster that does not exist yet can be at a known address only through a node port. */
-function nodePortOf({ address }: Site): number | undefined {
+function nodePortOf({ address }: K3kParams): number | undefined {
   if (!address) return undefined;
   const port = Number(new URL(address).port);
   if (port >= NODE_PORTS.from && port <= NODE_PORTS.to) return port;
@@ -54,20 +49,20 @@ function nodePortOf({ address }: Site): number | undefined {
 }
 
 /** Returns the named cluster, if one is named. */
-export async function checkK3k(ctx: StepContext, site: Site): Promise<K3kCluster | undefined> {
+export async function checkK3k(ctx: StepContext, params: K3kParams): Promise<K3kCluster | undefined> {
   if (!(await ctx.cluster.discover(K3K_CLUSTERS))) {
     throw new Unfit('k3k 1.0 or later is not installed: the cluster does not serve clusters.k3k.io/v1beta1');
   }
-  if (site.address && !URL.canParse(site.address)) throw new UsageError(`${site.address} is not an address`);
-  if (!site.cluster) return void nodePortOf(site);
-  const named = await ctx.cluster.get(K3K_CLUSTERS, placeOf(ctx, site));
+  if (params.address && !URL.canParse(params.address)) throw new UsageError(`${params.address} is not an address`);
+  if (!params.cluster) return void nodePortOf(params);
+  const named = await ctx.cluster.get(K3K_CLUSTERS, clusterRef(ctx, params));
   if (!named || isTerminating(named)) {
-    throw new Trouble(`the k3k cluster ${site.cluster} ${named ? 'is being deleted' : 'does not exist'}`, {
+    throw new Trouble(`the k3k cluster ${params.cluster} ${named ? 'is being deleted' : 'does not exist'}`, {
       remedy: 'Name another, or none to have one created.',
     });
   }
   const mode = named.spec?.mode ?? 'shared';
-  if (mode !== 'shared') throw new Unfit(`the k3k cluster ${site.cluster} is in ${mode} mode, not shared mode`);
+  if (mode !== 'shared') throw new Unfit(`the k3k cluster ${params.cluster} is in ${mode} mode, not shared mode`);
   return named;
 }
 
@@ -88,10 +83,10 @@ function serversNow(ctx: StepContext, { name }: Named): Pod[] {
 const describeUnhealthy = (role: string, pods: Pod[]): string | undefined =>
   pods.filter((pod) => !isHealthy(pod)).map((pod) => `${role} ${describeState(pod)}`)[0];
 
-function whyNotUp(ctx: StepContext, place: Named): string | undefined {
+function whyNotUp(ctx: StepContext, ref: Named): string | undefined {
   const [cluster] = ctx.objects(CLUSTER);
   if (!cluster) return 'it does not exist';
-  const servers = serversNow(ctx, place);
+  const servers = serversNow(ctx, ref);
   const stuckServer = describeUnhealthy('server', servers);
   if (stuckServer) return stuckServer;
   const { phase = 'Unknown', conditions } = cluster.status ?? {};
@@ -111,55 +106,58 @@ function whyNodesMissing(ctx: StepContext): string | undefined {
   return agent && `the agent on ${agent.spec?.nodeName} has no Ready virtual node`;
 }
 
-async function awaitUp(
-  ctx: StepContext,
-  place: Named,
-  within: number,
-  whyNot: () => string | undefined,
-): Promise<void> {
+/** Waits until the servers and every agent are Ready, and with `nodes` every agent's virtual node too. */
+async function awaitCluster(ctx: StepContext, params: K3kParams, { nodes = true } = {}): Promise<void> {
+  const [ref, within] = [clusterRef(ctx, params), params.startup];
+  const whyNot = (): string | undefined => whyNotUp(ctx, ref) ?? (nodes ? whyNodesMissing(ctx) : undefined);
   if (await ctx.until(() => !whyNot(), { within })) return;
-  throw new Trouble(
-    `the k3k cluster ${qualifiedName(place)} was not ready after ${formatDuration(within)}: ${whyNot()}`,
-    {
-      remedy: "See the events in the cluster's namespace, and the log of k3k's controller.",
-    },
-  );
+  const problem = `the k3k cluster ${qualifiedName(ref)} was not ready after ${formatDuration(within)}: ${whyNot()}`;
+  throw new Trouble(problem, { remedy: "See the events in the cluster's namespace, and the log of k3k's controller." });
 }
 
-/** Waits until the servers, every agent and every agent's virtual node are Ready. */
-export function awaitCluster(ctx: StepContext, site: Site, within: number): Promise<void> {
-  const place = placeOf(ctx, site);
-  return awaitUp(ctx, place, within, () => whyNotUp(ctx, place) ?? whyNodesMissing(ctx));
-}
-
-export async function bringUpCluster(ctx: StepContext, site: Site, within: number): Promise<void> {
-  const place = placeOf(ctx, site);
-  const { namespace, name } = place;
-  if (!site.cluster) await ctx.create(K3K_CLUSTERS, clusterManifest(name, { ...site, nodePort: nodePortOf(site) }));
+export async function bringUpCluster(ctx: StepContext, params: K3kParams): Promise<void> {
+  const ref = clusterRef(ctx, params);
+  const { namespace, name } = ref;
+  if (!params.cluster)
+    await ctx.create(K3K_CLUSTERS, clusterManifest(name, { ...params, nodePort: nodePortOf(params) }));
   await together([
     ctx.watch(CLUSTER, { namespace, fieldSelector: `metadata.name=${name}` }),
     ctx.watch(AGENT_SET, { namespace, fieldSelector: `metadata.name=${partName(name, 'kubelet')}` }),
     ctx.watch(K3K_PODS, { namespace, labelSelector: `cluster=${name}` }),
   ]);
-  await awaitUp(ctx, place, within, () => whyNotUp(ctx, place));
+  await awaitCluster(ctx, params, { nodes: false });
   await ctx.watch(VIRTUAL_NODES, {});
-  await awaitCluster(ctx, site, within);
-  await ctx.remember(SERVERS, () => serversNow(ctx, place).map(targetOf));
+  await awaitCluster(ctx, params);
+  await ctx.remember(SERVERS, () => serversNow(ctx, ref).map(targetOf));
+}
+
+/** The agents are chosen once and deleted by UID, so a retry cannot delete their replacements. */
+export async function deleteAgents(ctx: StepContext, params: K3kParams): Promise<void> {
+  const { value: agents } = await ctx.remember(OLD_AGENTS, async () => {
+    // What happened before the restart must not be recorded after it.
+    await ctx.sync();
+    await awaitCluster(ctx, params);
+    const now = agentsNow(ctx);
+    if (!now) throw new Trouble("the agents' DaemonSet changed just before the restart");
+    return { daemonSetUid: now.daemonSetUid, pods: now.pods.map(targetOf) };
+  });
+  const limit = pLimit(DELETIONS_AT_ONCE);
+  await ctx.perform(RESTART, () => together(agents.pods.map((pod) => limit(() => ctx.cluster.delete(PODS, pod)))));
 }
 
 /** Before the namespace goes: k3k's finalizer takes back the rights that it gave the agents across the host. */
 export async function removeOurCluster(ctx: StepContext, within: number): Promise<void> {
-  const place = { namespace: ctx.namespace, name: OUR_CLUSTER };
+  const ref = { namespace: ctx.namespace, name: OUR_CLUSTER };
   let cluster: K3kCluster | undefined;
   const isGone = async (): Promise<boolean> => {
-    cluster = await ctx.cluster.get(K3K_CLUSTERS, place);
+    cluster = await ctx.cluster.get(K3K_CLUSTERS, ref);
     if (cluster && !isTerminating(cluster)) await ctx.cluster.delete(K3K_CLUSTERS, targetOf(cluster));
     return !cluster;
   };
   if (await ctx.poll(isGone, { within, every: SECOND / 2 })) return;
   const finalizers = cluster?.metadata.finalizers?.join(', ');
   throw new Trouble(
-    `the k3k cluster ${qualifiedName(place)} is still being deleted after ${formatDuration(within)}${finalizers ? `, held by ${finalizers}` : ''}`,
+    `the k3k cluster ${qualifiedName(ref)} is still being deleted after ${formatDuration(within)}${finalizers ? `, held by ${finalizers}` : ''}`,
     { remedy: "See the log of k3k's controller. Seatrial removes no finalizer." },
   );
 }

@@ -7,19 +7,19 @@ import { configFor } from '../../kubernetes/client/server-access.ts';
 import { PODS, SECRETS } from '../../kubernetes/objects/kinds.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
-import { type Credentials, credentialsIn } from './credentials.ts';
+import { credentialsIn, type VirtualCredentials } from './credentials.ts';
 import { isServer, K3K_CLUSTERS, KUBECONFIG_KEY, partName, SERVER_PORT } from './objects.ts';
 import { forwardPort, type PortForward } from './port-forward.ts';
 
-async function readCredentials(host: Cluster, { namespace, name }: Named): Promise<Credentials> {
-  const place = { namespace, name: partName(name, 'kubeconfig') };
-  const source = `Secret ${qualifiedName(place)}`;
-  const encoded = (await host.get(SECRETS, place))?.data?.[KUBECONFIG_KEY];
+async function readCredentials(host: Cluster, { namespace, name }: Named): Promise<VirtualCredentials> {
+  const ref = { namespace, name: partName(name, 'kubeconfig') };
+  const source = `Secret ${qualifiedName(ref)}`;
+  const encoded = (await host.get(SECRETS, ref))?.data?.[KUBECONFIG_KEY];
   if (!encoded) throw new Trouble(`there is no ${source} with the key ${KUBECONFIG_KEY}`);
   return credentialsIn(Buffer.from(encoded, 'base64').toString(), source);
 }
 
-function connectWith({ cluster, user }: Credentials, server: string, tlsName: string, clock: Clock): Cluster {
+function connectWith({ cluster, user }: VirtualCredentials, server: string, tlsName: string, clock: Clock): Cluster {
   const access = { context: 'virtual', cluster: { ...cluster, server, 'tls-server-name': tlsName }, user };
   return connectCluster(configFor(access, "the virtual cluster's kubeconfig"), clock);
 }

@@ -3,7 +3,7 @@ import { readYaml } from '../../base/bounded-yaml.ts';
 import { Trouble } from '../../base/errors.ts';
 
 /** Fields of a kubeconfig. The server's address is not among them: we choose where the credentials go. */
-export interface Credentials {
+export interface VirtualCredentials {
   cluster: { 'certificate-authority-data': string };
   user: { 'client-certificate-data': string; 'client-key-data': string } | { token: string };
 }
@@ -23,7 +23,7 @@ const userSchema = z.union([
   z.object({ token: z.string().regex(/^[!-~]+$/) }),
 ]);
 
-/** The schemas drop these anyway. A kubeconfig that leans on one would not work, so it is refused by name. */
+/** The schemas drop these anyway. A kubeconfig that relies on one would not work, so it is refused by name. */
 const REFUSED = [
   ...['exec', 'auth-provider', 'client-certificate', 'client-key', 'tokenFile', 'token-file'],
   ...['certificate-authority', 'proxy-url', 'insecure-skip-tls-verify'],
@@ -39,7 +39,7 @@ function parseQuietly(text: string): z.infer<typeof fileSchema> | undefined {
 }
 
 /** Whoever can write the Secret wrote this text, so it may run no program and name no file. No error quotes it. */
-export function credentialsIn(text: string, source: string): Credentials {
+export function credentialsIn(text: string, source: string): VirtualCredentials {
   const unusable = (why: string): Trouble =>
     new Trouble(`the kubeconfig in ${source} ${why}`, {
       remedy: 'It may hold only a server, its CA, and a client certificate or a token, as k3k writes it.',

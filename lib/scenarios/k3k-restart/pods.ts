@@ -2,27 +2,29 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { POD_SIZE, podManifest, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
+import { POD_SIZE, podManifest, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { CHOSEN_NODES } from '../../kit/pods/placement.ts';
 import { awaitPods } from '../../kit/pods/steps.ts';
+import { objectsOf } from '../../kubernetes/client/paging.ts';
 import { roomOn } from '../../kubernetes/client/room.ts';
 import { DEPLOYMENTS, NODES, type Node, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { barringTaints, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
 import { selectorOf } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
-import { agentsNow, placeOf, type Site, VIRTUAL_NODES } from './cluster.ts';
+import { agentsNow, clusterRef, VIRTUAL_NODES } from './cluster.ts';
 import { asGuest, GUEST_LABEL, guestLabels } from './guest.ts';
 import { hostNameOf } from './objects.ts';
+import type { K3kParams } from './params.ts';
 import {
   HOST_PODS,
   hasUpdatedLabel,
   LABEL_UPDATE,
   NEW_PODS,
-  NEW_PODS_MADE,
+  NEW_PODS_CREATED,
+  POD_PAIRS,
+  type PodPair,
   runsOnBothSides,
-  TWINS,
-  type Twins,
   UPDATED_LABEL,
   VIRTUAL,
   VIRTUAL_PODS,
@@ -39,26 +41,22 @@ function tooFewNodes(count: number, leftOut: string[]): Unfit {
 export async function checkTwoNodes(ctx: StepContext, nodeSelector: Record<string, string>): Promise<void> {
   let count = 0;
   const leftOut: string[] = [];
-  for await (const { items } of ctx.cluster.pages(NODES, { labelSelector: selectorOf(nodeSelector) })) {
-    for (const node of items) {
-      const unfit = whyUnschedulable(node);
-      if (unfit) leftOut.push(`${node.metadata.name} (${unfit})`);
-      else count += 1;
-    }
-    if (count >= 2) return;
+  for await (const node of objectsOf(ctx.cluster, NODES, { labelSelector: selectorOf(nodeSelector) })) {
+    const reason = whyUnschedulable(node);
+    if (reason) leftOut.push(`${node.metadata.name} (${reason})`);
+    else if (++count === 2) return;
   }
   throw tooFewNodes(count, leftOut);
 }
 
-function whyClosed(node: Node): string | undefined {
+function whyVirtualUnschedulable(node: Node): string | undefined {
   const [taint] = barringTaints(node);
-  return node.spec?.unschedulable
-    ? 'cordoned in the virtual cluster'
-    : taint && `tainted ${taint.key} in the virtual cluster`;
+  const reason = node.spec?.unschedulable ? 'cordoned' : taint && `tainted ${taint.key}`;
+  return reason && `${reason} in the virtual cluster`;
 }
 
-/** A virtual node has its host node's name. A pod needs both to take it. */
-async function search(ctx: StepContext, least: number, most: number): Promise<string[]> {
+/** A virtual node has its host node's name. Both must be schedulable. */
+async function findNodes(ctx: StepContext, least: number, most: number): Promise<string[]> {
   // A watch that this invocation has only just resumed may not have caught up.
   await ctx.sync();
   const withAgent = new Set(agentsNow(ctx)?.pods.map((pod) => pod.spec?.nodeName));
@@ -68,8 +66,8 @@ async function search(ctx: StepContext, least: number, most: number): Promise<st
     if (chosen.length === most) break;
     const { name } = virtual.metadata;
     const host = await ctx.cluster.get(NODES, { name });
-    const unfit = host ? (whyUnschedulable(host) ?? whyClosed(virtual)) : 'gone';
-    if (!host || unfit) leftOut.push(`${name} (${unfit})`);
+    const reason = host ? (whyUnschedulable(host) ?? whyVirtualUnschedulable(virtual)) : 'gone';
+    if (!host || reason) leftOut.push(`${name} (${reason})`);
     else if ((await roomOn(ctx.cluster, host, POD_SIZE)) < PODS_EACH)
       full.push(`${name} (no room for ${PODS_EACH} pods)`);
     else chosen.push(name);
@@ -77,7 +75,7 @@ async function search(ctx: StepContext, least: number, most: number): Promise<st
   const named = some([...full, ...leftOut], 20);
   if (least > 1 && chosen.length + full.length < least) throw tooFewNodes(chosen.length + full.length, leftOut);
   if (chosen.length < least) {
-    throw new Trouble(`fewer than ${plural(least, 'node')} can take our pods${named && `; left out: ${named}`}`, {
+    throw new Trouble(`fewer than ${plural(least, 'node')} can run the test pods${named && `; left out: ${named}`}`, {
       remedy: `Keep Ready, untainted Linux nodes with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
     });
   }
@@ -89,17 +87,18 @@ async function search(ctx: StepContext, least: number, most: number): Promise<st
 }
 
 async function chooseNodes(ctx: StepContext, least: number, most: number): Promise<string[]> {
-  return (await ctx.remember(CHOSEN_NODES, () => search(ctx, least, most))).value;
+  return (await ctx.remember(CHOSEN_NODES, () => findNodes(ctx, least, most))).value;
 }
 
-async function createPod(ctx: StepContext, site: Site, name: string, role: string, node: string): Promise<void> {
-  const { metadata, spec } = podManifest(asGuest(ctx, site), name, { role, on: [node] });
+async function createPod(ctx: StepContext, params: K3kParams, name: string, workload: Workload): Promise<void> {
+  const { metadata, spec } = podManifest(asGuest(ctx, params), name, workload);
   await (await ctx.server(VIRTUAL)).create(PODS, { metadata: { ...metadata, namespace: ctx.namespace }, spec });
 }
 
-async function awaitTwins(ctx: StepContext, site: Site, count: number, within: number): Promise<Twins[]> {
+async function awaitPodPairs(ctx: StepContext, params: K3kParams, count: number): Promise<PodPair[]> {
+  const within = params.startup;
   const virtualPods = await awaitPods(ctx, { pods: () => ctx.objects(VIRTUAL_PODS), count, within });
-  const hostNames = virtualPods.map((pod) => hostNameOf(placeOf(ctx, site).name, pod));
+  const hostNames = virtualPods.map((pod) => hostNameOf(clusterRef(ctx, params).name, pod));
   const pods = (): Pod[] => ctx.objects(HOST_PODS).filter(({ metadata }) => hostNames.includes(metadata.name));
   await awaitPods(ctx, { pods, count, within, state: { name: 'Ready on the host', holds: isHealthy } });
   return virtualPods.map((virtual, index) => {
@@ -109,56 +108,56 @@ async function awaitTwins(ctx: StepContext, site: Site, count: number, within: n
   });
 }
 
-export async function startOnePod(ctx: StepContext, site: Site, within: number): Promise<void> {
-  await ctx.remember(TWINS, async () => {
-    await together((await chooseNodes(ctx, 1, 1)).map((node) => createPod(ctx, site, 'pod', 'pod', node)));
-    return awaitTwins(ctx, site, 1, within);
+export async function startOnePod(ctx: StepContext, params: K3kParams): Promise<void> {
+  await ctx.remember(POD_PAIRS, async () => {
+    await createPod(ctx, params, 'pod', { role: 'pod', on: await chooseNodes(ctx, 1, 1) });
+    return awaitPodPairs(ctx, params, 1);
   });
 }
 
 /** So that every agent has pods of other nodes to mistake for its own. */
-export async function spreadPods(ctx: StepContext, site: Site, most: number, within: number): Promise<void> {
-  await ctx.remember(TWINS, async () => {
+export async function spreadPods(ctx: StepContext, params: K3kParams, most: number): Promise<void> {
+  await ctx.remember(POD_PAIRS, async () => {
     const nodes = await chooseNodes(ctx, 2, most);
-    const { metadata, spec } = podTemplate(asGuest(ctx, site), { role: 'spread', on: nodes });
+    const { metadata, spec } = podTemplate(asGuest(ctx, params), { role: 'spread', on: nodes });
     // The term is copied to the host, where the pods of every virtual namespace share one.
     const selector = { matchLabels: { ...roleSelector('spread'), [GUEST_LABEL]: ctx.namespace } };
-    const apart = [{ labelSelector: selector, topologyKey: 'kubernetes.io/hostname' }];
-    const affinity = { ...spec.affinity, podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: apart } };
+    const terms = [{ labelSelector: selector, topologyKey: 'kubernetes.io/hostname' }];
+    const affinity = { ...spec.affinity, podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: terms } };
     await (await ctx.server(VIRTUAL)).create(DEPLOYMENTS, {
       metadata: { name: 'spread', namespace: ctx.namespace, labels: guestLabels(ctx) },
       spec: { replicas: nodes.length, selector, template: { metadata, spec: { ...spec, affinity } } },
     });
-    const twins = await awaitTwins(ctx, site, nodes.length, within);
-    const used = new Set(twins.map(({ virtual }) => virtual.node)).size;
+    const pairs = await awaitPodPairs(ctx, params, nodes.length);
+    const used = new Set(pairs.map(({ virtual }) => virtual.node)).size;
     if (used < nodes.length)
-      throw new Trouble(`${nodes.length} pods that must keep apart ran on ${plural(used, 'node')}`);
-    return twins;
+      throw new Trouble(`${nodes.length} pods with required anti-affinity ran on ${plural(used, 'node')}`);
+    return pairs;
   });
 }
 
 export async function updateLabel(ctx: StepContext, within: number): Promise<void> {
-  const twins = ctx.recall(TWINS).value;
+  const pairs = ctx.recall(POD_PAIRS).value;
   const since = await ctx.perform(LABEL_UPDATE, async () => {
     const cluster = await ctx.server(VIRTUAL);
     const labels = { [UPDATED_LABEL]: 'true' };
     await together(
-      twins.map(({ virtual }) => cluster.patch(PODS, virtual, { metadata: { uid: virtual.uid, labels } })),
+      pairs.map(({ virtual }) => cluster.patch(PODS, virtual, { metadata: { uid: virtual.uid, labels } })),
     );
   });
-  await ctx.until(() => twins.every((each) => hasUpdatedLabel(ctx, each)), { since, within });
+  await ctx.until(() => pairs.every((each) => hasUpdatedLabel(ctx, each)), { since, within });
 }
 
-/** One on each node that has one of our pods, so that each of those agents is seen to work. */
-export async function runNewPods(ctx: StepContext, site: Site, within: number): Promise<void> {
+/** One on each node that has a test pod, so that each of those agents is seen to work. */
+export async function runNewPods(ctx: StepContext, params: K3kParams): Promise<void> {
   const { value: pods } = await ctx.remember(NEW_PODS, () =>
     ctx.recall(CHOSEN_NODES).value.map((node, index) => {
       const name = `new-${index + 1}`;
-      return { name, node, hostName: hostNameOf(placeOf(ctx, site).name, { namespace: ctx.namespace, name }) };
+      return { name, node, hostName: hostNameOf(clusterRef(ctx, params).name, { namespace: ctx.namespace, name }) };
     }),
   );
-  const since = await ctx.perform(NEW_PODS_MADE, () =>
-    together(pods.map(({ name, node }) => createPod(ctx, site, name, 'new', node))),
+  const since = await ctx.perform(NEW_PODS_CREATED, () =>
+    together(pods.map(({ name, node }) => createPod(ctx, params, name, { role: 'new', on: [node] }))),
   );
-  await ctx.until(() => pods.every((pod) => runsOnBothSides(ctx, pod)), { since, within });
+  await ctx.until(() => pods.every((pod) => runsOnBothSides(ctx, pod)), { since, within: params.sync });
 }

@@ -6,10 +6,10 @@ import { Refused, readAnswer } from '../../kubernetes/client/answers.ts';
 import type { Cluster, Named } from '../../kubernetes/client/client.ts';
 import { PODS } from '../../kubernetes/objects/kinds.ts';
 
-/** A port on loopback whose every connection is carried to a pod's port through the API server. */
+/** A port on loopback whose every connection is forwarded to a pod's port through the API server. */
 export interface PortForward {
   port: number;
-  /** Why the latest connection was not carried, if it was not. */
+  /** Why the latest connection was not forwarded, if it was not. */
   failure(): unknown;
   close(): void;
 }
@@ -36,7 +36,7 @@ async function* unframed(messages: AsyncIterable<Buffer>, fail: (error: Error) =
 }
 
 /** `fail` is told before the socket ends, so that whoever sees it end can ask why. */
-async function carry(
+async function forwardSocket(
   cluster: Cluster,
   pod: Named,
   port: number,
@@ -86,7 +86,7 @@ export async function forwardPort(
     socket.on('error', () => undefined).once('close', () => sockets.delete(socket));
     pod ??= choosePod();
     void pod
-      .then((chosen) => carry(cluster, chosen, port, socket, report))
+      .then((chosen) => forwardSocket(cluster, chosen, port, socket, report))
       .catch((error: unknown) => socket.destroyed || report(error))
       .finally(() => socket.destroy());
   });

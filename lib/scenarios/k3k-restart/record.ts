@@ -9,13 +9,13 @@ import { isAgent } from './objects.ts';
 export const VIRTUAL = 'virtual';
 
 export const VIRTUAL_PODS = watchOf('virtual-pods', PODS, VIRTUAL);
-/** The pods that k3k runs on the host for ours. Chosen by a label of ours, since k3k's own can be lost. */
+/** The pods that k3k runs on the host for the test pods. Selected by Seatrial's label, since k3k's own can be lost. */
 export const HOST_PODS = watchOf('host-pods', PODS);
 /** Servers and agents, and whatever else carries their label. */
 export const K3K_PODS = watchOf('k3k-pods', PODS);
 
-/** One pod, as each side has it. */
-export interface Twins {
+/** A virtual pod, and the host pod that runs it. */
+export interface PodPair {
   virtual: Target;
   host: Target;
 }
@@ -33,36 +33,36 @@ export interface NewPod {
 }
 
 export const SERVERS = markOf<Target[]>('servers');
-export const TWINS = markOf<Twins[]>('twins');
+export const POD_PAIRS = markOf<PodPair[]>('twins');
 export const LABEL_UPDATE = markOf('label-update');
 export const OLD_AGENTS = markOf<Agents>('old-agents');
 export const RESTART = markOf('delete-agents');
 export const NEW_PODS = markOf<NewPod[]>('new-pods');
-export const NEW_PODS_MADE = markOf('create-new-pods');
+export const NEW_PODS_CREATED = markOf('create-new-pods');
 
 /** Outside `k3k.io/`, where the host pod's value would win. */
 export const UPDATED_LABEL = 'seatrial.dev/updated';
 
-export function hasUpdatedLabel(world: World, { host }: Twins): boolean {
+export function hasUpdatedLabel(world: World, { host }: PodPair): boolean {
   return world.objects(HOST_PODS).some(({ metadata }) => metadata.uid === host.uid && metadata.labels?.[UPDATED_LABEL]);
 }
 
-/** The agent that has taken an old one's place. While the old one is there, none has. */
-export function successorOf(world: World, { daemonSetUid }: Agents, old: Target): Pod | undefined {
+/** The new agent on an old one's node. There is none until the old one is gone. */
+export function replacementOf(world: World, { daemonSetUid }: Agents, old: Target): Pod | undefined {
   const onNode = world.objects(K3K_PODS).filter((pod) => pod.spec?.nodeName === old.node && isAgent(daemonSetUid, pod));
   return onNode.some(({ metadata }) => metadata.uid === old.uid) ? undefined : onNode.at(-1);
 }
 
 export function isBack(world: World, agents: Agents, old: Target): boolean {
-  const successor = successorOf(world, agents, old);
-  return successor !== undefined && isHealthy(successor);
+  const replacement = replacementOf(world, agents, old);
+  return replacement !== undefined && isHealthy(replacement);
 }
 
 export function allBack(world: World, agents: Agents): boolean {
   return agents.pods.length > 0 && agents.pods.every((old) => isBack(world, agents, old));
 }
 
-export function sidesOf(world: World, { name, hostName }: NewPod): Record<keyof Twins, Pod | undefined> {
+export function sidesOf(world: World, { name, hostName }: NewPod): Record<keyof PodPair, Pod | undefined> {
   return {
     virtual: world.objects(VIRTUAL_PODS).find(({ metadata }) => metadata.name === name),
     host: world.objects(HOST_PODS).find(({ metadata }) => metadata.name === hostName),

@@ -31,7 +31,7 @@ const PASSING = {
     synced(0, ALL),
     mark(1, record.SERVERS.name, [target('server')]),
     added(10, pod('v'), VIRTUAL_PODS),
-    mark(20, record.TWINS.name, [{ virtual: target('v'), host: target('h') }]),
+    mark(20, record.POD_PAIRS.name, [{ virtual: target('v'), host: target('h') }]),
   ],
   hostPod: [added(10, hostPod({}, TRACKED), HOST_PODS)],
   update: [mark(100, record.LABEL_UPDATE.name)],
@@ -45,7 +45,7 @@ const PASSING = {
   secondComes: [added(1500, agent('new-2', { node: 'node-2' }), K3K_PODS)],
   create: [
     mark(2500, record.NEW_PODS.name, [{ name: 'nv', hostName: 'nh', node: 'node-1' }]),
-    mark(2500, record.NEW_PODS_MADE.name),
+    mark(2500, record.NEW_PODS_CREATED.name),
   ],
   newHost: [added(2600, pod('nh'), HOST_PODS)],
   newVirtual: [added(2700, pod('nv'), VIRTUAL_PODS)],

@@ -10,10 +10,10 @@ import { K3K_CLUSTERS } from '../../../lib/scenarios/k3k-restart/objects.ts';
 import {
   HOST_PODS,
   K3K_PODS,
-  NEW_PODS_MADE,
+  NEW_PODS_CREATED,
   OLD_AGENTS,
+  POD_PAIRS,
   RESTART,
-  TWINS,
 } from '../../../lib/scenarios/k3k-restart/record.ts';
 import { k3kRestart, k3kRestartAcrossNodes } from '../../../lib/scenarios/k3k-restart/scenario.ts';
 import { faultProxy } from '../../support/fault-proxy.ts';
@@ -327,7 +327,7 @@ describe("in a user's cluster", () => {
     expect(verdicts(result)).toEqual(RESTART_HELD);
     expect(
       timeline
-        .marked(TWINS)
+        .marked(POD_PAIRS)
         ?.value.map(({ virtual }) => virtual.node)
         .sort(),
     ).toEqual(['node-1', 'node-2']);
@@ -336,7 +336,7 @@ describe("in a user's cluster", () => {
     const servers = timeline.entries.flatMap((entry) => (entry.type === 'change' ? entry.server : []));
     expect(new Set(servers)).toEqual(new Set(['host', 'virtual']));
     const agentsReadyAt = timeline.changes(K3K_PODS).findLast(({ object }) => isHealthy(object))?.at ?? Number.NaN;
-    expect(timeline.marked(NEW_PODS_MADE)?.notBefore).toBeGreaterThanOrEqual(agentsReadyAt + hold);
+    expect(timeline.marked(NEW_PODS_CREATED)?.notBefore).toBeGreaterThanOrEqual(agentsReadyAt + hold);
 
     expect(result.notes).toEqual(['Removed seatrial-dead, which an earlier run had left in the k3k cluster team/team']);
     expect((await names(k3k.virtual, NAMESPACES)).filter((name) => name.startsWith('seatrial-'))).toEqual([

@@ -1,0 +1,27 @@
+import { duration, text, type ValuesOf } from '../../engine/trial/params.ts';
+
+const NAME = '[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?';
+
+export const K3K_PARAMS = {
+  cluster: text('', 'An existing shared-mode k3k cluster to use. By default, one is created and removed.', {
+    pattern: new RegExp(`^${NAME}/${NAME}$`),
+    expects: 'NAMESPACE/NAME',
+  }),
+  address: text('', "Where the virtual cluster's API server is. By default, it is reached by port-forward.", {
+    pattern: /^https:\/\/([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?\/?$/,
+    expects: 'an address such as https://k3k.example.com:6443',
+  }),
+  version: text('', "The K3s version of a cluster that is created. By default, k3k follows the host's version.", {
+    pattern: /^v\d+\.\d+\.\d+[\w.-]*$/,
+    expects: 'a K3s image tag such as v1.34.3-k3s1',
+  }),
+  hold: duration('1m', 'How long after the new agents are Ready the pods must still be untouched.'),
+  deadline: duration('2m', 'How soon after the delete request every agent must be replaced and Ready.'),
+  sync: duration('1m', 'How soon a change in the virtual cluster must take effect on the host.'),
+  startup: duration(
+    '5m',
+    'How long the virtual cluster, and then its pods, may take to start. Longer is inconclusive.',
+  ),
+  cleanup: duration('2m', 'How long k3k may take to remove what the run made.'),
+};
+export type K3kParams = ValuesOf<typeof K3K_PARAMS>;
