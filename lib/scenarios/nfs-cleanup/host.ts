@@ -7,7 +7,7 @@ import type { Workload } from '../../kit/pods/manifests.ts';
 import { outputOf } from '../../kubernetes/client/exec.ts';
 import { NODES, type PodSpec } from '../../kubernetes/objects/kinds.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
-import { HOST_TRACES, type Rig, type Traces } from './record.ts';
+import { HOST_STATE, type HostState, type NfsPods } from './record.ts';
 
 /** The kubelet's pod directories, with the mounts under them as they come and go on the host. */
 export const POD_DIRECTORIES = {
@@ -28,10 +28,10 @@ export function inspectorPod(node: string, kubeletDir: string): Workload {
 }
 
 /** Reads one directory's names and the mount table. Looking any deeper would stat the dead mount, and hang. */
-const LOOK = `cd ${POD_DIRECTORIES.mount.mountPath}; echo *; grep -F -e "$1" /proc/self/mountinfo || [ $? = 1 ]`;
+const INSPECT = `cd ${POD_DIRECTORIES.mount.mountPath}; echo *; grep -F -e "$1" /proc/self/mountinfo || [ $? = 1 ]`;
 
 /** A listing counts only if it holds the inspector's own directory: the wrong folder would look clean. */
-export function tracesIn(output: string, { inspector, client }: Pick<Rig, 'inspector' | 'client'>): Traces {
+export function hostStateIn(output: string, { inspector, client }: Pick<NfsPods, 'inspector' | 'client'>): HostState {
   const [listing = '', ...mounts] = output.split('\n');
   const directories = listing.split(' ');
   if (!directories.includes(inspector.uid)) {
@@ -44,12 +44,14 @@ export function tracesIn(output: string, { inspector, client }: Pick<Rig, 'inspe
   return { directory: directories.includes(client.uid), mount: mounts.some(isClients) };
 }
 
-export function lookAtHost(ctx: StepContext, rig: Rig): Promise<Traces | NoAnswer> {
-  return attempt(async () => tracesIn(await outputOf(ctx.cluster, rig.inspector, LOOK, [rig.client.uid]), rig));
+export function inspectHost(ctx: StepContext, pods: NfsPods): Promise<HostState | NoAnswer> {
+  return attempt(async () =>
+    hostStateIn(await outputOf(ctx.cluster, pods.inspector, INSPECT, [pods.client.uid]), pods),
+  );
 }
 
-export function readTraces(ctx: StepContext, rig: Rig): Promise<Traces | NoAnswer> {
-  return ctx.read(HOST_TRACES, rig.client.uid, () => lookAtHost(ctx, rig));
+export function readHost(ctx: StepContext, pods: NfsPods): Promise<HostState | NoAnswer> {
+  return ctx.read(HOST_STATE, pods.client.uid, () => inspectHost(ctx, pods));
 }
 
 /**
@@ -64,8 +66,8 @@ if [ "$1" = load ]; then
 fi
 cat /proc/filesystems`;
 
-/** Why a kernel that gave this answer cannot be both NFS server and client, if it cannot. */
-export function kernelLack(output: string): string | undefined {
+/** From the output of `ASK_KERNEL`: what keeps the kernel from being both NFS server and client, if anything. */
+export function missingKernelSupport(output: string): string | undefined {
   const has = (type: string): boolean => new RegExp(`\\t${type}$`, 'm').test(output);
   const [, status, refusal] = /^refused (\d+) (.*)/m.exec(output) ?? [];
   if (!has('proc')) throw new Trouble("the inspector's list of file systems is not understood");
@@ -76,13 +78,13 @@ export function kernelLack(output: string): string | undefined {
 }
 
 /** Marks the lab's nodes that have no kernel of their own. Nothing is loaded into, or served from, the user's. */
-export const BORROWED_KERNEL = { label: 'seatrial.dev/lab-node', value: 'namespace' };
+export const SHARED_KERNEL = { label: 'seatrial.dev/lab-node', value: 'namespace' };
 
 export async function whyKernelUnfit(ctx: StepContext, node: string, inspector: Target): Promise<string | undefined> {
   const labels = (await ctx.cluster.get(NODES, { name: node }))?.metadata.labels;
-  const isBorrowed = labels?.[BORROWED_KERNEL.label] === BORROWED_KERNEL.value;
+  const isShared = labels?.[SHARED_KERNEL.label] === SHARED_KERNEL.value;
   const { output } = await insist(ctx, `ask the kernel of ${node} about NFS`, async () => ({
-    output: await outputOf(ctx.cluster, inspector, ASK_KERNEL, [isBorrowed ? 'look' : 'load']),
+    output: await outputOf(ctx.cluster, inspector, ASK_KERNEL, [isShared ? 'look' : 'load']),
   }));
-  return kernelLack(output) ?? (isBorrowed ? 'it has no kernel of its own' : undefined);
+  return missingKernelSupport(output) ?? (isShared ? 'it has no kernel of its own' : undefined);
 }

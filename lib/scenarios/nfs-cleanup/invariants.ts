@@ -3,29 +3,31 @@ import { judgeDeadline } from '../../engine/judging/deadline.ts';
 import { type Invariant, type Judgement, NOT_REACHED, unknown } from '../../engine/judging/invariant.ts';
 import { departureOf, judgePodGone, judgePodSurvives, OUR_PODS } from '../../engine/judging/pods.ts';
 import { whenRead } from '../../engine/judging/readings.ts';
+import { whenMarked } from '../../engine/judging/when-marked.ts';
+import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import { isHealthy, podState } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, type Target } from '../../kubernetes/objects/target.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import {
   CLIENT_DELETED,
-  HOST_TRACES,
+  HOST_STATE,
+  type HostState,
   isDown,
   isMounted,
   isServing,
   LINGERING_WATCHED,
-  RIG,
-  type Rig,
+  NFS_PODS,
+  type NfsPods,
   SERVER_RESTARTED,
   SERVER_STATE,
-  type Traces,
   UNRELATED_CREATED,
   UNRELATED_DELETED,
   UNRELATED_POD,
 } from './record.ts';
 
-/** A time in which the server is known to have been stopped, and in which a mounted client was deleted. */
-interface Outage extends Rig {
+/** A period in which the server is known to have been stopped, and a mounted client was deleted. */
+interface Outage extends NfsPods {
   timeline: Timeline;
   deleted: Moment;
   /** The server is stopped only once, so it was down all the way from the first such reading to the last. */
@@ -33,30 +35,31 @@ interface Outage extends Rig {
 }
 
 /** Nothing is judged without proof of the outage, and of a probe that can see the mount. */
-function givenOutage(timeline: Timeline, judge: (outage: Outage) => Judgement): Judgement {
-  const rig = timeline.marked(RIG)?.value;
-  const deleted = timeline.marked(CLIENT_DELETED);
-  if (!rig || !deleted) return NOT_REACHED;
-  const before = ({ at }: Moment): boolean => at <= deleted.notBefore;
-  const down = timeline.readings(SERVER_STATE, rig.server.uid).filter(({ value }) => isDown(value));
-  const [first, last] = [down.find(before), down.at(-1)];
-  if (!first || !last) return unknown('the NFS server was not seen stopped before its client was deleted');
-  if (!timeline.readings(HOST_TRACES, rig.client.uid).some((each) => before(each) && isMounted(each.value))) {
-    return unknown(`the client's directory and mount were never seen on ${rig.node}, so their absence proves nothing`);
-  }
-  if ((departureOf(timeline, rig.client)?.at ?? deleted.at) < deleted.notBefore) {
-    return unknown(`someone else deleted ${describePod(rig.client)}`);
-  }
-  return judge({ ...rig, timeline, deleted, downUntil: last.notBefore });
+function givenOutage(judge: (outage: Outage) => Judgement): Invariant['judge'] {
+  return whenMarked([NFS_PODS, CLIENT_DELETED], (timeline, { value: pods }, deleted) => {
+    const before = ({ at }: Moment): boolean => at <= deleted.notBefore;
+    const down = timeline.readings(SERVER_STATE, pods.server.uid).filter(({ value }) => isDown(value));
+    const [first, last] = [down.find(before), down.at(-1)];
+    if (!first || !last) return unknown('the NFS server was not seen stopped before its client was deleted');
+    if (!timeline.readings(HOST_STATE, pods.client.uid).some((each) => before(each) && isMounted(each.value))) {
+      return unknown(
+        `the client's directory and mount were never seen on ${pods.node}, so their absence proves nothing`,
+      );
+    }
+    if ((departureOf(timeline, pods.client)?.at ?? deleted.at) < deleted.notBefore) {
+      return unknown(`someone else deleted ${describePod(pods.client)}`);
+    }
+    return judge({ ...pods, timeline, deleted, downUntil: last.notBefore });
+  });
 }
 
-/** Why the server cannot be said to have been stopped at a time, if it cannot. */
+/** Unknown, unless the server is proved to have been stopped at that time. */
 function notDownAt({ timeline, server, downUntil }: Outage, time: number, when: string): Judgement | undefined {
   if (downUntil >= time) return undefined;
-  const ourRestart = timeline.marked(SERVER_RESTARTED)?.notBefore ?? Number.POSITIVE_INFINITY;
+  const restartedAt = timeline.marked(SERVER_RESTARTED)?.notBefore ?? Number.POSITIVE_INFINITY;
   const next = timeline
     .readings(SERVER_STATE, server.uid)
-    .filter(({ notBefore, at }) => notBefore > downUntil && at <= ourRestart);
+    .filter(({ notBefore, at }) => notBefore > downUntil && at <= restartedAt);
   if (next.some(({ value }) => 'threads' in value)) {
     return unknown(
       `the NFS server may have been back ${when}: its timer, or a restart of its container, ended the outage`,
@@ -64,12 +67,12 @@ function notDownAt({ timeline, server, downUntil }: Outage, time: number, when: 
     );
   }
   const last = next.at(-1)?.value;
-  const silence = last && 'error' in last ? last : undefined;
-  const why = silence ? `: ${silence.error}` : '';
-  return unknown(`it was not seen whether the NFS server was still stopped ${when}${why}`, silence?.remedy);
+  const failure = last && 'error' in last ? last : undefined;
+  const why = failure ? `: ${failure.error}` : '';
+  return unknown(`it was not seen whether the NFS server was still stopped ${when}${why}`, failure?.remedy);
 }
 
-/** What lingers is the kubelet's fault only if the server was there for it all the while. */
+/** A leftover is the kubelet's fault only if the server kept serving from its restart to the deadline. */
 function notServing({ timeline, server }: Outage, restarted: Moment, within: number): Judgement | undefined {
   const states = timeline.readings(SERVER_STATE, server.uid).filter(({ notBefore }) => notBefore >= restarted.at);
   const servedToTheEnd =
@@ -79,12 +82,9 @@ function notServing({ timeline, server }: Outage, restarted: Moment, within: num
   return servedToTheEnd ? undefined : unknown('the NFS server was not seen serving from its restart to the deadline');
 }
 
-function afterRestart(
-  timeline: Timeline,
-  within: number,
-  judge: (outage: Outage, restarted: Moment) => Judgement,
-): Judgement {
-  return givenOutage(timeline, (outage) => {
+function afterRestart(within: number, judge: (outage: Outage, restarted: Moment) => Judgement): Invariant['judge'] {
+  return givenOutage((outage) => {
+    const { timeline } = outage;
     const [watched, restarted] = [timeline.marked(LINGERING_WATCHED), timeline.marked(SERVER_RESTARTED)];
     if (!watched || !restarted) return NOT_REACHED;
     // The timer may have come first, at any time since the server was last seen stopped.
@@ -94,29 +94,29 @@ function afterRestart(
   });
 }
 
-const TRACE_NAMES: Record<keyof Traces, string> = { mount: 'NFS mount', directory: 'directory' };
+const ITEM_NAMES: Record<keyof HostState, string> = { mount: 'NFS mount', directory: 'directory' };
 
 /** Kubelets differ in what they remove while the server is away, so this is evidence only. */
-function lingering({ timeline, client, deleted, downUntil }: Outage, trace: keyof Traces): string[] {
+function lingeringEvidence({ timeline, client, deleted, downUntil }: Outage, item: keyof HostState): string[] {
   const seen = timeline
-    .readings(HOST_TRACES, client.uid)
+    .readings(HOST_STATE, client.uid)
     .filter(({ notBefore, at }) => notBefore >= deleted.at && at <= downUntil)
-    .flatMap(({ value, at }) => ('error' in value ? [] : [{ isThere: value[trace], at }]));
-  const telling = seen.find(({ isThere }) => !isThere) ?? seen.at(-1);
-  if (!telling) return [];
-  const fate = telling.isThere ? 'was still there' : 'was gone';
-  const after = formatDuration(telling.at - deleted.notBefore);
-  return [`with the server stopped, the ${TRACE_NAMES[trace]} ${fate} ${after} after the delete request`];
+    .flatMap(({ value, at }) => ('error' in value ? [] : [{ isThere: value[item], at }]));
+  const decisive = seen.find(({ isThere }) => !isThere) ?? seen.at(-1);
+  if (!decisive) return [];
+  const state = decisive.isThere ? 'was still there' : 'was gone';
+  const after = formatDuration(decisive.at - deleted.notBefore);
+  return [`with the server stopped, the ${ITEM_NAMES[item]} ${state} ${after} after the delete request`];
 }
 
-function judgeTrace(outage: Outage, trace: keyof Traces, since: Moment, within: number): Judgement {
+function judgeRemoval(outage: Outage, item: keyof HostState, since: Moment, within: number): Judgement {
   const { timeline, client } = outage;
-  const what = `the ${TRACE_NAMES[trace]} of ${describePod(client)}`;
-  const readings = timeline.readings(HOST_TRACES, client.uid);
+  const what = `the ${ITEM_NAMES[item]} of ${describePod(client)}`;
+  const readings = timeline.readings(HOST_STATE, client.uid);
   // An absence counts only if it lasted: a kubelet that mounts the volume again has not cleaned up.
-  const lastPresent = readings.findLastIndex(({ value }) => !('error' in value) && value[trace]);
+  const lastPresent = readings.findLastIndex(({ value }) => !('error' in value) && value[item]);
   const sighting = whenRead(readings.slice(Math.max(0, lastPresent)), outage.deleted.notBefore, (value) =>
-    'error' in value ? undefined : !value[trace],
+    'error' in value ? undefined : !value[item],
   );
   const judgement = judgeDeadline(sighting, {
     since,
@@ -126,20 +126,19 @@ function judgeTrace(outage: Outage, trace: keyof Traces, since: Moment, within: 
       `${what} was still there ${after} after the server's restart; the deadline is ${formatDuration(within)}`,
     where: { pod: client },
   });
-  if (judgement.verdict === 'held') return { ...judgement, evidence: lingering(outage, trace) };
+  if (judgement.verdict === 'held') return { ...judgement, evidence: lingeringEvidence(outage, item) };
   const last = readings.at(-1)?.value;
   return judgement.verdict === 'unknown' && last && 'error' in last
     ? unknown(`${outage.node} could not be inspected: ${last.error}`, last.remedy)
     : judgement;
 }
 
-export function traceRemoved(trace: keyof Traces, within: number): Invariant {
+export function removedFromHost(item: keyof HostState, within: number): Invariant {
   return {
-    id: trace === 'mount' ? 'mount-removed' : 'pod-directory-removed',
-    guarantee: `the ${TRACE_NAMES[trace]} of a pod deleted in an NFS outage leaves the host once the server is back`,
+    id: item === 'mount' ? 'mount-removed' : 'pod-directory-removed',
+    guarantee: `the ${ITEM_NAMES[item]} of a pod deleted in an NFS outage leaves the host once the server is back`,
     kind: 'deadline',
-    judge: ({ timeline }) =>
-      afterRestart(timeline, within, (outage, since) => judgeTrace(outage, trace, since, within)),
+    judge: afterRestart(within, (outage, since) => judgeRemoval(outage, item, since, within)),
   };
 }
 
@@ -148,10 +147,9 @@ export function clientLeavesApi(within: number): Invariant {
     id: 'client-leaves-api',
     guarantee: 'a pod deleted in an NFS outage is gone from the API once the server is back',
     kind: 'deadline',
-    judge: ({ timeline }) =>
-      afterRestart(timeline, within, ({ client }, since) =>
-        judgePodGone(timeline, client, { since, within, cause: "the server's restart" }),
-      ),
+    judge: afterRestart(within, ({ timeline, client }, since) =>
+      judgePodGone(timeline, client, { since, within, cause: "the server's restart" }),
+    ),
   };
 }
 
@@ -162,7 +160,7 @@ function duringOutage(outage: Outage, judgement: Judgement, since: Moment, withi
   return notDownAt(outage, decidedAt, `while the unrelated pod was ${doing}`) ?? judgement;
 }
 
-/** A late start is put down to the outage only if such a pod starts in time before it, and this one does after it. */
+/** The outage is blamed for a late start only if a pod started in time before it, and this one starts after it. */
 function otherCause({ timeline, inspector }: Outage, pod: Target, within: number): Judgement | undefined {
   const life = timeline.life(OUR_PODS, pod.uid);
   if (!life.some(({ object }) => isHealthy(object))) {
@@ -179,47 +177,42 @@ function otherCause({ timeline, inspector }: Outage, pod: Target, within: number
 }
 
 export function unrelatedPodStarts(within: number): Invariant {
-  const judge = (outage: Outage): Judgement => {
-    const { timeline } = outage;
-    const [pod, since] = [timeline.marked(UNRELATED_POD)?.value, timeline.marked(UNRELATED_CREATED)];
-    if (!pod || !since) return NOT_REACHED;
-    const sighting = timeline.when(
-      [OUR_PODS],
-      (world) => world.objects(OUR_PODS).some((each) => each.metadata.uid === pod.uid && isHealthy(each)),
-      since.notBefore,
-    );
-    const judgement = judgeDeadline(sighting, {
-      since,
-      within,
-      happened: `${describePod(pod)} was Ready`,
-      missed: (after) =>
-        `${describePod(pod)} was not Ready ${after} after it was scheduled beside a dead NFS mount; the deadline is ${formatDuration(within)}`,
-      where: { pod },
-    });
-    const excuse = judgement.verdict === 'violated' ? otherCause(outage, pod, within) : undefined;
-    return excuse ?? duringOutage(outage, judgement, since, within, 'starting');
-  };
   return {
     id: 'unrelated-pod-starts',
     guarantee: 'a dead NFS mount does not keep other pods on its node from starting',
     kind: 'deadline',
-    judge: ({ timeline }) => givenOutage(timeline, judge),
+    judge: givenOutage((outage) => {
+      const { timeline } = outage;
+      const [pod, since] = [timeline.marked(UNRELATED_POD)?.value, timeline.marked(UNRELATED_CREATED)];
+      if (!pod || !since) return NOT_REACHED;
+      const isStarted = (each: Pod): boolean => each.metadata.uid === pod.uid && isHealthy(each);
+      const sighting = timeline.when([OUR_PODS], (world) => world.objects(OUR_PODS).some(isStarted), since.notBefore);
+      const judgement = judgeDeadline(sighting, {
+        since,
+        within,
+        happened: `${describePod(pod)} was Ready`,
+        missed: (after) =>
+          `${describePod(pod)} was not Ready ${after} after it was scheduled beside a dead NFS mount; the deadline is ${formatDuration(within)}`,
+        where: { pod },
+      });
+      const excuse = judgement.verdict === 'violated' ? otherCause(outage, pod, within) : undefined;
+      return excuse ?? duringOutage(outage, judgement, since, within, 'starting');
+    }),
   };
 }
 
 export function unrelatedPodStops(within: number): Invariant {
-  const judge = (outage: Outage): Judgement => {
-    const { timeline } = outage;
-    const [pod, since] = [timeline.marked(UNRELATED_POD)?.value, timeline.marked(UNRELATED_DELETED)];
-    if (!pod) return NOT_REACHED;
-    if (!since) return unknown(`${describePod(pod)} was not running in the outage, so it could not be stopped`);
-    const judgement = judgePodGone(timeline, pod, { since, within, cause: 'its deletion beside a dead NFS mount' });
-    return duringOutage(outage, judgement, since, within, 'stopping');
-  };
   return {
     id: 'unrelated-pod-stops',
     guarantee: 'a dead NFS mount does not keep other pods on its node from being removed',
     kind: 'deadline',
-    judge: ({ timeline }) => givenOutage(timeline, judge),
+    judge: givenOutage((outage) => {
+      const { timeline } = outage;
+      const [pod, since] = [timeline.marked(UNRELATED_POD)?.value, timeline.marked(UNRELATED_DELETED)];
+      if (!pod) return NOT_REACHED;
+      if (!since) return unknown(`${describePod(pod)} was not running in the outage, so it could not be stopped`);
+      const judgement = judgePodGone(timeline, pod, { since, within, cause: 'its deletion beside a dead NFS mount' });
+      return duringOutage(outage, judgement, since, within, 'stopping');
+    }),
   };
 }

@@ -9,55 +9,55 @@ import { PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { isHealthy, isTerminating, podState } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import { type Moment, markOf } from '../../timeline/entries.ts';
-import { lookAtHost, readTraces } from './host.ts';
+import { inspectHost, readHost } from './host.ts';
 import {
   CLIENT_DELETED,
   isClean,
   isDown,
   LINGERING_WATCHED,
-  RIG,
+  NFS_PODS,
   SERVER_RESTARTED,
   SERVER_STOPPED,
   UNRELATED_CREATED,
   UNRELATED_DELETED,
   UNRELATED_POD,
 } from './record.ts';
-import { podNow } from './rig.ts';
 import { readServer, startServer, stopServer } from './server.ts';
+import { podNow } from './setup.ts';
 
 const UNRELATED_STARTED = markOf<boolean>('unrelated-pod-started');
-const LAST_LOOK = markOf('last-look-in-outage');
+const LAST_INSPECTION = markOf('last-look-in-outage');
 
-const LOOK_EVERY_MS = 2 * SECOND;
-const REST_PER_LOOK = 3;
+const POLL_MS = 2 * SECOND;
+const BACKOFF_FACTOR = 3;
 /** Long enough for an active client to be inside a write when it is deleted. */
 const SETTLE_MS = 2 * SECOND;
-const TRIES_FOR_AN_ANSWER = 3;
+const READ_TRIES = 3;
 
 /** For a reading that decides a verdict. With no answer the steps still go on, so that the server is restarted. */
-async function forTheRecord(read: () => Promise<object>): Promise<void> {
-  for (let tries = 0; tries < TRIES_FOR_AN_ANSWER; tries++) if (!('error' in (await read()))) return;
+async function readWithRetries(read: () => Promise<object>): Promise<void> {
+  for (let tries = 0; tries < READ_TRIES; tries++) if (!('error' in (await read()))) return;
 }
 
 const recordServer = (ctx: StepContext): Promise<void> =>
-  forTheRecord(() => readServer(ctx, ctx.recall(RIG).value.server));
+  readWithRetries(() => readServer(ctx, ctx.recall(NFS_PODS).value.server));
 
-/** Looks at the host until it is clean, or the time is up. */
+/** Inspects the host until it is clean, or the time is up. */
 async function watchHost(ctx: StepContext, since: Moment, within: number): Promise<void> {
-  const look = (): ReturnType<typeof readTraces> => readTraces(ctx, ctx.recall(RIG).value);
+  const read = () => readHost(ctx, ctx.recall(NFS_PODS).value);
   async function isCleanNow(): Promise<boolean> {
     const askedAt = ctx.clock.now();
-    if (isClean(await look())) return true;
-    // Each look is work for the runtime that is being timed, so a slow node gets longer rests.
-    const restUntil = ctx.clock.now() + REST_PER_LOOK * (ctx.clock.now() - askedAt);
-    await ctx.hold({ since, within: Math.min(within, restUntil - since.at) });
+    if (isClean(await read())) return true;
+    // Each exec loads the runtime that is being timed, so a slow node gets longer pauses.
+    const pauseUntil = ctx.clock.now() + BACKOFF_FACTOR * (ctx.clock.now() - askedAt);
+    await ctx.hold({ since, within: Math.min(within, pauseUntil - since.at) });
     return false;
   }
-  if (!(await ctx.poll(isCleanNow, { since, within, every: LOOK_EVERY_MS }))) await forTheRecord(look);
+  if (!(await ctx.poll(isCleanNow, { since, within, every: POLL_MS }))) await readWithRetries(read);
 }
 
 export async function beginOutage(ctx: StepContext, outage: number): Promise<void> {
-  const { server } = ctx.recall(RIG).value;
+  const { server } = ctx.recall(NFS_PODS).value;
   const stopped = await ctx.perform(SERVER_STOPPED, () =>
     insist(ctx, 'stop the NFS server', () => stopServer(ctx, server, outage)),
   );
@@ -71,10 +71,10 @@ export async function beginOutage(ctx: StepContext, outage: number): Promise<voi
 }
 
 export function deleteClient(ctx: StepContext): Promise<unknown> {
-  const { client } = ctx.recall(RIG).value;
+  const { client } = ctx.recall(NFS_PODS).value;
   return ctx.perform(CLIENT_DELETED, async () => {
     const pod = podNow(ctx, client);
-    // A pod that has ended has lost its mount already. One on its way out may be an earlier try's work.
+    // A pod that has ended has lost its mount already. A terminating one may have been deleted by an earlier try.
     if (pod && pod.status?.phase !== 'Running' && !isTerminating(pod)) {
       throw new Trouble(`${describePod(client)} was ${podState(pod)} before it could be deleted`);
     }
@@ -93,7 +93,7 @@ const unrelatedIsReady = (ctx: StepContext): boolean => podsIn(ctx, 'unrelated')
 export async function startUnrelatedPod(ctx: StepContext, within: number): Promise<void> {
   const manifest = podManifest(ctx, 'unrelated', {
     role: 'unrelated',
-    on: [ctx.recall(RIG).value.node],
+    on: [ctx.recall(NFS_PODS).value.node],
     // With a volume, it needs the same part of the kubelet that is busy with the dead mount.
     container: { ...UNTHROTTLED, volumeMounts: [{ name: 'scratch', mountPath: '/tmp' }] },
     spec: { volumes: [{ name: 'scratch', emptyDir: {} }], terminationGracePeriodSeconds: 2 },
@@ -120,16 +120,16 @@ export async function stopUnrelatedPod(ctx: StepContext, within: number): Promis
 }
 
 export async function endOutage(ctx: StepContext): Promise<void> {
-  const rig = ctx.recall(RIG).value;
-  await ctx.remember(LAST_LOOK, async () => {
-    await readTraces(ctx, rig);
+  const pods = ctx.recall(NFS_PODS).value;
+  await ctx.remember(LAST_INSPECTION, async () => {
+    await readHost(ctx, pods);
     await recordServer(ctx);
   });
-  await ctx.perform(SERVER_RESTARTED, () => insist(ctx, 'restart the NFS server', () => startServer(ctx, rig.server)));
+  await ctx.perform(SERVER_RESTARTED, () => insist(ctx, 'restart the NFS server', () => startServer(ctx, pods.server)));
 }
 
 export async function awaitCleanHost(ctx: StepContext, deadline: number, respond: number): Promise<void> {
-  const { client } = ctx.recall(RIG).value;
+  const { client } = ctx.recall(NFS_PODS).value;
   const since = ctx.recall(SERVER_RESTARTED);
   await watchHost(ctx, since, deadline);
   await ctx.until(() => allGone(ctx, [client]), { since, within: deadline });
@@ -141,26 +141,26 @@ export async function awaitCleanHost(ctx: StepContext, deadline: number, respond
 
 /**
  * Brings the server back at once, so that clean-up need not wait for the timer. Clean-up then waits for the client's
- * pod, which stands for its mount. A mount that has outlived its pod would go unreported, so that is looked for here.
+ * pod, which should go only after its mount. A mount that outlives its pod would go unreported, so this checks for one.
  */
 export async function restoreServer(ctx: StepContext): Promise<void> {
-  const rig = ctx.marked(RIG)?.value;
-  if (!rig) return;
-  if (!ctx.marked(SERVER_RESTARTED) && podNow(ctx, rig.server)) {
+  const pods = ctx.marked(NFS_PODS)?.value;
+  if (!pods) return;
+  if (!ctx.marked(SERVER_RESTARTED) && podNow(ctx, pods.server)) {
     // If this fails, the timer and the pod's own hook are still there, and clean-up reports what stays.
-    await attempt(() => startServer(ctx, rig.server));
+    await attempt(() => startServer(ctx, pods.server));
   }
   await ctx.sync();
-  if (podNow(ctx, rig.client) || !podNow(ctx, rig.inspector)) return;
+  if (podNow(ctx, pods.client) || !podNow(ctx, pods.inspector)) return;
   let isLeft: boolean | undefined;
   const isRemoved = async (): Promise<boolean> => {
-    const traces = await lookAtHost(ctx, rig);
-    if ('mount' in traces) isLeft = traces.mount;
+    const state = await inspectHost(ctx, pods);
+    if ('mount' in state) isLeft = state.mount;
     return isLeft === false;
   };
-  if (await ctx.poll(isRemoved, { within: MINUTE, every: LOOK_EVERY_MS })) return;
-  if (!isLeft) return ctx.note(`${rig.node} could not be checked for an NFS mount that outlived its pod`);
-  throw new Trouble(`an NFS mount may remain on ${rig.node}, though its pod is gone`, {
-    remedy: `On that node, run umount -f -l on the mount under pods/${rig.client.uid} in the kubelet's folder.`,
+  if (await ctx.poll(isRemoved, { within: MINUTE, every: POLL_MS })) return;
+  if (!isLeft) return ctx.note(`${pods.node} could not be checked for an NFS mount that outlived its pod`);
+  throw new Trouble(`an NFS mount may remain on ${pods.node}, though its pod is gone`, {
+    remedy: `On that node, run umount -f -l on the mount under pods/${pods.client.uid} in the kubelet's folder.`,
   });
 }

@@ -6,7 +6,7 @@ import { EXEC_PERMISSION } from '../../kit/pods/commands.ts';
 import { PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
 import { startup } from '../../kit/pods/steps.ts';
 import { EVENTS, NODES, PODS } from '../../kubernetes/objects/kinds.ts';
-import { clientLeavesApi, traceRemoved, unrelatedPodStarts, unrelatedPodStops } from './invariants.ts';
+import { clientLeavesApi, removedFromHost, unrelatedPodStarts, unrelatedPodStops } from './invariants.ts';
 import {
   awaitCleanHost,
   beginOutage,
@@ -17,7 +17,7 @@ import {
   stopUnrelatedPod,
   watchLingering,
 } from './outage.ts';
-import { type Activity, buildRig, previewRig, seeMount, seeReadBack } from './rig.ts';
+import { type Activity, previewNodes, seeMount, seeReadBack, setUpPods } from './setup.ts';
 
 function atMost(longest: string, param: Param<number>): Param<number> {
   const parse = (given: string): number | undefined => {
@@ -39,7 +39,7 @@ const params = {
   nodes: count(10, 'The most nodes that are tried for NFS support.', [1, 100]),
   hold: atMost('4m', duration('30s', "How long the deleted client's directory and mount are watched in the outage.")),
   respond: duration('90s', 'How soon an unrelated pod must start in the outage, and how soon it must go.'),
-  // Clean-up waits 6 minutes by default, and one that knows only the cluster must outwait the timer.
+  // Clean-up waits 6 minutes by default, and one that knows only the cluster must wait longer than the timer.
   outage: atMost('5m', duration('4m', 'How long after it was stopped the server restarts by itself.')),
   deadline: duration('5m', "How soon after the server's restart the client must be gone from the host and the API."),
   startup,
@@ -64,12 +64,12 @@ function nfsCleanup(activity: Activity): Scenario {
     podSecurity: 'privileged',
     steps: ({ serverImage, kubeletDir, nodes, startup, outage, hold, respond, deadline }) => [
       arrange('Run a server and its client on a node with NFS', (ctx) =>
-        buildRig(ctx, { activity, serverImage, kubeletDir, nodes, startup }),
+        setUpPods(ctx, { activity, serverImage, kubeletDir, nodes, startup }),
       ),
       ...(activity === 'active' ? [observe('See the client read back what it wrote', seeReadBack)] : []),
       observe("See the client's directory and mount on the host", seeMount),
       disrupt('Stop the NFS server', (ctx) => beginOutage(ctx, outage), {
-        preview: (ctx) => previewRig(ctx, nodes),
+        preview: (ctx) => previewNodes(ctx, nodes),
         undo: restore('Make sure that the NFS server runs', restoreServer),
       }),
       disrupt('Delete the client', deleteClient),
@@ -82,8 +82,8 @@ function nfsCleanup(activity: Activity): Scenario {
     invariants: ({ respond, deadline }) => [
       unrelatedPodStarts(respond),
       unrelatedPodStops(respond),
-      traceRemoved('mount', deadline),
-      traceRemoved('directory', deadline),
+      removedFromHost('mount', deadline),
+      removedFromHost('directory', deadline),
       clientLeavesApi(deadline),
     ],
   });

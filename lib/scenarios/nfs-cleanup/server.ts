@@ -26,15 +26,15 @@ const STOP = `
 (trap '' HUP; sleep "$1" || true; until [ -e ${STATE}/closed ] || { ${START}; }; do sleep 1; done) </dev/null >/dev/null 2>&1 &
 ${NFSD} 0`;
 
-const LAST_SERVICE_SECONDS = 240;
+const PRE_STOP_SECONDS = 240;
 
 /**
  * Runs when the pod is deleted, by anyone and in any order. It serves until the host has no mount of this server, since
  * none could be removed afterwards. Then it ends the kernel's threads, which before Linux 5.12 outlive a killed pod.
  */
-const BEFORE_STOPPING = `
+const PRE_STOP = `
 ${START}
-left=${LAST_SERVICE_SECONDS}
+left=${PRE_STOP_SECONDS}
 while [ $((left -= 1)) -gt 0 ] && grep -qwF "addr=$POD_IP" /proc/self/mountinfo; do sleep 1; done
 : >${STATE}/closed
 sleep 1
@@ -54,7 +54,7 @@ export function serverPod(node: string, image: string, kubeletDir: string): Work
       args: ['-G', String(EXPORT.group), EXPORT.path],
       env: [{ name: 'POD_IP', valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } }],
       readinessProbe: { tcpSocket: { port: 2049 }, periodSeconds: 2, timeoutSeconds: 5 },
-      lifecycle: { preStop: { exec: { command: ['sh', '-c', BEFORE_STOPPING] } } },
+      lifecycle: { preStop: { exec: { command: ['sh', '-c', PRE_STOP] } } },
       volumeMounts: [
         { name: 'export', mountPath: EXPORT.path },
         { name: 'state', mountPath: STATE },
@@ -63,7 +63,7 @@ export function serverPod(node: string, image: string, kubeletDir: string): Work
     },
     spec: {
       securityContext: {},
-      terminationGracePeriodSeconds: LAST_SERVICE_SECONDS + 60,
+      terminationGracePeriodSeconds: PRE_STOP_SECONDS + 60,
       // A node's disk may be an overlay, which cannot be exported.
       volumes: [inMemory('export'), inMemory('state'), POD_DIRECTORIES.volume(kubeletDir)],
     },
@@ -80,7 +80,7 @@ export async function startServer(ctx: StepContext, server: Target): Promise<obj
   return {};
 }
 
-/** The mark is read last, so that "not resumed" holds for the count too. */
+/** The marker file is read last, so that "not resumed" holds for the count too. */
 const ASK_STATE = `cat /proc/fs/nfsd/threads; if [ -e ${STATE}/resumed ]; then echo resumed; else echo untouched; fi`;
 
 export function serverStateIn(output: string): ServerState {

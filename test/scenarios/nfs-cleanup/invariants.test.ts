@@ -4,15 +4,15 @@ import { Trouble } from '../../../lib/base/errors.ts';
 import { configSchema } from '../../../lib/config/config.ts';
 import { resolveParams } from '../../../lib/engine/trial/params.ts';
 import { NODE_KIND_LABEL } from '../../../lib/lab/protocol.ts';
-import { BORROWED_KERNEL, kernelLack, tracesIn } from '../../../lib/scenarios/nfs-cleanup/host.ts';
+import { hostStateIn, missingKernelSupport, SHARED_KERNEL } from '../../../lib/scenarios/nfs-cleanup/host.ts';
 import { restoreServer } from '../../../lib/scenarios/nfs-cleanup/outage.ts';
-import { HOST_TRACES, RIG, SERVER_STATE } from '../../../lib/scenarios/nfs-cleanup/record.ts';
+import { HOST_STATE, NFS_PODS, SERVER_STATE } from '../../../lib/scenarios/nfs-cleanup/record.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from '../../../lib/scenarios/nfs-cleanup/scenario.ts';
 import { serverStateIn } from '../../../lib/scenarios/nfs-cleanup/server.ts';
 import { scenarioMachine } from '../../../lib/workflow/scenario-machine.ts';
 import { added, deleted, judge, mark, modified, pod, reading, synced, target } from '../../support/timelines.ts';
 
-const rig = { node: 'node-1', inspector: target('inspector'), server: target('server'), client: target('client') };
+const pods = { node: 'node-1', inspector: target('inspector'), server: target('server'), client: target('client') };
 const [DOWN, UP] = [
   { threads: 0, resumed: false },
   { threads: 1, resumed: true },
@@ -20,7 +20,7 @@ const [DOWN, UP] = [
 const [MOUNTED, CLEAN] = [true, false].map((isThere) => ({ directory: isThere, mount: isThere }));
 const SILENT = { error: 'no answer in 30 s', remedy: 'Check.' };
 const server = (time, value) => reading(time, SERVER_STATE, 'uid-server', value);
-const host = (time, value) => reading(time, HOST_TRACES, 'uid-client', value);
+const host = (time, value) => reading(time, HOST_STATE, 'uid-client', value);
 const pending = (name) => pod(name, { ready: false, phase: 'Pending' });
 
 /** A healthy run. With `respond` and `deadline` of 100 ms, the server is restarted at 1000. */
@@ -31,7 +31,7 @@ const HEALTHY = {
     modified(5, pod('inspector')),
     added(6, pod('server')),
     added(7, pod('client')),
-    mark(8, 'nfs-rig', rig),
+    mark(8, 'nfs-rig', pods),
   ],
   seenMounted: [host(10, MOUNTED)],
   stopped: [mark(20, 'stop-nfs-server'), server(25, DOWN)],
@@ -135,7 +135,7 @@ describe('no verdict is given', () => {
     ['the server did not stop', { stopped: [server(25, { threads: 8, resumed: false })] }, EVERY, 'not seen stopped'],
     ['the server was not asked', { stopped: [server(25, SILENT)] }, EVERY, 'not seen stopped'],
     ['the mount was never seen', { seenMounted: [host(10, { ...MOUNTED, mount: false })] }, EVERY, 'proves nothing'],
-    ['the first look failed', { seenMounted: [host(10, SILENT)] }, EVERY, 'proves nothing'],
+    ['the first inspection failed', { seenMounted: [host(10, SILENT)] }, EVERY, 'proves nothing'],
     ['the client was not deleted', { clientDeleted: [] }, EVERY, 'did not get that far'],
     ['someone else deleted the client', { x: [modified(15, pod('client', { terminating: true }))] }, EVERY, 'someone'],
     ['the timer came before the unrelated pod', backFrom(UP), UNRELATED, 'its timer'],
@@ -144,7 +144,7 @@ describe('no verdict is given', () => {
     ['the timer came in the hold', { ...backFrom(UP), downAfterWatch: [server(55, UP)] }, EVERY, 'its timer'],
     ['the server fell silent', backFrom(SILENT), UNRELATED, 'no answer in 30 s'],
     ['the host fell silent', { cleaned: [host(1010, MOUNTED), host(1100, SILENT)] }, ON_HOST, 'could not be inspected'],
-    ['the host was clean only at a late look', { cleaned: [host(1150, CLEAN)] }, ON_HOST, 'not seen whether'],
+    ['the host was clean only at a late inspection', { cleaned: [host(1150, CLEAN)] }, ON_HOST, 'not seen whether'],
     ['the watch ended early', { clientGone: [], closed: [] }, ['client-leaves-api'], 'not seen whether'],
     ['the watch missed the start', { started: [modified([70, 190], pod('unrelated'))] }, [UNRELATED[0]], 'not seen'],
     [
@@ -201,16 +201,16 @@ describe("a command's output", () => {
   const mountLine = (plugin) => `9 8 0:1 / /host-pods/uid-client/volumes/kubernetes.io~${plugin}/share rw - x y rw\n`;
 
   test("tells the client's NFS mount from its other mounts", () => {
-    expect(tracesIn(`uid-client uid-inspector\n${mountLine('nfs')}`, rig)).toEqual(MOUNTED);
-    expect(tracesIn(`uid-client uid-inspector\n${mountLine('secret')}`, rig)).toEqual({ ...MOUNTED, mount: false });
-    expect(tracesIn('uid-client-2 uid-inspector\n', rig)).toEqual(CLEAN);
+    expect(hostStateIn(`uid-client uid-inspector\n${mountLine('nfs')}`, pods)).toEqual(MOUNTED);
+    expect(hostStateIn(`uid-client uid-inspector\n${mountLine('secret')}`, pods)).toEqual({ ...MOUNTED, mount: false });
+    expect(hostStateIn('uid-client-2 uid-inspector\n', pods)).toEqual(CLEAN);
   });
 
   test.for(['', '*\n', 'uid-other\n'])("is no clean host when it lacks the inspector's own directory: %j", (output) => {
-    expect(() => tracesIn(output, rig)).toThrow("does not hold the inspector's own pod directory");
+    expect(() => hostStateIn(output, pods)).toThrow("does not hold the inspector's own pod directory");
   });
 
-  test('is no stopped server unless it is whole', () => {
+  test('is no stopped server unless it is complete', () => {
     expect(serverStateIn('0\nuntouched\n')).toEqual(DOWN);
     expect(serverStateIn('1\nresumed\n')).toEqual(UP);
     for (const output of ['', '0\n', '\nuntouched\n']) expect(() => serverStateIn(output)).toThrow('not understood');
@@ -218,19 +218,19 @@ describe("a command's output", () => {
 
   test('says what a kernel lacks', () => {
     const listing = (...types) => ['proc', ...types].map((type) => `nodev\t${type}\n`).join('');
-    expect(kernelLack(listing('nfs', 'nfs4', 'nfsd'))).toBeUndefined();
-    expect(kernelLack(listing())).toBe('its kernel has no NFS server or client');
-    expect(kernelLack(`refused 255 No such device\n${listing('nfs4')}`)).toBe('its kernel has no NFS server');
-    expect(kernelLack(`refused 1 denied\n${listing('nfs4', 'nfsd')}`)).toMatch(/may not use .*: denied$/);
-    expect(() => kernelLack('')).toThrow('not understood');
-    expect(() => kernelLack(`refused 127 mount: not found\n${listing()}`)).toThrow('no mount command');
+    expect(missingKernelSupport(listing('nfs', 'nfs4', 'nfsd'))).toBeUndefined();
+    expect(missingKernelSupport(listing())).toBe('its kernel has no NFS server or client');
+    expect(missingKernelSupport(`refused 255 No such device\n${listing('nfs4')}`)).toBe('its kernel has no NFS server');
+    expect(missingKernelSupport(`refused 1 denied\n${listing('nfs4', 'nfsd')}`)).toMatch(/may not use .*: denied$/);
+    expect(() => missingKernelSupport('')).toThrow('not understood');
+    expect(() => missingKernelSupport(`refused 127 mount: not found\n${listing()}`)).toThrow('no mount command');
   });
 });
 
 describe('the definition', () => {
   const resolve = (given) => () => resolveParams('nfs', nfsCleanupActive.params, given);
 
-  test("keeps the timer inside clean-up's default patience", () => {
+  test("keeps the timer inside clean-up's default timeout", () => {
     const { cleanupTimeout } = configSchema.parse({ clusters: [{ name: 'a' }] });
     expect(resolve({ outage: '5m' })().outage).toBeLessThan(parseDuration(cleanupTimeout));
     expect(resolve({ outage: '5m1s' })).toThrow('at most 5m');
@@ -248,14 +248,14 @@ describe('the definition', () => {
   });
 
   test("knows the lab's label for nodes that borrow a kernel", () => {
-    expect(BORROWED_KERNEL.label).toBe(NODE_KIND_LABEL);
+    expect(SHARED_KERNEL.label).toBe(NODE_KIND_LABEL);
   });
 });
 
 test('the undo does not take a host that gives no answer for a clean one', async () => {
   const notes = [];
   const run = {
-    marked: (wanted) => ({ value: wanted === RIG ? rig : undefined }),
+    marked: (wanted) => ({ value: wanted === NFS_PODS ? pods : undefined }),
     objects: () => [pod('inspector')],
     sync: async () => {},
     cluster: { pathOf: () => Promise.reject(new Trouble('no answer')) },

@@ -9,7 +9,7 @@ import { loadKubeconfig } from '../../../lib/kubernetes/client/kubeconfig.ts';
 import { NAMESPACES, PODS } from '../../../lib/kubernetes/objects/kinds.ts';
 import { isReady } from '../../../lib/kubernetes/objects/pod-state.ts';
 import { targetOf } from '../../../lib/kubernetes/objects/target.ts';
-import { HOST_TRACES, isClean, SERVER_RESTARTED } from '../../../lib/scenarios/nfs-cleanup/record.ts';
+import { HOST_STATE, isClean, SERVER_RESTARTED } from '../../../lib/scenarios/nfs-cleanup/record.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from '../../../lib/scenarios/nfs-cleanup/scenario.ts';
 import { useLab } from '../../support/lab.ts';
 import { invariant, runTrial, verdicts } from '../../support/trials.ts';
@@ -123,7 +123,7 @@ describe('the NFS scenarios', LONGER_THAN_ANY_TRIAL, () => {
 
     const { result } = await trial(nfsCleanupSleeping, { nodes: 'kubernetes.io/os=linux' });
     expect(result).toMatchObject({ verdict: 'passed', cleanup: 'complete' });
-    expect(result.notes.join()).toContain('Passed over for lack of NFS support: node-1');
+    expect(result.notes.join()).toContain('Nodes skipped for lack of NFS support: node-1');
     expect(invariant(result, 'pod-directory-removed').message).toContain('on node-vm');
   });
 
@@ -165,7 +165,7 @@ describe('the NFS scenarios', LONGER_THAN_ANY_TRIAL, () => {
     expect(result).toMatchObject({ verdict: 'inconclusive', cleanup: 'complete' });
     expect(result.reason).toContain('its timer, or a restart of its container, ended the outage');
     expect(Object.values(verdicts(result))).toEqual(Array(5).fill('unknown'));
-    const cleanAt = timeline.readings(HOST_TRACES).find(({ value }) => isClean(value)).at;
+    const cleanAt = timeline.readings(HOST_STATE).find(({ value }) => isClean(value)).at;
     expect(cleanAt).toBeLessThan(timeline.marked(SERVER_RESTARTED).notBefore);
   });
 

@@ -15,19 +15,22 @@ import { EVENTS, NODES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts
 import { waitingReason } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { inspectorPod, readTraces, whyKernelUnfit } from './host.ts';
-import { isMounted, RIG, type Rig } from './record.ts';
+import { inspectorPod, readHost, whyKernelUnfit } from './host.ts';
+import { isMounted, NFS_PODS, type NfsPods } from './record.ts';
 import { EXPORT, serverPod } from './server.ts';
 
 export type Activity = 'sleeping' | 'active';
 
-export interface RigOptions {
+interface SetupOptions {
   activity: Activity;
   serverImage: string;
   kubeletDir: string;
   nodes: number;
   startup: number;
 }
+
+/** The pods that were started on a node, or the NFS support that it lacks. */
+type NodeAttempt = NfsPods | { lack: string };
 
 /** Every second: writes a number, reads it back, and says so in a file that the server can check on its own disk. */
 const WRITE_AND_READ = `n=0; while :; do
@@ -74,14 +77,14 @@ async function mountFailures(ctx: StepContext, { uid }: Target): Promise<string[
 }
 
 /** Starts a pod and waits until it is Ready. Throws Unfit as soon as its node proves unable to mount NFS. */
-async function start(ctx: StepContext, name: string, workload: Workload, options: RigOptions): Promise<Target> {
+async function start(ctx: StepContext, name: string, workload: Workload, options: SetupOptions): Promise<Target> {
   const created = await ctx.remember(markOf<Target>(`create-${name}`), async () => ({
     ...targetOf(await ctx.create(PODS, podManifest(ctx, name, workload))),
     node: workload.on?.[0],
   }));
   const pod = created.value;
   const pods = (): Pod[] => [podNow(ctx, pod) ?? []].flat();
-  const patience = { since: created, within: options.startup };
+  const wait = { since: created, within: options.startup };
   const isPastVolumes = (each: Pod): boolean =>
     each.status?.phase !== 'Pending' || (waitingReason(each)?.reason ?? 'ContainerCreating') !== 'ContainerCreating';
 
@@ -95,23 +98,18 @@ async function start(ctx: StepContext, name: string, workload: Workload, options
       remedy: "Set kubeletDir to the kubelet's --root-dir.",
     });
   };
-  if (!(await ctx.poll(mounted, { ...patience, every: SECOND / 2 })) && failures.length > 0) {
+  if (!(await ctx.poll(mounted, { ...wait, every: SECOND / 2 })) && failures.length > 0) {
     const why = failures.find((each) => each.includes('MountVolume')) ?? failures[0];
     throw new Trouble(`${describePod(pod)} could not mount its volume: ${why?.replace(/\s+/g, ' ')}`, {
       remedy: 'Check that nothing keeps a node from reaching its own pods on TCP port 2049.',
     });
   }
-  await awaitPods(ctx, { pods, count: 1, ...patience });
+  await awaitPods(ctx, { pods, count: 1, ...wait });
   return pod;
 }
 
 /** The inspector comes first, so a node with no NFS never pulls the server's image. */
-async function buildOn(
-  ctx: StepContext,
-  node: string,
-  number: number,
-  options: RigOptions,
-): Promise<Rig | { lack: string }> {
+async function setUpOn(ctx: StepContext, node: string, number: number, options: SetupOptions): Promise<NodeAttempt> {
   const { activity, serverImage, kubeletDir } = options;
   try {
     const inspector = await start(ctx, `inspector-${number}`, inspectorPod(node, kubeletDir), options);
@@ -136,7 +134,7 @@ function candidates(ctx: StepContext, most: number): Promise<string[]> {
 }
 
 /** Only a pod on a node can tell whether it has NFS, so all that would be tried are named. */
-export async function previewRig(ctx: StepContext, most: number): Promise<Effect[]> {
+export async function previewNodes(ctx: StepContext, most: number): Promise<Effect[]> {
   return (await candidates(ctx, most)).map((name, index) => ({
     action: 'use',
     kind: NODES.kind,
@@ -146,38 +144,37 @@ export async function previewRig(ctx: StepContext, most: number): Promise<Effect
 }
 
 /** Tries the allowed nodes one at a time, so that privileged pods run and modules are loaded on as few as can be. */
-export async function buildRig(ctx: StepContext, options: RigOptions): Promise<void> {
+export async function setUpPods(ctx: StepContext, options: SetupOptions): Promise<void> {
   const nodes = await candidates(ctx, options.nodes);
   const lacking: string[] = [];
   for (const [index, node] of nodes.entries()) {
-    const { value: outcome } = await ctx.remember(markOf<Rig | { lack: string }>(`try-node-${index + 1}`), () =>
-      buildOn(ctx, node, index + 1, options),
-    );
+    const attempt = markOf<NodeAttempt>(`try-node-${index + 1}`);
+    const { value: outcome } = await ctx.remember(attempt, () => setUpOn(ctx, node, index + 1, options));
     if (!('lack' in outcome)) {
-      if (lacking.length > 0) ctx.note(`Passed over for lack of NFS support: ${some(lacking, 10)}`);
-      return void (await ctx.remember(RIG, () => outcome));
+      if (lacking.length > 0) ctx.note(`Nodes skipped for lack of NFS support: ${some(lacking, 10)}`);
+      return void (await ctx.remember(NFS_PODS, () => outcome));
     }
     lacking.push(`${node} (${outcome.lack})`);
-    const spent = ctx.objects(OUR_PODS).filter(({ spec }) => spec?.nodeName === node);
-    await together(spent.map((pod) => ctx.cluster.delete(PODS, targetOf(pod))));
+    const unused = ctx.objects(OUR_PODS).filter(({ spec }) => spec?.nodeName === node);
+    await together(unused.map((pod) => ctx.cluster.delete(PODS, targetOf(pod))));
   }
   const untried = nodes.length >= options.nodes ? `; the parameter "nodes" kept any others from being tried` : '';
   throw new Unfit(`no NFS support on ${some(lacking, 10)}${untried}`);
 }
 
-/** That it is gone later means something only if the same probe has seen it there. */
+/** The mount's later absence proves something only if the same probe has seen it. */
 export async function seeMount(ctx: StepContext): Promise<void> {
-  const rig = ctx.recall(RIG).value;
-  const traces = await insist(ctx, `inspect ${rig.node}`, () => readTraces(ctx, rig));
-  if (isMounted(traces)) return;
-  const missing = traces.directory ? 'NFS mount' : 'directory';
-  throw new Trouble(`the ${missing} of ${describePod(rig.client)} is not to be seen on the host`, {
+  const pods = ctx.recall(NFS_PODS).value;
+  const state = await insist(ctx, `inspect ${pods.node}`, () => readHost(ctx, pods));
+  if (isMounted(state)) return;
+  const missing = state.directory ? 'NFS mount' : 'directory';
+  throw new Trouble(`the ${missing} of ${describePod(pods.client)} is not visible on the host`, {
     remedy: "Check that mounts under the kubelet's folder propagate to pods.",
   });
 }
 
 export async function seeReadBack(ctx: StepContext): Promise<void> {
-  const { server, client } = ctx.recall(RIG).value;
+  const { server, client } = ctx.recall(NFS_PODS).value;
   await insist(ctx, `see ${describePod(client)} read back what it wrote`, async () => {
     const confirmed = await outputOf(ctx.cluster, server, `cat ${EXPORT.path}/read-back`);
     return /^\d+$/m.test(confirmed) ? {} : { error: 'it has confirmed nothing' };
