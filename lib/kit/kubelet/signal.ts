@@ -47,7 +47,7 @@ for comm in /proc/[0-9]*/comm; do
 done
 echo end`;
 
-/** The node's own kubelet in the output of `LIST_KUBELETS`. Throws Unfit unless there is exactly one, which it is safe to kill. */
+/** The node's own kubelet, from `LIST_KUBELETS`. Throws Unfit unless there is exactly one, and it is safe to kill. */
 export function kubeletIn(output: string, node: string): KubeletProcess {
   if (!/^end$/m.test(output)) throw new Trouble(`the list of processes on ${node} is not understood`);
   const named = [...output.matchAll(/^kubelet (\d+) (\d+) (\d+) (own|other) ?(.*)$/gm)].map(

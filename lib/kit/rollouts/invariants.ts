@@ -117,7 +117,7 @@ function judgeController(history: ControllerHistory): Judgement {
   );
 }
 
-/** For each controller by name: no rollout without a template change. The messages do not name it. Takes linear time. */
+/** By controller name, in linear time: no rollout without a template change. The messages do not name it. */
 export function judgeControllers(states: Iterable<ObjectState>): Map<string, Judgement> {
   return new Map(controllerHistories(states).map((history) => [history.name, judgeController(history)]));
 }

@@ -71,7 +71,7 @@ async function runHook(ctx: StepContext, hook: Hook): Promise<ActionResult> {
   return hook.run(input);
 }
 
-/** Takes the upgrade off the disruption lock, and a hook that succeeded too, which an API outage may have left there. */
+/** Takes the upgrade off the disruption lock, and any hook that succeeded, which an API outage may have left on it. */
 async function releaseUpgrade(ctx: StepContext): Promise<void> {
   if (!allowedUpgradeHook(ctx)) return;
   const hasSucceeded = (await actionState(ctx, UPGRADE)).state === 'succeeded';

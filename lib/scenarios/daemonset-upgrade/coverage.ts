@@ -18,7 +18,7 @@ export function hasNoRoom(pod: Pod): boolean {
   return isLive(pod) && scheduled?.status === 'False' && /Too many pods|Insufficient /.test(scheduled.message ?? '');
 }
 
-/** How a DaemonSet stands against the nodes at one moment. */
+/** Which nodes a DaemonSet covers at one moment. */
 export interface Coverage {
   /** The names of the nodes with exactly one pod, which is Ready. */
   covered: string[];
@@ -35,7 +35,7 @@ function statusFault(daemonSet: DaemonSet | undefined, eligible: number, excused
   const { observedGeneration = 0, numberMisscheduled: misplaced = 0 } = daemonSet.status ?? {};
   const { desiredNumberScheduled: desired = 0, currentNumberScheduled: scheduled = 0 } = daemonSet.status ?? {};
   const ready = daemonSet.status?.numberReady ?? 0;
-  if (observedGeneration < (daemonSet.metadata.generation ?? 1)) return "the DaemonSet's controller had not seen it";
+  if (observedGeneration < (daemonSet.metadata.generation ?? 1)) return "the DaemonSet's observedGeneration was behind";
   const agrees = (count: number): boolean => count <= eligible && count >= eligible - excused;
   if (misplaced === 0 && [desired, scheduled, ready].every(agrees)) return undefined;
   const counts = `${desired} desired, ${scheduled} scheduled, ${ready} ready${misplaced ? `, ${misplaced} misscheduled` : ''}`;
@@ -50,8 +50,9 @@ export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
 
   const nodes = world.objects(ALL_NODES);
   const eligible = nodes.filter(isEligible);
-  // A pod that waits for room does not record its node, but each bare node has one such pod or the cause is another.
-  const bareOnesAreFull = eligible.filter((node) => podsOn(node).length === 0).length === pods.filter(hasNoRoom).length;
+  // A pod that waits for room does not record its node, but unless each empty node has one, the cause is another.
+  const emptyNodesAreFull =
+    eligible.filter((node) => podsOn(node).length === 0).length === pods.filter(hasNoRoom).length;
   const found: Coverage = { covered: [], full: [], faults: [], doubts: [] };
 
   for (const node of nodes) {
@@ -64,33 +65,33 @@ export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
     else if (!isNodeReady(node)) found.doubts.push(`node ${name} was not Ready`);
     else if (second) found.faults.push(`node ${name} had ${podsOn(node).length} pods`);
     else if (pod) (cannotPull(pod) ? found.doubts : found.faults).push(`the pod on node ${name} was ${podState(pod)}`);
-    else if (bareOnesAreFull) found.full.push(name);
+    else if (emptyNodesAreFull) found.full.push(name);
     else found.faults.push(`node ${name} had no pod`);
   }
   if (found.faults.length > 0 || found.doubts.length > 0) return found;
 
   const fault = statusFault(world.objects(OUR_DAEMON_SETS)[0], eligible.length, eligible.length - found.covered.length);
   if (fault) found.faults.push(fault);
-  else if (found.covered.length === 0) found.doubts.push('no node could run a pod of it');
+  else if (found.covered.length === 0) found.doubts.push("no node could run one of the DaemonSet's pods");
   return found;
 }
 
-export const isWhole = ({ faults, doubts }: Coverage): boolean => faults.length + doubts.length === 0;
+export const isCovered = ({ faults, doubts }: Coverage): boolean => faults.length + doubts.length === 0;
 
 /** One change touches at most two nodes, and may leave one more pod without room, which excuses a third. */
-const MOST_MENDED = 3;
+const MAX_FIXED_PER_CHANGE = 3;
 
 /**
- * A condition for `timeline.when`, which asks after each change. Looking at every node each time would take quadratic
- * time, so it does not look again until there have been enough changes to mend all that was wrong.
+ * A condition for `timeline.when`, which asks after each change. Checking every node each time would take quadratic
+ * time, so it does not check again until there have been enough changes to fix all that was wrong.
  */
 export function becomesWhole(due: ReadonlySet<string>): (world: World) => boolean {
-  let unmended = 0;
+  let outstanding = 0;
   return (world) => {
-    unmended -= MOST_MENDED;
-    if (unmended > 0) return false;
+    outstanding -= MAX_FIXED_PER_CHANGE;
+    if (outstanding > 0) return false;
     const coverage = coverageOf(world, due);
-    unmended = coverage.faults.length + coverage.doubts.length - world.objects(OUR_PODS).filter(hasNoRoom).length;
-    return isWhole(coverage);
+    outstanding = coverage.faults.length + coverage.doubts.length - world.objects(OUR_PODS).filter(hasNoRoom).length;
+    return isCovered(coverage);
   };
 }

@@ -7,12 +7,12 @@ import {
   held,
   type Invariant,
   type Judgement,
-  NOT_REACHED,
   unknown,
   violated,
 } from '../../engine/judging/invariant.ts';
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
+import { whenMarked } from '../../engine/judging/when-marked.ts';
 import { BEFORE_UPGRADE, UPGRADED } from '../../kit/upgrade/record.ts';
 import type { Node, Pod } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
@@ -39,9 +39,7 @@ export function onePodOnEachNode(check: Check, within: number): Invariant {
     id: `one-pod-per-node-${check.side}`,
     guarantee: `${check.side} the upgrade, one ready pod serves on each eligible node and none elsewhere, and the status agrees`,
     kind: 'deadline',
-    judge({ timeline }) {
-      const [since, over] = [timeline.marked(check.due), timeline.marked(check.over)];
-      if (!since || !over) return NOT_REACHED;
+    judge: whenMarked([check.due, check.over], (timeline, since, over) => {
       const due = new Set(since.value);
       const watches = [OUR_PODS, ALL_NODES, OUR_DAEMON_SETS];
       const sighting = timeline.when(watches, becomesWhole(due), since.at);
@@ -53,9 +51,9 @@ export function onePodOnEachNode(check: Check, within: number): Invariant {
         within,
         happened: `${plural(covered.length, 'node')}${noRoom} had one ready pod each`,
         missed: (after) =>
-          `${some(faults) || 'the DaemonSet was not whole'} after ${after}; the deadline is ${formatDuration(within)}`,
+          `${some(faults) || 'the DaemonSet was not ready on every node'} after ${after}; the deadline is ${formatDuration(within)}`,
       });
-    },
+    }),
   };
 }
 
@@ -63,7 +61,7 @@ export function onePodOnEachNode(check: Check, within: number): Invariant {
 const SKEW_MS = 5 * SECOND;
 const NOT_THE_UPGRADE = ['PreemptionByScheduler', 'EvictionByEvictionAPI', 'TerminationByKubelet'];
 
-/** Why a pod's going is no fault: its node was going too, or someone took the pod on purpose. */
+/** Why a pod's deletion is not a violation: its node was leaving or down, or it was evicted or preempted. */
 function excuseFor(timeline: Timeline, node: Node, departure: Change<Pod>): string | undefined {
   const life = timeline.life(ALL_NODES, node.metadata.uid);
   const then = life.findLast(({ notBefore }) => notBefore <= departure.at + SKEW_MS);
@@ -80,9 +78,7 @@ export const podsNotReplaced: Invariant = {
   id: 'pods-not-replaced',
   guarantee: 'an upgrade replaces no DaemonSet pod on a node that stays',
   kind: 'safety',
-  judge({ timeline }) {
-    const [before, upgraded] = [timeline.marked(BEFORE_UPGRADE), timeline.marked(UPGRADED)];
-    if (!before || !upgraded) return NOT_REACHED;
+  judge: whenMarked([BEFORE_UPGRADE, UPGRADED], (timeline, before) => {
     const world = timeline.worldAt(before.at);
     const nodes = new Map(world.objects(ALL_NODES).map((node) => [node.metadata.name, node]));
     const judgements = world.objects(OUR_PODS).flatMap((pod): Judgement | [] => {
@@ -93,9 +89,9 @@ export const podsNotReplaced: Invariant = {
       const departure = life.find(({ change, object }) => change === 'deleted' || !isLive(object));
       if (!departure) return held('');
       const excuse = excuseFor(timeline, node, departure);
-      if (excuse) return held('', { evidence: [`${which} went: ${excuse}`] });
+      if (excuse) return held('', { evidence: [`${which} was deleted: ${excuse}`] });
       const when = `${departure.notBefore < departure.at ? 'at most ' : ''}${formatDuration(departure.at - before.at)}`;
-      return violated(`${which} went ${when} after the wait for the upgrade began, though its node stayed`, {
+      return violated(`${which} was deleted ${when} after the wait for the upgrade began, though its node stayed`, {
         at: departure.at,
       });
     });
@@ -104,7 +100,7 @@ export const podsNotReplaced: Invariant = {
       const others = evidence.length > 0 ? `; ${evidence.length} went with their nodes or were evicted` : '';
       return held(`${plural(parts.length - evidence.length, 'pod')} lived through the upgrade${others}`, { evidence });
     });
-  },
+  }),
 };
 
 /** How much of a span lies outside the gaps, which may overlap. */
@@ -117,26 +113,26 @@ function timeSeen(start: number, end: number, gaps: readonly Moment[]): number {
   return seen + Math.max(0, end - reached);
 }
 
-/** By node name, its longest spell of being Ready without a ready pod. Time in which we saw nothing does not count. */
-function longestBareSpells(timeline: Timeline, from: number, to: number): Map<string, number> {
+/** By node name, the longest that it was Ready without a ready pod. Gaps in the recording do not count. */
+function longestUncovered(timeline: Timeline, from: number, to: number): Map<string, number> {
   const gaps = [OUR_PODS, ALL_NODES].flatMap((watch) => timeline.gaps(watch, from));
   const serving = new Set<string>();
   const pods = new Map<string, Map<string, Pod>>();
-  const bareSince = new Map<string, number>();
+  const uncoveredSince = new Map<string, number>();
   const longest = new Map<string, number>();
 
-  function endSpell(name: string, end: number): void {
-    const start = bareSince.get(name) ?? end;
+  function endPeriod(name: string, end: number): void {
+    const start = uncoveredSince.get(name) ?? end;
     longest.set(name, Math.max(longest.get(name) ?? 0, timeSeen(start, end, gaps)));
-    bareSince.delete(name);
+    uncoveredSince.delete(name);
   }
 
-  function review(name: string, { at, notBefore }: Change): void {
+  function update(name: string, { at, notBefore }: Change): void {
     const here = [...(pods.get(name)?.values() ?? [])];
     const waitsForRoom = here.length === 0 && [...(pods.get('')?.values() ?? [])].some(hasNoRoom);
-    const isBare = serving.has(name) && !waitsForRoom && !here.some((pod) => isHealthy(pod) || cannotPull(pod));
-    if (!isBare) endSpell(name, notBefore);
-    else if (!bareSince.has(name)) bareSince.set(name, Math.max(at, from));
+    const isUncovered = serving.has(name) && !waitsForRoom && !here.some((pod) => isHealthy(pod) || cannotPull(pod));
+    if (!isUncovered) endPeriod(name, notBefore);
+    else if (!uncoveredSince.has(name)) uncoveredSince.set(name, Math.max(at, from));
   }
 
   for (const entry of timeline.entries) {
@@ -147,16 +143,16 @@ function longestBareSpells(timeline: Timeline, from: number, to: number): Map<st
       const node: Node = entry.object;
       if (exists && isEligible(node) && isNodeReady(node) && !isLeaving(node)) serving.add(name);
       else serving.delete(name);
-      review(name, entry);
+      update(name, entry);
     } else if (entry.watch === OUR_PODS.id) {
       const pod: Pod = entry.object;
       const node = pod.spec?.nodeName ?? '';
       for (const place of ['', node]) pods.get(place)?.delete(uid);
       if (exists) pods.set(node, (pods.get(node) ?? new Map<string, Pod>()).set(uid, pod));
-      for (const each of node ? [node] : [...bareSince.keys()]) review(each, entry);
+      for (const each of node ? [node] : [...uncoveredSince.keys()]) update(each, entry);
     }
   }
-  for (const name of [...bareSince.keys()]) endSpell(name, to);
+  for (const name of [...uncoveredSince.keys()]) endPeriod(name, to);
   return longest;
 }
 
@@ -165,19 +161,17 @@ export function nodesStayCovered(grace: number): Invariant {
     id: 'nodes-stay-covered',
     guarantee: 'while the API server is up, no Ready node lacks a ready pod for longer than the grace period',
     kind: 'safety',
-    judge({ timeline }) {
-      const [before, upgraded] = [timeline.marked(BEFORE_UPGRADE), timeline.marked(UPGRADED)];
-      if (!before || !upgraded) return NOT_REACHED;
-      const spells = [...longestBareSpells(timeline, before.at, upgraded.at)];
-      const judgements = spells.map(([node, ms]) =>
+    judge: whenMarked([BEFORE_UPGRADE, UPGRADED], (timeline, before, upgraded) => {
+      const periods = [...longestUncovered(timeline, before.at, upgraded.at)];
+      const judgements = periods.map(([node, ms]) =>
         ms > grace
           ? violated(`node ${node} had no ready pod for ${formatDuration(ms)}; the grace is ${formatDuration(grace)}`)
           : held(''),
       );
-      const most = spells.reduce((longest, [, ms]) => Math.max(longest, ms), 0);
+      const most = periods.reduce((longest, [, ms]) => Math.max(longest, ms), 0);
       return allOf(judgements, () =>
         held(`the longest that a node was seen without a ready pod: ${formatDuration(most)}`),
       );
-    },
+    }),
   };
 }

@@ -9,10 +9,11 @@ import type { StepContext } from '../../engine/trial/step-context.ts';
 import { ON_LINUX, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
 import { awaitPods, startup } from '../../kit/pods/steps.ts';
 import { checkAdmitted, UPGRADE_PARAMS, upgradeSteps } from '../../kit/upgrade/steps.ts';
+import { objectsOf } from '../../kubernetes/client/paging.ts';
 import { DAEMON_SETS, EVENTS, NODES, type Node } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { type Coverage, coverageOf, isEligible, isWhole, OUR_DAEMON_SETS } from './coverage.ts';
+import { type Coverage, coverageOf, isCovered, isEligible, OUR_DAEMON_SETS } from './coverage.ts';
 import {
   CHECK_AFTER,
   CHECK_BEFORE,
@@ -23,7 +24,7 @@ import {
 } from './invariants.ts';
 
 const PORT = 9376;
-const DOWN_FROM_THE_START = markOf<string[]>('down-from-the-start');
+const NOT_READY_AT_START = markOf<string[]>('down-from-the-start');
 
 const ELIGIBLE = [
   ON_LINUX,
@@ -31,7 +32,7 @@ const ELIGIBLE = [
   { key: 'type', operator: 'NotIn', values: ['virtual-kubelet'] },
 ];
 
-/** It has no volume, budget or annotation that could hold up a drain. It is Ready only while it serves its own name. */
+/** No volume, PodDisruptionBudget or annotation of it can block a drain. It is Ready only while it serves its name. */
 const SERVE_HOSTNAME: Workload = {
   role: 'serve-hostname',
   script: `mkdir -p /dev/shm/www; hostname >/dev/shm/www/index.html; httpd -f -p ${PORT} -h /dev/shm/www & wait $!`,
@@ -54,8 +55,8 @@ const SERVE_HOSTNAME: Workload = {
   },
 };
 
-async function needsLinuxNode(ctx: StepContext): Promise<void> {
-  for await (const { items } of ctx.cluster.pages(NODES)) if (items.some(isEligible)) return;
+async function checkLinuxNode(ctx: StepContext): Promise<void> {
+  for await (const node of objectsOf(ctx.cluster, NODES)) if (isEligible(node)) return;
   throw new Unfit('there is no Linux node that runs DaemonSets');
 }
 
@@ -67,24 +68,24 @@ async function startDaemonSet(ctx: StepContext, within: number): Promise<void> {
     metadata: { name: role },
     spec: { selector: { matchLabels: roleSelector(role) }, template: podTemplate(ctx, SERVE_HOSTNAME) },
   });
-  // One ready pod shows that the image works. From then on, a node without one is the cluster's doing.
+  // One ready pod shows that the image works. From then on, a node without one is the cluster's fault.
   await awaitPods(ctx, { pods: () => ctx.objects(OUR_PODS), count: 1, within });
 }
 
-/** Waits for one ready pod on each node that is there now, but for those that have been down from the start. */
+/** Waits for one ready pod on each node that is there now, except those that have been NotReady from the start. */
 async function awaitCoverage(ctx: StepContext, check: Check, within: number): Promise<Coverage> {
   const since = await ctx.remember(check.due, async () => {
     await ctx.sync();
     const nodes = ctx.objects(ALL_NODES).filter(isEligible);
     const uids = (those: Node[]): string[] => those.map(({ metadata }) => metadata.uid);
     const down = nodes.filter((node) => !isNodeReady(node));
-    const { value: knownDown } = await ctx.remember(DOWN_FROM_THE_START, () => uids(down));
+    const { value: knownDown } = await ctx.remember(NOT_READY_AT_START, () => uids(down));
     const leftOut = down.filter(({ metadata }) => knownDown.includes(metadata.uid));
     if (leftOut.length > 0) ctx.note(`Not Ready, and left out: ${some(leftOut.map(({ metadata }) => metadata.name))}`);
     return uids(nodes.filter((node) => !leftOut.includes(node)));
   });
   const due = new Set(since.value);
-  if (!(await ctx.until(() => isWhole(coverageOf(ctx, due)), { since, within }))) await checkAdmitted(ctx);
+  if (!(await ctx.until(() => isCovered(coverageOf(ctx, due)), { since, within }))) await checkAdmitted(ctx);
   const coverage = coverageOf(ctx, due);
   if (coverage.full.length > 0) ctx.note(`No room for the pod ${check.side} the upgrade on ${some(coverage.full, 20)}`);
   await ctx.perform(check.over, ctx.sync);
@@ -109,12 +110,12 @@ export const daemonsetUpgrade = scenario({
   },
   steps: (params) => [
     arrange('Serve the host name from every node', (ctx) => startDaemonSet(ctx, params.startup), {
-      precondition: needsLinuxNode,
+      precondition: checkLinuxNode,
     }),
     observe('See one ready pod on each node', async (ctx) => {
       const { faults, doubts } = await awaitCoverage(ctx, CHECK_BEFORE, params.startup);
-      const lacks = some([...faults, ...doubts]);
-      if (lacks) throw new Trouble(`the DaemonSet was not whole before the upgrade: ${lacks}`);
+      const problems = some([...faults, ...doubts]);
+      if (problems) throw new Trouble(`the DaemonSet was not ready on every node before the upgrade: ${problems}`);
     }),
     ...upgradeSteps(params),
     observe('See one ready pod on each node again', (ctx) => awaitCoverage(ctx, CHECK_AFTER, params.deadline)),

@@ -1,23 +1,16 @@
 import { formatDuration } from '../../base/duration.ts';
 import { plural, some } from '../../base/wording.ts';
 import { judgeDeadline } from '../../engine/judging/deadline.ts';
-import {
-  allOf,
-  held,
-  type Invariant,
-  type Judgement,
-  NOT_REACHED,
-  unknown,
-  violated,
-} from '../../engine/judging/invariant.ts';
+import { allOf, held, type Invariant, type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { describeState, OUR_PODS } from '../../engine/judging/pods.ts';
+import { whenMarked } from '../../engine/judging/when-marked.ts';
 import type { Job, KubeObject, Pod } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { cannotPull, isHealthy, podCondition } from '../../kubernetes/objects/pod-state.ts';
 import { describeObject } from '../../kubernetes/objects/revisions.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
-import type { Timeline, World } from '../../timeline/timeline.ts';
+import type { Sighting, Timeline, World } from '../../timeline/timeline.ts';
 import {
   allSettled,
   controllersIn,
@@ -25,13 +18,13 @@ import {
   INVENTORY_BEFORE,
   type Inventory,
   isSettled,
+  mountCheckResult,
   ONE_OFF,
   podsOf,
   READER_STARTED,
   READINESS_DUE,
+  REPLICA_WATCHES,
   readerPods,
-  readingOf,
-  SERVING,
 } from './record.ts';
 
 interface Comparison {
@@ -49,23 +42,21 @@ function comparing(id: string, guarantee: string, compare: Comparer): Invariant 
     id,
     guarantee,
     kind: 'safety',
-    judge({ timeline }) {
-      const [before, after] = [timeline.marked(INVENTORY_BEFORE), timeline.marked(INVENTORY_AFTER)];
-      if (!before || !after) return NOT_REACHED;
+    judge: whenMarked([INVENTORY_BEFORE, INVENTORY_AFTER], (timeline, before, after) => {
       return compare({ before: before.value, after: after.value, since: before.at, at: after.at, timeline });
-    },
+    }),
   };
 }
 
-const namesake = ({ objects }: Inventory, object: KubeObject): KubeObject | undefined =>
+const sameName = ({ objects }: Inventory, object: KubeObject): KubeObject | undefined =>
   objects.find((each) => describeObject(each) === describeObject(object));
 
-/** Each object but the pods that is gone, or is another of the same name. */
+/** The objects, other than pods, that are gone or have a new UID. */
 export function lostObjects(before: Inventory, after: Inventory): string[] {
   return before.objects.flatMap((object) => {
-    const now = namesake(after, object);
+    const now = sameName(after, object);
     if (object.kind === 'Pod' || now?.metadata.uid === object.metadata.uid) return [];
-    return `${describeObject(object)} ${now ? 'was replaced by another of its name' : 'is gone'}`;
+    return `${describeObject(object)} ${now ? 'was deleted and recreated' : 'is gone'}`;
   });
 }
 
@@ -84,7 +75,7 @@ const jobNotRerun = comparing(
   'a finished Job stays finished, and does not run again',
   ({ before, after, at, timeline }) => {
     const was: Job | undefined = before.objects.find(({ kind }) => kind === 'Job');
-    const is: Job | undefined = was && namesake(after, was);
+    const is: Job | undefined = was && sameName(after, was);
     if (!was) return unknown(`there was no Job ${ONE_OFF} before the upgrade`);
     const name = describeObject(was);
     if (!is) return violated(`${name} is gone, and with it the record that it ran`, { at });
@@ -103,7 +94,7 @@ const jobNotRerun = comparing(
   },
 );
 
-/** Why a pod's not running says nothing of the upgrade. */
+/** A reason other than the upgrade for which a pod is not running. */
 function excuseFor(world: World, pod: Pod): string | undefined {
   if (cannotPull(pod) || podCondition(pod, 'PodScheduled')?.status === 'False') return describeState(pod);
   const name = pod.spec?.nodeName;
@@ -112,8 +103,9 @@ function excuseFor(world: World, pod: Pod): string | undefined {
   return !name || isInService ? undefined : `${describeState(pod)}, and its node is out of service`;
 }
 
-function excused(world: World, pods: Pod[]): Judgement | undefined {
-  const excuses = pods.flatMap((pod) => excuseFor(world, pod) ?? []);
+/** Unknown if every one of the pods that missed the deadline has an excuse. */
+function excused(world: World, { reached }: Sighting, pods: Pod[]): Judgement | undefined {
+  const excuses = reached ? [] : pods.flatMap((pod) => excuseFor(world, pod) ?? []);
   return excuses.length > 0 && excuses.length === pods.length ? unknown(some(excuses)) : undefined;
 }
 
@@ -122,20 +114,18 @@ function mountsReadRight(within: number): Invariant {
     id: 'mounts-read-right',
     guarantee: 'after the upgrade, a new Job runs and reads the mounted ConfigMap and Secret as they were written',
     kind: 'deadline',
-    judge({ timeline }) {
-      const [since, over] = [timeline.marked(READER_STARTED), timeline.marked(READINESS_DUE)];
-      if (!since || !over) return NOT_REACHED;
-      const readings = (world: World): string[] =>
-        readerPods(world, since.value).flatMap((pod) => readingOf(pod) ?? []);
-      const sighting = timeline.when([OUR_PODS], (world) => readings(world).length > 0, since.at);
+    judge: whenMarked([READER_STARTED, READINESS_DUE], (timeline, since, over) => {
+      const results = (world: World): string[] =>
+        readerPods(world, since.value).flatMap((pod) => mountCheckResult(pod) ?? []);
+      const sighting = timeline.when([OUR_PODS], (world) => results(world).length > 0, since.at);
       const { at } = sighting.reached ?? over;
       const world = timeline.worldAt(at);
-      const wrong = readings(world).find((reading) => reading !== 'right');
+      const wrong = results(world).find((result) => result !== 'right');
       if (wrong) return violated(`a new pod did not read what was written in the mounted ${wrong}`, { at });
       const pods = readerPods(world, since.value);
       const why = some(pods.map(describeState)) || 'it has no pod';
       return (
-        (sighting.reached ? undefined : excused(world, pods)) ??
+        excused(world, sighting, pods) ??
         judgeDeadline(sighting, {
           since,
           within,
@@ -143,19 +133,17 @@ function mountsReadRight(within: number): Invariant {
           missed: (after) => `a new Job had not read the mounts after ${after}: ${why}`,
         })
       );
-    },
+    }),
   };
 }
 
 function readyAfterwards(within: number): Invariant {
   return {
     id: 'ready-afterwards',
-    guarantee: 'after the upgrade, every pod of the StatefulSet and the Deployment is Ready, which takes right mounts',
+    guarantee: 'after the upgrade, every pod of the StatefulSet and the Deployment is Ready, with correct mounts',
     kind: 'deadline',
-    judge({ timeline }) {
-      const [since, over] = [timeline.marked(READINESS_DUE), timeline.marked(INVENTORY_AFTER)];
-      if (!since || !over) return NOT_REACHED;
-      const sighting = timeline.when(SERVING, allSettled, since.at);
+    judge: whenMarked([READINESS_DUE, INVENTORY_AFTER], (timeline, since, over) => {
+      const sighting = timeline.when(REPLICA_WATCHES, allSettled, since.at);
       const world = timeline.worldAt((sighting.reached ?? over).at);
       const judgements = controllersIn(world).flatMap((controller): Judgement | [] => {
         const name = describeObject(controller);
@@ -164,7 +152,7 @@ function readyAfterwards(within: number): Invariant {
         const unready = podsOf(world.objects(OUR_PODS), name).filter((pod) => !isHealthy(pod));
         const why = some(unready.map(describeState)) || 'it lacks pods, or its status does not count them';
         return (
-          (sighting.reached ? undefined : excused(world, unready)) ??
+          excused(world, sighting, unready) ??
           judgeDeadline(sighting, {
             since,
             within,
@@ -175,11 +163,11 @@ function readyAfterwards(within: number): Invariant {
         );
       });
       return allOf(judgements, ([first = held('')]) => first);
-    },
+    }),
   };
 }
 
-/** What both upgrade scenarios promise of their workloads. They differ in how much they saw of a rollout. */
+/** What both upgrade scenarios promise of their workloads. They differ in how they detect a rollout. */
 export function workloadInvariants(deadline: number, judgeRollouts: Comparer): Invariant[] {
   return [
     comparing('no-unasked-rollout', 'an upgrade rolls out no workload whose template nobody changed', judgeRollouts),

@@ -8,11 +8,11 @@ import type { World } from '../../timeline/timeline.ts';
 
 export const OUR_STATEFUL_SETS = watchOf('statefulsets', STATEFUL_SETS);
 export const OUR_JOBS = watchOf('jobs', JOBS);
-export const SERVING = [OUR_STATEFUL_SETS, OUR_DEPLOYMENTS, OUR_PODS];
+export const REPLICA_WATCHES = [OUR_STATEFUL_SETS, OUR_DEPLOYMENTS, OUR_PODS];
 
 /** The name of the Job that runs once, before the upgrade. */
 export const ONE_OFF = 'one-off';
-/** How a reader of the mounts ends when one of them is wrong. */
+/** The exit codes of a pod that reads the mounts and finds one wrong. */
 export const WRONG_MOUNT = { ConfigMap: 3, Secret: 4 };
 
 /** The workloads at one time. */
@@ -57,8 +57,8 @@ export function readerPods(world: World, job: string): Pod[] {
   return world.objects(OUR_PODS).filter(({ metadata }) => metadata.ownerReferences?.[0]?.name === job);
 }
 
-/** What a reader that has come to its end says: the kind of the mount that is wrong, or `right`. */
-export function readingOf({ status }: Pod): string | undefined {
+/** From a reader's exit code: the kind of the mount that is wrong, or `right`. */
+export function mountCheckResult({ status }: Pod): string | undefined {
   const code = status?.containerStatuses?.find(({ state }) => state?.terminated)?.state?.terminated?.exitCode;
   return code === 0 ? 'right' : Object.entries(WRONG_MOUNT).find(([, wrong]) => wrong === code)?.[0];
 }

@@ -2,7 +2,7 @@ import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../engine/trial/step.ts';
 import { UPGRADE_PARAMS, upgradeSteps } from '../../kit/upgrade/steps.ts';
 import { workloadInvariants } from './invariants.ts';
-import { INVENTORY_BEFORE, SERVING } from './record.ts';
+import { INVENTORY_BEFORE, REPLICA_WATCHES } from './record.ts';
 import { judgeRollouts } from './rollout-invariants.ts';
 import {
   checkWorkloads,
@@ -28,5 +28,5 @@ export const workloadUpgrade = scenario({
     observe('Read the mounts, and take stock again', (ctx) => checkWorkloads(ctx, params.deadline)),
   ],
   invariants: ({ deadline }) =>
-    workloadInvariants(deadline, ({ timeline, since }) => judgeRollouts(timeline, { watches: SERVING, since })),
+    workloadInvariants(deadline, ({ timeline, since }) => judgeRollouts(timeline, { watches: REPLICA_WATCHES, since })),
 });

@@ -32,6 +32,7 @@ import {
   INVENTORY_AFTER,
   type Inventory,
   isSettled,
+  mountCheckResult,
   ONE_OFF,
   OUR_JOBS,
   OUR_STATEFUL_SETS,
@@ -39,7 +40,6 @@ import {
   READER_STARTED,
   READINESS_DUE,
   readerPods,
-  readingOf,
   WRONG_MOUNT,
 } from './record.ts';
 
@@ -66,7 +66,7 @@ const CHECK_MOUNTS = Object.entries(WRONG_MOUNT)
   .map(([kind, code]) => `grep -qxF "$${kind}" /mnt/${kind}/value || exit ${code}`)
   .join('; ');
 
-function mounting(ctx: StepContext, { container, spec, ...workload }: Workload): PodTemplate {
+function templateWithMounts(ctx: StepContext, { container, spec, ...workload }: Workload): PodTemplate {
   const kinds = Object.keys(WRONG_MOUNT);
   return podTemplate(ctx, {
     ...workload,
@@ -87,23 +87,23 @@ function mounting(ctx: StepContext, { container, spec, ...workload }: Workload):
   });
 }
 
-/** Its pods may run on any node, and have no budget or local data that could hold up a drain. */
-function serving(ctx: StepContext, role: string) {
+/** Its pods may run on any node, and have no PodDisruptionBudget or local data that could hold up a drain. */
+function replicatedSpec(ctx: StepContext, role: string) {
   const readinessProbe = { exec: { command: ['sh', '-c', CHECK_MOUNTS] }, periodSeconds: 5, timeoutSeconds: 10 };
-  const template = mounting(ctx, { role, container: { readinessProbe } });
+  const template = templateWithMounts(ctx, { role, container: { readinessProbe } });
   return { replicas: REPLICAS, selector: { matchLabels: roleSelector(role) }, template };
 }
 
 function createReader(ctx: StepContext, name: string, more: Partial<Job['spec']> = {}): Promise<Job> {
   // Stopped halfway, it must not end as if it had read both.
   const script = `trap 'exit 1' TERM; ${CHECK_MOUNTS}`;
-  const template = mounting(ctx, { role: name, script, spec: { restartPolicy: 'Never' } });
+  const template = templateWithMounts(ctx, { role: name, script, spec: { restartPolicy: 'Never' } });
   return ctx.create(JOBS, { metadata: { name }, spec: { backoffLimit: 3, template, ...more } });
 }
 
 export async function watchWorkloads(ctx: StepContext): Promise<void> {
-  const ours = [OUR_STATEFUL_SETS, OUR_DEPLOYMENTS, OUR_JOBS];
-  await together([ctx.watch(ALL_NODES, {}), ...ours.map((watch) => ctx.watch(watch))]);
+  const watches = [OUR_STATEFUL_SETS, OUR_DEPLOYMENTS, OUR_JOBS];
+  await together([ctx.watch(ALL_NODES, {}), ...watches.map((watch) => ctx.watch(watch))]);
 }
 
 async function createMounts(ctx: StepContext): Promise<void> {
@@ -115,7 +115,7 @@ async function createMounts(ctx: StepContext): Promise<void> {
 }
 
 /** The authorizer may not yet have seen the binding in a new namespace. */
-const BINDING_PATIENCE = { within: 10 * SECOND, every: SECOND };
+const BINDING_WAIT = { within: 10 * SECOND, every: SECOND };
 
 /** Creates those that are not there, and waits until the Job has finished and the others are ready. */
 export async function startWorkloads(ctx: StepContext, within: number): Promise<void> {
@@ -124,16 +124,19 @@ export async function startWorkloads(ctx: StepContext, within: number): Promise<
       () => true,
       (error: unknown) => (wasRefused(error, 403) ? false : Promise.reject(error)),
     );
-  if (!(await ctx.poll(wasAllowed, BINDING_PATIENCE))) await createMounts(ctx);
-  const stateful = { ...serving(ctx, STATEFUL), serviceName: STATEFUL, podManagementPolicy: 'Parallel' };
+  if (!(await ctx.poll(wasAllowed, BINDING_WAIT))) await createMounts(ctx);
+  const stateful = { ...replicatedSpec(ctx, STATEFUL), serviceName: STATEFUL, podManagementPolicy: 'Parallel' };
   await together<unknown>([
     ctx.create(STATEFUL_SETS, { metadata: { name: STATEFUL }, spec: stateful }),
-    ctx.create(DEPLOYMENTS, { metadata: { name: STATELESS }, spec: serving(ctx, STATELESS) }),
+    ctx.create(DEPLOYMENTS, { metadata: { name: STATELESS }, spec: replicatedSpec(ctx, STATELESS) }),
     createReader(ctx, ONE_OFF).then(({ spec }) => {
       if (spec?.ttlSecondsAfterFinished === undefined) return;
-      throw new Trouble('the cluster gives Jobs a time to live, so ours would not last until the upgrade', {
-        remedy: 'Exempt the seatrial-* namespaces from that rule.',
-      });
+      throw new Trouble(
+        'the cluster sets ttlSecondsAfterFinished on Jobs, so the test Job would not last until the upgrade',
+        {
+          remedy: 'Exempt the seatrial-* namespaces from that rule.',
+        },
+      );
     }),
   ]);
   await ctx.sync();
@@ -167,7 +170,7 @@ export async function takeInventory(ctx: StepContext): Promise<Inventory> {
   };
 }
 
-/** A new Job's running also shows that the upgraded controllers are at work, so that a rollout would have begun. */
+/** Running a new Job also proves that the upgraded controllers work, so any rollout would have begun by then. */
 export async function checkWorkloads(ctx: StepContext, within: number): Promise<Inventory> {
   const started = await ctx.remember(READER_STARTED, async () => {
     const name = `reader-${digest([ctx.id.runId, ctx.id.cluster])}`;
@@ -179,7 +182,7 @@ export async function checkWorkloads(ctx: StepContext, within: number): Promise<
     return name;
   });
   const since = await ctx.remember(READINESS_DUE, async () => {
-    const hasRead = (): boolean => readerPods(ctx, started.value).some(readingOf);
+    const hasRead = (): boolean => readerPods(ctx, started.value).some(mountCheckResult);
     if (!(await ctx.until(hasRead, { since: started, within }))) await checkAdmitted(ctx);
     await ctx.sync();
   });

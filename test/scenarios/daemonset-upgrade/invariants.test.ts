@@ -86,7 +86,7 @@ test.for([
   [AFTER, '2 desired, 2 scheduled, 0 ready', [status(10, 2, { ready: 0 })]],
   [AFTER, '2 desired, 1 scheduled, 2 ready', [status(10, 2, { scheduled: 1 })]],
   [AFTER, '3 desired, 3 scheduled, 3 ready for 2 eligible nodes', [status(10, 3)]],
-  ['pods-not-replaced', 'pod ns/on-b on b went 10 s after', replacesB(10)],
+  ['pods-not-replaced', 'pod ns/on-b on b was deleted 10 s after', replacesB(10)],
   ['pods-not-replaced', 'though its node stayed', [...replacesB(10), deleted(s(500), node('b'), ALL_NODES)]],
   ['pods-not-replaced', 'at most 20 s after', [gap([s(10), s(20)], OUR_PODS), deleted([s(10), s(20)], on('b'))]],
   [

@@ -3,7 +3,7 @@ import { ALL_NODES } from '../../../lib/engine/judging/node-record.ts';
 import { OUR_PODS } from '../../../lib/engine/judging/pods.ts';
 import { OUR_DEPLOYMENTS } from '../../../lib/kit/pods/record.ts';
 import { upgradeCanary } from '../../../lib/scenarios/workload-upgrade/canary/scenario.ts';
-import { OUR_JOBS, OUR_STATEFUL_SETS, SERVING } from '../../../lib/scenarios/workload-upgrade/record.ts';
+import { OUR_JOBS, OUR_STATEFUL_SETS, REPLICA_WATCHES } from '../../../lib/scenarios/workload-upgrade/record.ts';
 import { workloadUpgrade } from '../../../lib/scenarios/workload-upgrade/scenario.ts';
 import { controller, podOf } from '../../support/controllers.ts';
 import { added, deleted, judge, listed, mark, pod, synced } from '../../support/timelines.ts';
@@ -49,7 +49,7 @@ describe.each([workloadUpgrade, upgradeCanary])('$name', (scenario) => {
     const entries = [
       listed(0, node(nodeReady), ALL_NODES),
       ...recorded(before, listed, 0),
-      synced(0, SERVING),
+      synced(0, REPLICA_WATCHES),
       mark(1, 'inventory-before', { objects: before, altered: [] }),
       ...recorded(
         before.filter((each) => !after.includes(each)),
@@ -59,9 +59,9 @@ describe.each([workloadUpgrade, upgradeCanary])('$name', (scenario) => {
       ...recorded(after, listed, 3),
       mark(10, 'reader-started', 'reader'),
       ...(reader ? [added(11, reader)] : []),
-      synced(30, SERVING),
+      synced(30, REPLICA_WATCHES),
       mark(30, 'readiness-due'),
-      synced(50, SERVING),
+      synced(50, REPLICA_WATCHES),
       mark(50, 'inventory-after', { objects: after, altered }),
     ];
     const { invariants } = judge(scenario, entries, { params: { deadline: 20 }, ...more });
@@ -78,7 +78,7 @@ describe.each([workloadUpgrade, upgradeCanary])('$name', (scenario) => {
     [/^no-unasked-rollout violated: StatefulSet ns\/app/, { setPod: podOf('StatefulSet', 'b') }],
     [/^no-unasked-rollout violated: Deployment ns\/web/, { webPod: podOf('Deployment', 'b', { owner: 'web' }) }],
     [/^objects-kept violated: Secret .* is gone/, { secret: undefined }],
-    [/^objects-kept violated: ConfigMap .* was replaced/, { configMap: object('ConfigMap', 'another') }],
+    [/^objects-kept violated: ConfigMap .* was deleted and recreated/, { configMap: object('ConfigMap', 'another') }],
     [/^objects-kept violated: Secret x has other content/, { altered: ['Secret x'] }],
     [/^job-not-rerun violated: .* ran again, as pod ns\/one-off-x/, { again: jobPod('one-off', 0) }],
     [

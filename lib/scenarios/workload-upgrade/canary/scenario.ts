@@ -20,48 +20,42 @@ import {
   WORKLOAD_PERMISSIONS,
   watchWorkloads,
 } from '../workloads.ts';
-import { type Baseline, readBaseline, writeBaseline } from './baseline.ts';
+import { type CanaryBaseline, readBaseline, writeBaseline } from './baseline.ts';
 
-interface Night {
-  namespace: Baseline['namespace'];
+interface CanaryState {
+  namespace: CanaryBaseline['namespace'];
   versions: Versions;
-  /** Absent on the first night. */
-  last?: Baseline | undefined;
+  /** Absent on the first run. */
+  last?: CanaryBaseline | undefined;
   changes: string[];
-  /** Why the canary that is there is not the last night's. */
+  /** Why the canary that is there is not the last run's. */
   loss?: string | undefined;
 }
-const NIGHT = markOf<Night>('night');
+const CANARY_STATE = markOf<CanaryState>('night');
 
-function lossOf(ctx: StepContext, { namespace: was, inventory }: Baseline, uid: string): string | undefined {
+function whyReplaced(ctx: StepContext, { namespace: was, inventory }: CanaryBaseline, uid: string): string | undefined {
   if (was.name !== ctx.namespace) {
     ctx.note(`The canary in ${was.name} is no longer renewed; a sweep removes it within ${RETAINED_DAYS} days`);
-    return 'the image or the settings of our pods have changed';
+    return "the image or the test pods' settings have changed";
   }
   if (was.uid !== uid || controllersIn(ctx).length === 0) return 'the canary was deleted';
   return isComplete(inventory) ? undefined : 'the canary had lost objects by the last run';
 }
 
-async function lookBack(ctx: StepContext): Promise<Night> {
-  const namespace = {
-    name: ctx.namespace,
-    uid: (await ctx.cluster.get(NAMESPACES, { name: ctx.namespace }))?.metadata.uid ?? '',
-  };
+async function compareWithLastRun(ctx: StepContext): Promise<CanaryState> {
+  const name = ctx.namespace;
+  const namespace = { name, uid: (await ctx.cluster.get(NAMESPACES, { name }))?.metadata.uid ?? '' };
   const [last, versions] = await Promise.all([readBaseline(ctx), versionsNow(ctx)]);
   if (!last) return { namespace, versions, changes: [] };
   const changes = versionChanges(last.versions, versions);
-  return { namespace, versions, last, changes, loss: lossOf(ctx, last, namespace.uid) };
+  return { namespace, versions, last, changes, loss: whyReplaced(ctx, last, namespace.uid) };
 }
 
-const upgradeToJudge = ({ changes, loss, last }: Night): Baseline | undefined =>
+const upgradeToJudge = ({ changes, loss, last }: CanaryState): CanaryBaseline | undefined =>
   changes.length > 0 && !loss ? last : undefined;
 
-/** Keeps what may be the first half of an upgrade in view, for the night on which the versions tell of it. */
-function carriedOver(
-  last: Baseline,
-  versions: Versions,
-  inventory: Inventory,
-): Pick<Baseline, 'versions' | 'inventory'> {
+/** Keeps the old baseline where an upgrade may be half done, for the run in which the versions show it. */
+function carriedOver(last: CanaryBaseline, versions: Versions, inventory: Inventory) {
   const builds = new Set(last.versions.nodes.map(({ kubelet }) => kubelet));
   const hasNewPool = versions.nodes.some(({ kubelet }) => !builds.has(kubelet));
   const wasRolledOut =
@@ -70,43 +64,38 @@ function carriedOver(
   return { versions: hasNewPool ? last.versions : versions, inventory: wasRolledOut ? last.inventory : inventory };
 }
 
-async function tend(
-  ctx: StepContext,
-  { namespace, versions, last, changes, loss }: Night,
-  within: number,
-): Promise<string> {
+async function renewCanary(ctx: StepContext, state: CanaryState, within: number): Promise<string> {
+  const { namespace, versions, last, changes, loss } = state;
   await startWorkloads(ctx, within);
   const inventory = await takeInventory(ctx);
   if (inventory.altered.length > 0) {
     throw new Trouble(`someone has changed ${inventory.altered.join(' and ')}`, {
-      remedy: `Delete the namespace ${namespace.name}. The next run makes it anew.`,
+      remedy: `Delete the namespace ${namespace.name}. The next run recreates it.`,
     });
   }
   if (last && !loss) {
     await writeBaseline(ctx, { namespace, ...carriedOver(last, versions, inventory) });
     return 'no version has changed since the last run';
   }
-  // Read again: what changed while the workloads were starting is nothing that they lived through.
+  // Read again: the workloads did not live through a change that came while they were starting.
   await writeBaseline(ctx, { namespace, versions: await versionsNow(ctx), inventory });
   if (changes.length > 0) throw new Trouble(`an upgrade (${changes.join('; ')}) cannot be judged, since ${loss}`);
   return `${loss ? `${loss}; a new one` : 'the canary'} is in place for the next upgrade`;
 }
 
-async function examine(
-  ctx: StepContext,
-  night: Night,
-  last: Baseline,
-  { hold, deadline }: { hold: number; deadline: number },
-): Promise<void> {
-  const { namespace, versions, changes } = night;
+async function checkAfterUpgrade(ctx: StepContext, limits: { hold: number; deadline: number }): Promise<void> {
+  const state = ctx.recall(CANARY_STATE).value;
+  const { namespace, versions, changes } = state;
+  const last = upgradeToJudge(state);
+  if (!last) return;
   ctx.note(`The upgrade: ${changes.join('; ')}`);
   ctx.note(`Compared with the snapshot of ${last.trial}`);
   if (nodesInTransit(last.versions, versions).length > 0) {
     ctx.note('Some nodes are out of service. If the upgrade is still under way, the next run judges the rest');
   }
   await ctx.remember(INVENTORY_BEFORE, () => last.inventory);
-  await ctx.hold({ within: hold });
-  await writeBaseline(ctx, { namespace, versions, inventory: await checkWorkloads(ctx, deadline) }, last);
+  await ctx.hold({ within: limits.hold });
+  await writeBaseline(ctx, { namespace, versions, inventory: await checkWorkloads(ctx, limits.deadline) }, last);
 }
 
 export const upgradeCanary = scenario({
@@ -121,17 +110,13 @@ export const upgradeCanary = scenario({
   steps: (params) => [
     arrange('Compare the versions with those of the last run', async (ctx) => {
       await watchWorkloads(ctx);
-      await ctx.remember(NIGHT, () => lookBack(ctx));
+      await ctx.remember(CANARY_STATE, () => compareWithLastRun(ctx));
     }),
     arrange('With no upgrade to judge, keep the workloads in place', async (ctx) => {
-      const night = ctx.recall(NIGHT).value;
-      if (!upgradeToJudge(night)) await ctx.remember(NOTHING_TO_JUDGE, () => tend(ctx, night, params.startup));
+      const state = ctx.recall(CANARY_STATE).value;
+      if (!upgradeToJudge(state)) await ctx.remember(NOTHING_TO_JUDGE, () => renewCanary(ctx, state, params.startup));
     }),
-    observe('After an upgrade, read the mounts and take stock', async (ctx) => {
-      const night = ctx.recall(NIGHT).value;
-      const last = upgradeToJudge(night);
-      if (last) await examine(ctx, night, last, params);
-    }),
+    observe('After an upgrade, read the mounts and take stock', (ctx) => checkAfterUpgrade(ctx, params)),
   ],
   invariants: ({ deadline }) =>
     workloadInvariants(deadline, ({ before, after, at }) => judgeRolloutsBetween(before.objects, after.objects, at)),
