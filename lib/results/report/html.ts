@@ -1,11 +1,4 @@
-import { stripVTControlCharacters } from 'node:util';
-
-/** Without terminal colours, and with a visible stand-in for each character that would hide or reorder text. */
-function visible(text: string): string {
-  return stripVTControlCharacters(text)
-    .replace(/\r\n?/g, '\n')
-    .replace(/[^\P{Cc}\n\t]|[\p{Cs}\p{Bidi_Control}]/gu, '\ufffd');
-}
+import { visible } from './visible.ts';
 
 /** Markup that we wrote. Only `html` makes it, so anything else that reaches a page is escaped. */
 export interface Html {
