@@ -91,8 +91,8 @@ function judgeController(history: ControllerHistory): Judgement {
   const unexplained = revisions.length - made - pending;
 
   if (revisions.length === 0 || (isNew && unexplained <= 0)) {
-    const moved = original.filter(({ gone }) => gone).length;
-    return held('', { evidence: moved > 0 ? [`${name}: ${plural(moved, 'pod')} went without a rollout`] : [] });
+    const lost = original.filter(({ gone }) => gone).length;
+    return held('', { evidence: lost > 0 ? [`${name}: ${plural(lost, 'pod')} deleted, but not by a rollout`] : [] });
   }
   const explained = held('', { evidence: [`${name} was rolled out after its template was changed`] });
   if (unexplained <= 0) return explained;

@@ -19,27 +19,22 @@ import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { cannotPull, isHealthy, podCondition } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import { isLive } from '../../kubernetes/objects/workload-state.ts';
-import { type Change, type Mark, type Moment, markOf } from '../../timeline/entries.ts';
+import { type Change, type Moment, markOf } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { becomesWhole, coverageOf, hasNoRoom, isEligible, OUR_DAEMON_SETS } from './coverage.ts';
 
-/** One check of a DaemonSet: the UIDs of the nodes that are due a pod, and the end of the wait for them. */
-export interface Check {
-  side: 'before' | 'after';
-  due: Mark<string[]>;
-  over: Mark<void>;
-}
+export type CheckTime = 'before' | 'after';
 
-const checkOf = (side: Check['side']): Check => ({ side, due: markOf(`due-${side}`), over: markOf(`checked-${side}`) });
-export const CHECK_BEFORE = checkOf('before');
-export const CHECK_AFTER = checkOf('after');
+/** The marks of one check of the DaemonSet: the UIDs of the nodes that need a pod, and the end of the wait for them. */
+export const dueMark = (side: CheckTime) => markOf<string[]>(`due-${side}`);
+export const checkedMark = (side: CheckTime) => markOf(`checked-${side}`);
 
-export function onePodOnEachNode(check: Check, within: number): Invariant {
+export function onePodOnEachNode(side: CheckTime, within: number): Invariant {
   return {
-    id: `one-pod-per-node-${check.side}`,
-    guarantee: `${check.side} the upgrade, one ready pod serves on each eligible node and none elsewhere, and the status agrees`,
+    id: `one-pod-per-node-${side}`,
+    guarantee: `${side} the upgrade, one ready pod serves on each eligible node and none elsewhere, and the status agrees`,
     kind: 'deadline',
-    judge: whenMarked([check.due, check.over], (timeline, since, over) => {
+    judge: whenMarked([dueMark(side), checkedMark(side)], (timeline, since, over) => {
       const due = new Set(since.value);
       const watches = [OUR_PODS, ALL_NODES, OUR_DAEMON_SETS];
       const sighting = timeline.when(watches, becomesWhole(due), since.at);
@@ -97,7 +92,7 @@ export const podsNotReplaced: Invariant = {
     });
     return allOf(judgements, (parts) => {
       const evidence = evidenceOf(parts);
-      const others = evidence.length > 0 ? `; ${evidence.length} went with their nodes or were evicted` : '';
+      const others = evidence.length > 0 ? `; ${evidence.length} were lost with their nodes or evicted` : '';
       return held(`${plural(parts.length - evidence.length, 'pod')} lived through the upgrade${others}`, { evidence });
     });
   }),

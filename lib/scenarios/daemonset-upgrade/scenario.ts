@@ -15,9 +15,9 @@ import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { type Coverage, coverageOf, isCovered, isEligible, OUR_DAEMON_SETS } from './coverage.ts';
 import {
-  CHECK_AFTER,
-  CHECK_BEFORE,
-  type Check,
+  type CheckTime,
+  checkedMark,
+  dueMark,
   nodesStayCovered,
   onePodOnEachNode,
   podsNotReplaced,
@@ -73,8 +73,8 @@ async function startDaemonSet(ctx: StepContext, within: number): Promise<void> {
 }
 
 /** Waits for one ready pod on each node that is there now, except those that have been NotReady from the start. */
-async function awaitCoverage(ctx: StepContext, check: Check, within: number): Promise<Coverage> {
-  const since = await ctx.remember(check.due, async () => {
+async function awaitCoverage(ctx: StepContext, side: CheckTime, within: number): Promise<Coverage> {
+  const since = await ctx.remember(dueMark(side), async () => {
     await ctx.sync();
     const nodes = ctx.objects(ALL_NODES).filter(isEligible);
     const uids = (those: Node[]): string[] => those.map(({ metadata }) => metadata.uid);
@@ -87,8 +87,8 @@ async function awaitCoverage(ctx: StepContext, check: Check, within: number): Pr
   const due = new Set(since.value);
   if (!(await ctx.until(() => isCovered(coverageOf(ctx, due)), { since, within }))) await checkAdmitted(ctx);
   const coverage = coverageOf(ctx, due);
-  if (coverage.full.length > 0) ctx.note(`No room for the pod ${check.side} the upgrade on ${some(coverage.full, 20)}`);
-  await ctx.perform(check.over, ctx.sync);
+  if (coverage.full.length > 0) ctx.note(`No room for the pod ${side} the upgrade on ${some(coverage.full, 20)}`);
+  await ctx.perform(checkedMark(side), ctx.sync);
   return coverage;
 }
 
@@ -113,17 +113,17 @@ export const daemonsetUpgrade = scenario({
       precondition: checkLinuxNode,
     }),
     observe('See one ready pod on each node', async (ctx) => {
-      const { faults, doubts } = await awaitCoverage(ctx, CHECK_BEFORE, params.startup);
+      const { faults, doubts } = await awaitCoverage(ctx, 'before', params.startup);
       const problems = some([...faults, ...doubts]);
       if (problems) throw new Trouble(`the DaemonSet was not ready on every node before the upgrade: ${problems}`);
     }),
     ...upgradeSteps(params),
-    observe('See one ready pod on each node again', (ctx) => awaitCoverage(ctx, CHECK_AFTER, params.deadline)),
+    observe('See one ready pod on each node again', (ctx) => awaitCoverage(ctx, 'after', params.deadline)),
   ],
   invariants: ({ startup, deadline, grace }) => [
-    onePodOnEachNode(CHECK_BEFORE, startup),
+    onePodOnEachNode('before', startup),
     podsNotReplaced,
     nodesStayCovered(grace),
-    onePodOnEachNode(CHECK_AFTER, deadline),
+    onePodOnEachNode('after', deadline),
   ],
 });

@@ -22,7 +22,7 @@ import { awaitRuntime, whileSampling } from './kubelets.ts';
 
 const CONTROLLERS = markOf<Target[]>('controllers');
 
-/** Pods with exec probes have been seen to stay Terminating where plain ones went. */
+/** Pods with exec probes have been seen to stay Terminating while plain ones were removed. */
 export const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 10 } };
 
 /** A controller has one template and cannot promise a count per node, so each node gets a plain and a probed one. */

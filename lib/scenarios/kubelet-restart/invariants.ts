@@ -86,7 +86,7 @@ function judgeReadiness(timeline: Timeline, pod: Target, ready: boolean, since: 
   const back = staying.slice(staying.indexOf(flip)).find(({ object }) => isReady(object) === ready);
   const isLive = flip.notBefore === flip.at;
   const span = back && isLive && back !== flip ? formatDuration(back.at - flip.at) : 'a time';
-  const what = back ? `was ${readyWord(!ready)} for ${span}` : `became ${readyWord(!ready)} for good`;
+  const what = back ? `was ${readyWord(!ready)} for ${span}` : `became ${readyWord(!ready)} and stayed so`;
   const when = `${isLive ? '' : 'at most '}${formatDuration(flip.at - since)} after the restart`;
   return violated(`${describePod(pod)} ${what}, ${when}`, { pod, at: flip.at });
 }

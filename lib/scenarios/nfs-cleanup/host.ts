@@ -45,9 +45,8 @@ export function hostStateIn(output: string, { inspector, client }: Pick<NfsPods,
 }
 
 export function inspectHost(ctx: StepContext, pods: NfsPods): Promise<HostState | NoAnswer> {
-  return attempt(async () =>
-    hostStateIn(await outputOf(ctx.cluster, pods.inspector, INSPECT, [pods.client.uid]), pods),
-  );
+  const { inspector, client } = pods;
+  return attempt(async () => hostStateIn(await outputOf(ctx.cluster, inspector, INSPECT, [client.uid]), pods));
 }
 
 export function readHost(ctx: StepContext, pods: NfsPods): Promise<HostState | NoAnswer> {

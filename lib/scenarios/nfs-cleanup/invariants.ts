@@ -37,17 +37,16 @@ interface Outage extends NfsPods {
 /** Nothing is judged without proof of the outage, and of a probe that can see the mount. */
 function givenOutage(judge: (outage: Outage) => Judgement): Invariant['judge'] {
   return whenMarked([NFS_PODS, CLIENT_DELETED], (timeline, { value: pods }, deleted) => {
+    const { node, server, client } = pods;
     const before = ({ at }: Moment): boolean => at <= deleted.notBefore;
-    const down = timeline.readings(SERVER_STATE, pods.server.uid).filter(({ value }) => isDown(value));
+    const down = timeline.readings(SERVER_STATE, server.uid).filter(({ value }) => isDown(value));
     const [first, last] = [down.find(before), down.at(-1)];
     if (!first || !last) return unknown('the NFS server was not seen stopped before its client was deleted');
-    if (!timeline.readings(HOST_STATE, pods.client.uid).some((each) => before(each) && isMounted(each.value))) {
-      return unknown(
-        `the client's directory and mount were never seen on ${pods.node}, so their absence proves nothing`,
-      );
+    if (!timeline.readings(HOST_STATE, client.uid).some((each) => before(each) && isMounted(each.value))) {
+      return unknown(`the client's directory and mount were never seen on ${node}, so their absence proves nothing`);
     }
-    if ((departureOf(timeline, pods.client)?.at ?? deleted.at) < deleted.notBefore) {
-      return unknown(`someone else deleted ${describePod(pods.client)}`);
+    if ((departureOf(timeline, client)?.at ?? deleted.at) < deleted.notBefore) {
+      return unknown(`someone else deleted ${describePod(client)}`);
     }
     return judge({ ...pods, timeline, deleted, downUntil: last.notBefore });
   });

@@ -61,8 +61,8 @@ describe('the invariants', () => {
     [['unready-pods-stay-unready'], FLASH, 'pod ns/sick on node-1 was Ready for 3 s'],
     [['pods-keep-containers'], [modified(3400, sick({ restarts: 1 }))], 'had a container restarted'],
     [['pods-keep-containers', 'readiness-settles'], [deleted(3400, pod('well'))], 'was deleted'],
-    [['pods-stay-ready', 'readiness-settles'], [BLINK[0]], 'became not Ready for good'],
-    [['unready-pods-stay-unready', 'readiness-settles'], [FLASH[0]], 'became Ready for good'],
+    [['pods-stay-ready', 'readiness-settles'], [BLINK[0]], 'became not Ready and stayed so'],
+    [['unready-pods-stay-unready', 'readiness-settles'], [FLASH[0]], 'became Ready and stayed so'],
     [
       ['pods-stay-ready'],
       [gap([2000, 9000]), listed([2000, 9000], pod('well', { readySince: 't1' }))],

@@ -105,7 +105,9 @@ describe('from 1.33.4 to 1.34.3', { shuffle: false }, () => {
     }
     const { results, standing } = await night(BOTH, { upgrade });
     expect([standing, results]).toMatchObject(['fine', [{ verdict: 'passed', cleanup: 'complete' }, QUIET]]);
-    expect(invariant(results[0], 'no-unasked-rollout').evidence.join()).toMatch(/stateful: \d pods? went without/);
+    expect(invariant(results[0], 'no-unasked-rollout').evidence.join()).toMatch(
+      /stateful: \d pods? deleted, but not by a rollout/,
+    );
   });
 
   test('a sweep leaves the canary, which then passes', async () => {
