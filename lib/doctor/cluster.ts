@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { messageOf, Unfit } from '../base/errors.ts';
 import { plural, some } from '../base/wording.ts';
 import type { ClusterConfig } from '../config/config.ts';
-import { findTraces } from '../engine/clean-up/survey.ts';
+import { findTraces } from '../engine/clean-up/traces.ts';
 import { checkAllPaused, checkClusterPaused } from '../engine/coordination/pause.ts';
 import { POD_SIZE } from '../kit/pods/manifests.ts';
 import { isSuccess } from '../kubernetes/client/answers.ts';

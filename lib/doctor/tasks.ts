@@ -6,7 +6,7 @@ import { together } from '../base/together.ts';
 import { cleanupTimeoutOf } from '../config/cleanup-timeout.ts';
 import type { ClusterConfig } from '../config/config.ts';
 import { findCluster } from '../config/find.ts';
-import { removeNamespace } from '../engine/clean-up/undo.ts';
+import { removeNamespace } from '../engine/clean-up/removal.ts';
 import { NODE_ALLOWANCES } from '../engine/trial/allowances.ts';
 import { copyPullSecret, type Home } from '../engine/trial/run-namespace.ts';
 import type { PodSecurity } from '../engine/trial/step.ts';

@@ -9,7 +9,7 @@ export type HookName = (typeof HOOKS)[number];
 
 const hook = z.enum(HOOKS);
 
-/** What a hook sets going, which can outlive the run, with all that it takes to tell later whether it has ended. */
+/** What a hook starts, which can outlive the run, with all that it takes to tell later whether it has ended. */
 export const hookWorkSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('command'), hook, group: processGroupSchema }),
   z.object({ type: z.literal('function'), hook }),
@@ -18,7 +18,7 @@ export const hookWorkSchema = z.discriminatedUnion('type', [
 ]);
 export type HookWork = z.infer<typeof hookWorkSchema>;
 
-/** What a deed is told. */
+/** What a hook is given. */
 export interface HookInput {
   runId: string;
   cluster: string;
@@ -37,7 +37,7 @@ export type ActionResult =
 export const SUCCEEDED: ActionResult = { state: 'succeeded' };
 
 export interface Hook {
-  /** A function has 15 minutes, so it may only set going what a command would see to its end. */
+  /** A function has 15 minutes, so it may only start what a command would see to its end. */
   mayOnlyStart: boolean;
   run(errand: HookInput): Promise<ActionResult>;
 }

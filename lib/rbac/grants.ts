@@ -67,7 +67,7 @@ const below = (resource: Resource, subresource: string | undefined): Resource =>
 const SYSTEM = { namespace: SYSTEM_NAMESPACE };
 const ADD_ONS = { namespace: 'kube-system' };
 
-/** For the engine, the guards, pause, the sweeper and the doctor, whatever the scenario. */
+/** For the engine, preflight, pause, the sweeper and the doctor, whatever the scenario. */
 const ENGINE_GRANTS: Grant[] = [
   ...grant('cluster', NAMESPACES, ['get', 'list', 'watch', 'create', 'delete']),
   ...grant('cluster', NODES, ['get', 'list']),

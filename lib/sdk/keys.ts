@@ -6,7 +6,7 @@ import { checked, NAME, RESOURCE } from './arguments.ts';
 
 const own = (name: string): string => `user:${name}`;
 
-/** Names a choice made once, with `run.remember`, or a deed done once, with `run.perform`. */
+/** Names a choice made once, with `run.remember`, or an action done once, with `run.perform`. */
 export const markOf = checked(
   'markOf',
   { name: NAME },

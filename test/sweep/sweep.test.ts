@@ -13,7 +13,7 @@ import { deployed, scripted } from '../support/scripted.ts';
 // Sweeps of a real cluster are in sweep.lab.test.ts.
 const { publish, findTraces } = vi.hoisted(() => ({ publish: vi.fn(), findTraces: vi.fn() }));
 vi.mock('../../lib/results/alerts/channels/sns.ts', () => ({ publish }));
-vi.mock('../../lib/engine/clean-up/survey.ts', () => ({ findTraces }));
+vi.mock('../../lib/engine/clean-up/traces.ts', () => ({ findTraces }));
 
 const EXECUTION = 'arn:aws:states:eu-west-1:111122223333:execution:nightly-removal:one';
 

@@ -8,7 +8,8 @@ import { STEP_RETRIES } from '../trial/run-step.ts';
 import type { Scenario } from '../trial/scenario.ts';
 import { hasNamespace } from '../trial/scenario-kinds.ts';
 import { namespaceOf, type Trial } from '../trial/trial.ts';
-import { liftCordons, removeNamespace, type Undo } from './undo.ts';
+import type { Undo } from './removal.ts';
+import { liftCordons, removeNamespace } from './removal.ts';
 import { CLUSTER_RECOVERED, undoOf } from './undo-step.ts';
 
 export const CLEAN_UP = 'Clean up';

@@ -5,7 +5,7 @@ import { RUNNING_HOOK_PREFIX } from '../../kubernetes/objects/ownership.ts';
 import { hookWorkSchema } from '../providers.ts';
 
 /**
- * An annotation of the disruption lock, written before a hook starts. A hook can outlive its run and the Lease's term,
+ * An annotation of the disruption lock, written before a hook starts. A hook can outlive its run and the Lease's duration,
  * so nobody else gets the lock while this is there.
  */
 const hookRecordSchema = z.object({

@@ -66,7 +66,7 @@ async function createLock(cluster: Cluster): Promise<Lease> {
 
 /**
  * Takes or renews the cluster's disruption lock. Returns its holder, who is someone else if it is taken. A run keeps it
- * beyond its term for as long as a hook of that run is on record.
+ * after the Lease has expired for as long as a hook of that run is on record.
  */
 export async function claimLock(cluster: Cluster, holder: string): Promise<string> {
   for (;;) {
@@ -94,7 +94,7 @@ export async function readLock(cluster: Cluster): Promise<LockState> {
   return { holder, expired: !lock || hasExpired(cluster, lock), hooks: hookRecordsOn(lock) };
 }
 
-/** Ends the holder's term. It stays the holder while a hook of its own is on record. Leaves another's lock alone. */
+/** Expires the Lease. It stays the holder while a hook of its own is on record. Leaves another's lock alone. */
 export async function releaseLock(cluster: Cluster, holder: string): Promise<void> {
   for (;;) {
     const lock = await cluster.get(LEASES, LOCK);

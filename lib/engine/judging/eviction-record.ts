@@ -19,7 +19,7 @@ export interface EvictionRecord {
   departed: boolean;
   /** Whether the pod is known to have still been there, not terminating, after the last answer. */
   stayed: boolean;
-  /** It went, and a request of ours did that or, its answer being lost, may have. */
+  /** It was deleted by Seatrial's eviction, or may have been, if the answer was lost. */
   evicted: boolean;
 }
 

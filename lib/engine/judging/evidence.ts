@@ -25,7 +25,10 @@ async function eventsIn(cluster: Cluster, namespace: string): Promise<Evidence['
     const page = items.map(({ involvedObject, type = '', reason = '', message = '', count = 1, ...event }) => ({
       at: event.lastTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp ?? '',
       object: `${involvedObject.kind}/${involvedObject.name}`,
-      ...{ type, reason, message, count },
+      type,
+      reason,
+      message,
+      count,
     }));
     // Warnings are kept ahead of routine events, and late ones ahead of early ones.
     const rank = (event: Evidence['events'][number]): string => `${event.type === 'Warning' ? 1 : 0}${event.at}`;

@@ -7,7 +7,7 @@ export const ALL_NODES = watchOf('nodes', NODES);
 
 export const NODE_LEASE_NAMESPACE = 'kube-node-lease';
 
-/** A kubelet renews four times in a term. A whole term of silence means that it has stopped. */
+/** A kubelet renews its Lease four times in this duration, so none in that time means that it has stopped. */
 export const termOf = (lease: Lease): number => (lease.spec?.leaseDurationSeconds ?? 40) * SECOND;
 
 const AUTOSCALER_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];

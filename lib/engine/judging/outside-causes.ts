@@ -58,7 +58,7 @@ function sidecarCause(
   return mayStillBeStopping || faltered ? `the container ${sidecars.join(', ')} was injected into our pod` : undefined;
 }
 
-/** Something that was not ours and that explains a finding, which then says nothing about the guarantee. */
+/** Something that Seatrial did not do and that explains a finding, which then says nothing about the guarantee. */
 export function outsideCause(recording: Recording, finding: Finding): string | undefined {
   const { pod, watch, node = pod?.node } = finding;
   if (recording.after?.namespaceLost) return "the run's namespace was deleted from outside";

@@ -103,7 +103,7 @@ export function judgePodSurvives(timeline: Timeline, pod: Target, survival: Surv
   const life = timeline.life(watch, pod.uid);
   const start = life.findLast(({ at }) => at <= since);
   const isFit = start && start.object.status?.phase === 'Running' && !harmDone(start.object, start, ready);
-  if (!isFit) return unknown(`${describePod(pod)} was not in good health before ${cause}`);
+  if (!isFit) return unknown(`${describePod(pod)} was not healthy before ${cause}`);
 
   for (const change of life.filter(({ at }) => at > since)) {
     const harm = harmDone(start.object, change, ready);
@@ -131,7 +131,7 @@ export interface DeedMarks {
   deed: Mark;
 }
 
-/** Judges the pods from the deed on, if the run got as far as both marks. */
+/** Judges the pods from the action on, if the run got as far as both marks. */
 export function afterDeed(
   timeline: Timeline,
   marks: DeedMarks,

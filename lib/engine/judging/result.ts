@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { fingerprintSchema } from '../../kubernetes/client/fingerprint-format.ts';
 import { describeSubject, type Subject } from '../../kubernetes/objects/subject.ts';
 
-/** In order of precedence: a whole takes the first that one of its parts has. */
+/** In order of precedence: a run takes the first that one of its results has. */
 export const VERDICTS = ['failed', 'inconclusive', 'passed', 'skipped'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
@@ -96,7 +96,7 @@ const attemptSchema = z.object({
   scope: z.object({ namespaces: z.array(z.string()).optional(), selector: z.string().optional() }).optional(),
   /** How long the cluster took over what the scenario asked of it, in milliseconds, under names that are stable. */
   timings: z.record(z.string(), z.number()),
-  /** What a reader should know about the run's reach, such as nodes left out. */
+  /** What a reader should know about what the run covered, such as nodes left out. */
   notes: z.array(z.string()),
   fingerprint: fingerprintSchema.optional(),
   /** The store key under which this attempt's timeline, snapshots and evidence are. */

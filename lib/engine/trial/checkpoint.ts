@@ -35,7 +35,7 @@ const checkpointSchema = z.object({
   closed: z.boolean(),
   fingerprint: fingerprintSchema.optional(),
   steps: z.record(z.string(), z.object({ startedAt: z.number(), finished: z.boolean() })),
-  /** A deed that is under way has no `at` yet. */
+  /** An action that is under way has no `at` yet. */
   marks: z.record(
     z.string(),
     z.object({ notBefore: z.number(), at: z.number().optional(), value: z.unknown().optional() }),

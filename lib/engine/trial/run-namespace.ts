@@ -7,7 +7,7 @@ import { ACCESS_NAME, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, RUN_ROLE, roleRef } 
 import type { PodSecurity } from './step.ts';
 import type { Settings } from './trial.ts';
 
-/** A namespace of ours, and the labels of everything in it. */
+/** A run's namespace, and the labels of everything in it. */
 export interface Home {
   cluster: Cluster;
   namespace: string;

@@ -73,7 +73,7 @@ export interface StepContext extends World {
   /** Does what is safe to repeat, until it has been done once. The mark spans the first try to the last answer. */
   perform(mark: Mark<void>, deed: (since: Moment) => Promise<unknown>): Promise<Moment>;
   /**
-   * For a deed that must never be repeated: stores the intent, and is true for the one caller that may do it. All
+   * For an action that must never be repeated: stores the intent, and is true for the one caller that may do it. All
    * others must look for its effect. With `shared`, the callers are all the scenarios of this run on this cluster.
    */
   once(intent: string, options?: { shared: boolean }): Promise<boolean>;
@@ -96,6 +96,6 @@ export interface StepContext extends World {
 
   /** Tells whoever is following the run. */
   say(message: string): void;
-  /** Adds a line about the run's reach to its result. */
+  /** Adds a line to the result, such as which nodes were left out. */
   note(message: string): void;
 }

@@ -18,7 +18,7 @@ export interface Permission {
   allowance?: Allowance;
 }
 
-/** Something that a run would do to an object that is not ours. */
+/** Something that a run would do to an object that Seatrial did not create. */
 export interface Effect {
   /** A verb, such as `drain` or `evict`. */
   action: string;

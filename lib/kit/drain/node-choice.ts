@@ -1,6 +1,6 @@
 import { Unfit } from '../../base/errors.ts';
 import { some } from '../../base/wording.ts';
-import { explainCordon } from '../../engine/clean-up/survey.ts';
+import { explainCordon } from '../../engine/clean-up/traces.ts';
 import { isLeaving } from '../../engine/judging/node-record.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';

@@ -7,7 +7,7 @@ import type { StepContext, WaitOptions } from '../../engine/trial/step-context.t
 import { actionsKey } from '../../engine/trial/trial.ts';
 import { createDocument, readDocument, writeDocument } from '../../store/documents.ts';
 
-/** Something done to a machine or a cluster that must never be done twice. */
+/** An action on a machine or a cluster, such as a hook, that must never run twice. */
 export interface Action {
   /** Part of a store key. */
   name: string;
@@ -26,7 +26,7 @@ const recordSchema = z.discriminatedUnion('state', [
 
 const CHECK_EVERY_MS = 250;
 
-/** The deeds that this process is doing. They belong to no invocation, so a long one outlives its hand-offs. */
+/** The actions that this process is doing. They belong to no invocation, so a long one outlives its hand-offs. */
 const underWay = new Set<string>();
 
 const keyOf = (ctx: StepContext, { name, shared }: Action): string => `${actionsKey(ctx, shared)}/deeds/${name}.json`;
@@ -52,7 +52,7 @@ export function hookInputOf(ctx: StepContext, node?: string): HookInput {
   return { runId: id.runId, cluster: id.cluster, node, say, begin: (work) => recordOnLock(ctx, work) };
 }
 
-/** Sets the deed going, unless an earlier try or another scenario has stored the intent to. Does not wait for it. */
+/** Starts the action, unless an earlier try or another scenario has stored the intent to. Does not wait for it. */
 export async function startAction(ctx: StepContext, action: Action, act: () => Promise<ActionResult>): Promise<void> {
   const key = keyOf(ctx, action);
   if (await ctx.once(action.name, { shared: action.shared ?? false })) {
@@ -77,7 +77,7 @@ export async function actionState(ctx: StepContext, action: Action): Promise<Act
   return { state: 'unanswered', why: `the answer to ${action.name} did not reach this invocation` };
 }
 
-/** The deed's state once it is no longer running here, or when the time is up. */
+/** The action's state once it is no longer running here, or when the time is up. */
 export async function awaitAction(ctx: StepContext, action: Action, patience: WaitOptions): Promise<ActionState> {
   await ctx.poll(async () => !underWay.has(keyOf(ctx, action)), { ...patience, every: CHECK_EVERY_MS });
   return actionState(ctx, action);

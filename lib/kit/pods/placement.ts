@@ -1,6 +1,6 @@
 import { Trouble, Unfit } from '../../base/errors.ts';
 import { plural, some } from '../../base/wording.ts';
-import { explainCordon } from '../../engine/clean-up/survey.ts';
+import { explainCordon } from '../../engine/clean-up/traces.ts';
 import { awaitTurn } from '../../engine/coordination/turns.ts';
 import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';

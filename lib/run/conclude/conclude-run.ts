@@ -35,7 +35,7 @@ export interface Conclusion extends Standing {
 const alertsKey = (runId: string): string => `${runKey(runId)}/alerts.json`;
 const alertsSchema = z.object({ alerts: z.array(alertSchema) });
 
-/** The run's news, sent or not. Undefined until the run has been concluded. */
+/** The run's alerts, sent or not. Undefined until the run has been concluded. */
 export async function alertsOfRun(store: Store, runId: string): Promise<Alert[] | undefined> {
   return (await readDocument(store, alertsKey(runId), alertsSchema).catch(unlessDamaged))?.alerts;
 }
@@ -84,7 +84,7 @@ async function conclude(concluding: Concluding, plan: RunPlan): Promise<Scenario
   const concluded = await concludedOn(store, runId, results);
   if (concluded) return concluded;
   await storeResults(store, runId, results);
-  // A terminal has no channels. Recording a deployment's run there would use up news that nobody was told.
+  // A terminal has no channels. Recording a deployment's run there would mark alerts as sent that never were.
   if (origin === 'aws' && concluding.origin === 'terminal') return results;
 
   const wasStopped = origin === 'terminal' && (interrupt?.aborted || !isWhole);
@@ -100,7 +100,7 @@ async function conclude(concluding: Concluding, plan: RunPlan): Promise<Scenario
 }
 
 /**
- * Ends a run, alive or dead: stores its result, compares it with history, tells the news, and last writes the reports.
+ * Ends a run, alive or dead: stores its result, compares it with history, sends the alerts, and last writes the reports.
  * Safe to repeat. It throws only when the store fails, and must then be repeated: an alert may not be queued.
  */
 export async function concludeRun(concluding: Concluding, runId: string): Promise<Conclusion> {

@@ -13,7 +13,7 @@ import { runIdOf } from '../plan/run-plan.ts';
 import { checkIdentity } from '../preflight/identity.ts';
 import { preflightFor } from '../preflight/preflight.ts';
 import type { Dependencies } from '../task.ts';
-import { lookOnly, readOnlyContext } from './look-only.ts';
+import { lookOnly, readOnlyContext } from './read-only.ts';
 
 export interface Question {
   cluster: string;
@@ -25,7 +25,7 @@ export interface Question {
 export interface Preview {
   /** Why it would not run. */
   skipped?: string;
-  /** What it would do to objects that are not ours. */
+  /** What it would do to objects that Seatrial did not create. */
   disrupts?: Effect[];
   /** What kept the dry run from finding out more, and would most likely stop the run too. */
   trouble?: string;
@@ -49,7 +49,7 @@ async function ask(
   const found: Preview = {};
   try {
     await checkPreconditions(scenario, ctx, params);
-    // Before the guards, so that a dry run at noon still names the node that tonight's run would take.
+    // Before preflight, so that a dry run at noon still names the node that tonight's run would take.
     for (const { preview } of scenario.steps(params)) {
       if (preview) found.disrupts = [...(found.disrupts ?? []), ...(await preview(ctx))];
     }

@@ -12,7 +12,13 @@ export function trialOf(
   const { catalogue, config, store, clock, progress, sliceMs, interrupt } = dependencies;
   const scenario = findScenario(catalogue, id.scenario);
   return {
-    ...{ id, scenario, store, clock, progress, sliceMs, interrupt },
+    id,
+    scenario,
+    store,
+    clock,
+    progress,
+    sliceMs,
+    interrupt,
     connect: () => dependencies.connect(cluster),
     providers: dependencies.providers(cluster),
     preflight: preflightFor(config, cluster, scenario),

@@ -1,4 +1,4 @@
-import { explainCordon } from '../../engine/clean-up/survey.ts';
+import { explainCordon } from '../../engine/clean-up/traces.ts';
 import type { Cluster } from '../../kubernetes/client/client.ts';
 import { DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NODES } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';

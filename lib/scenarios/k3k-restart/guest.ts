@@ -2,7 +2,7 @@ import { formatDuration, SECOND } from '../../base/duration.ts';
 import { messageOf, Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { some } from '../../base/wording.ts';
-import { removeNamespace } from '../../engine/clean-up/undo.ts';
+import { removeNamespace } from '../../engine/clean-up/removal.ts';
 import { claimLock } from '../../engine/coordination/leases.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { NAMESPACES, PODS, SECRETS } from '../../kubernetes/objects/kinds.ts';

@@ -51,7 +51,7 @@ export function lookOnly(dependencies: Dependencies): Dependencies {
   };
 }
 
-/** A run that can ask and choose. It keeps its marks in memory, records nothing, and looks once where it would wait. */
+/** A context that can read and choose. It keeps its marks in memory, records nothing, and looks once where it would wait. */
 export function readOnlyContext(
   id: TrialId,
   cluster: Cluster,
@@ -64,7 +64,14 @@ export function readOnlyContext(
   const marks = new Map<string, Marked<unknown>>();
   const marked = <T>({ name }: Mark<T>): Marked<T> | undefined => marks.get(name) as Marked<T> | undefined;
   return {
-    ...{ id, image, pods, nodes, cluster, store, clock, marked },
+    id,
+    image,
+    pods,
+    nodes,
+    cluster,
+    store,
+    clock,
+    marked,
     scenario: findScenario(dependencies.catalogue, id.scenario),
     role: 'arrange',
     namespace: namespaceOf(id),
@@ -92,8 +99,8 @@ export function readOnlyContext(
     hold: refusing('wait'),
     server: refusing('connect to another API server'),
     create: refusing('create anything'),
-    perform: refusing('do a deed'),
-    once: refusing('do a deed'),
+    perform: refusing('change anything'),
+    once: refusing('change anything'),
     repeat: refusing('disrupt'),
     instances: () => [],
     lock: refusing('take the disruption lock'),
