@@ -1,10 +1,11 @@
 import type { Config } from '../../lib/config/config.ts';
 import { alertSecrets } from '../../lib/config/schemas/alerts.ts';
-import { eksUpdateRights, type ProviderFunction, providerRights, type Right } from '../../lib/providers/aws-rights.ts';
+import { EKS_UPDATE_ACTIONS } from '../../lib/providers/aws-rights.ts';
 import { FUNCTION_NAMES } from '../../lib/run/function-names.ts';
 import { allow, deny, role, trustLambda } from './iam.ts';
+import { providerRights } from './provider-rights.ts';
 import { bucketArn, storeArn } from './storage.ts';
-import { arn, arnOf, filled, nameIn, pseudo, type Resources, roleId, type Statement } from './template.ts';
+import { arn, arnOf, nameIn, type Resources, roleId, type Statement } from './template.ts';
 import { topicArn } from './topic.ts';
 import { deadLetterArn, SWEEP } from './triggers.ts';
 
@@ -14,18 +15,17 @@ export type DeployedFunction = (typeof DEPLOYED_FUNCTIONS)[number];
 interface Capabilities {
   reachesClusters?: true;
   sendsAlerts?: true;
-  provides?: ProviderFunction;
   /** The prefixes of the markers that it removes. No function can delete a result. */
   deletes?: string[];
 }
 
 const CAPABILITIES: Record<DeployedFunction, Capabilities> = {
   control: {},
-  step: { reachesClusters: true, provides: 'step' },
-  'remove-node': { reachesClusters: true, provides: 'remove-node' },
-  upgrade: { reachesClusters: true, provides: 'upgrade' },
+  step: { reachesClusters: true },
+  'remove-node': { reachesClusters: true },
+  upgrade: { reachesClusters: true },
   conclude: { sendsAlerts: true },
-  sweep: { reachesClusters: true, sendsAlerts: true, provides: 'sweep', deletes: ['open-runs/', 'sweep/'] },
+  sweep: { reachesClusters: true, sendsAlerts: true, deletes: ['open-runs/', 'sweep/'] },
 };
 
 export const ACCESS_ROLE = 'AccessRole';
@@ -97,13 +97,6 @@ function alertRights(config: Config): Statement[] {
   ];
 }
 
-const statementOf = ({ actions, resources, condition }: Right): Statement =>
-  allow(actions, resources.map(filled), condition);
-
-function machineRights({ clusters }: Config, name: ProviderFunction): Statement[] {
-  return clusters.flatMap((cluster) => providerRights(cluster)[name]).map(statementOf);
-}
-
 function rightsOf(config: Config, name: DeployedFunction): Statement[] {
   const capabilities = CAPABILITIES[name];
   return [
@@ -111,7 +104,7 @@ function rightsOf(config: Config, name: DeployedFunction): Statement[] {
     ...storeRights(config, capabilities),
     ...(capabilities.reachesClusters ? clusterAccessRights(config) : []),
     ...(capabilities.sendsAlerts ? alertRights(config) : []),
-    ...(capabilities.provides ? machineRights(config, capabilities.provides) : []),
+    ...config.clusters.flatMap((cluster) => providerRights(cluster)[name] ?? []),
   ];
 }
 
@@ -121,11 +114,9 @@ function accessRole(config: Config): Resources {
   const statements = config.clusters.flatMap(({ eks }) => {
     if (!eks) return [];
     if (eks.roleArn) return [allow(['sts:AssumeRole'], [eks.roleArn])];
-    const updates = eksUpdateRights(eks, { partition: pseudo('Partition'), id: pseudo('AccountId') });
-    return [
-      allow(['eks:DescribeCluster'], [arn('eks', `cluster/${eks.name}`, eks.region)]),
-      ...updates.map(statementOf),
-    ];
+    const cluster = arn('eks', `cluster/${eks.name}`, eks.region);
+    const nodeGroups = arn('eks', `nodegroup/${eks.name}/*`, eks.region);
+    return [allow(['eks:DescribeCluster'], [cluster]), allow(EKS_UPDATE_ACTIONS, [cluster, nodeGroups])];
   });
   return role(config, ACCESS_ROLE, {
     name: accessRoleName(config),

@@ -4,8 +4,9 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { AUTO_SCALING_RIGHTS } from '../../infra/stack/provider-rights.ts';
 import { configSchema } from '../../lib/config/config.ts';
-import { AUTO_SCALING_RIGHTS, EKS_UPDATE_ACTIONS, OPT_IN_TAG } from '../../lib/providers/aws-rights.ts';
+import { EKS_UPDATE_ACTIONS, OPT_IN_TAG } from '../../lib/providers/aws-rights.ts';
 import { providersFor } from '../../lib/run/execute/providers-for.ts';
 import { startMoto } from '../support/moto.ts';
 
@@ -101,7 +102,7 @@ describe('an Auto Scaling group, on moto', () => {
     expect(await rig.remover.remove(rig.machine, errand)).toEqual({ state: 'succeeded' });
     await expectReplaced(rig);
     const called = new Set(rig.calls.map(({ Action }) => `autoscaling:${Action}`));
-    expect(called).toEqual(new Set(AUTO_SCALING_RIGHTS.flatMap(({ actions }) => actions)));
+    expect(called).toEqual(new Set(AUTO_SCALING_RIGHTS.flatMap(({ Action }) => Action)));
   });
 
   test('a group that has not opted in, a protected instance and a stranger are refused', async () => {

@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { providerRights } from '../../infra/stack/provider-rights.ts';
 import { systemClock } from '../../lib/base/clock.ts';
 import { configSchema } from '../../lib/config/config.ts';
 import { providerProblems, undeployableHooks } from '../../lib/config/schemas/providers.ts';
@@ -11,7 +12,6 @@ import { isLeader, meetObservers } from '../../lib/engine/coordination/observers
 import { createCheckpoint, readCheckpoint, writeCheckpoint } from '../../lib/engine/trial/checkpoint.ts';
 import { actionState, doOnce, hookInputOf, startAction } from '../../lib/kit/hooks/actions.ts';
 import { instanceOf } from '../../lib/providers/auto-scaling-group.ts';
-import { providerRights } from '../../lib/providers/aws-rights.ts';
 import { providersFor } from '../../lib/run/execute/providers-for.ts';
 import { needsRemovableNode } from '../../lib/scenarios/node-lease-deletion/removal.ts';
 import { memoryStore } from '../support/memory-store.ts';
@@ -117,7 +117,7 @@ describe('configuration', () => {
   test('a right comes only with its allowance, and only to its function', () => {
     const actions = (keys) =>
       Object.entries(providerRights(clusterWith(keys))).flatMap(([name, rights]) =>
-        rights.map((right) => `${name} ${right.actions.at(-1)}`),
+        rights.map((right) => `${name} ${right.Action.at(-1)}`),
       );
     expect(actions({ hooks: { upgrade: FUNCTION } })).toEqual([]);
     expect(actions({ allow: ['upgrade'], hooks: { upgrade: FUNCTION } })).toEqual(['upgrade lambda:InvokeFunction']);

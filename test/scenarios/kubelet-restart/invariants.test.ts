@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { providerRights } from '../../../infra/stack/provider-rights.ts';
 import { BUILT_IN_ISSUES, knownIssuesOf } from '../../../lib/config/built-in-issues.ts';
 import { configSchema } from '../../../lib/config/config.ts';
 import { knownIssueSchema } from '../../../lib/config/schemas/known-issues.ts';
@@ -6,7 +7,6 @@ import { KUBELET_STARTS } from '../../../lib/kit/kubelet/record.ts';
 import { restartStep } from '../../../lib/kit/kubelet/restart-steps.ts';
 import { kubeletIn } from '../../../lib/kit/kubelet/signal.ts';
 import { ROLE_LABEL } from '../../../lib/kubernetes/objects/ownership.ts';
-import { providerRights } from '../../../lib/providers/aws-rights.ts';
 import { accessFor } from '../../../lib/rbac/grants.ts';
 import { markKnownIssues } from '../../../lib/results/history/known-issues.ts';
 import { standingOf } from '../../../lib/run/conclude/results.ts';
@@ -192,7 +192,9 @@ describe('what it needs', () => {
   test('on AWS, the function that runs the restart may invoke the hook', () => {
     const { allowance } = kubeletRestart.steps({}).find(({ role }) => role === 'disrupt');
     const rights = providerRights({ allow: ['restart'], hooks: { 'restart-kubelet': { function: 'arn' } } });
-    expect(rights[functionFor(allowance)]).toEqual([{ actions: ['lambda:InvokeFunction'], resources: ['arn'] }]);
+    expect(rights[functionFor(allowance)]).toEqual([
+      { Effect: 'Allow', Action: ['lambda:InvokeFunction'], Resource: ['arn'] },
+    ]);
   });
 
   test.for([
