@@ -13,13 +13,13 @@ import { logProgress } from './logging.ts';
 const environmentSchema = z.object({ LAMBDA_TASK_ROOT: z.string(), SEATRIAL_STORE: z.string().startsWith('s3://') });
 
 /** Only some functions may connect to clusters. */
-export type ClusterAccess = Pick<Dependencies, 'connect' | 'providers'>;
+export type ClusterDependencies = Pick<Dependencies, 'connect' | 'providers'>;
 
 function noAccess(): never {
   throw new Error('this function has no access to clusters');
 }
 
-export const NO_CLUSTER_ACCESS: ClusterAccess = { connect: async () => noAccess(), providers: noAccess };
+export const NO_CLUSTER_ACCESS: ClusterDependencies = { connect: async () => noAccess(), providers: noAccess };
 
 async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
   if (compiled.length === 0) return builtInScenarios;
@@ -29,7 +29,7 @@ async function catalogueWith(compiled: Compiled[]): Promise<Catalogue> {
   return catalogue;
 }
 
-export async function loadDependencies(access: ClusterAccess): Promise<Dependencies> {
+export async function loadDependencies(access: ClusterDependencies): Promise<Dependencies> {
   const { LAMBDA_TASK_ROOT, SEATRIAL_STORE } = environmentSchema.parse(process.env);
   // The configuration travels in the package: a function's environment holds only 4 KB.
   const packaged = async (name: string) => JSON.parse(await readFile(join(LAMBDA_TASK_ROOT, name), 'utf8'));

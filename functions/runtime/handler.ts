@@ -2,13 +2,13 @@ import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import middy, { type MiddlewareObj, type MiddyfiedHandler } from '@middy/core';
 import { keepHeapLean } from '../../lib/base/lean-heap.ts';
 import type { Dependencies, Task } from '../../lib/run/task.ts';
-import { type ClusterAccess, loadDependencies, NO_CLUSTER_ACCESS } from './dependencies.ts';
+import { type ClusterDependencies, loadDependencies, NO_CLUSTER_ACCESS } from './dependencies.ts';
 import { logger, logTask } from './logging.ts';
 
 /** Tasks check their own events, so that the command line refuses the same input in the same words. */
 export function handlerFor(
   tasks: Task,
-  access: ClusterAccess = NO_CLUSTER_ACCESS,
+  access: ClusterDependencies = NO_CLUSTER_ACCESS,
   ...first: MiddlewareObj[]
 ): MiddyfiedHandler {
   let dependencies: Dependencies | undefined;

@@ -1,7 +1,7 @@
 import { messageOf, Trouble } from '../base/errors.ts';
 
 /** For every client. The SDK's own default is to wait for ever, as a function in a VPC with no way out would. */
-export const PATIENCE = { requestHandler: { connectionTimeout: 5_000, socketTimeout: 10_000 }, maxAttempts: 3 };
+export const CLIENT_CONFIG = { requestHandler: { connectionTimeout: 5_000, socketTimeout: 10_000 }, maxAttempts: 3 };
 
 /** Undefined for a bare name, which lives in the caller's own region. */
 export const regionOf = (id: string): string | undefined => (id.startsWith('arn:') ? id.split(':')[3] : undefined);

@@ -2,11 +2,11 @@ import type { AwsCredentialIdentity } from '@smithy/types';
 import type { Clock } from '../base/clock.ts';
 import { MINUTE } from '../base/duration.ts';
 import type { ClusterConfig } from '../config/config.ts';
-import { callAws, PATIENCE } from './calls.ts';
-import { deploymentOf } from './deployment.ts';
+import { CLIENT_CONFIG, callAws } from './calls.ts';
+import { stackEnvironment } from './deployment.ts';
 
 /** Any SDK client takes it as `credentials`. Nothing is loaded or sent until it is called, and it renews by itself. */
-export type Credentials = () => Promise<AwsCredentialIdentity>;
+export type CredentialProvider = () => Promise<AwsCredentialIdentity>;
 
 interface RoleToAssume {
   roleArn: string;
@@ -19,7 +19,7 @@ interface RoleToAssume {
 const RENEW_BEFORE_MS = 5 * MINUTE;
 
 /** Calls that overlap share one fetch, and a failure is not cached. */
-function renewing(fetch: Credentials, clock: Clock): Credentials {
+function renewing(fetch: CredentialProvider, clock: Clock): CredentialProvider {
   let cached: { credentials: Promise<AwsCredentialIdentity>; until: number } | undefined;
   return () => {
     if (cached && clock.now() < cached.until) return cached.credentials;
@@ -38,10 +38,10 @@ function renewing(fetch: Credentials, clock: Clock): Credentials {
 }
 
 /** The function's role or the user's profile, found as the AWS CLI finds them. */
-function ownCredentials(region: string | undefined, clock: Clock): Credentials {
-  const find: Credentials = async () => {
+function ownCredentials(region: string | undefined, clock: Clock): CredentialProvider {
+  const find: CredentialProvider = async () => {
     const { STSClient } = await import('@aws-sdk/client-sts');
-    return new STSClient({ ...PATIENCE, region }).config.credentials();
+    return new STSClient({ ...CLIENT_CONFIG, region }).config.credentials();
   };
   return renewing(() => callAws({ what: 'find AWS credentials', denied: 'Check the AWS profile.' }, find), clock);
 }
@@ -49,15 +49,15 @@ function ownCredentials(region: string | undefined, clock: Clock): Credentials {
 /** `from` assumes the role: by default, the process's own identity. */
 export function assumeRole(
   { roleArn, externalId, region }: RoleToAssume,
-  { from, clock }: { from?: Credentials; clock: Clock },
-): Credentials {
+  { from, clock }: { from?: CredentialProvider; clock: Clock },
+): CredentialProvider {
   const call = {
     what: `assume the role ${roleArn}`,
     denied: `Check that the role exists and that its trust policy names this caller${externalId ? ' and the external ID' : ''}.`,
   };
-  const assume: Credentials = async () => {
+  const assume: CredentialProvider = async () => {
     const { AssumeRoleCommand, STSClient } = await import('@aws-sdk/client-sts');
-    const client = new STSClient({ ...PATIENCE, region, credentials: from });
+    const client = new STSClient({ ...CLIENT_CONFIG, region, credentials: from });
     const command = new AssumeRoleCommand({ RoleArn: roleArn, ExternalId: externalId, RoleSessionName: 'seatrial' });
     const { Credentials: given } = await client.send(command).finally(() => client.destroy());
     if (!given?.AccessKeyId || !given.SecretAccessKey) throw new Error('the answer holds no credentials');
@@ -73,15 +73,15 @@ export function assumeRole(
 
 /** A function in a VPC may reach only its own region's STS, whose credentials are good in every region. */
 export function stsRegion(origin: 'terminal' | 'aws', otherwise: string | undefined): string | undefined {
-  return (origin === 'aws' && deploymentOf().region) || otherwise;
+  return (origin === 'aws' && stackEnvironment().region) || otherwise;
 }
 
 /** The stack's access role on AWS, or the user's identity on the command line. It then assumes `eks.roleArn`, if set. */
 export function clusterCredentials(
   { eks }: Pick<ClusterConfig, 'eks'>,
   { origin, clock }: { origin: 'terminal' | 'aws'; clock: Clock },
-): Credentials {
-  const { accessRoleArn } = deploymentOf();
+): CredentialProvider {
+  const { accessRoleArn } = stackEnvironment();
   const region = stsRegion(origin, eks?.region);
   const access =
     origin === 'aws' && accessRoleArn

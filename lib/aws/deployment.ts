@@ -1,5 +1,5 @@
 /** What the stack tells its functions about itself. All undefined on the command line. */
-export function deploymentOf() {
+export function stackEnvironment() {
   const { env } = process;
   return {
     stack: env.SEATRIAL_STACK || undefined,
@@ -10,4 +10,4 @@ export function deploymentOf() {
   };
 }
 
-export type Deployment = ReturnType<typeof deploymentOf>;
+export type StackEnvironment = ReturnType<typeof stackEnvironment>;

@@ -3,17 +3,17 @@ import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { Clock } from '../base/clock.ts';
 import { Trouble } from '../base/errors.ts';
 import { configFor } from '../kubernetes/client/server-access.ts';
-import { callAws, PATIENCE } from './calls.ts';
-import type { Credentials } from './credentials.ts';
+import { CLIENT_CONFIG, callAws } from './calls.ts';
+import type { CredentialProvider } from './credentials.ts';
 import { eksToken } from './eks-token.ts';
 
 /** The address and certificate authority that EKS gives, with a new token whenever credentials are asked for. */
 export async function eksKubeconfig(
   { name, region }: { name: string; region: string },
-  credentials: Credentials,
+  credentials: CredentialProvider,
   clock: Clock,
 ): Promise<KubeConfig> {
-  const client = new EKSClient({ ...PATIENCE, region, credentials });
+  const client = new EKSClient({ ...CLIENT_CONFIG, region, credentials });
   const call = {
     what: `describe the EKS cluster ${name} in ${region}`,
     denied: 'Allow eks:DescribeCluster on it to that identity.',

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { callAws, PATIENCE, regionOf } from './calls.ts';
+import { CLIENT_CONFIG, callAws, regionOf } from './calls.ts';
 
-export interface Ending {
+export interface ExecutionEnding {
   status: string;
   error: string | undefined;
   cause: string;
@@ -11,13 +11,13 @@ export interface RemoteExecution {
   arn: string;
   startedAt: number;
   /** Undefined while it runs. */
-  ending(): Promise<Ending | undefined>;
+  ending(): Promise<ExecutionEnding | undefined>;
   close(): void;
 }
 
 export async function startExecution(machineArn: string, input: object): Promise<RemoteExecution> {
   const { DescribeExecutionCommand, SFNClient, StartExecutionCommand } = await import('@aws-sdk/client-sfn');
-  const client = new SFNClient({ ...PATIENCE, region: regionOf(machineArn) });
+  const client = new SFNClient({ ...CLIENT_CONFIG, region: regionOf(machineArn) });
   // With a name, a request that is sent again after a lost answer starts nothing more.
   const name = `invoke-${randomUUID()}`;
   const { executionArn: arn = '', startDate } = await callAws(

@@ -1,14 +1,14 @@
 import type * as z from 'zod';
 import { MINUTE } from '../base/duration.ts';
 import { Trouble } from '../base/errors.ts';
-import { callAws, PATIENCE, regionOf } from './calls.ts';
+import { CLIENT_CONFIG, callAws, regionOf } from './calls.ts';
 import { failureMessage } from './function-errors.ts';
 
 /** One synchronous invocation, with none of the SDK's retries: a function that acts must not run twice. */
 export async function invokeFunction(arn: string, event: object): Promise<{ failed: boolean; payload: string }> {
   const { InvokeCommand, LambdaClient } = await import('@aws-sdk/client-lambda');
   // A function has up to 15 minutes.
-  const requestHandler = { ...PATIENCE.requestHandler, socketTimeout: 16 * MINUTE };
+  const requestHandler = { ...CLIENT_CONFIG.requestHandler, socketTimeout: 16 * MINUTE };
   const client = new LambdaClient({ requestHandler, maxAttempts: 1, region: regionOf(arn) });
   const command = new InvokeCommand({ FunctionName: arn, Payload: JSON.stringify(event) });
   const { FunctionError, Payload } = await client.send(command).finally(() => client.destroy());

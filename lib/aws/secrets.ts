@@ -1,10 +1,10 @@
 import { decodeText } from '../base/text-file.ts';
-import { callAws, PATIENCE, regionOf } from './calls.ts';
+import { CLIENT_CONFIG, callAws, regionOf } from './calls.ts';
 
 /** With the process's own identity, and never cached. */
 export async function readSecret(id: string): Promise<string> {
   const { GetSecretValueCommand, SecretsManagerClient } = await import('@aws-sdk/client-secrets-manager');
-  const client = new SecretsManagerClient({ ...PATIENCE, region: regionOf(id) });
+  const client = new SecretsManagerClient({ ...CLIENT_CONFIG, region: regionOf(id) });
   const call = {
     what: `read the secret ${id}`,
     denied: 'Allow secretsmanager:GetSecretValue on it, and kms:Decrypt on its key if it has one of its own.',

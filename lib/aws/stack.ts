@@ -1,5 +1,5 @@
 import { Trouble } from '../base/errors.ts';
-import { callAws, PATIENCE } from './calls.ts';
+import { CLIENT_CONFIG, callAws } from './calls.ts';
 
 type OutputKey =
   'FleetMachineArn' | 'StoreLocation' | 'TopicArn' | 'AccessRoleArn' | 'ConcludeFunctionArn' | 'StepFunctionArn';
@@ -17,7 +17,7 @@ export interface Stack {
 /** A deployed stack, as CloudFormation describes it. The default region is AWS_REGION's or the AWS profile's. */
 export async function findStack(name: string, region: string | undefined): Promise<Stack> {
   const { CloudFormationClient, DescribeStacksCommand } = await import('@aws-sdk/client-cloudformation');
-  const client = new CloudFormationClient({ ...PATIENCE, region });
+  const client = new CloudFormationClient({ ...CLIENT_CONFIG, region });
   const call = {
     what: `find the stack ${name}${region ? ` in ${region}` : ''}`,
     denied: 'Allow cloudformation:DescribeStacks on it.',

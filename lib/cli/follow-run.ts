@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import type { Ending, RemoteExecution } from '../aws/executions.ts';
+import type { ExecutionEnding, RemoteExecution } from '../aws/executions.ts';
 import { systemClock } from '../base/clock.ts';
 import { MINUTE, SECOND } from '../base/duration.ts';
 import { UsageError } from '../base/errors.ts';
@@ -37,7 +37,7 @@ export async function followRun(
   execution: RemoteExecution,
   store: Store,
   show: (event: Progress) => void,
-): Promise<{ ending: Ending; plan: RunPlan | undefined }> {
+): Promise<{ ending: ExecutionEnding; plan: RunPlan | undefined }> {
   const finished = new Set<string>();
   async function showProgress({ runId, clusters }: RunPlan): Promise<void> {
     const keys = new Set(await store.list(`${runKey(runId)}/`));

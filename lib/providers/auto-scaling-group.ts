@@ -1,11 +1,11 @@
 import type { AutoScaling, AutoScalingGroup, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
-import { callAws, PATIENCE } from '../aws/calls.ts';
-import type { Credentials } from '../aws/credentials.ts';
+import { CLIENT_CONFIG, callAws } from '../aws/calls.ts';
+import type { CredentialProvider } from '../aws/credentials.ts';
 import type { Clock } from '../base/clock.ts';
 import { Trouble, Unfit } from '../base/errors.ts';
 import { type NodeRemover, SUCCEEDED } from '../engine/providers.ts';
 import { OPT_IN_TAG } from './aws-rights.ts';
-import { THROTTLED, whileRefused } from './refusals.ts';
+import { retryOn, THROTTLED } from './retries.ts';
 
 /** `aws:///ZONE/INSTANCE`. A zone's name starts with its region's, a Local Zone's too. */
 const PROVIDER_ID = /^aws:\/\/\/?(?<region>[a-z]+(?:-[a-z]+)+-\d+)[\w-]*\/(?<id>i-[0-9a-f]+)$/;
@@ -38,7 +38,7 @@ function reasonToKeep(instance: AutoScalingInstanceDetails, group: AutoScalingGr
 
 interface AutoScalingAccess {
   /** Undefined for the process's own. */
-  credentialsIn(region: string): Credentials | undefined;
+  credentialsIn(region: string): CredentialProvider | undefined;
   clock: Clock;
 }
 
@@ -48,8 +48,8 @@ export function autoScalingGroupRemover({ credentialsIn, clock }: AutoScalingAcc
 
   async function call<T>({ region }: Instance, what: string, send: (client: AutoScaling) => Promise<T>): Promise<T> {
     const { AutoScaling } = await import('@aws-sdk/client-auto-scaling');
-    const client = new AutoScaling({ ...PATIENCE, region, credentials: credentialsIn(region) });
-    const retrying = (): Promise<T> => whileRefused(RETRYABLE, clock, () => send(client));
+    const client = new AutoScaling({ ...CLIENT_CONFIG, region, credentials: credentialsIn(region) });
+    const retrying = (): Promise<T> => retryOn(RETRYABLE, clock, () => send(client));
     return callAws({ what, denied }, retrying).finally(() => client.destroy());
   }
 

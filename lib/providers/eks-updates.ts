@@ -1,12 +1,12 @@
 import type { EKS, Update as EksUpdate } from '@aws-sdk/client-eks';
 import pLimit from 'p-limit';
-import { callAws, PATIENCE } from '../aws/calls.ts';
-import type { Credentials } from '../aws/credentials.ts';
+import { CLIENT_CONFIG, callAws } from '../aws/calls.ts';
+import type { CredentialProvider } from '../aws/credentials.ts';
 import type { Clock } from '../base/clock.ts';
 import { together } from '../base/together.ts';
 import type { Update, UpgradeFollower } from '../engine/providers.ts';
 import { EKS_UPDATE_ACTIONS } from './aws-rights.ts';
-import { THROTTLED, whileRefused } from './refusals.ts';
+import { retryOn, THROTTLED } from './retries.ts';
 
 const AT_ONCE = 4;
 const VERSION_CHANGES = ['VersionUpdate', 'VersionRollback', 'PlatformVersionUpdate'];
@@ -21,11 +21,11 @@ function stateOf({ type, status, errors = [] }: EksUpdate): Pick<Update, 'state'
   return { state: 'failed', why: reasons.join('; ') || 'EKS gives no reason' };
 }
 
-type EksCluster = { name: string; region: string; credentials: Credentials };
+type EksCluster = { name: string; region: string; credentials: CredentialProvider };
 
 /** Follows the updates of the control plane and of every managed node group. It never starts one. */
 export function eksUpdates({ name, region, credentials }: EksCluster, clock: Clock): UpgradeFollower {
-  const ask = <T>(send: () => Promise<T>): Promise<T> => whileRefused(THROTTLED, clock, send);
+  const ask = <T>(send: () => Promise<T>): Promise<T> => retryOn(THROTTLED, clock, send);
 
   async function everyPage<Page extends { nextToken?: string | undefined }>(
     send: (nextToken: string | undefined) => Promise<Page>,
@@ -55,7 +55,7 @@ export function eksUpdates({ name, region, credentials }: EksCluster, clock: Clo
 
   async function updates(except: readonly string[]): Promise<Update[]> {
     const { EKS } = await import('@aws-sdk/client-eks');
-    const client = new EKS({ ...PATIENCE, region, credentials });
+    const client = new EKS({ ...CLIENT_CONFIG, region, credentials });
     const [known, limit] = [new Set(except), pLimit(AT_ONCE)];
     try {
       const pages = await everyPage((nextToken) => client.listNodegroups({ clusterName: name, nextToken }));

@@ -4,7 +4,7 @@ import type { Clock } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { type ActionResult, type Hook, type HookName, SUCCEEDED } from '../engine/providers.ts';
 import { HOOK_ACTION } from './aws-rights.ts';
-import { whileRefused } from './refusals.ts';
+import { retryOn } from './retries.ts';
 
 /** Lambda gives these before it has run anything. */
 const RETRYABLE = /^(TooManyRequests|ResourceNotReady|ResourceConflict)Exception$/;
@@ -24,7 +24,7 @@ function outcomeOfError(name: HookName, arn: string, error: unknown): ActionResu
 
 async function invokeOnce(name: HookName, arn: string, event: object, clock: Clock): Promise<ActionResult> {
   try {
-    const { failed, payload } = await whileRefused(RETRYABLE, clock, () => invokeFunction(arn, event));
+    const { failed, payload } = await retryOn(RETRYABLE, clock, () => invokeFunction(arn, event));
     if (!failed) return SUCCEEDED;
     const said = errorMessageIn(payload);
     const why = `the ${name} hook failed${said ? `: ${said.slice(0, 400)}` : ''}`;

@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { type Ending, startExecution } from '../../aws/executions.ts';
+import { type ExecutionEnding, startExecution } from '../../aws/executions.ts';
 import { failureMessage } from '../../aws/function-errors.ts';
 import { Trouble, UsageError } from '../../base/errors.ts';
 import { oneLine } from '../../base/one-line.ts';
@@ -50,11 +50,11 @@ function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions
   return { cluster, scenarios: names.length > 0 ? names : undefined, params: set && params, asScheduled };
 }
 
-function endingText({ status, error, cause }: Ending): string {
+function endingText({ status, error, cause }: ExecutionEnding): string {
   return [`the execution ended as ${status}`, error, failureMessage(cause)].filter(Boolean).join(': ');
 }
 
-function exitStatusOf({ status }: Ending, { results }: RunResult): number {
+function exitStatusOf({ status }: ExecutionEnding, { results }: RunResult): number {
   if (results.some(hasNewViolation)) return EXIT.violated;
   return status === 'SUCCEEDED' ? EXIT.fine : EXIT.inconclusive;
 }

@@ -1,4 +1,4 @@
-import type { Deployment } from '../../aws/deployment.ts';
+import type { StackEnvironment } from '../../aws/deployment.ts';
 import type { ParamValue } from '../../engine/trial/params.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { categoryOf, isGuard } from '../../engine/trial/scenario-kinds.ts';
@@ -36,7 +36,7 @@ export interface DeployedRun extends Repeatable {
 export function invokeCommandFor(
   failure: Failure,
   { catalogue, clusters, params = {}, isScheduled }: DeployedRun,
-  { stack, region }: Pick<Deployment, 'stack' | 'region'>,
+  { stack, region }: Pick<StackEnvironment, 'stack' | 'region'>,
 ): string[] {
   const scenarios = scenariosToRepeat(failure, { catalogue, clusters });
   const hasGuard = catalogue.some((each) => isGuard(each) && scenarios.includes(each.name));

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import * as z from 'zod';
-import { deploymentOf } from '../../aws/deployment.ts';
+import { stackEnvironment } from '../../aws/deployment.ts';
 import type { Config } from '../../config/config.ts';
 import { foldVerdicts, runResultSchema, type ScenarioResult, type Verdict } from '../../engine/judging/result.ts';
 import { runKey } from '../../engine/trial/trial.ts';
@@ -41,7 +41,7 @@ export async function alertsOfRun(store: Store, runId: string): Promise<Alert[] 
 }
 
 export function deployedChannels({ alerts }: Config): Channel[] {
-  return channelsFor(alerts, { topicArn: deploymentOf().topicArn });
+  return channelsFor(alerts, { topicArn: stackEnvironment().topicArn });
 }
 
 /** The stored results, if the run was concluded on these verdicts. An execution given up for dead can still find more. */
@@ -62,7 +62,7 @@ async function tell(concluding: Concluding, plan: RunPlan, outcomes: Outcome[]):
   const { store, config, clock, catalogue } = concluding;
   const { runId, origin, params, clusters } = plan;
   if (origin !== 'aws') return composeAlerts({ store, runId, outcomes });
-  const deployment = deploymentOf();
+  const deployment = stackEnvironment();
   const run = { catalogue, clusters, params, isScheduled: isScheduled(plan) };
   const reproduce = (result: ScenarioResult): string[] => invokeCommandFor(result, run, deployment);
   const channels = deployedChannels(config);
@@ -111,7 +111,7 @@ export async function concludeRun(concluding: Concluding, runId: string): Promis
   const verdict = foldVerdicts(results.map((result) => result.verdict));
   // On demand, since few sweeps conclude a run.
   const { publishReports } = await import('../../results/report/publish.ts');
-  const publishing = { store, origin: plan.origin ?? 'terminal', region: deploymentOf().region, named: plan.named };
+  const publishing = { store, origin: plan.origin ?? 'terminal', region: stackEnvironment().region, named: plan.named };
   return {
     runId,
     verdict,

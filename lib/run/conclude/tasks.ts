@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { deploymentOf } from '../../aws/deployment.ts';
+import { stackEnvironment } from '../../aws/deployment.ts';
 import { runIdSchema } from '../../engine/trial/trial.ts';
 import { redeliver, sendTestAlert } from '../../results/alerts/announce.ts';
 import { emitDeliveryMetrics } from '../../results/alerts/metrics.ts';
@@ -10,7 +10,7 @@ import { concludeRun, deployedChannels } from './conclude-run.ts';
 export async function redeliverAlerts({ store, config, clock, origin }: Dependencies): Promise<void> {
   if (origin !== 'aws') return;
   const deliveries = await redeliver({ store, clock, channels: deployedChannels(config) });
-  const { stack } = deploymentOf();
+  const { stack } = stackEnvironment();
   if (stack) emitDeliveryMetrics(deliveries, { stack });
 }
 

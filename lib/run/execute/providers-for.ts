@@ -1,4 +1,4 @@
-import { assumeRole, type Credentials, clusterCredentials, stsRegion } from '../../aws/credentials.ts';
+import { assumeRole, type CredentialProvider, clusterCredentials, stsRegion } from '../../aws/credentials.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { UsageError } from '../../base/errors.ts';
 import type { ClusterConfig } from '../../config/config.ts';
@@ -28,7 +28,7 @@ export function providersFor(
   connect?: Dependencies['connect'],
 ): Providers {
   const { hooks, nodeRemoval = {}, eks } = cluster;
-  let terminator: Credentials | undefined;
+  let terminator: CredentialProvider | undefined;
 
   function hook(name: HookName): Hook | undefined {
     const given = hooks[name];
@@ -45,7 +45,7 @@ export function providersFor(
     };
   }
 
-  function credentialsIn(region: string): Credentials | undefined {
+  function credentialsIn(region: string): CredentialProvider | undefined {
     const { roleArn, externalId } = nodeRemoval;
     if (roleArn) terminator ??= assumeRole({ roleArn, externalId, region: stsRegion(origin, region) }, { clock });
     return terminator;

@@ -1,4 +1,4 @@
-import { PATIENCE, regionOf } from '../../../aws/calls.ts';
+import { CLIENT_CONFIG, regionOf } from '../../../aws/calls.ts';
 import { clip } from '../../../base/one-line.ts';
 import type { Alert } from '../alert.ts';
 import { alertText } from '../text.ts';
@@ -9,7 +9,7 @@ const MAX_MESSAGE_LENGTH = 85_000;
 
 export async function publish(topicArn: string, alert: Alert): Promise<void> {
   const { PublishCommand, SNSClient } = await import('@aws-sdk/client-sns');
-  const client = new SNSClient({ ...PATIENCE, region: regionOf(topicArn) });
+  const client = new SNSClient({ ...CLIENT_CONFIG, region: regionOf(topicArn) });
   const command = new PublishCommand({
     TopicArn: topicArn,
     Subject: clip(`[Seatrial] ${alert.title}`.replace(/[^ -~]/gu, '?'), MAX_SUBJECT_LENGTH),

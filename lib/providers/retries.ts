@@ -6,13 +6,13 @@ const RETRY_FOR_MS = 2 * MINUTE;
 export const THROTTLED = /^(Throttling|ThrottlingException|TooManyRequestsException|RequestLimitExceeded)$/;
 
 /** Retries errors whose name says that AWS did nothing. The SDK's few quick retries are not enough in a busy account. */
-export async function whileRefused<T>(refusal: RegExp, clock: Clock, send: () => Promise<T>): Promise<T> {
+export async function retryOn<T>(errorName: RegExp, clock: Clock, send: () => Promise<T>): Promise<T> {
   const giveUpAt = clock.now() + RETRY_FOR_MS;
   for (let tries = 0; ; tries++) {
     try {
       return await send();
     } catch (error) {
-      if (!(error instanceof Error && refusal.test(error.name)) || clock.now() >= giveUpAt) throw error;
+      if (!(error instanceof Error && errorName.test(error.name)) || clock.now() >= giveUpAt) throw error;
       await clock.sleep(Math.min(2 ** tries, 15) * SECOND * (0.5 + Math.random() / 2));
     }
   }
