@@ -70,7 +70,7 @@ function checkNodes(document: Document, lineAt: (offset: number) => number): voi
       const target = anchors.get(node.source);
       if (!target)
         throw new BadYaml(`*${node.source} has no anchor before it; if it is text, put it in quotes`, line, true);
-      if (parents.includes(target)) throw new BadYaml(`*${node.source} is inside what it stands for`, line, true);
+      if (parents.includes(target)) throw new BadYaml(`*${node.source} is inside its own anchor`, line, true);
     },
   });
 }

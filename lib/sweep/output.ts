@@ -34,7 +34,7 @@ export function isClean({ clusters }: Sweep): boolean {
 }
 
 export function describeUninstall({ cluster, dryRun, removed, leftovers }: Uninstalled): string {
-  const ending = dryRun ? 'Nothing was changed.' : `Nothing of Seatrial is left in ${cluster}.`;
+  const ending = dryRun ? 'Nothing was changed.' : `Seatrial is uninstalled from ${cluster}.`;
   const lines = [
     ...removed.map((what) => `${dryRun ? 'Would remove' : 'Removed'} ${what}`),
     ...leftovers.map((what) => `LEFT: ${what}`),

@@ -21,7 +21,7 @@ export interface Sweep {
 
 /** A function has 15 minutes. The rest is for the clusters begun by then, for dead runs and for alerts. */
 const LAST_START_MS = 5 * MINUTE;
-const NOT_REACHED = 'other clusters took all the time that this sweep had';
+const NOT_REACHED = 'the sweep ran out of time on other clusters';
 
 /** In a function, each sweep starts at a different cluster, so that unresponsive ones cannot starve the same others. */
 async function sweepClusters(

@@ -93,7 +93,7 @@ describe.concurrent('a run', () => {
     const cwd = scratchFolder(onTestFinished);
     const proxy = await faultProxy(lab().kubeconfig, () => 'cut', onTestFinished);
     const { status, stdout } = await cli(['run', ...small, ...on(proxy.kubeconfig), '--dry-run'], { cwd });
-    expect(stdout).toMatch(/Evict them all at once\n.*\nlab could not be asked, .*: cannot reach the cluster/s);
+    expect(stdout).toMatch(/Evict them all at once\n.*\nlab could not be queried, .*: cannot reach the cluster/s);
     expect(status).toBe(0);
   });
 

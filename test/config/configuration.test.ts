@@ -134,7 +134,7 @@ describe('the limits', () => {
     ['aliases that double', doubling((alias) => `[${alias}, ${alias}]`), 'Excessive alias count'],
     ['merges that double', doubling((alias) => `{ <<: [${alias}, ${alias}] }`), 'Excessive alias count'],
     ['many aliases', `x-a: &a 1\nx-b: [${'*a,'.repeat(10_001)}]`, 'Excessive alias count'],
-    ['an alias of itself', 'x-a: &a [*a]', '*a is inside what it stands for'],
+    ['an alias of itself', 'x-a: &a [*a]', '*a is inside its own anchor'],
   ])('refuse %s', (_, text, message) => {
     expect(mistakeIn(`${CLEAN}${text}`)).toContain(message);
   });

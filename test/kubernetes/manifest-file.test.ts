@@ -63,7 +63,7 @@ test.for([
   ['just words', 'is not a Kubernetes object'],
   [map('a', 'data:\n\ta: b'), 'app.yaml:5: not valid YAML'],
   [map('a', 'data: *absent'), 'app.yaml:4: not valid YAML: *absent has no anchor'],
-  [map('a', 'data: &a { b: *a }'), 'app.yaml:4: not valid YAML: *a is inside what it stands for'],
+  [map('a', 'data: &a { b: *a }'), 'app.yaml:4: not valid YAML: *a is inside its own anchor'],
   [map('a', 'data:\n  a: {{ .Values.a }}'), /app.yaml:5: .* render the template first/],
   [map('a', 'data:\n\u00a0\u00a0a: b'), 'app.yaml:5: not valid YAML: replace the no-break spaces'],
 ])('refuses %j', ([text, message]) => {

@@ -449,12 +449,12 @@ describe.skipIf(obstacle)(obstacle || 'the identity from seatrial rbac', () => {
     test("with --force removes every trace, and nothing of others'", async () => {
       expect(await asAdmin('--force')).toMatchObject({
         status: 0,
-        text: expect.stringContaining('Nothing of Seatrial is left in lab.'),
+        text: expect.stringContaining('Seatrial is uninstalled from lab.'),
       });
       expect(await traces()).toEqual(['namespace/labelled', 'namespace/seatrial-theirs']);
       const cordoned = (await admin.list(NODES)).items.filter(({ spec }) => spec.unschedulable);
       expect(cordoned.map(({ metadata }) => metadata.name)).toEqual(['by-others']);
-      expect(await asAdmin()).toEqual({ status: 0, text: 'Nothing of Seatrial is left in lab.\n' });
+      expect(await asAdmin()).toEqual({ status: 0, text: 'Seatrial is uninstalled from lab.\n' });
     });
 
     test('takes an empty list of policies as Kubernetes 1.30 writes it, with no items', async () => {

@@ -154,7 +154,7 @@ test('a cluster that cannot be reached is tried once, and its plan is still prin
   const json = vi.fn(() => Promise.reject(new Unreachable('https://lab.invalid', 'no route')));
   const { text } = await dryRun([nodeDrain, nodeLeaseDeletion], { ...clusterOf(), json });
   expect(text).toContain('  disrupt  Cordon and drain the node\n');
-  expect(text.match(/^lab could not be asked.*no route$/gm)).toHaveLength(1);
+  expect(text.match(/^lab could not be queried.*no route$/gm)).toHaveLength(1);
   expect(json).toHaveBeenCalledTimes(1);
 });
 

@@ -124,7 +124,7 @@ describe('a sweep', () => {
     const first = await sweep(aws, {});
     expect(clock.time - timeOf(0)).toBeLessThan(6 * MINUTE);
     expect(first.clusters.map(({ cluster }) => cluster)).toEqual(clusters.map(({ name }) => name));
-    expect(first.clusters.filter(({ error }) => error.includes('all the time'))).toHaveLength(200 - tried.size);
+    expect(first.clusters.filter(({ error }) => error.includes('ran out of time'))).toHaveLength(200 - tried.size);
     for (let later = 0; later < 20; later++) await sweep(aws, {});
     expect(tried.size).toBe(200);
   });

@@ -83,7 +83,7 @@ function linesOf({ cluster, scenario, skipped, disrupts = [], trouble, creates, 
 
 export function describeIntentions(intentions: Intention[]): string {
   const unasked = intentions.flatMap(({ cluster, unasked: why }) =>
-    why ? `${cluster} could not be asked, so its plan names no nodes and may miss reasons to skip: ${why}` : [],
+    why ? `${cluster} could not be queried, so its plan names no nodes and may miss reasons to skip: ${why}` : [],
   );
   return [...intentions.flatMap(linesOf), '', ...new Set(unasked), 'Dry run: nothing was changed.']
     .map(oneLine)
