@@ -7,7 +7,7 @@ import { uninstallCommand } from '../../lib/cli/commands/uninstall.ts';
 import { diagnose } from '../../lib/doctor/tasks.ts';
 import { claimLock, readLock } from '../../lib/engine/coordination/leases.ts';
 import { pauseCluster, resumeCluster } from '../../lib/engine/coordination/pause.ts';
-import { missingAllowances } from '../../lib/engine/trial/needs.ts';
+import { allowancesOf, missingAllowances } from '../../lib/engine/trial/needs.ts';
 import { namespaceManifest } from '../../lib/engine/trial/run-namespace.ts';
 import { categoryOf, isGuard, isRetained } from '../../lib/engine/trial/scenario-kinds.ts';
 import { podManifest } from '../../lib/kit/pods/manifests.ts';
@@ -61,9 +61,9 @@ async function withNoRefusal(work) {
   return outcome;
 }
 
-const allowancesOf = (scenarios) => [...new Set(scenarios.flatMap(allowancesOf))];
+const allowancesOfAll = (scenarios) => [...new Set(scenarios.flatMap(allowancesOf))];
 
-async function confinedTo(scenarios, allow = allowancesOf(scenarios)) {
+async function confinedTo(scenarios, allow = allowancesOfAll(scenarios)) {
   const args = [...scenarios.map(({ name }) => name), '--allow', allow.join(), '--nodes', TARGET];
   const kubeconfig = await confinedAccount(lab(), dir, builtInScenarios, ...args);
   return { on: { image: lab().image, kubeconfig }, cluster: { allow, nodes: TARGET } };
