@@ -1,6 +1,6 @@
 import { SECOND } from '../base/duration.ts';
 import { together } from '../base/together.ts';
-import { type Home, namespaceManifest } from '../engine/trial/run-namespace.ts';
+import { namespaceManifest, type RunNamespace } from '../engine/trial/run-namespace.ts';
 import { podTemplate, roleSelector, type Workload } from '../kit/pods/manifests.ts';
 import { type Answer, explanationOf, isSuccess } from '../kubernetes/client/answers.ts';
 import type { Cluster } from '../kubernetes/client/client.ts';
@@ -65,8 +65,8 @@ async function cordoning({ cluster, access }: DoctorContext, by: string): Promis
 
 async function writesOfRuns(
   context: DoctorContext,
-  { namespace, labels }: Home,
-  privileged: Home | undefined,
+  { namespace, labels }: RunNamespace,
+  privileged: RunNamespace | undefined,
 ): Promise<DryRuns> {
   const { cluster, config, access } = context;
   const creates = ({ plural }: Resource, below = ''): boolean =>
@@ -123,8 +123,8 @@ async function dryRunAll(context: DoctorContext, requests: DryRuns): Promise<{ w
 /** An access review ignores admission, so each kind of write that a run makes is tried as a server dry run. */
 export async function checkAdmission(
   context: DoctorContext,
-  home: Home,
-  privileged: Home | undefined,
+  home: RunNamespace,
+  privileged: RunNamespace | undefined,
 ): Promise<CheckResult[]> {
   const answers = await dryRunAll(context, await writesOfRuns(context, home, privileged));
   const refused = answers.filter(({ answer }) => !isSuccess(answer));

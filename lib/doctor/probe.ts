@@ -1,5 +1,5 @@
 import { formatDuration, MINUTE, SECOND } from '../base/duration.ts';
-import { bindRunRole, type Home, namespaceManifest } from '../engine/trial/run-namespace.ts';
+import { bindRunRole, namespaceManifest, type RunNamespace } from '../engine/trial/run-namespace.ts';
 import type { PodSecurity } from '../engine/trial/step.ts';
 import { podManifest } from '../kit/pods/manifests.ts';
 import { runningPods } from '../kubernetes/client/kubelet.ts';
@@ -20,7 +20,7 @@ export async function createNamespace(
   { cluster, config }: DoctorContext,
   namespace: string,
   level: PodSecurity,
-): Promise<Home> {
+): Promise<RunNamespace> {
   const home = { cluster, namespace, labels: MANAGED_BY };
   const manifest = namespaceManifest({ name: namespace, labels: MANAGED_BY }, config.namespaces, level);
   await cluster.create(NAMESPACES, manifest);
@@ -30,7 +30,7 @@ export async function createNamespace(
 
 export async function createProbe(
   { cluster, config }: DoctorContext,
-  { namespace, labels }: Home,
+  { namespace, labels }: RunNamespace,
   on: string[],
 ): Promise<Pod> {
   const workload = { role: PROBE, script: 'sleep 0', spec: { restartPolicy: 'Never' }, ...(on.length > 0 && { on }) };

@@ -8,7 +8,7 @@ import type { ClusterConfig } from '../config/config.ts';
 import { findCluster } from '../config/find.ts';
 import { removeNamespace } from '../engine/clean-up/removal.ts';
 import { NODE_ALLOWANCES } from '../engine/trial/allowances.ts';
-import { copyPullSecret, type Home } from '../engine/trial/run-namespace.ts';
+import { copyPullSecret, type RunNamespace } from '../engine/trial/run-namespace.ts';
 import type { PodSecurity } from '../engine/trial/step.ts';
 import { APPLY_RBAC, wasRefused } from '../kubernetes/client/answers.ts';
 import type { Cluster } from '../kubernetes/client/client.ts';
@@ -38,7 +38,7 @@ async function checkNodes({ cluster, config, access, findings }: DoctorContext):
 }
 
 /** Runs one real pod, since nothing else shows that the image can be pulled. False if the pod was not admitted. */
-async function checkPod(context: DoctorContext, home: Home, nodes: string[]): Promise<boolean> {
+async function checkPod(context: DoctorContext, home: RunNamespace, nodes: string[]): Promise<boolean> {
   const { config, access, findings } = context;
   const secrets = config.pods?.pullSecrets ?? [];
   const copied = await findings.attempt(
@@ -60,7 +60,7 @@ async function checkInNamespace(context: DoctorContext, name: string, timeoutMs:
   const { cluster, access, clock, findings } = context;
   const nodes = (await findings.attempt('nodes', RUN_AGAIN, checkNodes(context))) ?? [];
   const created = new Set<string>();
-  const create = (namespace: string, level: PodSecurity): Promise<Home | undefined> => {
+  const create = (namespace: string, level: PodSecurity): Promise<RunNamespace | undefined> => {
     created.add(namespace);
     return createNamespace(context, namespace, level).catch((error: unknown) => {
       // With no response, the namespace may exist all the same.

@@ -39,7 +39,7 @@ export const SUCCEEDED: ActionResult = { state: 'succeeded' };
 export interface Hook {
   /** A function has 15 minutes, so it may only start what a command would see to its end. */
   mayOnlyStart: boolean;
-  run(errand: HookInput): Promise<ActionResult>;
+  run(input: HookInput): Promise<ActionResult>;
 }
 
 /** A node's machine, as found before anything is touched. It is stored, so it is plain data. */
@@ -51,7 +51,7 @@ export interface Machine {
   group?: { name: string; members: string[] } | undefined;
 }
 
-export interface Group {
+export interface MachineGroup {
   desired: number;
   /** The provider IDs of the machines in service. */
   members: string[];
@@ -62,10 +62,10 @@ export interface NodeRemover {
   /** Only reads. Throws Unfit, with the reason, when this machine must not be removed. */
   inspect(node: Node): Promise<Pick<Machine, 'group'>>;
   /** Names the one machine, so that no try can remove another. */
-  remove(machine: Machine, errand: HookInput, cluster: Cluster): Promise<ActionResult>;
+  remove(machine: Machine, input: HookInput, cluster: Cluster): Promise<ActionResult>;
   /** Brings a machine back, where no group does. */
   restore?: Hook | undefined;
-  groupOf?(machine: Machine): Promise<Group>;
+  groupOf?(machine: Machine): Promise<MachineGroup>;
 }
 
 export interface Update {

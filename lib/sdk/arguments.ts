@@ -12,20 +12,20 @@ const shown = (value: unknown): string => {
   return value !== null && typeof value === 'object' ? 'this object' : String(value);
 };
 
-const complaint = (what: string) => ({
+const mustBe = (what: string) => ({
   error: ({ input }: { input?: unknown }) =>
     input === undefined ? `is missing: it must be ${what}` : `must be ${what}, not ${shown(input)}`,
 });
 
-const being = <T = unknown>(what: string, holds: (value: unknown) => boolean) => z.custom<T>(holds, complaint(what));
+const being = <T = unknown>(what: string, holds: (value: unknown) => boolean) => z.custom<T>(holds, mustBe(what));
 
 const field = (value: unknown, key: string): unknown => (value as Record<string, unknown> | undefined)?.[key];
 const isText = (value: unknown): boolean => typeof value === 'string' && value !== '';
 const isAtLeast = (value: unknown, least: number): boolean => Number.isFinite(value) && (value as number) >= least;
 
 /** Other keys may be there, so that one object can serve several functions. */
-export const fields = (shape: z.ZodRawShape) => z.object(shape, complaint(`{ ${Object.keys(shape).join(', ')} }`));
-export const listOf = (item: z.ZodType) => z.array(item, complaint('a list'));
+export const fields = (shape: z.ZodRawShape) => z.object(shape, mustBe(`{ ${Object.keys(shape).join(', ')} }`));
+export const listOf = (item: z.ZodType) => z.array(item, mustBe('a list'));
 export const whole = (least: number) =>
   being(`a whole number of at least ${least}`, (value) => Number.isInteger(value) && isAtLeast(value, least));
 
@@ -34,7 +34,7 @@ export const NAME = being('text that is not empty', isText);
 export const FUNCTION = being('a function', (value) => typeof value === 'function');
 export const MILLISECONDS = being('a number of milliseconds', (value) => isAtLeast(value, 0));
 export const INTERVAL = being('a number of milliseconds above 0', (value) => isAtLeast(value, 1));
-export const RANGE = z.tuple([whole(0), whole(0)], complaint('[min, max]'));
+export const RANGE = z.tuple([whole(0), whole(0)], mustBe('[min, max]'));
 export const RUN = being('the run that the step was given', (value) => typeof field(value, 'until') === 'function');
 export const MARK = being('a mark from markOf', (value) => isText(field(value, 'name')));
 export const PROBE = being('a probe from probeOf', (value) => isText(field(value, 'probe')));
@@ -46,7 +46,7 @@ export const RESOURCE = being<Resource>("a resource, such as PODS or resource('S
 export const NAMED = fields({ name: NAME });
 export const OBJECT = fields({ metadata: NAMED });
 export const REPLICAS = fields({
-  labels: z.record(z.string(), TEXT, complaint("labels, such as { app: 'web' }")),
+  labels: z.record(z.string(), TEXT, mustBe("labels, such as { app: 'web' }")),
   count: whole(1),
 });
 export const REPLICAS_WITHIN = fields({ ...REPLICAS.shape, within: MILLISECONDS });
@@ -54,7 +54,7 @@ export const EVICTIONS = fields({ pods: MARK, deed: MARK });
 export const AFTER_WITHIN = fields({ after: MARK, within: MILLISECONDS });
 
 /** For a promise where a user's function must answer at once. Its rejection would end the process, with no clean-up. */
-export function disownIfPromise(answer: unknown): void {
+export function ignoreRejection(answer: unknown): void {
   if (answer instanceof Promise) answer.catch(() => undefined);
 }
 

@@ -1,10 +1,10 @@
 import { UsageError } from '../base/errors.ts';
 import {
   checked,
-  disownIfPromise,
   FUNCTION,
   fields,
   INTERVAL,
+  ignoreRejection,
   listOf,
   MARK,
   MILLISECONDS,
@@ -22,13 +22,13 @@ import type { Run } from './types.ts';
 
 type Method = { [K in keyof Run]: Run[K] extends (...given: never[]) => unknown ? K : never }[keyof Run];
 
-const PATIENCE = { within: MILLISECONDS, since: MOMENT.optional() };
+const WAIT = { within: MILLISECONDS, since: MOMENT.optional() };
 const SCOPE = fields({ namespace: TEXT.optional(), labelSelector: TEXT.optional(), fieldSelector: TEXT.optional() });
 
 const SIGNATURES: Record<Method, Signature> = {
-  until: { condition: FUNCTION, patience: fields(PATIENCE) },
-  poll: { check: FUNCTION, patience: fields({ ...PATIENCE, every: INTERVAL }) },
-  hold: { patience: fields(PATIENCE) },
+  until: { condition: FUNCTION, patience: fields(WAIT) },
+  poll: { check: FUNCTION, patience: fields({ ...WAIT, every: INTERVAL }) },
+  hold: { patience: fields(WAIT) },
   remember: { mark: MARK, choose: FUNCTION },
   perform: { mark: MARK, deed: FUNCTION },
   marked: { mark: MARK },
@@ -52,7 +52,7 @@ const SIGNATURES: Record<Method, Signature> = {
 const answeringAtOnce = (condition: () => boolean) => (): boolean => {
   const answer: unknown = condition();
   if (!(answer instanceof Promise)) return Boolean(answer);
-  disownIfPromise(answer);
+  ignoreRejection(answer);
   throw new UsageError('run.until: condition must not return a promise. To wait for what must be asked, use run.poll');
 };
 

@@ -37,10 +37,10 @@ export const cursorSchema = z.object({
 });
 export type Cursor = z.infer<typeof cursorSchema>;
 
-export type Source = Pick<Cluster, 'list' | 'watch' | 'serverNow'>;
+export type WatchSource = Pick<Cluster, 'list' | 'watch' | 'serverNow'>;
 
 export interface FollowerOptions {
-  source(): Promise<Source>;
+  source(): Promise<WatchSource>;
   clock: Clock;
   write(entry: Entry): void;
   /** Access was denied for longer than a restarting API server takes to load its roles. */
@@ -63,7 +63,7 @@ export interface Follower {
   stop(): void;
 }
 
-const DENIAL_PATIENCE_MS = 15_000;
+const DENIAL_TIMEOUT_MS = 15_000;
 /** A watch is given up when it has been silent for `giveUpMs`. One that is working off a backlog gets `mostMs`. */
 const DRAIN = { checkMs: 10, reconnectMs: 1000, giveUpMs: 8000, mostMs: 60_000 };
 /** The API server's timestamps and its Date header are both cut to the second. */
@@ -117,7 +117,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     );
   }
 
-  function boundsByProbes({ type, object }: WatchEvent, cluster: Source): Moment {
+  function boundsByProbes({ type, object }: WatchEvent, cluster: WatchSource): Moment {
     while (probes[0] && revision(probes[0].resourceVersion) < revisionOf(object)) {
       heardAt = Math.max(heardAt, probes[0].askedAt);
       probes.shift();
@@ -132,7 +132,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
   }
 
   /** A live change is timed when it arrives, unless the API server's own timestamp shows that it was held up. */
-  function boundsByArrival(object: KubeObject, cluster: Source): Moment {
+  function boundsByArrival(object: KubeObject, cluster: WatchSource): Moment {
     const at = clock.now();
     const written = writtenAt(object);
     // Not every write leaves a timestamp, and an earlier write's says nothing of this one.
@@ -147,7 +147,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
     return { notBefore: heardAt, at };
   }
 
-  function receive(event: WatchEvent, cluster: Source): void {
+  function receive(event: WatchEvent, cluster: WatchSource): void {
     const { type, object } = event;
     const { notBefore, at } = isTimed ? boundsByProbes(event, cluster) : boundsByArrival(object, cluster);
     resourceVersion = object.metadata.resourceVersion;
@@ -212,7 +212,7 @@ export function follow(from: Cursor, { source, clock, write, fail }: FollowerOpt
       const error = await connect(connection.signal).catch((cause: unknown) => cause);
       if (wasRefused(error, 401, 403)) {
         deniedSince ??= clock.now();
-        if (clock.now() - deniedSince > DENIAL_PATIENCE_MS) fail(error);
+        if (clock.now() - deniedSince > DENIAL_TIMEOUT_MS) fail(error);
       } else deniedSince = undefined;
       failures = resourceVersion === before ? failures + 1 : 0;
       if (failures > 0) await clock.sleep(backoff(failures - 1), connection.signal);

@@ -8,7 +8,7 @@ import type { KubeObject } from '../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from './entries.ts';
 import type { Feed, FeedCursor } from './feed.ts';
 import { followFeed } from './feed.ts';
-import { type Cursor, type Follower, follow, type Source } from './follower.ts';
+import { type Cursor, type Follower, follow, type WatchSource } from './follower.ts';
 import { keepProbing } from './revision-probes.ts';
 
 /** Writes one invocation's part of the timeline. */
@@ -35,7 +35,7 @@ export interface Recorder {
 export interface RecorderOptions {
   cursors: Cursor[];
   feeds?: FeedCursor[];
-  source(server: string): Promise<Source>;
+  source(server: string): Promise<WatchSource>;
   clock: Clock;
   /** Called when so many entries are waiting that it is time to `take` them. */
   onBacklog?(): void;

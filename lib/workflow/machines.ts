@@ -3,18 +3,18 @@ import { scenarioMachine } from './scenario-machine.ts';
 import {
   CONCLUDE,
   childExecution,
-  type Definition,
   endingStates,
   invoke,
   machinePlaceholder,
   type State,
+  type StateMachine,
   THIS_EXECUTION,
 } from './states.ts';
 
 export const FLEET = 'fleet';
 export const CLUSTER = 'cluster';
 
-function fleetMachine(): Definition {
+function fleetMachine(): StateMachine {
   const eachCluster = childExecution('Try the cluster', {
     StateMachineArn: machinePlaceholder(CLUSTER),
     'Name.$': '$.name',
@@ -69,7 +69,7 @@ const GUARDS = 'Run the guards';
 const WATCHED = 'Go on, watched';
 
 /** Plans and runs waves until none is left. A machine holds the loop twice, and its states' names must differ. */
-function waveLoop(catalogue: Catalogue, watched: boolean): Omit<Definition, 'Comment'> {
+function waveLoop(catalogue: Catalogue, watched: boolean): Omit<StateMachine, 'Comment'> {
   const named = (name: string): string => (watched ? `${name} (watched)` : name);
   const [plan, check, wave, done] = [
     named('Plan the next wave'),
@@ -95,7 +95,7 @@ function waveLoop(catalogue: Catalogue, watched: boolean): Omit<Definition, 'Com
   };
 }
 
-function clusterMachine(catalogue: Catalogue): Definition {
+function clusterMachine(catalogue: Catalogue): StateMachine {
   const { StartAt, States } = waveLoop(catalogue, false);
   // This branch catches whatever becomes of its children, so it never cuts the other short of a clean-up.
   const guards = {
@@ -114,7 +114,7 @@ function clusterMachine(catalogue: Catalogue): Definition {
 }
 
 /** Every state machine, by name. The deployment and the command line run these same definitions. */
-export function machinesOf(catalogue: Catalogue): Record<string, Definition> {
+export function machinesOf(catalogue: Catalogue): Record<string, StateMachine> {
   const scenarios = catalogue.map((scenario) => [scenario.name, scenarioMachine(scenario)]);
   return { [FLEET]: fleetMachine(), [CLUSTER]: clusterMachine(catalogue), ...Object.fromEntries(scenarios) };
 }

@@ -10,10 +10,10 @@ import { functionFor } from '../run/function-names.ts';
 import {
   CONCLUDE,
   catchAll,
-  type Definition,
   endingStates,
   invoke,
   type State,
+  type StateMachine,
   THIS_EXECUTION,
   VERDICT,
 } from './states.ts';
@@ -24,13 +24,13 @@ const EVIDENCE = 'Collect evidence';
 const STORE = 'Store the result';
 const MAX_STATE_NAME = 80;
 
-type Named = [string, State];
+type NamedState = [string, State];
 
 const TRIAL = { 'trial.$': '$.trial', 'retries.$': '$$.State.RetryCount' };
 const onError = (stage: Stage, next: string): object[] => catchAll(next, `$.errors.${stage}`);
 
 /** A step that needs more time is invoked again at once: a Wait in between could let its watch cursors expire. */
-function stepStates(step: Pick<Step, 'name' | 'allowance'>, stage: Stage, next: string, onStop: string): Named[] {
+function stepStates(step: Pick<Step, 'name' | 'allowance'>, stage: Stage, next: string, onStop: string): NamedState[] {
   const { name, allowance } = step;
   const check = `${name}: done?`;
   const when = (answer: string, Next: string): object => ({
@@ -55,7 +55,7 @@ function stepStates(step: Pick<Step, 'name' | 'allowance'>, stage: Stage, next: 
 }
 
 /** From closing the timeline to storing the result. Whatever fails here, the rest still runs. */
-function closingStates(undo: Step | undefined): Named[] {
+function closingStates(undo: Step | undefined): NamedState[] {
   const afterEvidence = undo?.name ?? CLEAN_UP;
   const inCluster = (task: string, stage: Stage, next: string, answerTo: string | null = null): State =>
     invoke({ function: 'step', payload: { task, ...TRIAL }, answerTo, catchRules: onError(stage, next), next });
@@ -97,11 +97,11 @@ function closingStates(undo: Step | undefined): Named[] {
   ];
 }
 
-export function scenarioMachine(scenario: Scenario): Definition {
+export function scenarioMachine(scenario: Scenario): StateMachine {
   const params = defaultParams(scenario);
   const steps = [{ name: BEGIN }, ...scenario.steps(params)];
   const plan = { task: 'plan-trial', scenario: scenario.name, ...THIS_EXECUTION };
-  const states: Named[] = [
+  const states: NamedState[] = [
     [PLAN, invoke({ function: 'control', payload: plan, answerTo: '$', next: BEGIN })],
     ...steps.flatMap((step, index) => stepStates(step, 'step', steps[index + 1]?.name ?? CLOSE, CLOSE)),
     ...closingStates(undoOf(scenario, params)),

@@ -3,7 +3,7 @@ import type { FunctionName } from '../run/function-names.ts';
 export type State = { Type: string } & Record<string, unknown>;
 export type States = Record<string, State>;
 
-export interface Definition {
+export interface StateMachine {
   Comment: string;
   StartAt: string;
   States: States;
@@ -41,7 +41,7 @@ export function catchAll(next: string, resultPath: string | null): object[] {
   }));
 }
 
-export interface Invocation {
+export interface InvokeOptions {
   function: FunctionName;
   payload: { task: string } & Record<string, unknown>;
   /** Where the task's answer goes: a field of the state, the whole state (`$`), or nowhere. */
@@ -51,7 +51,7 @@ export interface Invocation {
   catchRules?: object[];
 }
 
-export function invoke({ function: name, payload, answerTo, next, retries = 2, catchRules }: Invocation): State {
+export function invoke({ function: name, payload, answerTo, next, retries = 2, catchRules }: InvokeOptions): State {
   return {
     Type: 'Task',
     Resource: 'arn:aws:states:::lambda:invoke',

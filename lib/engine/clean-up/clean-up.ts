@@ -8,13 +8,13 @@ import { STEP_RETRIES } from '../trial/run-step.ts';
 import type { Scenario } from '../trial/scenario.ts';
 import { hasNamespace } from '../trial/scenario-kinds.ts';
 import { namespaceOf, type Trial } from '../trial/trial.ts';
-import type { Undo } from './removal.ts';
+import type { CleanUpTarget } from './removal.ts';
 import { liftCordons, removeNamespace } from './removal.ts';
 import { CLUSTER_RECOVERED, undoOf } from './undo-step.ts';
 
 export const CLEAN_UP = 'Clean up';
 
-export interface Undoing {
+export interface CleanUpOptions {
   cordons: boolean;
   lock: boolean;
   /** For a scenario that made none. */
@@ -27,7 +27,7 @@ export interface Undoing {
   mayRetry?: boolean;
 }
 
-export interface Undone {
+export interface CleanUpResult {
   /** What could not be undone. */
   leftovers: string[];
   /** The run's hooks for which the lock is kept. */
@@ -45,8 +45,8 @@ export function isUnrecovered(scenario: Scenario, { settings, touched, steps, ma
 }
 
 /** Undoes what a run did to a cluster. One failure does not stop the rest. */
-export async function undoAll(undo: Undo, undoing: Undoing): Promise<Undone> {
-  const { cordons, lock, noNamespace, isUnrecovered, upgrades, mayRetry } = undoing;
+export async function undoAll(undo: CleanUpTarget, options: CleanUpOptions): Promise<CleanUpResult> {
+  const { cordons, lock, noNamespace, isUnrecovered, upgrades, mayRetry } = options;
   const { cluster, namespace } = undo;
   const leftovers: string[] = [];
   let running: RunningHook[] = [];
@@ -91,7 +91,7 @@ export async function cleanUp(trial: Trial, timeoutMs: number, retries: number):
   if (checkpoint && !checkpoint.touched && !checkpoint.lock) return [];
   trial.progress({ id, type: 'step', step: CLEAN_UP });
 
-  const undo: Undo = { cluster: await trial.connect(), clock, namespace: namespaceOf(id), timeoutMs };
+  const undo: CleanUpTarget = { cluster: await trial.connect(), clock, namespace: namespaceOf(id), timeoutMs };
   const { leftovers, running } = await undoAll(undo, {
     cordons: mayDrain(scenario),
     lock: !checkpoint || checkpoint.lock !== undefined,

@@ -15,14 +15,14 @@ import { startRecorder } from '../../timeline/recorder.ts';
 import { describeState } from '../judging/pods.ts';
 
 /** Undoing works from what is in the cluster alone, so that it can also be done for a run that died. */
-export interface Undo {
+export interface CleanUpTarget {
   cluster: Cluster;
   clock: Clock;
   namespace: string;
   timeoutMs: number;
 }
 
-export async function liftCordons({ cluster, namespace }: Undo): Promise<void> {
+export async function liftCordons({ cluster, namespace }: CleanUpTarget): Promise<void> {
   for await (const { items } of cluster.pages(NODES, {}, 'metadata')) {
     const ours = items.filter(({ metadata }) => metadata.annotations?.[CORDONED_BY] === namespace);
     await together(ours.map((node) => uncordon(cluster, targetOf(node), namespace)));
@@ -38,12 +38,12 @@ const describeStuck = (pods: Pod[]): string => some(pods.map(describeState));
 
 function whyStuck({ status }: Namespace, pods: Pod[]): string {
   if (pods.length > 0) return describeStuck(pods);
-  const complaints = status?.conditions?.filter((condition) => condition.status === 'True') ?? [];
-  return complaints.map(({ message }) => message).join('; ') || 'the namespace controller has not removed it';
+  const conditions = status?.conditions?.filter((condition) => condition.status === 'True') ?? [];
+  return conditions.map(({ message }) => message).join('; ') || 'the namespace controller has not removed it';
 }
 
 /** Removes the pods that must go in order, then the namespace, and waits. Throws a Trouble that names what stays. */
-export async function removeNamespace({ cluster, clock, namespace: name, timeoutMs }: Undo): Promise<void> {
+export async function removeNamespace({ cluster, clock, namespace: name, timeoutMs }: CleanUpTarget): Promise<void> {
   const namespace = await cluster.get(NAMESPACES, { name });
   if (!namespace) return;
   if (Object.entries(MANAGED_BY).some(([key, value]) => namespace.metadata.labels?.[key] !== value)) {
@@ -59,8 +59,8 @@ export async function removeNamespace({ cluster, clock, namespace: name, timeout
   };
   let seesPods = true;
   const pods = (): Pod[] => (seesPods ? recorder.objects(ITS_PODS) : []);
-  const remove = (doomed: Pod[]): Promise<unknown> =>
-    together(doomed.filter((pod) => !isTerminating(pod)).map((pod) => cluster.delete(PODS, targetOf(pod))));
+  const remove = (chosen: Pod[]): Promise<unknown> =>
+    together(chosen.filter((pod) => !isTerminating(pod)).map((pod) => cluster.delete(PODS, targetOf(pod))));
 
   try {
     await together([

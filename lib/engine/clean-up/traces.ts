@@ -48,14 +48,14 @@ function trialIn({ metadata }: Namespace): TrialId | undefined {
 const heartbeatOf = (cluster: Cluster, namespace: string): Promise<Lease | undefined> =>
   cluster.get(LEASES, { namespace, name: HEARTBEAT });
 
-interface Signs {
+interface RunObjects {
   name: string;
   namespace: Namespace | undefined;
   heartbeat: Lease | undefined;
   lock: LockState;
 }
 
-function isAlive(cluster: Cluster, { name, namespace, heartbeat, lock }: Signs): boolean {
+function isAlive(cluster: Cluster, { name, namespace, heartbeat, lock }: RunObjects): boolean {
   const holdsLock = lock.holder === name && !lock.expired;
   // A run takes the lock before it makes its namespace.
   if (!namespace) return holdsLock;

@@ -17,7 +17,7 @@ export const LEASE_SECONDS = 600;
 const LOCK = { namespace: SYSTEM_NAMESPACE, name: 'seatrial-disruption' };
 
 /** Times are the API server's, so that a laptop whose clock is off neither loses its lease nor steals one. */
-export function freshTerm(cluster: Cluster, holder: string, seconds = LEASE_SECONDS): NonNullable<Lease['spec']> {
+export function renewedSpec(cluster: Cluster, holder: string, seconds = LEASE_SECONDS): NonNullable<Lease['spec']> {
   const renewTime = new Date(cluster.serverNow()).toISOString().replace('Z', '000Z');
   return { holderIdentity: holder, leaseDurationSeconds: seconds, renewTime };
 }
@@ -28,7 +28,7 @@ export function hasExpired(cluster: Cluster, { spec }: Lease): boolean {
 }
 
 export async function renewHeartbeat(cluster: Cluster, namespace: string, seconds?: number): Promise<void> {
-  await cluster.patch(LEASES, { namespace, name: HEARTBEAT }, { spec: freshTerm(cluster, namespace, seconds) });
+  await cluster.patch(LEASES, { namespace, name: HEARTBEAT }, { spec: renewedSpec(cluster, namespace, seconds) });
 }
 
 /** For a run whose namespace outlasts it. Only a later sweep that sees the recovery removes an unrecovered one. */
@@ -42,7 +42,7 @@ export async function endHeartbeat(
 }
 
 /** Writes only if nobody else has since `seen` was read. */
-async function swapTerm(cluster: Cluster, seen: Lease, spec: object, annotations?: object): Promise<boolean> {
+async function updateLock(cluster: Cluster, seen: Lease, spec: object, annotations?: object): Promise<boolean> {
   try {
     const metadata = { resourceVersion: seen.metadata.resourceVersion, annotations };
     await cluster.patch(LEASES, LOCK, { metadata, spec });
@@ -77,7 +77,7 @@ export async function claimLock(cluster: Cluster, holder: string): Promise<strin
       const hook = hookRecordsOn(lock).find(({ by }) => by !== holder);
       if (hook) return hook.by;
     }
-    if (await swapTerm(cluster, lock, freshTerm(cluster, holder))) return holder;
+    if (await updateLock(cluster, lock, renewedSpec(cluster, holder))) return holder;
   }
 }
 
@@ -100,7 +100,7 @@ export async function releaseLock(cluster: Cluster, holder: string): Promise<voi
     const lock = await cluster.get(LEASES, LOCK);
     if (lock?.spec?.holderIdentity !== holder) return;
     const hasHook = hookRecordsOn(lock).some(({ by }) => by === holder);
-    if (await swapTerm(cluster, lock, { holderIdentity: hasHook ? holder : null, renewTime: null })) return;
+    if (await updateLock(cluster, lock, { holderIdentity: hasHook ? holder : null, renewTime: null })) return;
   }
 }
 
@@ -113,7 +113,7 @@ export async function recordHook(
   for (;;) {
     const lock = (await cluster.get(LEASES, LOCK)) ?? (await createLock(cluster));
     if (asHolder && (lock.spec?.holderIdentity !== record.by || !lock.spec.renewTime)) return false;
-    if (await swapTerm(cluster, lock, {}, { [annotationOf(record)]: JSON.stringify(record) })) return true;
+    if (await updateLock(cluster, lock, {}, { [annotationOf(record)]: JSON.stringify(record) })) return true;
   }
 }
 
@@ -127,6 +127,6 @@ export async function forgetHooks(cluster: Cluster, ended: readonly HookRecord[]
     if (!lock || !records.some(hasEnded)) return;
     const annotations = Object.fromEntries(records.filter(hasEnded).map((record) => [annotationOf(record), null]));
     const isFree = !lock.spec?.renewTime && records.every(hasEnded);
-    if (await swapTerm(cluster, lock, isFree ? { holderIdentity: null } : {}, annotations)) return;
+    if (await updateLock(cluster, lock, isFree ? { holderIdentity: null } : {}, annotations)) return;
   }
 }

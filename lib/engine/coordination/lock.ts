@@ -10,7 +10,7 @@ import { checkUpgradeIsGuarded } from './observers.ts';
 import { checkClusterPaused } from './pause.ts';
 import { findRunning, forgetEnded } from './running-hooks.ts';
 
-const LOCK_PATIENCE = { within: 15 * MINUTE, every: 2 * SECOND };
+const LOCK_WAIT = { within: 15 * MINUTE, every: 2 * SECOND };
 /** A look can be several calls to the platform. */
 const HOOK_CHECK_MS = 15 * SECOND;
 
@@ -20,14 +20,14 @@ export function lockLost(holder: string): Halted {
   });
 }
 
-interface Obstacle {
+interface BlockingHook {
   message: string;
   /** Absent while the hook's run renews the lock: that run sees to its own hooks. */
   remedy?: string;
 }
 
 /** Frees a lock that is kept only for hooks that have ended. Returns one that has not. */
-async function hookInTheWay({ cluster, providers: { upgrades } }: StepContext): Promise<Obstacle | undefined> {
+async function blockingHook({ cluster, providers: { upgrades } }: StepContext): Promise<BlockingHook | undefined> {
   const { expired, hooks } = await readLock(cluster);
   if (expired) return (await forgetEnded(hooks, { cluster, upgrades }))[0];
   const [running] = await findRunning(hooks, { cluster, upgrades });
@@ -43,7 +43,7 @@ export async function holdLock(ctx: StepContext, { checkpoint, save }: Invocatio
     await save();
   }
   let holder = namespace;
-  let hook: Obstacle | undefined;
+  let hook: BlockingHook | undefined;
   let lookedAt = Number.NEGATIVE_INFINITY;
   let said = '';
   const claim = async (): Promise<boolean> => {
@@ -51,7 +51,7 @@ export async function holdLock(ctx: StepContext, { checkpoint, save }: Invocatio
     if (holder !== namespace && hadIt) throw lockLost(holder);
     if (holder !== namespace && clock.now() - lookedAt >= HOOK_CHECK_MS) {
       lookedAt = clock.now();
-      hook = await hookInTheWay(ctx);
+      hook = await blockingHook(ctx);
       holder = await claimLock(cluster, namespace);
     }
     if (holder === namespace) return true;
@@ -61,7 +61,7 @@ export async function holdLock(ctx: StepContext, { checkpoint, save }: Invocatio
     said = waiting;
     return false;
   };
-  if (!(await ctx.poll(claim, LOCK_PATIENCE))) {
+  if (!(await ctx.poll(claim, LOCK_WAIT))) {
     if (!hook?.remedy) throw lockLost(holder);
     throw new Halted(`the cluster's disruption lock is kept because ${hook.message}`, { remedy: `${hook.remedy}.` });
   }

@@ -25,14 +25,14 @@ async function thisMachine(): Promise<string> {
   return digest([hostname(), boot ?? homedir(), pidNamespace], 16);
 }
 
-interface Process {
+interface ProcessStat {
   group: number;
   startTicks: string | undefined;
   /** It has ended, and its parent has not noticed. In a container without an init process, that lasts. */
   isZombie: boolean;
 }
 
-async function readProcess(pid: number | string): Promise<Process | undefined> {
+async function readProcess(pid: number | string): Promise<ProcessStat | undefined> {
   const stat = await readFile(`/proc/${pid}/stat`, 'utf8').catch(orNothing);
   // The program's name, in parentheses, can hold any character.
   const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');

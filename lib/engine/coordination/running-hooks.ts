@@ -19,16 +19,16 @@ export interface RunningHook {
   remedy: string;
 }
 
-export interface Witnesses {
+export interface HookSources {
   cluster: Cluster;
   upgrades: UpgradeFollower | undefined;
 }
 
-type Sighting = Omit<RunningHook, 'record'> | undefined;
+type HookStatus = Omit<RunningHook, 'record'> | undefined;
 
 const OR_FORCE = 'If you know that it has ended, run seatrial sweep --force';
 
-async function lookForCommand(hook: string, group: ProcessGroup): Promise<Sighting> {
+async function lookForCommand(hook: string, group: ProcessGroup): Promise<HookStatus> {
   const state = await stateOfGroup(group);
   if (state === 'ended') return undefined;
   const { pid, host } = group;
@@ -42,13 +42,16 @@ async function lookForCommand(hook: string, group: ProcessGroup): Promise<Sighti
   };
 }
 
-function presumeRunning(cluster: Cluster, message: string, until: number): Sighting {
+function presumeRunning(cluster: Cluster, message: string, until: number): HookStatus {
   if (cluster.serverNow() >= until) return undefined;
   const time = new Date(until).toISOString().replace(/\.\d+/, '');
   return { isSeen: false, message, remedy: `The lock is free again at ${time}. ${OR_FORCE}` };
 }
 
-async function lookFor({ runId, startedAt, work }: HookRecord, { cluster, upgrades }: Witnesses): Promise<Sighting> {
+async function lookFor(
+  { runId, startedAt, work }: HookRecord,
+  { cluster, upgrades }: HookSources,
+): Promise<HookStatus> {
   const hook = `the ${work.hook} hook of run ${runId}`;
   const since = Date.parse(startedAt);
   if (work.type === 'command') return lookForCommand(hook, work.group);
@@ -68,10 +71,10 @@ async function lookFor({ runId, startedAt, work }: HookRecord, { cluster, upgrad
 }
 
 /** Those of the recorded hooks that may still be running. Only reads. */
-export async function findRunning(records: readonly HookRecord[], witnesses: Witnesses): Promise<RunningHook[]> {
+export async function findRunning(records: readonly HookRecord[], sources: HookSources): Promise<RunningHook[]> {
   const found = records.map(async (record) => {
-    const sighting = await lookFor(record, witnesses);
-    return sighting ? [{ ...sighting, record }] : [];
+    const status = await lookFor(record, sources);
+    return status ? [{ ...status, record }] : [];
   });
   return (await Promise.all(found)).flat();
 }
@@ -79,12 +82,12 @@ export async function findRunning(records: readonly HookRecord[], witnesses: Wit
 /** As `findRunning`, and takes the others off the lock. With `force`, only what is seen running counts. */
 export async function forgetEnded(
   records: readonly HookRecord[],
-  witnesses: Witnesses,
+  sources: HookSources,
   { force = false } = {},
 ): Promise<RunningHook[]> {
-  const running = (await findRunning(records, witnesses)).filter(({ isSeen }) => isSeen || !force);
+  const running = (await findRunning(records, sources)).filter(({ isSeen }) => isSeen || !force);
   const ended = records.filter((record) => !running.some((each) => each.record === record));
-  await forgetHooks(witnesses.cluster, ended);
+  await forgetHooks(sources.cluster, ended);
   return running;
 }
 

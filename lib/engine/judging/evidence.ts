@@ -6,7 +6,7 @@ import { MAIN_CONTAINER } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy, podState } from '../../kubernetes/objects/pod-state.ts';
 import { writeDocument } from '../../store/documents.ts';
 import { readCheckpoint } from '../trial/checkpoint.ts';
-import { homeOf } from '../trial/retained.ts';
+import { workNamespaceOf } from '../trial/retained.ts';
 import { type Trial, trialKey } from '../trial/trial.ts';
 
 const MOST = { events: 300, pods: 200, logs: 10, logLines: 50, logBytes: 16_384 };
@@ -51,7 +51,7 @@ export async function collectEvidence({ store, id, scenario, connect }: Trial): 
   const { touched, settings } = await readCheckpoint(store, id);
   if (!touched) return;
   const cluster = await connect();
-  const namespace = homeOf(scenario, id, settings);
+  const namespace = workNamespaceOf(scenario, id, settings);
   const missing: string[] = [];
   const orNone = <T>(what: string, collecting: Promise<T[]>): Promise<T[]> =>
     collecting.catch((error: unknown) => {

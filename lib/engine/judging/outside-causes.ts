@@ -8,7 +8,7 @@ import type { Finding, Recording } from './invariant.ts';
 import { isLeaving, isTakenByAutoscaler } from './node-record.ts';
 import { OUR_PODS } from './pods.ts';
 
-function fateOf(before: Node | null | undefined, after: Node | null): string | undefined {
+function nodeChange(before: Node | null | undefined, after: Node | null): string | undefined {
   if (after === null) return 'was removed';
   if (before && before.metadata.uid !== after.metadata.uid) return 'was replaced';
   if (isTakenByAutoscaler(after)) return 'was taken by an autoscaler';
@@ -21,8 +21,8 @@ function fateOf(before: Node | null | undefined, after: Node | null): string | u
 function nodeCause({ before, after }: Recording, name: string): string | undefined {
   const node = after?.nodes[name];
   if (node === undefined) return before?.nodes[name] ? `node ${name} could not be read, and may be gone` : undefined;
-  const fate = fateOf(before?.nodes[name], node);
-  return fate && `node ${name} ${fate} during the run`;
+  const change = nodeChange(before?.nodes[name], node);
+  return change && `node ${name} ${change} during the run`;
 }
 
 export function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS): string | undefined {
@@ -51,11 +51,13 @@ function sidecarCause(
 
   const graceMs = Math.max(...life.map(({ metadata }) => (metadata.deletionGracePeriodSeconds ?? 0) * 1000));
   const mayStillBeStopping = waitedMs !== undefined && graceMs > 0 && waitedMs < graceMs + KILL_MS;
-  const faltered = sinceReady.some((state) => {
+  const wasUnready = sinceReady.some((state) => {
     const unready = containersOf(state).flatMap(({ name, ready }) => (ready ? [] : name));
     return !isTerminating(state) && !unready.includes(MAIN_CONTAINER) && unready.some((name) => names.has(name));
   });
-  return mayStillBeStopping || faltered ? `the container ${sidecars.join(', ')} was injected into our pod` : undefined;
+  return mayStillBeStopping || wasUnready
+    ? `the container ${sidecars.join(', ')} was injected into our pod`
+    : undefined;
 }
 
 /** Something that Seatrial did not do and that explains a finding, which then says nothing about the guarantee. */

@@ -86,7 +86,7 @@ export interface Survival {
   ready?: boolean;
 }
 
-function harmDone(before: Pod, seen: Change<Pod>, mustStayReady: boolean): string | undefined {
+function damageTo(before: Pod, seen: Change<Pod>, mustStayReady: boolean): string | undefined {
   const { change, object } = seen;
   if (isDeparture(seen)) return 'was deleted';
   if (object.status?.phase !== before.status?.phase) return `became ${object.status?.phase}`;
@@ -102,14 +102,14 @@ export function judgePodSurvives(timeline: Timeline, pod: Target, survival: Surv
   const { watch = OUR_PODS, since, cause, ready = false } = survival;
   const life = timeline.life(watch, pod.uid);
   const start = life.findLast(({ at }) => at <= since);
-  const isFit = start && start.object.status?.phase === 'Running' && !harmDone(start.object, start, ready);
-  if (!isFit) return unknown(`${describePod(pod)} was not healthy before ${cause}`);
+  const wasHealthy = start && start.object.status?.phase === 'Running' && !damageTo(start.object, start, ready);
+  if (!wasHealthy) return unknown(`${describePod(pod)} was not healthy before ${cause}`);
 
   for (const change of life.filter(({ at }) => at > since)) {
-    const harm = harmDone(start.object, change, ready);
-    if (!harm) continue;
+    const damage = damageTo(start.object, change, ready);
+    if (!damage) continue;
     const when = change.notBefore < change.at ? 'at most ' : '';
-    return violated(`${describePod(pod)} ${harm} ${when}${formatDuration(change.at - since)} after ${cause}`, {
+    return violated(`${describePod(pod)} ${damage} ${when}${formatDuration(change.at - since)} after ${cause}`, {
       pod,
       at: change.at,
     });

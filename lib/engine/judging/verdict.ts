@@ -16,7 +16,7 @@ export const NOTHING_TO_JUDGE = markOf<string>('nothing-to-judge');
 const MOST_EVIDENCE = 20;
 
 /** Undefined for an invariant that does not apply. */
-function judgeFairly(invariant: Invariant, recording: Recording, finished: boolean): Judgement | undefined {
+function judgeInvariant(invariant: Invariant, recording: Recording, finished: boolean): Judgement | undefined {
   try {
     if (!(invariant.applies?.(recording) ?? true)) return undefined;
     const judgement = invariant.judge(recording);
@@ -64,7 +64,7 @@ export function verdictOn(
   const idle = stop ? undefined : recording.timeline.marked(NOTHING_TO_JUDGE);
   if (idle) return { verdict: 'skipped', reason: idle.value, quiet: true, invariants: [], timings: {} };
   const judged = invariants.flatMap((invariant) => {
-    const judgement = judgeFairly(invariant, recording, !stop);
+    const judgement = judgeInvariant(invariant, recording, !stop);
     return judgement ? [{ invariant, judgement }] : [];
   });
   const results = judged.map(({ invariant, judgement }) => resultOf(invariant, judgement));

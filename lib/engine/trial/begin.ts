@@ -10,7 +10,7 @@ import {
 } from '../../kubernetes/objects/ownership.ts';
 import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { freshTerm, HEARTBEAT, renewHeartbeat } from '../coordination/leases.ts';
+import { HEARTBEAT, renewedSpec, renewHeartbeat } from '../coordination/leases.ts';
 import { holdLock } from '../coordination/lock.ts';
 import { checkClusterPaused } from '../coordination/pause.ts';
 import { OUR_PODS } from '../judging/pods.ts';
@@ -54,7 +54,7 @@ async function createNamespace(ctx: StepContext, { trial: { scenario }, checkpoi
 }
 
 async function startHeartbeat({ create, cluster, namespace }: StepContext, scenario: Scenario): Promise<void> {
-  await create(LEASES, { metadata: { name: HEARTBEAT }, spec: freshTerm(cluster, namespace) });
+  await create(LEASES, { metadata: { name: HEARTBEAT }, spec: renewedSpec(cluster, namespace) });
   if (isRetained(scenario)) await renewHeartbeat(cluster, namespace, RETAINED_DAYS * 24 * 3600);
 }
 
@@ -72,7 +72,7 @@ export async function begin(ctx: StepContext, invocation: Invocation): Promise<v
   await checkClusterPaused(cluster);
   await checkPreconditions(scenario, ctx, checkpoint.settings.params);
   if (categoryOf(scenario) === 'disruptive') {
-    await preflight.checkOccasion(ctx);
+    await preflight.beforeLock(ctx);
     await holdLock(ctx, invocation);
     await preflight.awaitHealth(ctx, await ctx.remember(LOCKED, () => undefined));
   }

@@ -8,10 +8,10 @@ import { hasNamespace } from './scenario-kinds.ts';
 import { namespaceOf } from './trial.ts';
 
 /** Called with a reason to end the step. */
-type Stop = (reason: Error) => void;
+type StopStep = (reason: Error) => void;
 
 /** Any other error is an outage of the store or the API server, which a lease outlasts. */
-const onlyIfHalted = (stop: Stop) => (error: unknown) => {
+const onlyIfHalted = (stop: StopStep) => (error: unknown) => {
   if (error instanceof Halted || error instanceof Paused) stop(error);
 };
 
@@ -29,7 +29,7 @@ async function renew({ trial, checkpoint, cluster }: Invocation, done: AbortSign
 }
 
 /** Renews the run's leases and saves its timeline, so that a long wait neither looks dead nor piles up in memory. */
-export async function keepAlive(invocation: Invocation, stop: Stop, done: AbortSignal): Promise<void> {
+export async function keepAlive(invocation: Invocation, stop: StopStep, done: AbortSignal): Promise<void> {
   const { trial, checkpoint } = invocation;
   for (;;) {
     await trial.clock.sleep(checkpoint.renewedAt + RENEW_EVERY_MS - trial.clock.now(), done);
@@ -41,7 +41,7 @@ export async function keepAlive(invocation: Invocation, stop: Stop, done: AbortS
   }
 }
 
-export async function listenForHalts({ trial }: Invocation, stop: Stop, done: AbortSignal): Promise<void> {
+export async function listenForHalts({ trial }: Invocation, stop: StopStep, done: AbortSignal): Promise<void> {
   for (;;) {
     await trial.clock.sleep(HALT_CHECK_MS, done);
     if (done.aborted) return;

@@ -5,7 +5,7 @@ import { markOf } from '../../timeline/entries.ts';
 import { instancesAmong, markIn } from '../../timeline/instances.ts';
 import { clearForDisruption } from '../coordination/lock.ts';
 import type { Invocation } from './invocation.ts';
-import { homeOf } from './retained.ts';
+import { workNamespaceOf } from './retained.ts';
 import type { StepContext } from './step-context.ts';
 import { actionsKey, labelsOf } from './trial.ts';
 import { waitsOf } from './waiting.ts';
@@ -61,7 +61,7 @@ export function makeContext(invocation: Invocation, position: Position, halt: Ab
   const { id, scenario, store, clock, providers } = trial;
   const { role, stepStarted, instance } = position;
   const { image, pods, nodes, allow, companions, disruptions = [], isScheduled = false } = checkpoint.settings;
-  const namespace = homeOf(scenario, id, checkpoint.settings);
+  const namespace = workNamespaceOf(scenario, id, checkpoint.settings);
   const labels = labelsOf(id);
 
   const ctx: StepContext = {

@@ -19,7 +19,7 @@ export const retains = (checkpoint: Checkpoint | undefined): boolean => RETAININ
  * The namespace that a trial works in. One that is retained is named after the settings that shape its contents, so
  * that nothing in it ever has to be changed, and two configurations on one cluster do not undo each other.
  */
-export function homeOf(scenario: Scenario, id: TrialId, { image, pods, namespaces }: Settings): string {
+export function workNamespaceOf(scenario: Scenario, id: TrialId, { image, pods, namespaces }: Settings): string {
   if (!isRetained(scenario)) return namespaceOf(id);
   return `${NAMESPACE_PREFIX}kept-${digest([scenario.name, image, pods, namespaces])}`;
 }

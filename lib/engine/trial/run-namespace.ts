@@ -8,7 +8,7 @@ import type { PodSecurity } from './step.ts';
 import type { Settings } from './trial.ts';
 
 /** A run's namespace, and the labels of everything in it. */
-export interface Home {
+export interface RunNamespace {
   cluster: Cluster;
   namespace: string;
   labels: Record<string, string>;
@@ -27,7 +27,7 @@ export function namespaceManifest(
  * Admission never sees reads, so the identity from `seatrial rbac` gets logs, events and Secrets one namespace at a
  * time. An identity that was set up in another way has those rights already, or is told when it needs them.
  */
-export async function bindRunRole({ cluster, namespace, labels }: Home): Promise<void> {
+export async function bindRunRole({ cluster, namespace, labels }: RunNamespace): Promise<void> {
   try {
     const { subjects } = (await cluster.get(CLUSTER_ROLE_BINDINGS, { name: ACCESS_NAME })) ?? {};
     if (!subjects) return;
@@ -39,7 +39,7 @@ export async function bindRunRole({ cluster, namespace, labels }: Home): Promise
 }
 
 /** A pod can only use a pull secret in its own namespace. */
-export async function copyPullSecret({ cluster, namespace, labels }: Home, name: string): Promise<void> {
+export async function copyPullSecret({ cluster, namespace, labels }: RunNamespace, name: string): Promise<void> {
   const secret = await cluster.get(SECRETS, { namespace: SYSTEM_NAMESPACE, name });
   if (!secret?.type?.startsWith('kubernetes.io/docker')) {
     throw new Trouble(`there is no pull secret ${name} in ${SYSTEM_NAMESPACE}`, {

@@ -8,7 +8,7 @@ import type { Store } from '../../store/store.ts';
 import { packSnapshot, type Snapshot, snapshotSchema } from '../../timeline/snapshot.ts';
 import { hasLostNamespace } from './halts.ts';
 import type { Invocation } from './invocation.ts';
-import { homeOf } from './retained.ts';
+import { workNamespaceOf } from './retained.ts';
 import { isRetained } from './scenario-kinds.ts';
 import { type TrialId, trialKey } from './trial.ts';
 
@@ -37,10 +37,12 @@ async function readNodes({ cluster, recorder }: Invocation, earlier: string[]): 
   return Object.fromEntries(read.flat());
 }
 
-async function hasLostHome({ cluster, trial, checkpoint }: Invocation): Promise<boolean> {
+async function hasLostWorkNamespace({ cluster, trial, checkpoint }: Invocation): Promise<boolean> {
   if (!isRetained(trial.scenario)) return hasLostNamespace(cluster, trial);
-  const home = await cluster.get(NAMESPACES, { name: homeOf(trial.scenario, trial.id, checkpoint.settings) });
-  return !home || isTerminating(home);
+  const namespace = await cluster.get(NAMESPACES, {
+    name: workNamespaceOf(trial.scenario, trial.id, checkpoint.settings),
+  });
+  return !namespace || isTerminating(namespace);
 }
 
 export async function takeSnapshot(invocation: Invocation, side: Side, fingerprint?: Fingerprint): Promise<void> {
@@ -49,7 +51,7 @@ export async function takeSnapshot(invocation: Invocation, side: Side, fingerpri
   const snapshot: Snapshot = {
     takenAt: clock.now(),
     fingerprint,
-    namespaceLost: await hasLostHome(invocation).catch(() => undefined),
+    namespaceLost: await hasLostWorkNamespace(invocation).catch(() => undefined),
     objects: invocation.recorder.everything(),
     nodes: await readNodes(invocation, Object.keys(before?.nodes ?? {})),
   };

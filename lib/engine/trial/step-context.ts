@@ -71,7 +71,7 @@ export interface StepContext extends World {
   /** As `marked`, for a mark that an earlier step always makes. */
   recall<T>(mark: Mark<T>): Marked<T>;
   /** Does what is safe to repeat, until it has been done once. The mark spans the first try to the last answer. */
-  perform(mark: Mark<void>, deed: (since: Moment) => Promise<unknown>): Promise<Moment>;
+  perform(mark: Mark<void>, action: (since: Moment) => Promise<unknown>): Promise<Moment>;
   /**
    * For an action that must never be repeated: stores the intent, and is true for the one caller that may do it. All
    * others must look for its effect. With `shared`, the callers are all the scenarios of this run on this cluster.
@@ -88,11 +88,11 @@ export interface StepContext extends World {
   lock(): Promise<void>;
 
   /** Waits for a condition on watched objects. False means that a list after the deadline still did not meet it. */
-  until(condition: () => boolean, patience: WaitOptions): Promise<boolean>;
+  until(condition: () => boolean, wait: WaitOptions): Promise<boolean>;
   /** For what has no watch. False means that a check begun after the deadline still said no. */
-  poll(check: () => Promise<boolean>, patience: WaitOptions & { every: number }): Promise<boolean>;
+  poll(check: () => Promise<boolean>, wait: WaitOptions & { every: number }): Promise<boolean>;
   /** Keeps recording until the time is over. */
-  hold(patience: WaitOptions): Promise<void>;
+  hold(wait: WaitOptions): Promise<void>;
 
   /** Tells whoever is following the run. */
   say(message: string): void;

@@ -48,7 +48,7 @@ export type Progress = { id: TrialId } & (
 /** Each throws when the trial must not go on. The last three are asked only about a disruption. */
 export interface Preflight {
   checkIdentity(cluster: Cluster): Promise<void>;
-  checkOccasion(ctx: StepContext): Promise<void>;
+  beforeLock(ctx: StepContext): Promise<void>;
   awaitHealth(ctx: StepContext, since: Moment): Promise<void>;
   /** Asked once, under the lock, just before the first disruption. */
   beforeDisruption(ctx: StepContext): Promise<void>;

@@ -29,8 +29,8 @@ export function waitsOf({ recorder, trial: { clock } }: Invocation, stepStarted:
   }
 
   return {
-    async until(condition, patience) {
-      const deadline = deadlineOf(patience);
+    async until(condition, wait) {
+      const deadline = deadlineOf(wait);
       while (!condition()) {
         if (clock.now() >= deadline) {
           await recorder.sync();
@@ -40,18 +40,18 @@ export function waitsOf({ recorder, trial: { clock } }: Invocation, stepStarted:
       }
       return true;
     },
-    async poll(check, patience) {
-      const deadline = deadlineOf(patience);
+    async poll(check, wait) {
+      const deadline = deadlineOf(wait);
       for (;;) {
         const askedAt = clock.now();
         if (await check()) return true;
         if (askedAt >= deadline) return false;
-        await pause(Math.min(askedAt + patience.every, deadline), false);
+        await pause(Math.min(askedAt + wait.every, deadline), false);
         halt.throwIfAborted();
       }
     },
-    async hold(patience) {
-      const deadline = deadlineOf(patience);
+    async hold(wait) {
+      const deadline = deadlineOf(wait);
       while (clock.now() < deadline) await pause(deadline, false);
     },
   };

@@ -78,8 +78,8 @@ export async function actionState(ctx: StepContext, action: Action): Promise<Act
 }
 
 /** The action's state once it is no longer running here, or when the time is up. */
-export async function awaitAction(ctx: StepContext, action: Action, patience: WaitOptions): Promise<ActionState> {
-  await ctx.poll(async () => !underWay.has(keyOf(ctx, action)), { ...patience, every: CHECK_EVERY_MS });
+export async function awaitAction(ctx: StepContext, action: Action, wait: WaitOptions): Promise<ActionState> {
+  await ctx.poll(async () => !underWay.has(keyOf(ctx, action)), { ...wait, every: CHECK_EVERY_MS });
   return actionState(ctx, action);
 }
 
@@ -88,13 +88,13 @@ export async function doOnce(
   ctx: StepContext,
   action: Action,
   act: () => Promise<ActionResult>,
-  patience: WaitOptions,
+  wait: WaitOptions,
 ): Promise<void> {
   await startAction(ctx, action, act);
-  const ended = await awaitAction(ctx, action, patience);
+  const ended = await awaitAction(ctx, action, wait);
   if (ended.state === 'failed') throw new Trouble(ended.why, ended);
   if (ended.state === 'unanswered') ctx.note(`Not repeated, and judged by its effect: ${ended.why}`);
   if (ended.state === 'running') {
-    throw new Trouble(`${action.name} had not ended after ${formatDuration(patience.within)}, and was left running`);
+    throw new Trouble(`${action.name} had not ended after ${formatDuration(wait.within)}, and was left running`);
   }
 }

@@ -17,10 +17,10 @@ import { FORMAT_VERSION, readDocument, unlessDamaged, writeDocument } from '../.
 import type { Store } from '../../store/store.ts';
 import { isScheduled, type RunPlan, readPlan } from '../plan/run-plan.ts';
 import type { Dependencies } from '../task.ts';
-import { type Gathering, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
+import { type GatherOptions, gatherResults, STORE_CONCURRENCY } from './gather-results.ts';
 import { runResultKey, type Standing, standingOfRun } from './results.ts';
 
-export type Concluding = Gathering & Pick<Dependencies, 'origin' | 'catalogue'>;
+export type ConcludeOptions = GatherOptions & Pick<Dependencies, 'origin' | 'catalogue'>;
 
 export interface Conclusion extends Standing {
   runId: string;
@@ -58,8 +58,8 @@ function storeResults(store: Store, runId: string, results: ScenarioResult[]): P
 }
 
 /** Only a deployment's own runs reach its channels and metrics. */
-async function tell(concluding: Concluding, plan: RunPlan, outcomes: Outcome[]): Promise<Alert[]> {
-  const { store, config, clock, catalogue } = concluding;
+async function sendAlerts(options: ConcludeOptions, plan: RunPlan, outcomes: Outcome[]): Promise<Alert[]> {
+  const { store, config, clock, catalogue } = options;
   const { runId, origin, params, clusters } = plan;
   if (origin !== 'aws') return composeAlerts({ store, runId, outcomes });
   const deployment = stackEnvironment();
@@ -77,17 +77,17 @@ async function tell(concluding: Concluding, plan: RunPlan, outcomes: Outcome[]):
   return alerts;
 }
 
-async function conclude(concluding: Concluding, plan: RunPlan): Promise<ScenarioResult[]> {
-  const { store, interrupt } = concluding;
+async function conclude(options: ConcludeOptions, plan: RunPlan): Promise<ScenarioResult[]> {
+  const { store, interrupt } = options;
   const { runId, origin = 'terminal' } = plan;
-  const { results, isWhole } = await gatherResults(concluding, plan);
+  const { results, isComplete } = await gatherResults(options, plan);
   const concluded = await concludedOn(store, runId, results);
   if (concluded) return concluded;
   await storeResults(store, runId, results);
   // A terminal has no channels. Recording a deployment's run there would mark alerts as sent that never were.
-  if (origin === 'aws' && concluding.origin === 'terminal') return results;
+  if (origin === 'aws' && options.origin === 'terminal') return results;
 
-  const wasStopped = origin === 'terminal' && (interrupt?.aborted || !isWhole);
+  const wasStopped = origin === 'terminal' && (interrupt?.aborted || !isComplete);
   const outcomes = await pLimit(STORE_CONCURRENCY).map(results, async (result): Promise<Outcome> => {
     if (wasStopped && !isSettled(result)) return { result, changes: [] };
     const recorded = await recordAnyhow(store, result, origin);
@@ -95,7 +95,7 @@ async function conclude(concluding: Concluding, plan: RunPlan): Promise<Scenario
   });
   const compared = outcomes.map(({ result }) => result);
   await storeResults(store, runId, compared);
-  await writeDocument(store, alertsKey(runId), { alerts: await tell(concluding, plan, outcomes) });
+  await writeDocument(store, alertsKey(runId), { alerts: await sendAlerts(options, plan, outcomes) });
   return compared;
 }
 
@@ -103,10 +103,10 @@ async function conclude(concluding: Concluding, plan: RunPlan): Promise<Scenario
  * Ends a run, alive or dead: stores its result, compares it with history, sends the alerts, and last writes the reports.
  * Safe to repeat. It throws only when the store fails, and must then be repeated: an alert may not be queued.
  */
-export async function concludeRun(concluding: Concluding, runId: string): Promise<Conclusion> {
-  const { store } = concluding;
+export async function concludeRun(options: ConcludeOptions, runId: string): Promise<Conclusion> {
+  const { store } = options;
   const plan = await readPlan(store, runId);
-  const results = await conclude(concluding, plan);
+  const results = await conclude(options, plan);
   const nothingWasDue = results.length === 0 && plan.clusters.some(({ notDue }) => notDue);
   const verdict = foldVerdicts(results.map((result) => result.verdict));
   // On demand, since few sweeps conclude a run.

@@ -16,7 +16,7 @@ import { judgementKey, readResult } from './results.ts';
 export const STORE_CONCURRENCY = 32;
 const SWEEP_WAIT = { looks: 24, everyMs: 15 * SECOND };
 
-export interface Gathering extends Pick<Dependencies, 'store' | 'config' | 'clock' | 'interrupt'> {
+export interface GatherOptions extends Pick<Dependencies, 'store' | 'config' | 'clock' | 'interrupt'> {
   /** A stopped execution's status event starts a sweep, which stores its result. Concluding first would page for nothing. */
   awaitsSweeps?: boolean | undefined;
   /** For a trial that never reported its clean-up: what a sweep could not remove, or undefined if none was made. */
@@ -25,7 +25,7 @@ export interface Gathering extends Pick<Dependencies, 'store' | 'config' | 'cloc
 
 /** For a trial whose execution left no result. A verdict that it had reached still counts. */
 async function standIn(
-  { store, config, interrupt, swept }: Gathering,
+  { store, config, interrupt, swept }: GatherOptions,
   plan: RunPlan,
   id: TrialId,
 ): Promise<ScenarioResult | undefined> {
@@ -53,18 +53,18 @@ interface Gathered {
   isUnswept: boolean;
 }
 
-async function gatherOne(gathering: Gathering, plan: RunPlan, id: TrialId): Promise<Gathered> {
+async function gatherOne(options: GatherOptions, plan: RunPlan, id: TrialId): Promise<Gathered> {
   const found = { isOwn: true, isUnswept: false };
-  const swept: Gathering['swept'] = (trial) => {
-    const leftovers = gathering.swept?.(trial);
+  const swept: GatherOptions['swept'] = (trial) => {
+    const leftovers = options.swept?.(trial);
     found.isUnswept ||= leftovers === undefined;
     return leftovers;
   };
   const attempt = async (trial: TrialId): Promise<ScenarioResult | undefined> => {
     try {
-      const own = await readResult(gathering.store, resultKey(trial));
+      const own = await readResult(options.store, resultKey(trial));
       if (own) return own;
-      const other = await standIn({ ...gathering, swept }, plan, trial);
+      const other = await standIn({ ...options, swept }, plan, trial);
       found.isOwn &&= other === undefined;
       return other;
     } catch (error) {
@@ -81,18 +81,18 @@ async function gatherOne(gathering: Gathering, plan: RunPlan, id: TrialId): Prom
 
 /** One result for each planned scenario, whatever became of its execution. `isWhole` says that each left its own. */
 export async function gatherResults(
-  gathering: Gathering,
+  options: GatherOptions,
   plan: RunPlan,
-): Promise<{ results: ScenarioResult[]; isWhole: boolean }> {
-  const { awaitsSweeps, clock } = gathering;
+): Promise<{ results: ScenarioResult[]; isComplete: boolean }> {
+  const { awaitsSweeps, clock } = options;
   const inTurn = pLimit(STORE_CONCURRENCY);
   const planned = plan.clusters.flatMap(({ name, scenarios }) =>
     scenarios.map((scenario) => ({ runId: plan.runId, cluster: name, scenario, attempt: 1 })),
   );
-  let all = await inTurn.map(planned, (id) => gatherOne(gathering, plan, id));
+  let all = await inTurn.map(planned, (id) => gatherOne(options, plan, id));
   for (let look = 0; awaitsSweeps && look < SWEEP_WAIT.looks && all.some(({ isUnswept }) => isUnswept); look++) {
     await clock.sleep(SWEEP_WAIT.everyMs);
-    all = await inTurn.map(all, (each) => (each.isUnswept ? gatherOne(gathering, plan, each.id) : each));
+    all = await inTurn.map(all, (each) => (each.isUnswept ? gatherOne(options, plan, each.id) : each));
   }
-  return { results: all.map(({ result }) => result), isWhole: all.every(({ isOwn }) => isOwn) };
+  return { results: all.map(({ result }) => result), isComplete: all.every(({ isOwn }) => isOwn) };
 }

@@ -13,9 +13,9 @@ import { runIdOf } from '../plan/run-plan.ts';
 import { checkIdentity } from '../preflight/identity.ts';
 import { preflightFor } from '../preflight/preflight.ts';
 import type { Dependencies } from '../task.ts';
-import { lookOnly, readOnlyContext } from './read-only.ts';
+import { readOnlyContext, readOnlyDependencies } from './read-only.ts';
 
-export interface Question {
+export interface PreviewRequest {
   cluster: string;
   scenario: string;
   params: Record<string, ParamValue>;
@@ -34,14 +34,14 @@ export interface Preview {
 }
 
 /** An observer disrupts only through the upgrade hook. */
-function isGuarded(scenario: Scenario, { allows, providers }: StepContext): boolean {
+function hasPreflight(scenario: Scenario, { allows, providers }: StepContext): boolean {
   const runsHook = allowancesOf(scenario).includes('upgrade') && allows('upgrade') && providers.hook('upgrade');
   return categoryOf(scenario) === 'disruptive' || Boolean(runsHook);
 }
 
 async function ask(
   ctx: StepContext,
-  { scenario: name, params }: Question,
+  { scenario: name, params }: PreviewRequest,
   dependencies: Dependencies,
 ): Promise<Preview> {
   const { catalogue, config, store, clock } = dependencies;
@@ -55,7 +55,7 @@ async function ask(
     }
     await checkClusterPaused(ctx.cluster);
     await checkAllPaused(store, clock.now());
-    if (isGuarded(scenario, ctx)) {
+    if (hasPreflight(scenario, ctx)) {
       await preflightFor(config, findCluster(config, ctx.id.cluster), scenario).beforeDisruption(ctx);
     }
     return found;
@@ -66,29 +66,29 @@ async function ask(
 }
 
 /** Answers questions with reads alone. Each cluster's are answered in turn, and one that is down is waited for once. */
-export function previewer(given: Dependencies): (question: Question) => Promise<Preview> {
-  const dependencies = lookOnly(given);
+export function previewer(given: Dependencies): (request: PreviewRequest) => Promise<Preview> {
+  const dependencies = readOnlyDependencies(given);
   const now = new Date(dependencies.clock.now()).toISOString();
   const runId = runIdOf({ id: `dry run ${now}`, machine: '', startTime: now });
   const latest = new Map<string, Promise<Preview>>();
 
-  async function answer(question: Question, earlier: Preview | undefined): Promise<Preview> {
+  async function answer(request: PreviewRequest, earlier: Preview | undefined): Promise<Preview> {
     if (earlier?.unasked) return earlier;
-    const config = findCluster(dependencies.config, question.cluster);
+    const config = findCluster(dependencies.config, request.cluster);
     const cluster = await dependencies.connect(config);
     if (!earlier) {
       await serverVersion(cluster);
       await checkIdentity(cluster, config);
     }
-    const id = { runId, cluster: question.cluster, scenario: question.scenario, attempt: 1 };
-    return ask(readOnlyContext(id, cluster, config, dependencies), question, dependencies);
+    const id = { runId, cluster: request.cluster, scenario: request.scenario, attempt: 1 };
+    return ask(readOnlyContext(id, cluster, config, dependencies), request, dependencies);
   }
 
-  return (question) => {
-    const preview = Promise.resolve(latest.get(question.cluster))
-      .then((earlier) => answer(question, earlier))
+  return (request) => {
+    const preview = Promise.resolve(latest.get(request.cluster))
+      .then((earlier) => answer(request, earlier))
       .catch((error: unknown) => ({ unasked: messageOf(error) }));
-    latest.set(question.cluster, preview);
+    latest.set(request.cluster, preview);
     return preview;
   };
 }

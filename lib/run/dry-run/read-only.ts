@@ -12,7 +12,7 @@ import type { Dependencies } from '../task.ts';
 const refusing = (what: string) => async (): Promise<never> => refuseInDryRun(what);
 
 /** Reads the store. A claim, such as one of the night's node removals, is answered truly but kept only in memory. */
-function lookOnlyStore(store: Store): Store {
+function readOnlyStore(store: Store): Store {
   const claims = new Map<string, Stored>();
   return {
     get: async (key) => claims.get(key) ?? store.get(key),
@@ -29,7 +29,7 @@ function lookOnlyStore(store: Store): Store {
   };
 }
 
-function lookOnlyProviders(providers: Providers): Providers {
+function readOnlyProviders(providers: Providers): Providers {
   const idle = (hook: Hook | undefined): Hook | undefined => hook && { ...hook, run: refusing('run a hook') };
   const harmless = (remover: NodeRemover | undefined): NodeRemover | undefined =>
     remover && { ...remover, remove: refusing('remove a machine'), restore: idle(remover.restore) };
@@ -42,12 +42,12 @@ function lookOnlyProviders(providers: Providers): Providers {
 }
 
 /** Dependencies through which no cluster, store or machine can be changed. */
-export function lookOnly(dependencies: Dependencies): Dependencies {
+export function readOnlyDependencies(dependencies: Dependencies): Dependencies {
   return {
     ...dependencies,
-    store: lookOnlyStore(dependencies.store),
+    store: readOnlyStore(dependencies.store),
     connect: async (cluster) => readOnly(await dependencies.connect(cluster)),
-    providers: (cluster) => lookOnlyProviders(dependencies.providers(cluster)),
+    providers: (cluster) => readOnlyProviders(dependencies.providers(cluster)),
   };
 }
 

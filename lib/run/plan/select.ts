@@ -41,9 +41,9 @@ export interface Selection {
   asScheduled?: boolean | undefined;
 }
 
-type Context = Pick<Dependencies, 'catalogue' | 'config' | 'origin'>;
+type SelectOptions = Pick<Dependencies, 'catalogue' | 'config' | 'origin'>;
 
-export function checkParams({ catalogue, origin }: Omit<Context, 'config'>, params: ParamsByScenario): void {
+export function checkParams({ catalogue, origin }: Omit<SelectOptions, 'config'>, params: ParamsByScenario): void {
   const [problem] = paramProblems(catalogue, params);
   if (problem) throw new UsageError(problem.message);
   if (origin === 'terminal') return;
@@ -64,7 +64,7 @@ export function checkParamsAreUsed(params: ParamsByScenario, scenarios: string[]
 }
 
 /** By the time that the run was due, so that a late delivery after midnight still counts for its own day. */
-function dueOn({ config }: Context, cluster: ClusterConfig, scenarios: string[], scheduledTime: string): Planned {
+function dueOn({ config }: SelectOptions, cluster: ClusterConfig, scenarios: string[], scheduledTime: string): Planned {
   const today = dayAt(Date.parse(scheduledTime), config.timezone);
   const cadence = { ...config.cadence, ...cluster.cadence };
   const notDue = scenarios.filter((name) => cadence[name]?.includes(today) === false);
@@ -73,7 +73,7 @@ function dueOn({ config }: Context, cluster: ClusterConfig, scenarios: string[],
 }
 
 /** Which scenarios run where. Throws a UsageError that lists the choices. */
-export function select(context: Context, request: Request): Selection {
+export function select(context: SelectOptions, request: Request): Selection {
   const { catalogue, config, origin } = context;
   const { params = {}, scheduledTime, asScheduled } = request;
   checkParams(context, params);

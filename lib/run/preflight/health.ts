@@ -7,7 +7,7 @@ import { DISRUPTIVE_LABEL, MANAGED_BY, selectorOf } from '../../kubernetes/objec
 /** On a large cluster some nodes are always joining or leaving, so a tenth of a workload may be missing. */
 const isShort = (available = 0, wanted = 0): boolean => wanted - available > Math.floor(wanted / 10);
 
-async function sickWorkloads(cluster: Cluster): Promise<string[]> {
+async function unavailableAddOns(cluster: Cluster): Promise<string[]> {
   const scope = { namespace: 'kube-system' };
   const [deployments, daemonSets] = await Promise.all([
     cluster.list(DEPLOYMENTS, scope),
@@ -26,7 +26,7 @@ async function sickWorkloads(cluster: Cluster): Promise<string[]> {
     .map(([name, available = 0, wanted]) => `kube-system/${name} has ${available} of ${wanted} pods available`);
 }
 
-async function sickNodes(cluster: Cluster, labelSelector: string): Promise<string[]> {
+async function unhealthyNodes(cluster: Cluster, labelSelector: string): Promise<string[]> {
   const problems = (await cluster.list(NODES, { labelSelector })).items.map(async (node) => {
     const problem = (await explainCordon(cluster, node)) ?? (isNodeReady(node) ? undefined : 'not Ready');
     return problem ? [`node ${node.metadata.name} is ${problem}`] : [];
@@ -35,7 +35,7 @@ async function sickNodes(cluster: Cluster, labelSelector: string): Promise<strin
 }
 
 /** The lock is released after its run's namespace has gone, so one that is still there was not cleaned up. */
-async function unhealedRuns(cluster: Cluster, own: string): Promise<string[]> {
+async function uncleanedRuns(cluster: Cluster, own: string): Promise<string[]> {
   const { items } = await cluster.list(NAMESPACES, {
     labelSelector: selectorOf({ ...MANAGED_BY, [DISRUPTIVE_LABEL]: 'true' }),
   });
@@ -50,9 +50,9 @@ export async function healthProblems(
   { namespace, targets }: { namespace: string; targets: string | undefined },
 ): Promise<string[]> {
   const found = await Promise.all([
-    unhealedRuns(cluster, namespace),
-    targets ? sickNodes(cluster, targets) : [],
-    sickWorkloads(cluster),
+    uncleanedRuns(cluster, namespace),
+    targets ? unhealthyNodes(cluster, targets) : [],
+    unavailableAddOns(cluster),
   ]);
   return found.flat();
 }

@@ -51,7 +51,7 @@ export function preflightFor(config: Config, cluster: ClusterConfig, scenario: S
 
   return {
     checkIdentity: (connection) => checkIdentity(connection, cluster),
-    async checkOccasion(ctx) {
+    async beforeLock(ctx) {
       await checkWindowAndFleet(ctx);
       await askGuards(ctx, { isFirst: true });
     },

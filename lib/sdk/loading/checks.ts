@@ -7,7 +7,7 @@ import type { Step } from '../../engine/trial/step.ts';
 import { isStep } from '../../engine/trial/step.ts';
 import { parseInput } from '../../run/task.ts';
 import { timelineOf } from '../../timeline/timeline.ts';
-import { disownIfPromise, RESOURCE } from '../arguments.ts';
+import { ignoreRejection, RESOURCE } from '../arguments.ts';
 
 /* No compiler has checked a user's definition, so all of it is checked here. */
 
@@ -79,14 +79,14 @@ export function checkDistinct(what: string, names: string[]): void {
 }
 
 export function checkedStep(given: unknown, what: string): Step {
-  disownIfPromise(given);
+  ignoreRejection(given);
   if (!isStep(given)) throw new UsageError(`${what} is not a step: make it with arrange, disrupt, observe or restore`);
   parseInput(stepName, given.name, `the step name ${JSON.stringify(given.name)}`);
   return given;
 }
 
 export function checkedSteps(given: unknown): Step[] {
-  disownIfPromise(given);
+  ignoreRejection(given);
   return parseInput(listOf(z.unknown()), given, 'steps').map((step, index) => checkedStep(step, `steps[${index}]`));
 }
 
@@ -99,7 +99,7 @@ function checkedInvariant(invariant: Invariant, file: string): Invariant {
         // A judge that sorts or edits what it is given must not change what the next one sees.
         const timeline = timelineOf(structuredClone(recording.timeline.entries));
         const judgement = invariant.judge({ ...recording, timeline });
-        disownIfPromise(judgement);
+        ignoreRejection(judgement);
         if (judgementSchema.safeParse(judgement).success) return judgement;
         return unknown(`its judge in ${file} must return held(...), violated(...) or unknown(...), and not a promise`);
       } catch (error) {
@@ -110,6 +110,6 @@ function checkedInvariant(invariant: Invariant, file: string): Invariant {
 }
 
 export function checkedInvariants(given: unknown, file: string): Invariant[] {
-  disownIfPromise(given);
+  ignoreRejection(given);
   return parseInput(listOf(invariantSchema), given, 'invariants').map((each) => checkedInvariant(each, file));
 }

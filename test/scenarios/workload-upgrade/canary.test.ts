@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { bareResult } from '../../../lib/engine/judging/judge.ts';
-import { homeOf } from '../../../lib/engine/trial/retained.ts';
+import { workNamespaceOf } from '../../../lib/engine/trial/retained.ts';
 import { trialKey } from '../../../lib/engine/trial/trial.ts';
 import { advance } from '../../../lib/results/history/advance.ts';
 import { emptyHistory } from '../../../lib/results/history/history-format.ts';
@@ -76,7 +76,7 @@ test("a terminal's run does not move the deployment's baseline in their one stor
 });
 
 test('every night has the same namespace, until the image or the settings change', () => {
-  const home = (day, more = {}) => homeOf(upgradeCanary, idOf(day), { image: 'a', ...more });
+  const home = (day, more = {}) => workNamespaceOf(upgradeCanary, idOf(day), { image: 'a', ...more });
   expect(home(2, { params: { hold: 1 } })).toBe(home(1));
   expect(new Set([home(1), home(1, { image: 'b' }), home(1, { pods: { labels: { a: 'b' } } })]).size).toBe(3);
 });
