@@ -70,7 +70,7 @@ export function departed(ctx: StepContext, pods: readonly Target[]): Target[] {
   return pods.filter(({ uid }) => !staying.has(uid));
 }
 
-interface EvictionPlan {
+export interface EvictionPlan {
   timeout: number;
   /** How many evictions the budget should let through. Until as many have gone, a refusal is tried again. */
   expected: number;
