@@ -8,7 +8,7 @@ import { OUR_PODS } from '../../lib/engine/judging/pods.ts';
 import { LEASES, NODES, PODS } from '../../lib/kubernetes/objects/kinds.ts';
 import { prune } from '../../lib/kubernetes/objects/prune.ts';
 import { share, sharer } from '../../lib/kubernetes/objects/sharing.ts';
-import { becomesWhole, OUR_DAEMON_SETS } from '../../lib/scenarios/daemonset-upgrade/coverage.ts';
+import { becomesCovered, OUR_DAEMON_SETS } from '../../lib/scenarios/daemonset-upgrade/coverage.ts';
 import { watchOf } from '../../lib/timeline/entries.ts';
 import { cursorSchema } from '../../lib/timeline/follower.ts';
 import { startRecorder } from '../../lib/timeline/recorder.ts';
@@ -174,7 +174,7 @@ test('a watch of all namespaces asks for the revision within one', async () => {
   expect(server.asked.filter(({ fieldSelector }) => fieldSelector)).toMatchObject([{ namespace: 'shop' }]);
 });
 
-test('the very change that makes a DaemonSet whole on 1,000 nodes is found in a few dozen looks', () => {
+test('the very change that makes a DaemonSet cover 1,000 nodes is found in a few dozen checks', () => {
   const nodes = many(1000).map(({ metadata }) => node(metadata.name));
   const counts = { desiredNumberScheduled: 1000, currentNumberScheduled: 1000, numberReady: 1000 };
   const watches = [OUR_PODS, ALL_NODES, OUR_DAEMON_SETS];
@@ -184,7 +184,7 @@ test('the very change that makes a DaemonSet whole on 1,000 nodes is found in a 
     synced(1, watches),
     ...nodes.map(({ metadata: { name } }, index) => added(10 + index, pod(`on-${name}`, { node: name }))),
   ]);
-  const isWhole = becomesWhole(new Set(nodes.map(({ metadata }) => metadata.uid)));
+  const isCovered = becomesCovered(new Set(nodes.map(({ metadata }) => metadata.uid)));
   let looks = 0;
   const counted = (world) => ({
     objects(watch) {
@@ -192,6 +192,6 @@ test('the very change that makes a DaemonSet whole on 1,000 nodes is found in a 
       return world.objects(watch);
     },
   });
-  expect(timeline.when(watches, (world) => isWhole(counted(world)), 2).reached.at).toBe(1009);
+  expect(timeline.when(watches, (world) => isCovered(counted(world)), 2).reached.at).toBe(1009);
   expect(looks).toBeLessThan(40);
 });

@@ -85,7 +85,7 @@ const MAX_FIXED_PER_CHANGE = 3;
  * A condition for `timeline.when`, which asks after each change. Checking every node each time would take quadratic
  * time, so it does not check again until there have been enough changes to fix all that was wrong.
  */
-export function becomesWhole(due: ReadonlySet<string>): (world: World) => boolean {
+export function becomesCovered(due: ReadonlySet<string>): (world: World) => boolean {
   let outstanding = 0;
   return (world) => {
     outstanding -= MAX_FIXED_PER_CHANGE;

@@ -21,7 +21,7 @@ import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import { isLive } from '../../kubernetes/objects/workload-state.ts';
 import { type Change, type Moment, markOf } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
-import { becomesWhole, coverageOf, hasNoRoom, isEligible, OUR_DAEMON_SETS } from './coverage.ts';
+import { becomesCovered, coverageOf, hasNoRoom, isEligible, OUR_DAEMON_SETS } from './coverage.ts';
 
 export type CheckTime = 'before' | 'after';
 
@@ -37,7 +37,7 @@ export function onePodOnEachNode(side: CheckTime, within: number): Invariant {
     judge: whenMarked([dueMark(side), checkedMark(side)], (timeline, since, over) => {
       const due = new Set(since.value);
       const watches = [OUR_PODS, ALL_NODES, OUR_DAEMON_SETS];
-      const sighting = timeline.when(watches, becomesWhole(due), since.at);
+      const sighting = timeline.when(watches, becomesCovered(due), since.at);
       const { covered, full, faults, doubts } = coverageOf(timeline.worldAt((sighting.reached ?? over).at), due);
       if (!sighting.reached && faults.length === 0) return unknown(some(doubts));
       const noRoom = full.length > 0 ? ` (no room on ${some(full)})` : '';
