@@ -64,10 +64,10 @@ const waiting = (reason, node) => pending({ containerStatuses: [{ state: { waiti
 const refused = reading(1250, CREATION_FAILURES, 'pods', 'exceeded quota');
 
 test.for([
-  ['unknown: our image could not be pulled', [waiting('ImagePullBackOff')]],
-  ['unknown: no other node could', [pending({ conditions: [{ type: 'PodScheduled', reason: 'Unschedulable' }] })]],
-  ['unknown: a pod of ours was refused (exceeded quota)', [refused]],
-  ['unknown: node node-2 had not run our image', [waiting('ContainerCreating', 'node-2')]],
+  ['unknown: the test image could not be pulled', [waiting('ImagePullBackOff')]],
+  ['unknown: the test pod could not be scheduled', [pending({ conditions: [{ type: 'PodScheduled', reason: 'Unschedulable' }] })]],
+  ['unknown: a test pod could not be created (exceeded quota)', [refused]],
+  ['unknown: node node-2 had not run the test image', [waiting('ContainerCreating', 'node-2')]],
   ['violated', [waiting('ContainerCreating')]],
   ['violated', [waiting('CrashLoopBackOff'), refused]],
   ['violated', [waiting('ImagePullBackOff'), modified(230, of('b', { ready: false }))]],

@@ -23,7 +23,7 @@ const LAYERS = [
 ];
 
 /** Invariants and their marks. All that they load must be pure too. */
-const JUDGE = /(invariants?|\/record|\/minimum-available|\/replicas|\/verdict|\/outside-causes)\.ts$/;
+const JUDGE = /(invariants?|\/record|\/replicas|\/verdict|\/outside-causes)\.ts$/;
 /** None of these does I/O. `digest` only hashes. */
 const PURE_LIBRARIES = ['zod', 'semver', 'fastest-levenshtein', 'node:crypto', 'node:util'];
 

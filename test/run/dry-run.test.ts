@@ -81,10 +81,7 @@ describe('node-drain', () => {
   test.for([
     ['it needs two or more Ready nodes', [worker('a', CANARY)]],
     ['a (the last node that can run pods)', [worker('a', CANARY), worker('b', { spec: { unschedulable: true } })]],
-    [
-      'a (no other node has room for 3 pods of ours: b is tainted gpu)',
-      [worker('a', CANARY), worker('b', taint('gpu'))],
-    ],
+    ['a (no other node has room for 3 test pods: b is tainted gpu)', [worker('a', CANARY), worker('b', taint('gpu'))]],
     ['b is tainted canary', [worker('a', dedicated), worker('b', taint('canary'))]],
     ['b is full', [worker('a', CANARY), worker('b', { room: 0 })]],
     ['a (no room for 3 pods)', [worker('a', { ...CANARY, room: 2 }), worker('b')]],

@@ -203,7 +203,7 @@ describe("a cluster's nodes", () => {
     const nowhere = await through(healthy, kubeletPodCleanup, context, two);
     expect(nowhere).toMatchObject({
       verdict: 'inconclusive',
-      reason: `no room for 2 pods of ours; left out: ${leftOut}, node-3 (tainted dedicated), windows (a Windows node)`,
+      reason: `no room for 2 test pods; left out: ${leftOut}, node-3 (tainted dedicated), windows (a Windows node)`,
     });
     const cluster = { pods: { tolerations: [{ key: 'dedicated', value: 'batch' }] } };
     const tolerant = await through(healthy, kubeletPodCleanup, context, { ...two, cluster });

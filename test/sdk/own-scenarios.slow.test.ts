@@ -87,7 +87,7 @@ describe.concurrent('side by side', () => {
     );
     expect((await runTrial(scenario, { on: lab() })).result).toMatchObject({
       verdict: 'inconclusive',
-      reason: expect.stringMatching(/^recovers: a pod of ours was refused .*exceeded quota/),
+      reason: expect.stringMatching(/^recovers: a test pod could not be created .*exceeded quota/),
       notes: ['Tidied'],
     });
   });

@@ -91,9 +91,9 @@ async function blockerOf(ctx: StepContext, pod: Pod, answer: EvictionAnswer | un
     return `${name} was not evicted${answer?.message ? `: ${answer.message}` : ''}`;
   const budgets = await ctx.cluster.list(BUDGETS, { namespace: pod.metadata.namespace });
   const budget = budgets.items.find((each) => covers(each, pod));
-  if (!budget) return `${name} is held by a disruption budget`;
+  if (!budget) return `${name} is blocked by a PodDisruptionBudget`;
   const { currentHealthy, desiredHealthy } = budget.status ?? {};
-  return `${name} is held by the disruption budget ${budget.metadata.name} (${currentHealthy} healthy, ${desiredHealthy} needed)`;
+  return `${name} is blocked by PodDisruptionBudget ${budget.metadata.name} (${currentHealthy} healthy, ${desiredHealthy} needed)`;
 }
 
 /** As in "pod shop/web-0 tolerates the cordon with the toleration {operator: Exists}". */

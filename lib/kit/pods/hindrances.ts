@@ -5,14 +5,14 @@ import { cannotPull, podCondition, waitingReason } from '../../kubernetes/object
 import { probeOf } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 
-/* Room, quotas and images are ours to see to, so a pod of ours that they hold up says nothing about the cluster. */
+/* Capacity, quotas and images are part of a run's setup, so a test pod that they delay says nothing about the cluster. */
 
 export interface Excuse {
   cause: string;
   remedy?: string | undefined;
 }
 
-/** Why a controller could not create a pod of ours, or null if none said so. */
+/** Why a controller could not create a test pod, or null if none said so. */
 export const CREATION_FAILURES = probeOf<string | null>('creation-failures');
 
 /** A violation that has a cause outside the guarantee is unknown. */
@@ -25,7 +25,7 @@ export function unless(excuseOf: () => Excuse | string | undefined, judgement: J
 }
 
 export const refusal = (why: string | undefined): Excuse => ({
-  cause: `a pod of ours was refused (${why})`,
+  cause: `a test pod could not be created (${why})`,
   remedy: "Make room in the quota, or let the policy admit the run's pods.",
 });
 
@@ -49,8 +49,8 @@ const OWN_CONSTRAINTS = /affinity|topology spread|free ports|volume|PersistentVo
 const NO_ROOM = /Insufficient |Too many pods/;
 
 /**
- * What held up this pod, given as it stood when its deadline ran out. When it `isUsers`, from their manifest, a
- * constraint of its own that no node meets is what they want to hear of.
+ * What delayed this pod, given as it stood when its deadline ran out. If it is from a user's manifest (`isUsers`), a
+ * scheduling constraint of its own that no node meets is no excuse: that is what the user wants to find.
  */
 export function hindranceOf(
   timeline: Timeline,
@@ -58,19 +58,22 @@ export function hindranceOf(
   deadline: number,
   { isUsers = false } = {},
 ): Excuse | undefined {
-  // Even a hindrance that passed has used up the pod's time.
+  // Even a problem that passed has used up the pod's time.
   for (const { object } of timeline.life(OUR_PODS, pod.metadata.uid)) {
     const { reason, message = '' } = podCondition(object, 'PodScheduled') ?? {};
     if (reason === 'Unschedulable' && !(isUsers && OWN_CONSTRAINTS.test(message) && !NO_ROOM.test(message))) {
-      return { cause: 'no other node could take our pod', remedy: 'Leave room for it on a node that is not cordoned.' };
+      return {
+        cause: 'the test pod could not be scheduled on any other node',
+        remedy: 'Leave room for it on a node that is not cordoned.',
+      };
     }
     if (cannotPull(object)) {
-      return { cause: 'our image could not be pulled', remedy: 'Name an image that every node can pull.' };
+      return { cause: 'the test image could not be pulled', remedy: 'Name an image that every node can pull.' };
     }
   }
   if (!mayBePulling(timeline, pod, deadline)) return undefined;
   return {
-    cause: `node ${pod.spec?.nodeName} had not run our image before, and may still have been pulling it`,
+    cause: `node ${pod.spec?.nodeName} had not run the test image before, and may still have been pulling it`,
     remedy: "Lengthen the deadline. If the pod's events in evidence.json show no pull, look at that node.",
   };
 }

@@ -69,7 +69,7 @@ async function choose(ctx: StepContext, wanted: RoomWanted): Promise<string[]> {
   const { podsInAll } = wanted;
   const named = `left out: ${some(leftOut, 20)}`;
   if (room < podsInAll) {
-    throw new Trouble(`no room for ${plural(podsInAll, 'pod')} of ours${leftOut.length > 0 ? `; ${named}` : ''}`, {
+    throw new Trouble(`no room for ${plural(podsInAll, 'test pod')}${leftOut.length > 0 ? `; ${named}` : ''}`, {
       remedy: `Keep a Ready, untainted Linux node with room for pods of ${POD_SIZE.cpu} CPU and ${POD_SIZE.memory}.`,
     });
   }

@@ -50,7 +50,7 @@ async function destinationsFor(ctx: StepContext, drained: Node, pods: number): P
   }
   if (room >= pods) return destinations;
   const why = leftOut.length > 0 ? `: ${some(leftOut, 3)}` : '';
-  throw new Unfit(`no other node has room for ${plural(pods, 'pod')} of ours${why}`);
+  throw new Unfit(`no other node has room for ${plural(pods, 'test pod')}${why}`);
 }
 
 /** Chooses, once, a node that may be drained and has room for the test pods, and their destination nodes. Touches nothing. */

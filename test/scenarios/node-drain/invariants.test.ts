@@ -147,9 +147,9 @@ describe('pods-return', () => {
   const unpulled = { containerStatuses: [{ state: { waiting: { reason: 'ImagePullBackOff' } } }] };
   const creating = pending({ containerStatuses: [{ state: { waiting: { reason: 'ContainerCreating' } } }] });
 
-  test('a replacement that is still being created is unknown only on a node that has not run our image', () => {
+  test('a replacement that is still being created is unknown only on a node that has not run the test image', () => {
     const outcome = drain(stalled(added(200, creating), modified(7000, moved('c'))));
-    expectInconclusive(outcome, 'pods-return', 'node node-2 had not run our image before');
+    expectInconclusive(outcome, 'pods-return', 'node node-2 had not run the test image before');
     expect(outcome.remedy).toContain('Lengthen the deadline');
     const neighbour = {
       neighbour: [added(2, moved('e'))],
@@ -161,10 +161,13 @@ describe('pods-return', () => {
   const scaled = { metadata: { ...ours('test-app').metadata, generation: 2 } };
 
   test.for([
-    ['no other node could take our pod', stalled(added(200, pending(unschedulable)))],
-    ['no other node could take our pod', stalled(added(200, pending(unschedulable)), modified(1000, pending({})))],
-    ['our image could not be pulled', stalled(added(200, pending(unpulled)))],
-    ['refused (exceeded quota)', stalled(modified(200, ours('test-app', refusal), OUR_DEPLOYMENTS))],
+    ['the test pod could not be scheduled on any other node', stalled(added(200, pending(unschedulable)))],
+    [
+      'the test pod could not be scheduled on any other node',
+      stalled(added(200, pending(unschedulable)), modified(1000, pending({}))),
+    ],
+    ['the test image could not be pulled', stalled(added(200, pending(unpulled)))],
+    ['could not be created (exceeded quota)', stalled(modified(200, ours('test-app', refusal), OUR_DEPLOYMENTS))],
     ['changed the test Deployment', stalled(modified(200, scaled, OUR_DEPLOYMENTS))],
     ['someone else removed node node-2', stalled(unready, deleted(300, node('node-2'), ALL_NODES))],
     ['someone else deleted pod ns/c', stalled(unready, deleted(300, moved('c', { ready: false })))],

@@ -118,7 +118,7 @@ describe("under someone's spent budget", () => {
     const { result } = await trial({ params: { pods: 2, timeout: '1s', settle: '1s' } });
     expect(result).toMatchObject({ verdict: 'inconclusive', cleanup: 'complete' });
     expect(result.reason).toContain(
-      `: pod default/${metadata.name} is held by the disruption budget keep-one (1 healthy, 1 needed)`,
+      `: pod default/${metadata.name} is blocked by PodDisruptionBudget keep-one (1 healthy, 1 needed)`,
     );
     expect((await get('pod', metadata.name)).metadata.deletionTimestamp).toBeUndefined();
     await expectNodeAndNeighbourWhole();

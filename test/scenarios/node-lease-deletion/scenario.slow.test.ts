@@ -62,7 +62,7 @@ describe('on 1.34.3', () => {
     const cloud = labCloud(lab());
     const { result } = await trial(lab(), cloud, { params: { drain: '1s' } });
     expect(result).toMatchObject({ verdict: 'inconclusive', cleanup: 'complete' });
-    expect(result.reason).toMatch(/guarded-\S+ is held by the disruption budget keep-one \(1 healthy, 1 needed\)/);
+    expect(result.reason).toMatch(/guarded-\S+ is blocked by PodDisruptionBudget keep-one \(1 healthy, 1 needed\)/);
     expect(cloud.calls).toEqual([]);
     expect((await node(lab(), 'node-2')).spec.unschedulable).toBeUndefined();
   });
