@@ -1,7 +1,7 @@
 import { SECOND } from '../base/duration.ts';
 import { together } from '../base/together.ts';
 import { namespaceManifest, type RunNamespace } from '../engine/trial/run-namespace.ts';
-import { podTemplate, roleSelector, type Workload } from '../kit/pods/manifests.ts';
+import { type PodOptions, podTemplate, roleSelector } from '../kit/pods/manifests.ts';
 import { type Answer, explanationOf, isSuccess } from '../kubernetes/client/answers.ts';
 import type { Cluster } from '../kubernetes/client/client.ts';
 import { serverVersion } from '../kubernetes/client/fingerprint.ts';
@@ -48,7 +48,7 @@ async function creation(cluster: Cluster, resource: Resource, object: object, na
 function podCreation(
   { cluster, config }: DoctorContext,
   namespace: string,
-  more: Partial<Workload> = {},
+  more: Partial<PodOptions> = {},
 ): Promise<Request> {
   const { metadata, spec } = podTemplate({ ...config, labels: MANAGED_BY }, { role: 'dry-run', ...more });
   return creation(cluster, PODS, { metadata: { ...metadata, generateName: 'seatrial-dry-run-' }, spec }, namespace);

@@ -1,5 +1,11 @@
 import { prune } from '../../lib/kubernetes/objects/prune.ts';
-import { AT_THE_END, guardedWatches, REACH, readyCheck, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
+import {
+  AT_THE_END,
+  GUARD_SCOPE,
+  guardedWatches,
+  readyCheck,
+  STARTED,
+} from '../../lib/scenarios/workload-guard/record.ts';
 import { namedNamespaces } from './story.ts';
 
 // What the recorder would have written of a simulated cluster's log.
@@ -102,7 +108,7 @@ export function recordingOf(story, cluster, { startedAt, dueAt, overAt }, random
   // A list is dated when it is asked for, and is written once the watches have caught up with it.
   const caughtUpAt = Math.max(overAt, middle.at(-1).at) + 1;
   return [
-    mark(REACH, startedAt, reach),
+    mark(GUARD_SCOPE, startedAt, reach),
     ...followed.flatMap(({ listed }) => listed),
     synced(startedAt),
     mark(STARTED, startedAt, { serverNow: startedAt + cluster.skewMs }),

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { OUR_PODS } from '../../lib/engine/judging/pods.ts';
-import { CREATION_FAILURES } from '../../lib/kit/pods/hindrances.ts';
+import { CREATION_FAILURES } from '../../lib/kit/pods/setup-problems.ts';
 import { BEFORE_UPGRADE, markOf, podsSurvive, recovers, staysAvailable, UPGRADED } from '../../lib/sdk/index.ts';
 import { timelineOf } from '../../lib/timeline/timeline.ts';
 import { added, deleted, gap, listed, mark, modified, pod, reading, synced, target } from '../support/timelines.ts';
@@ -65,7 +65,10 @@ const refused = reading(1250, CREATION_FAILURES, 'pods', 'exceeded quota');
 
 test.for([
   ['unknown: the test image could not be pulled', [waiting('ImagePullBackOff')]],
-  ['unknown: the test pod could not be scheduled', [pending({ conditions: [{ type: 'PodScheduled', reason: 'Unschedulable' }] })]],
+  [
+    'unknown: the test pod could not be scheduled',
+    [pending({ conditions: [{ type: 'PodScheduled', reason: 'Unschedulable' }] })],
+  ],
   ['unknown: a test pod could not be created (exceeded quota)', [refused]],
   ['unknown: node node-2 had not run the test image', [waiting('ContainerCreating', 'node-2')]],
   ['violated', [waiting('ContainerCreating')]],

@@ -1,5 +1,5 @@
 import { ALL_NODES } from '../../lib/engine/judging/node-record.ts';
-import { guardedWatches, REACH, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
+import { GUARD_SCOPE, guardedWatches, STARTED } from '../../lib/scenarios/workload-guard/record.ts';
 import { gap, listed, mark, synced } from './timelines.ts';
 
 // Timelines of workload-guard in the namespace `ns`, which start at time 0.
@@ -14,7 +14,7 @@ const allSynced = (at) => synced(at, [...WATCHES, ALL_NODES]);
 
 export function started(objects, selector = '') {
   return [
-    mark(0, REACH.name, { pods: ['ns'], owners: ['ns'], selector }),
+    mark(0, GUARD_SCOPE.name, { pods: ['ns'], owners: ['ns'], selector }),
     ...[namespace(), ...objects].map((object) => guarded(listed)(0, object)),
     allSynced(0),
     mark(0, STARTED.name, { serverNow: 0 }),

@@ -17,7 +17,7 @@ import { isHealthy, isTerminating } from '../../kubernetes/objects/pod-state.ts'
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import type { Mark } from '../../timeline/entries.ts';
 import type { Timeline, World } from '../../timeline/timeline.ts';
-import { CREATION_FAILURES, type Excuse, hindranceOf, refusal, unless } from '../pods/hindrances.ts';
+import { CREATION_FAILURES, creationRefused, type Excuse, setupProblemOf, unless } from '../pods/setup-problems.ts';
 import { BEFORE_UPGRADE, UPGRADED } from '../upgrade/record.ts';
 import { causeOfShortfall, describeLoss } from './causes.ts';
 import { countReady } from './counting.ts';
@@ -83,10 +83,10 @@ function excuseAt(timeline: Timeline, replicas: Replicas, deadline: number): Exc
   const pods = podsOf(timeline.worldAt(deadline), replicas).filter((pod) => !isTerminating(pod));
   const excuses = pods
     .filter((pod) => !isHealthy(pod))
-    .map((pod) => hindranceOf(timeline, pod, deadline, { isUsers: true }));
+    .map((pod) => setupProblemOf(timeline, pod, deadline, { isUsers: true }));
   if (excuses.includes(undefined)) return undefined;
   const failure = timeline.readings(CREATION_FAILURES).at(-1)?.value;
-  return failure && pods.length < replicas.count ? refusal(failure) : excuses[0];
+  return failure && pods.length < replicas.count ? creationRefused(failure) : excuses[0];
 }
 
 /** Timed from the end of the disruption marked `after`, which must have made a pod unready unless it is an upgrade. */

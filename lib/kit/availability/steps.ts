@@ -1,7 +1,7 @@
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import type { Mark } from '../../timeline/entries.ts';
-import { CREATION_FAILURES } from '../pods/hindrances.ts';
+import { CREATION_FAILURES } from '../pods/setup-problems.ts';
 import { awaitPods, creationFailure } from '../pods/steps.ts';
 import { areAllReady, podsOf, type Replicas } from './replicas.ts';
 

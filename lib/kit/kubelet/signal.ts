@@ -5,9 +5,8 @@ import type { StepContext } from '../../engine/trial/step-context.ts';
 import { Refused } from '../../kubernetes/client/answers.ts';
 import { exec, outputOf } from '../../kubernetes/client/exec.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
-import { insist } from '../pods/commands.ts';
-import { PRIVILEGED } from '../pods/containers.ts';
-import type { Workload } from '../pods/manifests.ts';
+import { withRetries } from '../pods/commands.ts';
+import { type PodOptions, PRIVILEGED } from '../pods/manifests.ts';
 
 /** Process IDs are reused, so a process is known by its start time too. */
 export interface KubeletProcess {
@@ -18,7 +17,7 @@ export interface KubeletProcess {
 export const USE_A_HOOK = 'give --hook restart-kubelet=COMMAND';
 
 /** It only idles. If its command sent the signal, a restart of its container would send another. */
-export function signallerPod(node: string): Workload {
+export function signallerPod(node: string): PodOptions {
   return { role: 'signaller', on: [node], container: PRIVILEGED, spec: { securityContext: {}, hostPID: true } };
 }
 
@@ -70,7 +69,7 @@ export function kubeletIn(output: string, node: string): KubeletProcess {
 
 export async function findKubelet(ctx: StepContext, signaller: Target): Promise<KubeletProcess> {
   const { node = '' } = signaller;
-  const { output } = await insist(ctx, `look for the kubelet of ${node}`, async () => ({
+  const { output } = await withRetries(ctx, `look for the kubelet of ${node}`, async () => ({
     output: await outputOf(ctx.cluster, signaller, LIST_KUBELETS, [signaller.uid]),
   }));
   return kubeletIn(output, node);

@@ -20,7 +20,7 @@ export async function attempt<T extends object>(ask: () => Promise<T>): Promise<
 }
 
 /** Asks until there is an answer, so what is asked must be safe to repeat. `what` follows "could not". */
-export async function insist<T extends object>(
+export async function withRetries<T extends object>(
   ctx: StepContext,
   what: string,
   ask: () => Promise<T | NoAnswer>,

@@ -6,10 +6,16 @@ export const POD_SIZE = { cpu: '5m', memory: '16Mi' };
 /** An exec probe's runtime helper counts against the container, so the limits leave room for one. */
 const POD_LIMITS = { cpu: '250m', memory: '64Mi' };
 
+/** The runtime's work to start a container, or a command in it, counts against its limit. Throttled, a node looks slow. */
+export const UNTHROTTLED: Partial<Container> = {
+  resources: { requests: POD_SIZE, limits: { cpu: '1', memory: '256Mi' } },
+};
+export const PRIVILEGED: Partial<Container> = { ...UNTHROTTLED, securityContext: { privileged: true, runAsUser: 0 } };
+
 /** As process 1, a shell ignores SIGTERM unless it traps it, and runs a trap only between commands or in `wait`. */
 export const IDLE = 'while :; do sleep 3600 & wait $!; done';
 
-export interface Workload {
+export interface PodOptions {
   /** Selects the pod among the run's others. */
   role: string;
   /** For `sh -c`. By default it idles. Text from outside belongs in `args`, which the script reads as "$1" and on. */
@@ -34,7 +40,7 @@ const NO_SIDECARS = {
 
 export const ON_LINUX = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
 
-function affinityFor({ on: nodes }: Workload): PodSpec['affinity'] {
+function affinityFor({ on: nodes }: PodOptions): PodSpec['affinity'] {
   // A field selector takes one value, so each node is a term of its own.
   const nodeSelectorTerms = nodes?.map((name) => ({
     matchExpressions: [ON_LINUX],
@@ -53,8 +59,8 @@ type PodContext = Pick<StepContext, 'labels' | 'image' | 'pods'>;
 export const roleSelector = (role: string): Record<string, string> => ({ [ROLE_LABEL]: role });
 
 /** A small busybox pod that meets the restricted Pod Security level, unless `container` or `spec` say otherwise. */
-export function podTemplate(ctx: PodContext, workload: Workload): PodTemplate {
-  const { role, script = IDLE, args = [], removalOrder, container, spec } = workload;
+export function podTemplate(ctx: PodContext, options: PodOptions): PodTemplate {
+  const { role, script = IDLE, args = [], removalOrder, container, spec } = options;
   return {
     metadata: {
       labels: { ...NO_SIDECARS.labels, ...ctx.pods?.labels, ...ctx.labels, ...roleSelector(role) },
@@ -65,7 +71,7 @@ export function podTemplate(ctx: PodContext, workload: Workload): PodTemplate {
       },
     },
     spec: {
-      affinity: affinityFor(workload),
+      affinity: affinityFor(options),
       tolerations: ctx.pods?.tolerations,
       priorityClassName: ctx.pods?.priorityClassName,
       imagePullSecrets: ctx.pods?.pullSecrets?.map((name) => ({ name })),
@@ -100,7 +106,7 @@ export function podTemplate(ctx: PodContext, workload: Workload): PodTemplate {
   };
 }
 
-export function podManifest(ctx: PodContext, name: string, workload: Workload): Manifest<Pod> {
-  const { metadata, spec } = podTemplate(ctx, workload);
+export function podManifest(ctx: PodContext, name: string, options: PodOptions): Manifest<Pod> {
+  const { metadata, spec } = podTemplate(ctx, options);
   return { metadata: { ...metadata, name }, spec };
 }

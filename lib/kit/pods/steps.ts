@@ -10,7 +10,7 @@ import { ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 import { cannotPull, isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { type Target, targetOf } from '../../kubernetes/objects/target.ts';
 import type { Mark, Watch } from '../../timeline/entries.ts';
-import { podManifest, type Workload } from './manifests.ts';
+import { type PodOptions, podManifest } from './manifests.ts';
 import { CHOSEN_NODES, nodesFor } from './placement.ts';
 
 export const startup = duration('5m', 'How long the test pods may take to start. Longer is inconclusive.');
@@ -23,9 +23,9 @@ export function podsIn(ctx: StepContext, ...roles: string[]): Pod[] {
 }
 
 /** Creates bare pods named after their role: `role-1`, `role-2` and on. */
-export async function createPods(ctx: StepContext, count: number, workload: Workload): Promise<void> {
-  const names = Array.from({ length: count }, (_, index) => `${workload.role}-${index + 1}`);
-  await together(names.map((name) => ctx.create(PODS, podManifest(ctx, name, workload))));
+export async function createPods(ctx: StepContext, count: number, options: PodOptions): Promise<void> {
+  const names = Array.from({ length: count }, (_, index) => `${options.role}-${index + 1}`);
+  await together(names.map((name) => ctx.create(PODS, podManifest(ctx, name, options))));
 }
 
 /** A kubelet retries a pull after 10 s and then 20 s; a registry that fails for longer is not worth the wait. */

@@ -6,7 +6,7 @@ import { duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { ON_LINUX, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
+import { ON_LINUX, type PodOptions, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
 import { awaitPods, startup } from '../../kit/pods/steps.ts';
 import { checkAdmitted, UPGRADE_PARAMS, upgradeSteps } from '../../kit/upgrade/steps.ts';
 import { objectsOf } from '../../kubernetes/client/paging.ts';
@@ -33,7 +33,7 @@ const ELIGIBLE = [
 ];
 
 /** No volume, PodDisruptionBudget or annotation of it can block a drain. It is Ready only while it serves its name. */
-const SERVE_HOSTNAME: Workload = {
+const SERVE_HOSTNAME: PodOptions = {
   role: 'serve-hostname',
   script: `mkdir -p /dev/shm/www; hostname >/dev/shm/www/index.html; httpd -f -p ${PORT} -h /dev/shm/www & wait $!`,
   container: {

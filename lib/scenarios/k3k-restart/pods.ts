@@ -2,7 +2,7 @@ import { Trouble, Unfit } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { POD_SIZE, podManifest, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
+import { POD_SIZE, type PodOptions, podManifest, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
 import { CHOSEN_NODES } from '../../kit/pods/placement.ts';
 import { awaitPods } from '../../kit/pods/steps.ts';
 import { objectsOf } from '../../kubernetes/client/paging.ts';
@@ -90,7 +90,7 @@ async function chooseNodes(ctx: StepContext, least: number, most: number): Promi
   return (await ctx.remember(CHOSEN_NODES, () => findNodes(ctx, least, most))).value;
 }
 
-async function createPod(ctx: StepContext, params: K3kParams, name: string, workload: Workload): Promise<void> {
+async function createPod(ctx: StepContext, params: K3kParams, name: string, workload: PodOptions): Promise<void> {
   const { metadata, spec } = podManifest(asGuest(ctx, params), name, workload);
   await (await ctx.server(VIRTUAL)).create(PODS, { metadata: { ...metadata, namespace: ctx.namespace }, spec });
 }

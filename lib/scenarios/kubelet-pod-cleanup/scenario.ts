@@ -4,7 +4,7 @@ import { count, duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, disrupt, observe } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
+import { type PodOptions, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
 import { chooseNodes, PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
 import { allGone, awaitPods, startup } from '../../kit/pods/steps.ts';
 import { NODES, REPLICATION_CONTROLLERS } from '../../kubernetes/objects/kinds.ts';
@@ -28,7 +28,7 @@ export const EXEC_PROBE = { readinessProbe: { exec: { command: ['true'] }, perio
 /** A controller has one template and cannot promise a count per node, so each node gets a plain and a probed one. */
 async function createControllers(ctx: StepContext, nodes: string[], podsPerNode: number): Promise<Target[]> {
   const probed = Math.ceil(podsPerNode * 0.3);
-  const wanted = nodes.flatMap((node, index): [number, Workload][] => [
+  const wanted = nodes.flatMap((node, index): [number, PodOptions][] => [
     [podsPerNode - probed, { role: `plain-${index + 1}`, on: [node] }],
     [probed, { role: `probed-${index + 1}`, on: [node], container: EXEC_PROBE }],
   ]);

@@ -1,9 +1,8 @@
 import { Trouble } from '../../base/errors.ts';
 import type { NoAnswer } from '../../engine/judging/readings.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { attempt, insist } from '../../kit/pods/commands.ts';
-import { PRIVILEGED } from '../../kit/pods/containers.ts';
-import type { Workload } from '../../kit/pods/manifests.ts';
+import { attempt, withRetries } from '../../kit/pods/commands.ts';
+import { type PodOptions, PRIVILEGED } from '../../kit/pods/manifests.ts';
 import { outputOf } from '../../kubernetes/client/exec.ts';
 import { NODES, type PodSpec } from '../../kubernetes/objects/kinds.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
@@ -18,7 +17,7 @@ export const POD_DIRECTORIES = {
   mount: { name: 'host-pods', mountPath: '/host-pods', readOnly: true, mountPropagation: 'HostToContainer' },
 };
 
-export function inspectorPod(node: string, kubeletDir: string): Workload {
+export function inspectorPod(node: string, kubeletDir: string): PodOptions {
   return {
     role: 'inspector',
     on: [node],
@@ -82,7 +81,7 @@ export const SHARED_KERNEL = { label: 'seatrial.dev/lab-node', value: 'namespace
 export async function whyKernelUnfit(ctx: StepContext, node: string, inspector: Target): Promise<string | undefined> {
   const labels = (await ctx.cluster.get(NODES, { name: node }))?.metadata.labels;
   const isShared = labels?.[SHARED_KERNEL.label] === SHARED_KERNEL.value;
-  const { output } = await insist(ctx, `ask the kernel of ${node} about NFS`, async () => ({
+  const { output } = await withRetries(ctx, `ask the kernel of ${node} about NFS`, async () => ({
     output: await outputOf(ctx.cluster, inspector, ASK_KERNEL, [isShared ? 'look' : 'load']),
   }));
   return missingKernelSupport(output) ?? (isShared ? 'it has no kernel of its own' : undefined);

@@ -1,9 +1,8 @@
 import { formatDuration, MINUTE, SECOND } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { attempt, insist } from '../../kit/pods/commands.ts';
-import { UNTHROTTLED } from '../../kit/pods/containers.ts';
-import { podManifest } from '../../kit/pods/manifests.ts';
+import { attempt, withRetries } from '../../kit/pods/commands.ts';
+import { podManifest, UNTHROTTLED } from '../../kit/pods/manifests.ts';
 import { allGone, podsIn } from '../../kit/pods/steps.ts';
 import { PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { isHealthy, isTerminating, podState } from '../../kubernetes/objects/pod-state.ts';
@@ -59,9 +58,9 @@ async function watchHost(ctx: StepContext, since: Moment, within: number): Promi
 export async function beginOutage(ctx: StepContext, outage: number): Promise<void> {
   const { server } = ctx.recall(NFS_PODS).value;
   const stopped = await ctx.perform(SERVER_STOPPED, () =>
-    insist(ctx, 'stop the NFS server', () => stopServer(ctx, server, outage)),
+    withRetries(ctx, 'stop the NFS server', () => stopServer(ctx, server, outage)),
   );
-  const state = await insist(ctx, 'see whether the NFS server stopped', () => readServer(ctx, server));
+  const state = await withRetries(ctx, 'see whether the NFS server stopped', () => readServer(ctx, server));
   if (!isDown(state)) {
     throw state.resumed
       ? new Trouble('the NFS server was back before its client could be deleted', { remedy: 'Give a longer outage.' })
@@ -125,7 +124,9 @@ export async function endOutage(ctx: StepContext): Promise<void> {
     await readHost(ctx, pods);
     await recordServer(ctx);
   });
-  await ctx.perform(SERVER_RESTARTED, () => insist(ctx, 'restart the NFS server', () => startServer(ctx, pods.server)));
+  await ctx.perform(SERVER_RESTARTED, () =>
+    withRetries(ctx, 'restart the NFS server', () => startServer(ctx, pods.server)),
+  );
 }
 
 export async function awaitCleanHost(ctx: StepContext, deadline: number, respond: number): Promise<void> {

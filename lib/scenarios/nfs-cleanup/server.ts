@@ -3,8 +3,7 @@ import { Trouble } from '../../base/errors.ts';
 import type { NoAnswer } from '../../engine/judging/readings.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { attempt } from '../../kit/pods/commands.ts';
-import { PRIVILEGED } from '../../kit/pods/containers.ts';
-import type { Workload } from '../../kit/pods/manifests.ts';
+import { type PodOptions, PRIVILEGED } from '../../kit/pods/manifests.ts';
 import { outputOf } from '../../kubernetes/client/exec.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { POD_DIRECTORIES } from './host.ts';
@@ -40,7 +39,7 @@ while [ $((left -= 1)) -gt 0 ] && grep -qwF "addr=$POD_IP" /proc/self/mountinfo;
 sleep 1
 ${NFSD} 0`;
 
-export function serverPod(node: string, image: string, kubeletDir: string): Workload {
+export function serverPod(node: string, image: string, kubeletDir: string): PodOptions {
   const inMemory = (name: string) => ({ name, emptyDir: { medium: 'Memory', sizeLimit: '16Mi' } });
   return {
     role: 'server',

@@ -5,9 +5,8 @@ import { some } from '../../base/wording.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import type { Effect } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { insist } from '../../kit/pods/commands.ts';
-import { UNTHROTTLED } from '../../kit/pods/containers.ts';
-import { IDLE, podManifest, type Workload } from '../../kit/pods/manifests.ts';
+import { withRetries } from '../../kit/pods/commands.ts';
+import { IDLE, type PodOptions, podManifest, UNTHROTTLED } from '../../kit/pods/manifests.ts';
 import { chooseNodes } from '../../kit/pods/placement.ts';
 import { awaitPods } from '../../kit/pods/steps.ts';
 import { outputOf } from '../../kubernetes/client/exec.ts';
@@ -38,7 +37,7 @@ const WRITE_AND_READ = `n=0; while :; do
   sleep 1
 done`;
 
-function clientPod(node: string, address: string, activity: Activity): Workload {
+function clientPod(node: string, address: string, activity: Activity): PodOptions {
   const server = address.includes(':') ? `[${address}]` : address;
   return {
     role: 'client',
@@ -77,7 +76,7 @@ async function mountFailures(ctx: StepContext, { uid }: Target): Promise<string[
 }
 
 /** Starts a pod and waits until it is Ready. Throws Unfit as soon as its node proves unable to mount NFS. */
-async function start(ctx: StepContext, name: string, workload: Workload, options: SetupOptions): Promise<Target> {
+async function start(ctx: StepContext, name: string, workload: PodOptions, options: SetupOptions): Promise<Target> {
   const created = await ctx.remember(markOf<Target>(`create-${name}`), async () => ({
     ...targetOf(await ctx.create(PODS, podManifest(ctx, name, workload))),
     node: workload.on?.[0],
@@ -165,7 +164,7 @@ export async function setUpPods(ctx: StepContext, options: SetupOptions): Promis
 /** The mount's later absence proves something only if the same probe has seen it. */
 export async function seeMount(ctx: StepContext): Promise<void> {
   const pods = ctx.recall(NFS_PODS).value;
-  const state = await insist(ctx, `inspect ${pods.node}`, () => readHost(ctx, pods));
+  const state = await withRetries(ctx, `inspect ${pods.node}`, () => readHost(ctx, pods));
   if (isMounted(state)) return;
   const missing = state.directory ? 'NFS mount' : 'directory';
   throw new Trouble(`the ${missing} of ${describePod(pods.client)} is not visible on the host`, {
@@ -175,7 +174,7 @@ export async function seeMount(ctx: StepContext): Promise<void> {
 
 export async function seeReadBack(ctx: StepContext): Promise<void> {
   const { server, client } = ctx.recall(NFS_PODS).value;
-  await insist(ctx, `see ${describePod(client)} read back what it wrote`, async () => {
+  await withRetries(ctx, `see ${describePod(client)} read back what it wrote`, async () => {
     const confirmed = await outputOf(ctx.cluster, server, `cat ${EXPORT.path}/read-back`);
     return /^\d+$/m.test(confirmed) ? {} : { error: 'it has confirmed nothing' };
   });

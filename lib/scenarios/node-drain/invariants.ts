@@ -19,8 +19,8 @@ import { departureOf, isDeparture, OUR_PODS } from '../../engine/judging/pods.ts
 import { countReady } from '../../kit/availability/counting.ts';
 import { BEFORE_DRAIN, CORDONED, DRAINED } from '../../kit/drain/record.ts';
 import { workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
-import { type Excuse, hindranceOf, refusal, unless } from '../../kit/pods/hindrances.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
+import { creationRefused, type Excuse, setupProblemOf, unless } from '../../kit/pods/setup-problems.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady, readyCondition } from '../../kubernetes/objects/node-state.ts';
 import { CORDONED_BY } from '../../kubernetes/objects/ownership.ts';
@@ -113,7 +113,7 @@ function refusalOf({ timeline, cordon }: Drain): Excuse | undefined {
     .filter(({ at }) => at >= cordon.notBefore)
     .flatMap(({ object }) => object.status?.conditions ?? [])
     .find(({ type, status }) => type === 'ReplicaFailure' && status === 'True');
-  return failure && refusal(failure.message);
+  return failure && creationRefused(failure.message);
 }
 
 function cordonDoubt({ timeline, node, cordon }: Drain): string | undefined {
@@ -129,7 +129,7 @@ function cordonDoubt({ timeline, node, cordon }: Drain): string | undefined {
 /** Why this replacement's delay says nothing about the cluster's handling of a drain. */
 function excuseForPod(drain: Drain, pod: Pod, deadline: number): Excuse | string | undefined {
   const cameBack = pod.spec?.nodeName === drain.node.name;
-  return hindranceOf(drain.timeline, pod, deadline) ?? (cameBack ? cordonDoubt(drain) : undefined);
+  return setupProblemOf(drain.timeline, pod, deadline) ?? (cameBack ? cordonDoubt(drain) : undefined);
 }
 
 function excuseOf(drain: Drain, stuck: Pod[], deadline: number): Excuse | string | undefined {

@@ -13,7 +13,7 @@ import {
 } from '../../engine/judging/invariant.ts';
 import { ALL_NODES, isLeaving, termOf } from '../../engine/judging/node-record.ts';
 import { judgeRecovered, workloadsRecover } from '../../kit/drain/recovery-invariants.ts';
-import { type Excuse, unless } from '../../kit/pods/hindrances.ts';
+import { type Excuse, unless } from '../../kit/pods/setup-problems.ts';
 import type { Lease } from '../../kubernetes/objects/kinds.ts';
 import { isNodeReady } from '../../kubernetes/objects/node-state.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';

@@ -13,7 +13,7 @@ import {
   evictAll,
   evictionTimeout,
 } from '../../kit/evictions/steps.ts';
-import { IDLE, podTemplate, type Workload } from '../../kit/pods/manifests.ts';
+import { IDLE, type PodOptions, podTemplate } from '../../kit/pods/manifests.ts';
 import { nodesFor } from '../../kit/pods/placement.ts';
 import {
   awaitPods,
@@ -73,7 +73,7 @@ async function keepsPolicy(ctx: StepContext, plan: SpentBudget): Promise<boolean
   }
 }
 
-function podOptionsOf(ctx: StepContext, role: string, linger: number): Workload {
+function podOptionsOf(ctx: StepContext, role: string, linger: number): PodOptions {
   if (role === 'ready' || role === 'always-ready') return { role };
   if (role === 'pending') {
     // It is Pending on a node. One that no node could take might make an autoscaler add one.

@@ -6,12 +6,12 @@ import { replay } from '../../kit/availability/replay.ts';
 import { idleBudgets } from '../../kit/availability/selectors.ts';
 import { valueAt } from '../../kit/availability/series.ts';
 import type { Course } from '../../kit/availability/shortages.ts';
-import { CREATION_FAILURES } from '../../kit/pods/hindrances.ts';
+import { CREATION_FAILURES } from '../../kit/pods/setup-problems.ts';
 import { PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { type Reset, readinessResets } from './readiness-resets.ts';
-import { type GuardScope, guardedWatches, REACH, STARTED } from './record.ts';
+import { GUARD_SCOPE, type GuardScope, guardedWatches, STARTED } from './record.ts';
 
 /** What the guard's invariants and its account share. */
 export interface GuardHistory {
@@ -64,7 +64,7 @@ function coursesOf(timeline: Timeline, lives: Lives, watches: Watch[], grace: nu
 }
 
 function buildHistory(timeline: Timeline, grace: number): GuardHistory | undefined {
-  const [scope, started] = [timeline.marked(REACH)?.value, timeline.marked(STARTED)];
+  const [scope, started] = [timeline.marked(GUARD_SCOPE)?.value, timeline.marked(STARTED)];
   if (!scope || !started) return undefined;
   // Format 1 had fewer of them.
   const watches = guardedWatches(scope).filter((watch) => timeline.syncedAt(watch) !== undefined);

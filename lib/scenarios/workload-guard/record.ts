@@ -11,7 +11,7 @@ export interface GuardScope {
   selector: string;
 }
 
-export const REACH = markOf<GuardScope>('guard-reach');
+export const GUARD_SCOPE = markOf<GuardScope>('guard-reach');
 
 /** Made just after a list of everything. The judging starts here. */
 export const STARTED = markOf<{ serverNow: number; baselines: Record<string, Baseline> }>('guard-roster');

@@ -16,7 +16,7 @@ import {
 import { refusalsIn } from '../../kit/availability/refusals.ts';
 import { idleBudgets, isBudget } from '../../kit/availability/selectors.ts';
 import { labelSelectorFor, type Workload, workloadsIn } from '../../kit/availability/workloads.ts';
-import { CREATION_FAILURES } from '../../kit/pods/hindrances.ts';
+import { CREATION_FAILURES } from '../../kit/pods/setup-problems.ts';
 import type { Scope } from '../../kubernetes/client/client.ts';
 import { type KubeObject, LEASES, type Lease, NAMESPACES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
@@ -26,10 +26,10 @@ import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import { isPod, isRolledOut } from '../../kubernetes/objects/workload-state.ts';
 import { markOf } from '../../timeline/entries.ts';
 import {
+  GUARD_SCOPE,
   type GuardedWatch,
   type GuardScope,
   guardedWatches,
-  REACH,
   readyCheck,
   SILENT_NODES,
   STARTED,
@@ -64,7 +64,7 @@ function listOptionsOf({ namespace, resource }: GuardedWatch, { selector }: Guar
 }
 
 function objectsNow(ctx: StepContext): KubeObject[] {
-  return guardedWatches(ctx.recall(REACH).value).flatMap((watch) => ctx.objects(watch));
+  return guardedWatches(ctx.recall(GUARD_SCOPE).value).flatMap((watch) => ctx.objects(watch));
 }
 
 /** Notes what the user may think is guarded, but is not. */
@@ -84,7 +84,7 @@ function noteOmissions(ctx: StepContext, { pods: namespaces }: GuardScope): void
 
 /** Starts recording the user's workloads, and marks how they were. Throws a Trouble when there is nothing to guard. */
 export async function recordWorkloads(ctx: StepContext, params: ScopeParams): Promise<void> {
-  const { value: scope } = await ctx.remember(REACH, () => resolveScope(ctx, params));
+  const { value: scope } = await ctx.remember(GUARD_SCOPE, () => resolveScope(ctx, params));
   await ctx.watch(ALL_NODES, {});
   const limit = pLimit(LISTS_AT_ONCE);
   await together(guardedWatches(scope).map((watch) => limit(() => ctx.watch(watch, listOptionsOf(watch, scope)))));
@@ -120,7 +120,7 @@ function podsToAwait(workload: Workload, baseline: Baseline, { selector }: Guard
 
 /** Whether every workload has enough pods that pass the test. */
 function haveEnough(ctx: StepContext, isGood: (pod: Pod) => boolean): boolean {
-  const [scope, { baselines }] = [ctx.recall(REACH).value, ctx.recall(STARTED).value];
+  const [scope, { baselines }] = [ctx.recall(GUARD_SCOPE).value, ctx.recall(STARTED).value];
   const objects = objectsNow(ctx);
   const open = new Set(
     objects
@@ -198,7 +198,7 @@ export async function awaitReady(
     await ctx.poll(() => isProved(steadyNow), { since: ready, within: settle, every: SECOND });
     await ctx.poll(() => isProved(isReady), { since, within: deadline, every: SECOND });
   }
-  const refusals = await refusalsIn(ctx.cluster, ctx.recall(REACH).value.owners, startedAt);
+  const refusals = await refusalsIn(ctx.cluster, ctx.recall(GUARD_SCOPE).value.owners, startedAt);
   const workloads = workloadsIn(objectsNow(ctx));
   for (const [name, message] of refusals)
     if (workloads.has(name)) await ctx.read(CREATION_FAILURES, name, async () => message);

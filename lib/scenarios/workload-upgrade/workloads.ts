@@ -8,7 +8,7 @@ import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { duration } from '../../engine/trial/params.ts';
 import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { type PodTemplate, podTemplate, roleSelector, type Workload } from '../../kit/pods/manifests.ts';
+import { type PodOptions, type PodTemplate, podTemplate, roleSelector } from '../../kit/pods/manifests.ts';
 import { OUR_DEPLOYMENTS } from '../../kit/pods/record.ts';
 import { awaitPods, podsIn, startup } from '../../kit/pods/steps.ts';
 import { checkAdmitted } from '../../kit/upgrade/steps.ts';
@@ -66,7 +66,7 @@ const CHECK_MOUNTS = Object.entries(WRONG_MOUNT)
   .map(([kind, code]) => `grep -qxF "$${kind}" /mnt/${kind}/value || exit ${code}`)
   .join('; ');
 
-function templateWithMounts(ctx: StepContext, { container, spec, ...workload }: Workload): PodTemplate {
+function templateWithMounts(ctx: StepContext, { container, spec, ...workload }: PodOptions): PodTemplate {
   const kinds = Object.keys(WRONG_MOUNT);
   return podTemplate(ctx, {
     ...workload,

@@ -24,7 +24,7 @@ export function unless(excuseOf: () => Excuse | string | undefined, judgement: J
   return unknown(`${cause}, which explains that ${judgement.findings.map(describeFinding)[0]}`, remedy);
 }
 
-export const refusal = (why: string | undefined): Excuse => ({
+export const creationRefused = (why: string | undefined): Excuse => ({
   cause: `a test pod could not be created (${why})`,
   remedy: "Make room in the quota, or let the policy admit the run's pods.",
 });
@@ -52,7 +52,7 @@ const NO_ROOM = /Insufficient |Too many pods/;
  * What delayed this pod, given as it stood when its deadline ran out. If it is from a user's manifest (`isUsers`), a
  * scheduling constraint of its own that no node meets is no excuse: that is what the user wants to find.
  */
-export function hindranceOf(
+export function setupProblemOf(
   timeline: Timeline,
   pod: Pod,
   deadline: number,
