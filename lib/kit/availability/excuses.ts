@@ -143,7 +143,11 @@ export function excuseFor(
   if (excuse) return excuse;
   const rollout = rolloutOutOfScope(lives, pod.workload);
   if (rollout && mayOverlap(rollout, loss)) {
-    return { event: 'was replaced by one that the selector misses', isCertain: rollout.isReady, setsTheCount: true };
+    return {
+      event: 'was replaced by a pod that does not match the selector',
+      isCertain: rollout.isReady,
+      setsTheCount: true,
+    };
   }
   return speaksForItself(pod.workload) ? undefined : { event: 'was deleted', isCertain: false, setsTheCount: false };
 }

@@ -32,7 +32,7 @@ export function departureOf(lives: Lives, life: WorkloadLife, time: number): str
   if (speaksForItself(life) && controller && isRemoval(controller) && !valueAt(life.intents, time)?.wanted)
     return 'was deleted';
   const rollout = rolloutOutOfScope(lives, life);
-  if (rollout?.isReady && rollout.at <= time) return 'was rolled out to pods that the selector misses';
+  if (rollout?.isReady && rollout.at <= time) return 'was rolled out to pods that do not match the selector';
   const { kind } = life.subject;
   if ((kind !== BARE_POD && kind !== STATIC_POD) || livePodsAt(life, time).length > 0) return undefined;
   if (kind === STATIC_POD) return 'was removed from its nodes';
@@ -126,7 +126,7 @@ function judgeShortfall(life: WorkloadLife, wait: Wait, state: PodsAtDeadline): 
   const [evicted] = lost;
   const podUid = (pods.find((pod) => !isReady(pod)) ?? evicted)?.metadata.uid;
   if (life.subject.kind === BARE_POD && evicted) {
-    return violated(`${namePod(evicted)} was evicted or lost, and has no controller to bring it back`, {
+    return violated(`${namePod(evicted)} was evicted or lost, and has no controller to re-create it`, {
       remedy: 'Create it again, and run it under a Deployment or a StatefulSet.',
       podUid,
       at: since,
@@ -138,7 +138,10 @@ function judgeShortfall(life: WorkloadLife, wait: Wait, state: PodsAtDeadline): 
   if (isRolling && hasGained)
     return unknown(`${shortfall}, and was still rolling out; ${cause}`, 'Let the rollout end, or raise the deadline.');
   if (since > due.at && over.notBefore - since < within) {
-    return unknown(`${shortfall}, but had been short for only ${formatDuration(over.at - since)}; ${cause}`, remedy);
+    return unknown(
+      `${shortfall}, but had been short of pods for only ${formatDuration(over.at - since)}; ${cause}`,
+      remedy,
+    );
   }
   const waited = over.notBefore - due.at;
   if (waited < within) return unknown(`${shortfall}; ${cause}`, remedy);

@@ -22,5 +22,8 @@ export function toleranceOf(life: WorkloadLife, { pod, at }: Transition, grace: 
   if (ms !== undefined && ms > grace) return { ms, source: `${MAX_DOWNTIME} of ${formatDuration(ms)}` };
   const ofGrace = { ms: grace, source: `grace of ${formatDuration(grace)}` };
   if (ms !== undefined) return ofGrace;
-  return { ...ofGrace, problem: `its ${MAX_DOWNTIME} ${JSON.stringify(text)} is no duration with a unit, such as 30s` };
+  return {
+    ...ofGrace,
+    problem: `its ${MAX_DOWNTIME} ${JSON.stringify(text)} is not a duration with a unit, such as 30s`,
+  };
 }

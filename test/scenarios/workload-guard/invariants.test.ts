@@ -149,7 +149,7 @@ describe('with no budget that binds', () => {
   test.for([
     ['30s', 'passed', ''],
     ['20s', 'failed', 'over its seatrial.dev/max-downtime of 20 s'],
-    ['30', 'failed', '"30" is no duration with a unit'],
+    ['30', 'failed', '"30" is not a duration with a unit'],
   ])('with a max-downtime of %s, an outage of 25 s is %s', ([value, verdict, reason]) => {
     const expected = { verdict, reason: expect.stringContaining(reason) };
     expect(judge([annotated(SINGLE[0], value), web('a'), service()], EVICTED)).toMatchObject(expected);
@@ -264,7 +264,7 @@ describe('ready afterwards', () => {
   test('a workload that was whole in time, and fell short just before the look, is unknown', () => {
     const outcome = judge(THREE, [], { last: [deleted(s(159), web('a'))] });
     expect(broken(outcome)).toEqual({ [READY]: 'unknown' });
-    expect(outcome.of(READY).message).toContain('had been short for only 1');
+    expect(outcome.of(READY).message).toContain('had been short of pods for only 1');
   });
   test("an operator's pods that were all evicted and never replaced are no pass", () => {
     const evicted = deleted(s(10), ownedBy('Rollout', 'a', { disruptedBy: 'EvictionByEvictionAPI' }));
@@ -410,7 +410,7 @@ describe('what is no violation', () => {
     const outcome = judge([...THREE, ...OTHER], outOfSight, { selector: 'version=1' });
     expect(broken(outcome)).toEqual({});
     expect(outcome.of(READY).unjudged).toMatchObject([
-      { name: 'app', message: expect.stringContaining('selector misses') },
+      { name: 'app', message: expect.stringContaining('not match the selector') },
     ]);
   });
   test("a pod that goes on crashing excuses its own workload's crashes, and nothing else", () => {

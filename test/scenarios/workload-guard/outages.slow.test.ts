@@ -209,7 +209,7 @@ describe.concurrent('an outage is no pass', () => {
     await shop.barePod('tool');
     await shop.untilReady('tool', 1);
     const result = await guard(shop, () => shop.evict('tool'));
-    expect(result.reason).toMatch(/^ready-afterwards: Pod \S+tool: .* has no controller to bring it back$/);
+    expect(result.reason).toMatch(/^ready-afterwards: Pod \S+tool: .* has no controller to re-create it$/);
   });
 
   test("when a policy refuses a Deployment's pods, which is quoted without their environment", async ({ expect }) => {
