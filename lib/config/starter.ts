@@ -1,10 +1,10 @@
 import { stringify } from 'yaml';
 import { ALLOWANCES } from '../engine/trial/allowances.ts';
-import type { Context } from '../kubernetes/client/kubeconfig.ts';
+import type { KubeContext } from '../kubernetes/client/kubeconfig.ts';
 import { connectionShape } from './schemas/connection.ts';
 
 interface Starter {
-  contexts: Context[];
+  contexts: KubeContext[];
   /** The contexts that are not commented out. */
   chosen: string[];
   /** Absent when the kubeconfig is the one that kubectl finds by itself. */
@@ -16,7 +16,7 @@ interface Starter {
 type Eks = { name: string; region: string };
 
 /** As `aws eks update-kubeconfig`, eksctl and Terraform write them. */
-function eksOf({ cluster, server, execArgs }: Context): Eks | undefined {
+function eksOf({ cluster, server, execArgs }: KubeContext): Eks | undefined {
   const argument = (...flags: string[]): string | undefined =>
     new RegExp(`(?:^| )(?:${flags.join('|')})[ =](\\S+)`).exec(execArgs.join(' '))?.[1];
   const host = /^https:\/\/.*\.(?<region>[a-z0-9-]+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws)(?:[:/]|$)/.exec(server);
@@ -31,7 +31,7 @@ function eksOf({ cluster, server, execArgs }: Context): Eks | undefined {
 const scalar = (text: string): string =>
   /^[\w@./-]+$/.test(text) ? stringify(text, { lineWidth: 0 }).trim() : JSON.stringify(text);
 
-function clusterLines(context: Context, name: string, path: string | undefined): string[] {
+function clusterLines(context: KubeContext, name: string, path: string | undefined): string[] {
   const eks = eksOf(context);
   const file = path === undefined ? '' : `path: ${scalar(path)}, `;
   const connection = eks
@@ -42,8 +42,8 @@ function clusterLines(context: Context, name: string, path: string | undefined):
 
 function clustersText({ contexts, chosen, kubeconfigPath }: Starter): string {
   const taken = new Set<string>();
-  const isChosen = ({ name }: Context): boolean => chosen.includes(name);
-  const linesOf = (context: Context): string[] => {
+  const isChosen = ({ name }: KubeContext): boolean => chosen.includes(name);
+  const linesOf = (context: KubeContext): string[] => {
     const wanted = (eksOf(context)?.name ?? context.name).replace(/[^!-~]+/g, '-').slice(0, 200) || 'cluster';
     let name = wanted;
     for (let count = 2; taken.has(name); count++) name = `${wanted}-${count}`;

@@ -5,7 +5,7 @@ import { type PodOptions, podTemplate, roleSelector } from '../kit/pods/manifest
 import { type Answer, explanationOf, isSuccess } from '../kubernetes/client/answers.ts';
 import type { Cluster } from '../kubernetes/client/client.ts';
 import { serverVersion } from '../kubernetes/client/fingerprint.ts';
-import type { Request } from '../kubernetes/client/transport.ts';
+import type { ApiRequest } from '../kubernetes/client/transport.ts';
 import {
   BUDGETS,
   LEASES,
@@ -26,12 +26,12 @@ export const CHANGE_ADMISSION =
   'Exempt the seatrial-* namespaces, or add what the policy requires under the keys pods and namespaces.';
 
 /** By description. Each passes through authorization and admission, and is not stored. */
-type DryRuns = Record<string, Request>;
+type DryRuns = Record<string, ApiRequest>;
 
 const NOT_READY_YET = /serviceaccount "default" not found|namespaces? .*not found|status unknown for quota/i;
 const NEW_NAMESPACE_WAIT_MS = 30 * SECOND;
 
-async function dryRun({ cluster, clock }: DoctorContext, request: Request): Promise<Answer> {
+async function dryRun({ cluster, clock }: DoctorContext, request: ApiRequest): Promise<Answer> {
   const giveUpAt = clock.now() + NEW_NAMESPACE_WAIT_MS;
   for (;;) {
     const answer = await cluster.send({ ...request, query: { dryRun: 'All' } });
@@ -40,7 +40,7 @@ async function dryRun({ cluster, clock }: DoctorContext, request: Request): Prom
   }
 }
 
-async function creation(cluster: Cluster, resource: Resource, object: object, namespace?: string): Promise<Request> {
+async function creation(cluster: Cluster, resource: Resource, object: object, namespace?: string): Promise<ApiRequest> {
   const body = { ...object, apiVersion: await cluster.discover(resource), kind: resource.kind };
   return { method: 'POST', path: await cluster.pathOf(resource, { namespace }), body };
 }
@@ -49,7 +49,7 @@ function podCreation(
   { cluster, config }: DoctorContext,
   namespace: string,
   more: Partial<PodOptions> = {},
-): Promise<Request> {
+): Promise<ApiRequest> {
   const { metadata, spec } = podTemplate({ ...config, labels: MANAGED_BY }, { role: 'dry-run', ...more });
   return creation(cluster, PODS, { metadata: { ...metadata, generateName: 'seatrial-dry-run-' }, spec }, namespace);
 }
@@ -137,7 +137,7 @@ export async function checkAdmission(
 /** Whether the API server denies this identity what no scenario needs. Runs work either way. */
 export async function checkConfinement(context: DoctorContext, name: string): Promise<CheckResult> {
   const { cluster, access } = context;
-  const namespace = (own: string, level?: 'privileged'): Promise<Request> =>
+  const namespace = (own: string, level?: 'privileged'): Promise<ApiRequest> =>
     creation(cluster, NAMESPACES, namespaceManifest({ name: own, labels: MANAGED_BY }, {}, level));
   const answers = await dryRunAll(context, {
     'create a pod in default': await podCreation(context, 'default'),

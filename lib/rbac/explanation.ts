@@ -1,5 +1,5 @@
 import type { Allowance } from '../engine/trial/allowances.ts';
-import type { Subject } from '../kubernetes/objects/rbac.ts';
+import type { RbacSubject } from '../kubernetes/objects/rbac.ts';
 import type { Access } from './grants.ts';
 import { describeSubject } from './subjects.ts';
 
@@ -28,7 +28,7 @@ function readsOf({ grants }: Access): string {
 }
 
 /** The paragraphs at the top of the manifests, for whoever must approve them. */
-export function explain(access: Access, subjects: Subject[]): string[] {
+export function explain(access: Access, subjects: RbacSubject[]): string[] {
   const { scenarios, allow } = access;
   return [
     `Seatrial's access, for ${subjects.map(describeSubject).join(' and ')}. Apply it as an administrator, with kubectl apply -f, and again whenever scenarios, allowances or Seatrial's version change. Then check it with seatrial doctor.`,

@@ -8,11 +8,11 @@ import {
   CLUSTER_ROLES,
   POLICIES,
   POLICY_BINDINGS,
+  type RbacSubject,
   ROLE_BINDINGS,
   ROLES,
   RUN_ROLE,
   roleRef,
-  type Subject,
 } from '../kubernetes/objects/rbac.ts';
 import { explain } from './explanation.ts';
 import { type Access, type Grant, RUN_ROLE_GRANTS } from './grants.ts';
@@ -32,7 +32,7 @@ function objectOf(of: Resource, metadata: object, body: object = {}): object {
   return { apiVersion, kind: of.kind, metadata: { name: ACCESS_NAME, labels: MANAGED_BY, ...metadata }, ...body };
 }
 
-function namespacedSections(grants: Grant[], subjects: Subject[]): Section[] {
+function namespacedSections(grants: Grant[], subjects: RbacSubject[]): Section[] {
   const namespaceOf = ({ where }: Grant): string | undefined =>
     typeof where === 'object' ? where.namespace : undefined;
   return [...new Set(grants.flatMap((grant) => namespaceOf(grant) ?? []))].flatMap((namespace) => [
@@ -47,7 +47,7 @@ function namespacedSections(grants: Grant[], subjects: Subject[]): Section[] {
   ]);
 }
 
-function sectionsOf(access: Access, subjects: Subject[]): Section[] {
+function sectionsOf(access: Access, subjects: RbacSubject[]): Section[] {
   const grants = [...access.grants, ...RUN_ROLE_GRANTS];
   const rulesIn = (place: Grant['where']): object => ({
     rules: rulesOf(grants.filter(({ where }) => where === place)),
@@ -92,6 +92,6 @@ function yamlOf({ comment = '', object }: Section): string {
 }
 
 /** What `seatrial rbac` prints. */
-export function manifestsOf(access: Access, subjects: Subject[]): string {
+export function manifestsOf(access: Access, subjects: RbacSubject[]): string {
   return explain(access, subjects).map(commentOf).join('#\n') + sectionsOf(access, subjects).map(yamlOf).join('');
 }

@@ -8,7 +8,7 @@ import {
   POD_SECURITY_LABEL,
   SYSTEM_NAMESPACE,
 } from '../kubernetes/objects/ownership.ts';
-import { RUN_ROLE, type Subject } from '../kubernetes/objects/rbac.ts';
+import { type RbacSubject, RUN_ROLE } from '../kubernetes/objects/rbac.ts';
 import { KARPENTER_FINALIZER } from '../providers/karpenter.ts';
 import { type Access, mayDrain } from './grants.ts';
 
@@ -16,7 +16,7 @@ const KUBELET_PATHS = ['/runningpods/', '/stats/summary'];
 const PLAIN_SECRETS = ['Opaque', 'kubernetes.io/tls', 'kubernetes.io/basic-auth', 'kubernetes.io/ssh-auth'];
 
 /** An error here would refuse everybody's requests, so it takes no field for granted. */
-function isOneOf(subjects: Subject[]): string {
+function isOneOf(subjects: RbacSubject[]): string {
   const terms = subjects.map((subject) => {
     if (subject.kind === 'Group') return `${literal(subject.name)} in request.userInfo.?groups.orValue([])`;
     const isAccount = subject.kind === 'ServiceAccount';
@@ -128,7 +128,7 @@ function podRules({ allow, priorityClass }: Access): AdmissionRule[] {
   ];
 }
 
-function runRules(access: Access, subjects: Subject[]): AdmissionRule[] {
+function runRules(access: Access, subjects: RbacSubject[]): AdmissionRule[] {
   const ours = subjects.map((each) => `${each.kind}:${'namespace' in each ? each.namespace : ''}:${each.name}`);
   const createsSecrets = access.scenarios
     .flatMap(permissionsOf)
@@ -209,7 +209,7 @@ const KUBELET_RULE: AdmissionRule = {
 };
 
 /** The `spec` of the ValidatingAdmissionPolicy. It judges these subjects alone, so no controller is ever held up by it. */
-export function policySpec(access: Access, subjects: Subject[]): object {
+export function policySpec(access: Access, subjects: RbacSubject[]): object {
   const rules = [
     boundary(access),
     ...namespaceRules(access),

@@ -1,5 +1,5 @@
 import { UsageError } from '../base/errors.ts';
-import { ACCESS_NAME, RBAC_GROUP, type Subject } from '../kubernetes/objects/rbac.ts';
+import { ACCESS_NAME, RBAC_GROUP, type RbacSubject } from '../kubernetes/objects/rbac.ts';
 
 export interface SubjectOptions {
   group?: string[];
@@ -7,7 +7,7 @@ export interface SubjectOptions {
   serviceAccount?: string[];
 }
 
-function named(kind: 'Group' | 'User', name: string): Subject {
+function named(kind: 'Group' | 'User', name: string): RbacSubject {
   const option = `--${kind.toLowerCase()}`;
   if (!/^[^\s\p{C}]([^\p{C}\p{Zl}\p{Zp}]*[^\s\p{C}])?$/u.test(name)) {
     throw new UsageError(`${option} takes a name, not ${JSON.stringify(name)}`);
@@ -21,7 +21,7 @@ function named(kind: 'Group' | 'User', name: string): Subject {
   return { kind, apiGroup: RBAC_GROUP, name };
 }
 
-function serviceAccount(given: string): Subject {
+function serviceAccount(given: string): RbacSubject {
   const [, namespace, name] = /^([a-z0-9][a-z0-9-]{0,62})\/([a-z0-9][a-z0-9.-]{0,252})$/.exec(given) ?? [];
   if (!namespace || !name) {
     throw new UsageError(
@@ -32,7 +32,7 @@ function serviceAccount(given: string): Subject {
 }
 
 /** Who gets the rights, and is confined. By default, the group `seatrial`. */
-export function subjectsOf({ group = [], user = [], serviceAccount: accounts = [] }: SubjectOptions): Subject[] {
+export function subjectsOf({ group = [], user = [], serviceAccount: accounts = [] }: SubjectOptions): RbacSubject[] {
   const subjects = [
     ...[...new Set(group)].map((name) => named('Group', name)),
     ...[...new Set(user)].map((name) => named('User', name)),
@@ -41,7 +41,7 @@ export function subjectsOf({ group = [], user = [], serviceAccount: accounts = [
   return subjects.length > 0 ? subjects : [named('Group', ACCESS_NAME)];
 }
 
-export function describeSubject(subject: Subject): string {
+export function describeSubject(subject: RbacSubject): string {
   return subject.kind === 'ServiceAccount'
     ? `the service account ${subject.namespace}/${subject.name}`
     : `the ${subject.kind.toLowerCase()} ${subject.name}`;

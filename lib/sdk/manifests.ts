@@ -10,10 +10,10 @@ import { servedIn, splitApiVersion } from '../kubernetes/client/discovery.ts';
 import type { Resource } from '../kubernetes/objects/kinds.ts';
 import {
   type ManifestFile,
+  type ManifestObject,
   NOT_NAMESPACED,
   objectsIn,
   usualPlural,
-  type Written,
   withLabels,
 } from '../kubernetes/objects/manifest-file.ts';
 
@@ -31,12 +31,12 @@ export function readManifests(path: string): ManifestFile[] {
 }
 
 /** Roles are printed with no cluster to ask, so a plural that is not the usual one must be declared. */
-function permissionFor({ object: { apiVersion, kind } }: Written): Permission {
+function permissionFor({ object: { apiVersion, kind } }: ManifestObject): Permission {
   return { resource: { kind, plural: usualPlural(kind), ...splitApiVersion(apiVersion) }, verbs: ['create', 'get'] };
 }
 
 /** Each object's resource, by discovery. */
-async function locate({ cluster }: StepContext, all: Written[]): Promise<[Written, Resource][]> {
+async function locate({ cluster }: StepContext, all: ManifestObject[]): Promise<[ManifestObject, Resource][]> {
   const versions = [...new Set(all.map(({ object }) => object.apiVersion))];
   const served = new Map(
     await Promise.all(versions.map(async (each) => [each, await servedIn(cluster, each)] as const)),
@@ -50,7 +50,7 @@ async function locate({ cluster }: StepContext, all: Written[]): Promise<[Writte
   });
 }
 
-async function create(ctx: StepContext, written: Written, resource: Resource): Promise<void> {
+async function create(ctx: StepContext, written: ManifestObject, resource: Resource): Promise<void> {
   const object = withLabels(written, ctx.labels);
   try {
     await ctx.cluster.create(resource, { ...object, metadata: { ...object.metadata, namespace: ctx.namespace } });
@@ -61,7 +61,7 @@ async function create(ctx: StepContext, written: Written, resource: Resource): P
   }
 }
 
-async function createAll(ctx: StepContext, all: Written[]): Promise<void> {
+async function createAll(ctx: StepContext, all: ManifestObject[]): Promise<void> {
   const granted = permissionsOf(ctx.scenario);
   for (const [written, resource] of await locate(ctx, all)) {
     const { kind, plural, group } = resource;
@@ -73,7 +73,7 @@ async function createAll(ctx: StepContext, all: Written[]): Promise<void> {
   }
 }
 
-function checkDistinct(all: Written[]): void {
+function checkDistinct(all: ManifestObject[]): void {
   const seen = new Set<string>();
   for (const { where, object } of all) {
     const key = `${splitApiVersion(object.apiVersion).group} ${object.kind} ${object.metadata.name}`;
@@ -84,13 +84,13 @@ function checkDistinct(all: Written[]): void {
 
 /** A pod that names one of these is refused, or starts without it, if it is not there yet. */
 const NEEDED_BY_PODS = ['ServiceAccount', 'LimitRange', 'ResourceQuota', 'Secret', 'ConfigMap'];
-const rankOf = ({ object }: Written): number => Number(!NEEDED_BY_PODS.includes(object.kind));
+const rankOf = ({ object }: ManifestObject): number => Number(!NEEDED_BY_PODS.includes(object.kind));
 
 export function manifestsReadBy(read: (path: string) => ManifestFile[]): (name: string, ...paths: string[]) => Step {
   return (name, ...paths) => {
     if (paths.length === 0 || paths.some((path) => typeof path !== 'string'))
       throw new UsageError("applyManifests takes the step's name, and then files or folders");
-    const objectsAt = (path: string): Written[] => {
+    const objectsAt = (path: string): ManifestObject[] => {
       const objects = read(path).flatMap(objectsIn);
       if (objects.length === 0) throw new UsageError(`the manifests ${path} hold no object`);
       return objects;

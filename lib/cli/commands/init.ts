@@ -9,7 +9,7 @@ import { plural, some, unknownChoice } from '../../base/wording.ts';
 import { DEFAULT_CONFIG_FILE } from '../../config/load-config.ts';
 import { stackShape } from '../../config/schemas/stack.ts';
 import { starterText } from '../../config/starter.ts';
-import type { Context } from '../../kubernetes/client/kubeconfig.ts';
+import type { KubeContext } from '../../kubernetes/client/kubeconfig.ts';
 import { FLAGS, repeatable } from '../options/flags.ts';
 
 const HELP = `
@@ -26,7 +26,7 @@ interface InitOptions {
 }
 
 /** A kubeconfig often reaches production too, so only the chosen contexts are enabled. */
-function choose(contexts: Context[], { context: wanted, all }: InitOptions): string[] {
+function choose(contexts: KubeContext[], { context: wanted, all }: InitOptions): string[] {
   const names = contexts.map(({ name }) => name);
   const absent = wanted?.find((name) => !names.includes(name));
   if (absent !== undefined) throw new UsageError(unknownChoice('context', absent, names));

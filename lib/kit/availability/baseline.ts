@@ -19,7 +19,7 @@ import {
   runsToCompletion,
   STATIC_POD,
   scaleOf,
-  type Workload,
+  type WorkloadState,
   workloadFinder,
   workloadsIn,
 } from './workloads.ts';
@@ -66,7 +66,7 @@ function whyFailing(pod: Pod, serverNow: number, crashesAgain: (pod: Pod) => boo
 }
 
 function baselineOf(
-  { controllers, pods }: Workload,
+  { controllers, pods }: WorkloadState,
   recorded: number,
   faultOf: (pod: Pod) => string | undefined,
 ): Baseline {
@@ -146,7 +146,7 @@ export function mostOwed({ ready, short }: Baseline, wanted: number): number {
 }
 
 /** How many pods a workload should have now. Where its scale is not read, as many as it had. */
-export function wantedNow({ subject, controllers, pods }: Workload, baseline: Baseline): number {
+export function wantedNow({ subject, controllers, pods }: WorkloadState, baseline: Baseline): number {
   // No controller re-creates these.
   if (subject.kind === BARE_POD || subject.kind === STATIC_POD) return Math.min(pods.length, baseline.ready);
   const isScaleRead = baseline.wanted !== undefined || (baseline === NEW_WORKLOAD && controllers.length > 0);

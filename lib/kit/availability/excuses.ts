@@ -4,7 +4,7 @@ import { wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
 import { isRolledOut, readyOf } from '../../kubernetes/objects/workload-state.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import type { Intent, Rollout } from './intents.ts';
-import { endOf, isRemoval, type Lives, type PodLife, type WorkloadLife } from './lives.ts';
+import { endOf, isRemoval, type Lives, type WorkloadLife, type WorkloadPod } from './lives.ts';
 import { during, type Point } from './series.ts';
 import type { Transition } from './transitions.ts';
 import { BARE_POD } from './workloads.ts';
@@ -34,7 +34,7 @@ const overlaps = (since: Moment, until: Moment | undefined, loss: Moment): boole
 export const speaksForItself = ({ subject, controllers, intents }: WorkloadLife): boolean =>
   intents.length > 0 && controllers[0]?.object.kind === subject.kind;
 
-function completion(pod: PodLife, loss: Transition): LossExcuse | undefined {
+function completion(pod: WorkloadPod, loss: Transition): LossExcuse | undefined {
   // The pod's phase can follow its readiness by an update or two.
   const end = endOf(pod);
   if (!end || isRemoval(end) || wasDisrupted(end.object) || !mayOverlap(end, loss)) return undefined;
@@ -44,7 +44,7 @@ function completion(pod: PodLife, loss: Transition): LossExcuse | undefined {
   return { event: isCertain ? 'ran to completion' : 'exited with an error', isCertain, setsTheCount: false };
 }
 
-function deletion({ workload, changes: [first] }: PodLife, loss: Transition): LossExcuse | undefined {
+function deletion({ workload, changes: [first] }: WorkloadPod, loss: Transition): LossExcuse | undefined {
   const { subject, namespace } = workload;
   if (subject.kind === BARE_POD) return { event: 'was deleted', isCertain: true, setsTheCount: true };
   const removals = workload.removals.filter(
@@ -58,11 +58,11 @@ function deletion({ workload, changes: [first] }: PodLife, loss: Transition): Lo
   return { event, isCertain: removals.some((change) => overlaps(change, undefined, loss)), setsTheCount: true };
 }
 
-const ordinalOf = ({ changes: [{ object }] }: PodLife): number =>
+const ordinalOf = ({ changes: [{ object }] }: WorkloadPod): number =>
   Number(/-(\d+)$/.exec(object.metadata.name)?.[1] ?? 0);
 
 /** A new pod can be seen before its rollout's edit, so a pod from about then is old only if another revision follows. */
-function isOld(pod: PodLife, { editedAt }: Rollout): boolean {
+function isOld(pod: WorkloadPod, { editedAt }: Rollout): boolean {
   const { workload, changes, revision } = pod;
   if (changes[0].notBefore === 0 || changes[0].at <= editedAt - SKEW_MS) return true;
   const nextEdit =
@@ -75,7 +75,7 @@ function isOld(pod: PodLife, { editedAt }: Rollout): boolean {
   });
 }
 
-function excuseUnder(point: Point<Intent>, pod: PodLife, left: number, attained: number): string | undefined {
+function excuseUnder(point: Point<Intent>, pod: WorkloadPod, left: number, attained: number): string | undefined {
   const { wanted, rollout } = point.value;
   const { subject, intents } = pod.workload;
   // A scale-down from before the pod existed did not delete it, and a new DaemonSet's first count is not a scale-down.
@@ -94,7 +94,7 @@ function excuseUnder(point: Point<Intent>, pod: PodLife, left: number, attained:
 }
 
 /** A controller that did not delete a pod itself replaces it with the same revision. One watch's events stay in order. */
-function wasReplacedBySameRevision({ workload, revision }: PodLife, loss: Transition): boolean {
+function wasReplacedBySameRevision({ workload, revision }: WorkloadPod, loss: Transition): boolean {
   const versionOf = ({ metadata }: Pod): bigint => BigInt(metadata.resourceVersion);
   return workload.pods.some(
     ({ changes: [first], ...other }) =>
@@ -102,7 +102,7 @@ function wasReplacedBySameRevision({ workload, revision }: PodLife, loss: Transi
   );
 }
 
-function intent(pod: PodLife, loss: Transition, left: number, attained: number): LossExcuse | undefined {
+function intent(pod: WorkloadPod, loss: Transition, left: number, attained: number): LossExcuse | undefined {
   const around = { notBefore: loss.notBefore - SKEW_MS, at: loss.at + SKEW_MS };
   const excuses = during(pod.workload.intents, around).flatMap((point): LossExcuse | [] => {
     const event = excuseUnder(point, pod, left, attained);
@@ -131,7 +131,7 @@ export function rolloutOutOfScope({ hasSelector }: Lives, workload: WorkloadLife
 /** `left` is how many of the workload's pods are ready after the loss, and `attained` how many have been. */
 export function excuseFor(
   lives: Lives,
-  pod: PodLife,
+  pod: WorkloadPod,
   loss: Transition,
   left: number,
   attained: number,

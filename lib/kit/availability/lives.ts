@@ -15,7 +15,7 @@ import { indexAt, type Series } from './series.ts';
 import { type ServiceLife, serviceLives } from './services.ts';
 import { isController, runsToCompletion, workloadFinder } from './workloads.ts';
 
-export interface PodLife {
+export interface WorkloadPod {
   workload: WorkloadLife;
   changes: [Change<Pod>, ...Change<Pod>[]];
   /** The revision of its workload's pod template, numbered in the order in which they were first seen. */
@@ -27,7 +27,7 @@ export interface PodLife {
 export interface WorkloadLife {
   subject: Subject;
   baseline: Baseline;
-  pods: PodLife[];
+  pods: WorkloadPod[];
   controllers: Change<Controller>[];
   namespace: Change[];
   /** The changes that show it, or its namespace, being deleted. */
@@ -43,7 +43,7 @@ export interface Lives {
   start: Entry;
   workloads: WorkloadLife[];
   /** By UID. */
-  pods: Map<string, PodLife>;
+  pods: Map<string, WorkloadPod>;
   budgets: BudgetLife[];
   budgetsOf(pod: Pod): BudgetLife[];
   services: ServiceLife[];
@@ -63,7 +63,7 @@ export const isRemoval = ({ change, object }: Change): boolean => change === 'de
 export const lastBy = <T extends Change>(changes: T[], time: number): T | undefined => changes[indexAt(changes, time)];
 
 /** The change in which the pod began to terminate, or finished. */
-export const endOf = ({ changes }: PodLife): Change<Pod> | undefined =>
+export const endOf = ({ changes }: WorkloadPod): Change<Pod> | undefined =>
   changes.find((change) => isRemoval(change) || isFinished(change.object));
 
 export function livePodsAt({ pods }: WorkloadLife, time: number): Pod[] {
@@ -125,7 +125,7 @@ export function livesOf(recorded: readonly Entry[], start: Entry, serverNow: num
     return life;
   }
 
-  const pods = new Map<string, PodLife>();
+  const pods = new Map<string, WorkloadPod>();
   const revisions = new Map<string, number>();
   for (const [uid, own] of byPod) {
     const [first] = own;

@@ -9,7 +9,7 @@ import type { Moment } from '../../timeline/entries.ts';
 import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';
 import { rolloutOutOfScope, speaksForItself } from './excuses.ts';
-import { endOf, isRemoval, type Lives, lastBy, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
+import { endOf, isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife, type WorkloadPod } from './lives.ts';
 import type { Replay } from './replay.ts';
 import { during, indexAt, type Series, valueAt } from './series.ts';
 import type { Course } from './shortages.ts';
@@ -76,7 +76,7 @@ function requiredAt(replay: Replay, life: WorkloadLife, over: Moment): RequiredP
 
 /** Pods that were failing at the start count once they have been Ready all through a wait. */
 function recoveredPodsIn({ pods }: WorkloadLife, { due, over }: Wait): number {
-  const stayedUp = ({ changes }: PodLife): boolean =>
+  const stayedUp = ({ changes }: WorkloadPod): boolean =>
     changes.slice(Math.max(0, indexAt(changes, due.at)), indexAt(changes, over.at) + 1).every(isUp);
   return pods.filter((pod) => pod.wasFailing && stayedUp(pod)).length;
 }

@@ -5,7 +5,7 @@ import { mostOwed } from './baseline.ts';
 import type { BudgetLife } from './budgets.ts';
 import { type Count, type Dip, isTimed, openDip, trackDips } from './dips.ts';
 import { excuseFor, type LossExcuse, SKEW_MS } from './excuses.ts';
-import { type Lives, livePodsAt, type PodLife, type WorkloadLife } from './lives.ts';
+import { type Lives, livePodsAt, type WorkloadLife, type WorkloadPod } from './lives.ts';
 import { during, extend, type Series, valueAt } from './series.ts';
 import { type Assumption, type Transition, withTransitions } from './transitions.ts';
 
@@ -98,7 +98,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
     extend(workload.attainedOverTime, when, workload.attained);
   }
 
-  function count({ workload: life, wasFailing }: PodLife, by: 1 | -1, when: Moment): void {
+  function count({ workload: life, wasFailing }: WorkloadPod, by: 1 | -1, when: Moment): void {
     const workload = of(life);
     workload.ready += by;
     if (!wasFailing && !life.baseline.notJudged) workload.sound += by;
@@ -147,7 +147,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
   }
 
   /** Lowers what is expected of the workload if something excuses the loss, and returns whether it does. */
-  function excuse(pod: PodLife, loss: Transition): boolean {
+  function excuse(pod: WorkloadPod, loss: Transition): boolean {
     const workload = of(pod.workload);
     const { ready, sound, expected, attained } = workload;
     const found = excuseFor(lives, pod, loss, ready, attained);
@@ -164,7 +164,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
     track(workload, when);
   }
 
-  function lose(pod: PodLife, loss: Transition): void {
+  function lose(pod: WorkloadPod, loss: Transition): void {
     const workload = of(pod.workload);
     const { sound } = workload;
     if (hasStarted) rescale(workload, scaleAt(workload, loss), loss);
@@ -208,7 +208,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
     }
   }
 
-  function follow(pod: PodLife, event: Transition): void {
+  function follow(pod: WorkloadPod, event: Transition): void {
     const workload = of(pod.workload);
     if (event.type === 'gained') count(pod, 1, event);
     if (event.type === 'relabelled') uncover(event.pod);
@@ -220,7 +220,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
   const entries = ignoring ? lives.entries.filter((entry) => !ignoring.has(entry)) : lives.entries;
   for (const event of withTransitions(entries, assume)) {
     if ('pod' in event) {
-      const pod = lives.pods.get(event.pod.metadata.uid) as PodLife;
+      const pod = lives.pods.get(event.pod.metadata.uid) as WorkloadPod;
       if (event.type === 'lost') lose(pod, event);
       else follow(pod, event);
       continue;

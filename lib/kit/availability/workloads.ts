@@ -62,7 +62,7 @@ export function workloadFinder(objects: Iterable<KubeObject>): (object: KubeObje
 }
 
 /** One workload at one time. */
-export interface Workload {
+export interface WorkloadState {
   subject: Subject;
   /** Itself, or the ReplicaSets that it owns. None when it is of a kind that is not read, or is gone. */
   controllers: Controller[];
@@ -71,9 +71,12 @@ export interface Workload {
 }
 
 /** By name, as in "Deployment shop/web". Those that are `expected` are there even if no object is left of them. */
-export function workloadsIn(objects: readonly KubeObject[], expected: readonly Subject[] = []): Map<string, Workload> {
+export function workloadsIn(
+  objects: readonly KubeObject[],
+  expected: readonly Subject[] = [],
+): Map<string, WorkloadState> {
   const workloadOf = workloadFinder(objects);
-  const workloads = new Map<string, Workload>(
+  const workloads = new Map<string, WorkloadState>(
     expected.map((subject) => [describeSubject(subject), { subject, controllers: [], pods: [] }]),
   );
   for (const object of objects) {

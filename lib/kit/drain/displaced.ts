@@ -25,7 +25,7 @@ import {
   CONTROLLERS,
   labelSelectorFor,
   scaleOf,
-  type Workload,
+  type WorkloadState,
   workloadFinder,
   workloadsIn,
 } from '../availability/workloads.ts';
@@ -88,11 +88,11 @@ export async function displacedFrom(ctx: StepContext, node: string): Promise<Dis
 }
 
 /** Scaling down, or a node that is gone, lowers the number. An operator's replica count is not read. */
-function podsRequired({ controllers, pods }: Workload, { healthy, mustReturn }: Displaced): number {
+function podsRequired({ controllers, pods }: WorkloadState, { healthy, mustReturn }: Displaced): number {
   return mustReturn ? healthy : Math.min(healthy, controllers.length > 0 ? scaleOf(controllers) : pods.length);
 }
 
-function workloadOf(workloads: Map<string, Workload>, subject: Displaced): Workload {
+function workloadOf(workloads: Map<string, WorkloadState>, subject: Displaced): WorkloadState {
   // Format 1 named a pod's own controller, such as a Deployment's ReplicaSet.
   const isOwn = (pod: Pod): boolean =>
     pod.metadata.namespace === subject.namespace &&

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import * as z from 'zod';
 import { Trouble } from '../../base/errors.ts';
 import { ACCESS_NAME } from '../objects/rbac.ts';
-import type { Request } from './transport.ts';
+import type { ApiRequest } from './transport.ts';
 
 const statusSchema = z.object({
   kind: z.literal('Status'),
@@ -76,7 +76,7 @@ export class Refused extends Trouble {
   override readonly name = 'Refused';
   readonly answer: Answer;
 
-  constructor(request: Request, answer: Answer) {
+  constructor(request: ApiRequest, answer: Answer) {
     super(`${request.method} ${request.path} was refused with ${answer.code}: ${explanationOf(answer)}`, {
       remedy: remedyFor(answer),
     });

@@ -8,7 +8,7 @@ import type { Target } from '../objects/target.ts';
 import { explanationOf, isSuccess, Refused, saysGone, statusOf, wasRefused } from './answers.ts';
 import { apiVersionsOf, prefixOf, servedIn } from './discovery.ts';
 import { type ApiRequests, backoff, parseBody, requestsOver } from './requests.ts';
-import { openTransport, type Request, type Transport } from './transport.ts';
+import { type ApiRequest, openTransport, type Transport } from './transport.ts';
 import { type WatchEvent, watchStream } from './watch-stream.ts';
 
 export interface Scope {
@@ -87,12 +87,12 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     return `${prefixOf(await apiVersionOf(resource))}/${segments.map(encodeURIComponent).join('/')}`;
   }
 
-  async function listRequest(resource: Resource, { namespace, ...selectors }: Scope): Promise<Request> {
+  async function listRequest(resource: Resource, { namespace, ...selectors }: Scope): Promise<ApiRequest> {
     return { method: 'GET', path: await pathOf(resource, { namespace }), query: selectors };
   }
 
   async function get<T extends KubeObject>(resource: Resource<T>, object: Named): Promise<T | undefined> {
-    const request: Request = { method: 'GET', path: await pathOf(resource, object) };
+    const request: ApiRequest = { method: 'GET', path: await pathOf(resource, object) };
     const answer = await requests.send(request);
     return saysGone(answer, object.name) ? undefined : parseBody<T>(request, answer);
   }
@@ -146,7 +146,7 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
   }
 
   async function create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T> {
-    const request: Request = {
+    const request: ApiRequest = {
       method: 'POST',
       path: await pathOf(resource, { namespace: manifest.metadata.namespace }),
       query: { fieldValidation: 'Strict', fieldManager: 'seatrial' },
@@ -175,7 +175,7 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     list,
     create,
     async patch(resource, object, body) {
-      const request: Request = { method: 'PATCH', path: await pathOf(resource, object), body };
+      const request: ApiRequest = { method: 'PATCH', path: await pathOf(resource, object), body };
       return requests.json({
         ...request,
         query: { fieldManager: 'seatrial' },
@@ -184,7 +184,7 @@ export function connectCluster(kubeConfig: KubeConfig, clock: Clock): Cluster {
     },
     async delete(resource, target, options = {}) {
       const body = { ...options, propagationPolicy: 'Background', preconditions: { uid: target.uid } };
-      const request: Request = { method: 'DELETE', path: await pathOf(resource, target), body };
+      const request: ApiRequest = { method: 'DELETE', path: await pathOf(resource, target), body };
       const answer = await requests.send(request);
       if (isSuccess(answer) || saysGone(answer, target.name)) return;
       if (answer.code === 409) {

@@ -1,6 +1,6 @@
 import type { Resource } from '../objects/kinds.ts';
 import { type ApiRequests, parseBody } from './requests.ts';
-import type { Request } from './transport.ts';
+import type { ApiRequest } from './transport.ts';
 
 export interface ServedResource {
   resource: Resource;
@@ -19,7 +19,7 @@ export function splitApiVersion(apiVersion: string): Pick<Resource, 'group' | 'v
 
 /** The kinds of one `apiVersion`, without their subresources. None when the server does not know that version. */
 export async function servedIn(requests: ApiRequests, apiVersion: string): Promise<ServedResource[]> {
-  const request: Request = { method: 'GET', path: prefixOf(apiVersion) };
+  const request: ApiRequest = { method: 'GET', path: prefixOf(apiVersion) };
   const answer = await requests.send(request);
   if (answer.code === 404) return [];
   type Listed = { name: string; kind: string; namespaced: boolean };

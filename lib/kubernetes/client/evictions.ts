@@ -3,7 +3,7 @@ import { BUDGETS, PODS } from '../objects/kinds.ts';
 import type { Target } from '../objects/target.ts';
 import { type Answer, explanationOf, isSuccess, remedyFor, saysGone, statusOf, Unreachable } from './answers.ts';
 import type { Cluster } from './client.ts';
-import type { Request } from './transport.ts';
+import type { ApiRequest } from './transport.ts';
 
 const SEVERAL_BUDGETS = /more than one PodDisruptionBudget/i;
 /**
@@ -28,7 +28,7 @@ export function classifyEviction(answer: Answer, podName: string): EvictionOutco
 /** One try, since every answer is evidence. */
 export async function evict(cluster: Cluster, pod: Target, gracePeriodSeconds?: number): Promise<EvictionAnswer> {
   const isV1 = (await cluster.pathOf(BUDGETS, {})).includes('/v1/');
-  const request: Request = {
+  const request: ApiRequest = {
     method: 'POST',
     path: `${await cluster.pathOf(PODS, pod)}/eviction`,
     body: {

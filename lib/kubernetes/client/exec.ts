@@ -8,7 +8,7 @@ import { MAIN_CONTAINER } from '../objects/ownership.ts';
 import { qualifiedName } from '../objects/target.ts';
 import { Refused } from './answers.ts';
 import type { Cluster, Named } from './client.ts';
-import type { Request } from './transport.ts';
+import type { ApiRequest } from './transport.ts';
 
 export interface Exit {
   status: number;
@@ -79,7 +79,11 @@ async function runOverWebSocket(cluster: Cluster, path: string, signal: AbortSig
 async function handshakeRefusal(error: unknown, cluster: Cluster, path: string): Promise<Refused | undefined> {
   const code = Number(/Unexpected server response: (40[134])/.exec(messageOf(error))?.[1]);
   if (!code) return undefined;
-  const request: Request = { method: 'GET', path, query: { container: MAIN_CONTAINER, command: 'true', stdout: true } };
+  const request: ApiRequest = {
+    method: 'GET',
+    path,
+    query: { container: MAIN_CONTAINER, command: 'true', stdout: true },
+  };
   const answer = await cluster.sendOnce(request).catch(() => undefined);
   if (answer?.code === code) return new Refused(request, answer);
   // From Kubernetes 1.35 the handshake also needs `create`, which a GET does not.

@@ -121,7 +121,7 @@ export async function loadKubeconfig(from: {
   );
 }
 
-export interface Context {
+export interface KubeContext {
   name: string;
   isCurrent: boolean;
   cluster: string;
@@ -130,7 +130,7 @@ export interface Context {
 }
 
 /** Looks where `loadKubeconfig` does. With no kubeconfig there are none. */
-export async function listContexts(path?: string): Promise<Context[]> {
+export async function listContexts(path?: string): Promise<KubeContext[]> {
   const { contexts, current } = merged(readFiles(pathsFor(path)));
   return [...contexts].map(([name, { clusterName, cluster, user }]) => ({
     name,

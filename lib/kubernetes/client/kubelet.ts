@@ -3,12 +3,12 @@ import { Trouble } from '../../base/errors.ts';
 import { NODES } from '../objects/kinds.ts';
 import type { Cluster } from './client.ts';
 import { parseBody } from './requests.ts';
-import type { Request } from './transport.ts';
+import type { ApiRequest } from './transport.ts';
 
 const KUBELET_TIMEOUT_MS = 10_000;
 
 async function askKubelet<T>(cluster: Cluster, node: string, path: string, schema: z.ZodType<T>): Promise<T> {
-  const request: Request = { method: 'GET', path: `${await cluster.pathOf(NODES, { name: node })}/proxy/${path}` };
+  const request: ApiRequest = { method: 'GET', path: `${await cluster.pathOf(NODES, { name: node })}/proxy/${path}` };
   const parsed = schema.safeParse(parseBody(request, await cluster.sendOnce(request, KUBELET_TIMEOUT_MS)));
   if (!parsed.success) throw new Trouble(`the kubelet of ${node} returned an unexpected response from /${path}`);
   return parsed.data;

@@ -1,5 +1,5 @@
 import type { Cluster } from './client.ts';
-import type { Request } from './transport.ts';
+import type { ApiRequest } from './transport.ts';
 
 /** A GET of these runs a command in a container, or reaches whatever listens there. */
 const REACHES_IN =
@@ -11,7 +11,7 @@ export function refuseInDryRun(what: string): never {
 
 /** A view of the cluster that sends only plain GETs, and gives away no credentials with which to send more. */
 export function readOnly(cluster: Cluster): Cluster {
-  const checked = (request: Request): Request =>
+  const checked = (request: ApiRequest): ApiRequest =>
     request.method === 'GET' && !REACHES_IN.test(request.path)
       ? request
       : refuseInDryRun(`${request.method} ${request.path}`);

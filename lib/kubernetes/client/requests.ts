@@ -1,15 +1,15 @@
 import type { Clock } from '../../base/clock.ts';
 import { messageOf, Trouble } from '../../base/errors.ts';
 import { type Answer, explanationOf, isSuccess, Refused, readAnswer, Unreachable } from './answers.ts';
-import type { Request, Transport } from './transport.ts';
+import type { ApiRequest, Transport } from './transport.ts';
 
 export interface ApiRequests {
   /** One try. Any answer is returned; with none, it throws Unreachable, and the request may still have taken effect. */
-  sendOnce(request: Request, timeoutMs?: number): Promise<Answer>;
+  sendOnce(request: ApiRequest, timeoutMs?: number): Promise<Answer>;
   /** Tries again after throttling, server errors and lost answers, so the request must be safe to repeat. */
-  send(request: Request): Promise<Answer>;
+  send(request: ApiRequest): Promise<Answer>;
   /** As `send`, for a request that must succeed and whose answer is JSON. */
-  json<T>(request: Request): Promise<T>;
+  json<T>(request: ApiRequest): Promise<T>;
   /** Now, by the API server's clock as of its last answer. Ours may be minutes off. */
   serverNow(): number;
 }
@@ -26,7 +26,7 @@ export function backoff(tries: number): number {
   return Math.min(50 * 2 ** tries, 2000) * (0.5 + Math.random() / 2);
 }
 
-export function parseBody<T>(request: Request, answer: Answer): T {
+export function parseBody<T>(request: ApiRequest, answer: Answer): T {
   if (!isSuccess(answer)) throw new Refused(request, answer);
   try {
     return JSON.parse(answer.body) as T;
@@ -41,7 +41,7 @@ export function parseBody<T>(request: Request, answer: Answer): T {
 export function requestsOver(transport: Transport, clock: Clock): ApiRequests {
   let skewMs: number | undefined;
 
-  async function sendOnce(request: Request, timeoutMs = TIMEOUT_MS): Promise<Answer> {
+  async function sendOnce(request: ApiRequest, timeoutMs = TIMEOUT_MS): Promise<Answer> {
     const signal = AbortSignal.timeout(timeoutMs);
     try {
       const askedAt = clock.now();
@@ -56,7 +56,7 @@ export function requestsOver(transport: Transport, clock: Clock): ApiRequests {
     }
   }
 
-  async function send(request: Request): Promise<Answer> {
+  async function send(request: ApiRequest): Promise<Answer> {
     const giveUpAt = clock.now() + RETRY_FOR_MS;
     for (let tries = 1; ; tries++) {
       const isLast = (): boolean => tries === MAX_TRIES || clock.now() > giveUpAt;

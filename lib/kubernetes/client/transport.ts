@@ -6,7 +6,7 @@ import { HttpsProxyAgent } from 'hpagent';
 import { messageOf, Trouble } from '../../base/errors.ts';
 import { AuthenticatingConfig } from './authenticating-config.ts';
 
-export interface Request {
+export interface ApiRequest {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: string;
   query?: Record<string, string | number | boolean | undefined>;
@@ -20,7 +20,7 @@ export interface Transport {
   readonly server: string;
   /** Credentials, trust and the way through any proxy, for a WebSocket to the same server. */
   connection(): Promise<RequestOptions>;
-  open(request: Request, signal: AbortSignal): Promise<IncomingMessage>;
+  open(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage>;
   close(): void;
 }
 
@@ -76,7 +76,7 @@ export function openTransport(kubeConfig: KubeConfig): Transport {
     return credentials.options;
   }
 
-  async function open(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
+  async function open(request: ApiRequest, signal: AbortSignal): Promise<IncomingMessage> {
     const used = connection();
     const options = await used;
     const url = new URL(server.href.replace(/\/$/, '') + request.path);

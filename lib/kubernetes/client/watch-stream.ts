@@ -1,6 +1,6 @@
 import type { KubeObject } from '../objects/kinds.ts';
 import { type ApiStatus, explanationOf, Refused, readAnswer } from './answers.ts';
-import type { Request, Transport } from './transport.ts';
+import type { ApiRequest, Transport } from './transport.ts';
 
 export interface WatchEvent {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
@@ -21,7 +21,7 @@ const isExpiry = (code: number | undefined, message: string): boolean =>
 /** One watch request, to its end. Reconnecting is the caller's job. */
 export async function* watchStream(
   transport: Transport,
-  list: Request,
+  list: ApiRequest,
   resourceVersion: string,
   stop: AbortSignal,
 ): AsyncGenerator<WatchEvent> {

@@ -12,7 +12,7 @@ export interface ManifestFile {
 type Labels = Record<string, string>;
 
 /** One object of a user's file. */
-export interface Written {
+export interface ManifestObject {
   /** Its file and line, kind and name. */
   where: string;
   object: { apiVersion: string; kind: string; metadata: { name: string; labels?: Labels }; spec?: unknown };
@@ -70,7 +70,7 @@ const objectSchema = z.looseObject(
   'is not a Kubernetes object',
 );
 
-function checked(value: unknown, place: string): Written[] {
+function checked(value: unknown, place: string): ManifestObject[] {
   const { kind, items } = (value ?? {}) as { kind?: unknown; items?: unknown };
   if (String(kind).endsWith('List') && Array.isArray(items)) return items.flatMap((item) => checked(item, place));
   const parsed = objectSchema.safeParse(value);
@@ -89,7 +89,7 @@ function checked(value: unknown, place: string): Written[] {
 }
 
 /** The objects in a YAML or JSON file, in its order. Throws a UsageError that names the line. */
-export function objectsIn({ name, text }: ManifestFile): Written[] {
+export function objectsIn({ name, text }: ManifestFile): ManifestObject[] {
   try {
     const documents = readYamlDocuments(text, { scalars: AS_KUBECTL });
     return documents.flatMap(({ value, lineOf }) => checked(value, `${name}:${lineOf([])}`));
@@ -109,7 +109,7 @@ export function usualPlural(kind: string): string {
 type Labelled = { metadata?: { labels?: Labels }; spec?: { template?: Labelled; jobTemplate?: Labelled } };
 
 /** With the labels on it and on the templates of a built-in controller. A label that it has stays: a selector may need it. */
-export function withLabels({ object }: Written, labels: Labels): Written['object'] {
+export function withLabels({ object }: ManifestObject, labels: Labels): ManifestObject['object'] {
   const hasTemplates = /^((apps|batch)\/)?v1$/.test(object.apiVersion);
   const label = (target: Labelled | undefined): void => {
     if (!target) return;

@@ -7,13 +7,13 @@ export const RUN_ROLE = 'seatrial-run';
 
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
-export type Subject =
+export type RbacSubject =
   | { kind: 'Group' | 'User'; apiGroup: string; name: string }
   | { kind: 'ServiceAccount'; namespace: string; name: string };
 
 export interface Binding extends KubeObject {
   roleRef: { apiGroup: string; kind: 'Role' | 'ClusterRole'; name: string };
-  subjects?: Subject[];
+  subjects?: RbacSubject[];
 }
 
 export function roleRef(kind: Binding['roleRef']['kind'], name: string): Binding['roleRef'] {

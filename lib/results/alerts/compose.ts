@@ -17,21 +17,21 @@ import { consoleLinks } from './links.ts';
 import { nameSome } from './text.ts';
 
 /** `{ result, ...(await recordResult(store, result)) }` */
-export interface Outcome extends Recorded {
+export interface RecordedResult extends Recorded {
   result: ScenarioResult;
 }
 
 export interface Composition {
   store: Pick<Store, 'locate'>;
   runId: string;
-  outcomes: Outcome[];
+  outcomes: RecordedResult[];
   /** The words of the command that runs a result's scenario again, where the caller knows them. */
   reproduce?: ((result: ScenarioResult) => string[]) | undefined;
 }
 
 /** One result's changes of one kind and phase. */
 interface ChangeGroup {
-  outcome: Outcome;
+  outcome: RecordedResult;
   kind: ProblemKind;
   phase: ProblemChange['phase'];
   changes: [ProblemChange, ...ProblemChange[]];

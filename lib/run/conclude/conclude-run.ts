@@ -8,7 +8,7 @@ import { runKey } from '../../engine/trial/trial.ts';
 import { type Alert, alertSchema, type Channel } from '../../results/alerts/alert.ts';
 import { announce } from '../../results/alerts/announce.ts';
 import { channelsFor } from '../../results/alerts/channels.ts';
-import { composeAlerts, type Outcome } from '../../results/alerts/compose.ts';
+import { composeAlerts, type RecordedResult } from '../../results/alerts/compose.ts';
 import { emitDeliveryMetrics, emitResultMetrics } from '../../results/alerts/metrics.ts';
 import { invokeCommandFor } from '../../results/alerts/reproduce.ts';
 import { recordAnyhow } from '../../results/history/record-result.ts';
@@ -58,7 +58,7 @@ function storeResults(store: Store, runId: string, results: ScenarioResult[]): P
 }
 
 /** Only a deployment's own runs reach its channels and metrics. */
-async function sendAlerts(options: ConcludeOptions, plan: RunPlan, outcomes: Outcome[]): Promise<Alert[]> {
+async function sendAlerts(options: ConcludeOptions, plan: RunPlan, outcomes: RecordedResult[]): Promise<Alert[]> {
   const { store, config, clock, catalogue } = options;
   const { runId, origin, params, clusters } = plan;
   if (origin !== 'aws') return composeAlerts({ store, runId, outcomes });
@@ -88,7 +88,7 @@ async function conclude(options: ConcludeOptions, plan: RunPlan): Promise<Scenar
   if (origin === 'aws' && options.origin === 'terminal') return results;
 
   const wasStopped = origin === 'terminal' && (interrupt?.aborted || !isComplete);
-  const outcomes = await pLimit(STORE_CONCURRENCY).map(results, async (result): Promise<Outcome> => {
+  const outcomes = await pLimit(STORE_CONCURRENCY).map(results, async (result): Promise<RecordedResult> => {
     if (wasStopped && !isSettled(result)) return { result, changes: [] };
     const recorded = await recordAnyhow(store, result, origin);
     return { ...recorded, result: { ...result, changedSinceLastPass: recorded.changedSinceLastPass } };

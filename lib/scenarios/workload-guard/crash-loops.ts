@@ -1,7 +1,7 @@
 import { plural } from '../../base/wording.ts';
 import { held, type Judgement, violated } from '../../engine/judging/invariant.ts';
 import { logsRemedy, namePod } from '../../kit/availability/causes.ts';
-import { isRemoval, type PodLife, type WorkloadLife } from '../../kit/availability/lives.ts';
+import { isRemoval, type WorkloadLife, type WorkloadPod } from '../../kit/availability/lives.ts';
 import { isUp } from '../../kit/availability/transitions.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import { type ContainerStatus, containersOf } from '../../kubernetes/objects/pod-state.ts';
@@ -9,14 +9,14 @@ import { isBackingOff } from '../../kubernetes/objects/workload-state.ts';
 import type { Change } from '../../timeline/entries.ts';
 
 interface Loop {
-  pod: PodLife;
+  pod: WorkloadPod;
   change: Change<Pod>;
   container: ContainerStatus;
   restarts: number;
 }
 
 /** Restart counts are durable, so a gap hides no loop of a pod that outlives it. */
-function loopOf(pod: PodLife, startedAt: number, most: number): Loop | undefined {
+function loopOf(pod: WorkloadPod, startedAt: number, most: number): Loop | undefined {
   const atStart = pod.changes.findLast(({ at }) => at <= startedAt)?.object;
   // A new pod may crash once or twice while it waits for what it depends on.
   const firstUp = pod.changes.findIndex(isUp);

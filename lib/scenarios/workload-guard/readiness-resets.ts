@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from '../../base/duration.ts';
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
-import { isRemoval, type Lives, type PodLife } from '../../kit/availability/lives.ts';
+import { isRemoval, type Lives, type WorkloadPod } from '../../kit/availability/lives.ts';
 import { isUp } from '../../kit/availability/transitions.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import { containersOf } from '../../kubernetes/objects/pod-state.ts';
@@ -10,7 +10,7 @@ import { KUBELET_RESTARTS } from './record.ts';
 
 /** A kubelet that Seatrial restarted turned a pod unready until its next probe, and left it running (kubernetes#100277). */
 export interface Reset {
-  pod: PodLife;
+  pod: WorkloadPod;
   /** Those in which it was unready. */
   changes: Change<Pod>[];
   kubeletVersion: string | undefined;
@@ -25,7 +25,7 @@ const runningIn = ({ object }: Change<Pod>): string =>
     .map(({ containerID, restartCount }) => `${containerID} ${restartCount}`)
     .join();
 
-function resetOf({ changes }: PodLife, from: number, to: number): Change<Pod>[] {
+function resetOf({ changes }: WorkloadPod, from: number, to: number): Change<Pod>[] {
   const first = changes.findIndex((change, index) => index > 0 && change.at >= from && !isUp(change));
   const back = changes.findIndex((change, index) => index > first && isUp(change));
   const [before, lost, regained] = [changes[first - 1], changes[first], changes[back]];

@@ -15,7 +15,7 @@ import {
 } from '../../kit/availability/baseline.ts';
 import { refusalsIn } from '../../kit/availability/refusals.ts';
 import { idleBudgets, isBudget } from '../../kit/availability/selectors.ts';
-import { labelSelectorFor, type Workload, workloadsIn } from '../../kit/availability/workloads.ts';
+import { labelSelectorFor, type WorkloadState, workloadsIn } from '../../kit/availability/workloads.ts';
 import { CREATION_FAILURES } from '../../kit/pods/setup-problems.ts';
 import type { Scope } from '../../kubernetes/client/client.ts';
 import { type KubeObject, LEASES, type Lease, NAMESPACES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
@@ -109,7 +109,7 @@ export async function recordWorkloads(ctx: StepContext, params: ScopeParams): Pr
 }
 
 /** How many ready pods are worth waiting for. The judge may ask for fewer, since it knows the workload's history. */
-function podsToAwait(workload: Workload, baseline: Baseline, { selector }: GuardScope): number {
+function podsToAwait(workload: WorkloadState, baseline: Baseline, { selector }: GuardScope): number {
   const { pods, controllers } = workload;
   const isOutOfScope =
     selector &&
