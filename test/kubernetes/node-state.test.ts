@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { barringTaints, whyUnschedulable } from '../../lib/kubernetes/objects/node-state.ts';
+import { blockingTaints, whyUnschedulable } from '../../lib/kubernetes/objects/node-state.ts';
 import { node } from '../support/nodes.ts';
 
 const taint = (key, effect = 'NoSchedule') => ({ key, effect });
@@ -20,6 +20,6 @@ test.for([
 
 test("a taint that tells of a node's present state bars pods", () => {
   const taints = [NOT_READY, UNREACHABLE, CORDON];
-  expect(barringTaints(node('a', { ready: false, spec: { taints } }))).toEqual([NOT_READY, UNREACHABLE]);
-  expect(barringTaints(node('a', { spec: { taints, unschedulable: true } }))).toEqual([CORDON]);
+  expect(blockingTaints(node('a', { ready: false, spec: { taints } }))).toEqual([NOT_READY, UNREACHABLE]);
+  expect(blockingTaints(node('a', { spec: { taints, unschedulable: true } }))).toEqual([CORDON]);
 });

@@ -141,7 +141,7 @@ export function baselinesIn(
 }
 
 /** The most ready pods that the workload can be required to have at this scale. */
-export function mostOwed({ ready, short }: Baseline, wanted: number): number {
+export function mostRequired({ ready, short }: Baseline, wanted: number): number {
   return Math.min(wanted, Math.max(ready, wanted - short));
 }
 

@@ -31,7 +31,7 @@ const overlaps = (since: Moment, until: Moment | undefined, loss: Moment): boole
   since.at <= loss.notBefore + SLACK_MS && (!until || until.notBefore >= loss.at - SLACK_MS);
 
 /** Whether the workload is the controller whose scale is read, and not the owner of ReplicaSets. */
-export const speaksForItself = ({ subject, controllers, intents }: WorkloadLife): boolean =>
+export const hasOwnScale = ({ subject, controllers, intents }: WorkloadLife): boolean =>
   intents.length > 0 && controllers[0]?.object.kind === subject.kind;
 
 function completion(pod: WorkloadPod, loss: Transition): LossExcuse | undefined {
@@ -108,7 +108,7 @@ function intent(pod: WorkloadPod, loss: Transition, left: number, attained: numb
     const event = excuseUnder(point, pod, left, attained);
     if (!event) return [];
     // Another kind of controller scales its ReplicaSets to 0 in a rollout too, and its strategy is not read.
-    const isDeliberate = !point.value.isGuessed && (left > 0 || speaksForItself(pod.workload));
+    const isDeliberate = !point.value.isGuessed && (left > 0 || hasOwnScale(pod.workload));
     const isInOrder = overlaps(point, point.until, loss) || !wasReplacedBySameRevision(pod, loss);
     return { event, isCertain: isDeliberate && isInOrder, setsTheCount: true };
   });
@@ -149,5 +149,5 @@ export function excuseFor(
       setsTheCount: true,
     };
   }
-  return speaksForItself(pod.workload) ? undefined : { event: 'was deleted', isCertain: false, setsTheCount: false };
+  return hasOwnScale(pod.workload) ? undefined : { event: 'was deleted', isCertain: false, setsTheCount: false };
 }

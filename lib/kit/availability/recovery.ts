@@ -8,11 +8,11 @@ import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Moment } from '../../timeline/entries.ts';
 import { NEW_WORKLOAD } from './baseline.ts';
 import { causeOfShortfall, namePod } from './causes.ts';
-import { rolloutOutOfScope, speaksForItself } from './excuses.ts';
+import { hasOwnScale, rolloutOutOfScope } from './excuses.ts';
 import { endOf, isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife, type WorkloadPod } from './lives.ts';
 import type { Replay } from './replay.ts';
 import { during, indexAt, type Series, valueAt } from './series.ts';
-import type { Course } from './shortages.ts';
+import type { Replays } from './shortages.ts';
 import { isUp } from './transitions.ts';
 import { BARE_POD, STATIC_POD } from './workloads.ts';
 
@@ -29,7 +29,7 @@ export interface Wait {
 export function departureOf(lives: Lives, life: WorkloadLife, time: number): string | undefined {
   const [namespace, controller] = [lastBy(life.namespace, time), lastBy(life.controllers, time)];
   if (namespace && isRemoval(namespace)) return 'was deleted with its namespace';
-  if (speaksForItself(life) && controller && isRemoval(controller) && !valueAt(life.intents, time)?.wanted)
+  if (hasOwnScale(life) && controller && isRemoval(controller) && !valueAt(life.intents, time)?.wanted)
     return 'was deleted';
   const rollout = rolloutOutOfScope(lives, life);
   if (rollout?.isReady && rollout.at <= time) return 'was rolled out to pods that do not match the selector';
@@ -68,7 +68,7 @@ function requiredAt(replay: Replay, life: WorkloadLife, over: Moment): RequiredP
   const attained = valueAt(replay.of(life).attainedOverTime, over.at) ?? 0;
   const scale = valueAt(intents, over.at)?.wanted;
   // Another kind of controller may have left its ReplicaSets at 0 by mistake.
-  const wanted = speaksForItself(life) ? scale : scale || undefined;
+  const wanted = hasOwnScale(life) ? scale : scale || undefined;
   if (wanted !== undefined) return { required: Math.min(wanted, Math.max(baseline.ready, attained)), wanted };
   const had = baseline.ready || attained;
   return { required: subject.kind === STATIC_POD ? Math.min(had, livePodsAt(life, over.at).length) : had, wanted };
@@ -82,24 +82,24 @@ function recoveredPodsIn({ pods }: WorkloadLife, { due, over }: Wait): number {
 }
 
 /** Whether a workload had its ready pods back by the end of one wait. */
-export function judgeRecovery(course: Course, life: WorkloadLife, wait: Wait): Judgement {
+export function judgeRecovery(replays: Replays, life: WorkloadLife, wait: Wait): Judgement {
   const { occasion, due, over, within } = wait;
-  if (departureOf(course.lives, life, over.at)) return held('');
-  const { required, wanted } = requiredAt(course.best, life, over);
+  if (departureOf(replays.lives, life, over.at)) return held('');
+  const { required, wanted } = requiredAt(replays.best, life, over);
   const recovered = recoveredPodsIn(life, wait);
-  const counts = course.best
+  const counts = replays.best
     .of(life)
-    .soundOverTime.flatMap((point) => (point.at <= over.at ? { ...point, value: point.value + recovered } : []));
+    .stableOverTime.flatMap((point) => (point.at <= over.at ? { ...point, value: point.value + recovered } : []));
   const ready = counts.at(-1)?.value ?? 0;
   const isNew = life.baseline === NEW_WORKLOAD || life.baseline.wanted === 0;
   const pods = livePodsAt(life, over.at);
-  const refusal = course.refusals.get(describeSubject(life.subject));
+  const refusal = replays.refusals.get(describeSubject(life.subject));
   if (isNew && wanted && counts.every(({ value }) => value === 0)) {
     const { cause, remedy } = causeOfShortfall(pods, refusal);
     return unknown(`was deployed during the run, and had no ready pod yet ${occasion}; ${cause}`, remedy);
   }
   if (ready < required) return judgeShortfall(life, wait, { required, wanted, counts, pods, refusal });
-  if (ready < requiredAt(course.worst, life, over).required) {
+  if (ready < requiredAt(replays.worst, life, over).required) {
     const { cause, remedy } = causeOfShortfall(pods, undefined);
     return unknown(`may have lost a pod that was first Ready during a gap in the recording; ${cause}`, remedy);
   }

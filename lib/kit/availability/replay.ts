@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/group-by.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Moment } from '../../timeline/entries.ts';
-import { mostOwed } from './baseline.ts';
+import { mostRequired } from './baseline.ts';
 import type { BudgetLife } from './budgets.ts';
 import { type Count, type Dip, isTimed, openDip, trackDips } from './dips.ts';
 import { excuseFor, type LossExcuse, SKEW_MS } from './excuses.ts';
@@ -14,14 +14,14 @@ export interface Availability {
   life: WorkloadLife;
   ready: number;
   /** Its ready pods that were not failing at the start. */
-  sound: number;
-  /** How many sound pods it would have without the unexcused losses. */
+  stable: number;
+  /** How many stable pods it would have without the unexcused losses. */
   expected: number;
-  /** The most sound pods that it has had at its present scale. */
+  /** The most stable pods that it has had at its present scale. */
   attained: number;
   /** The last unexcused loss. */
   lastLoss?: Transition;
-  soundOverTime: Series<number>;
+  stableOverTime: Series<number>;
   attainedOverTime: Series<number>;
   budgets: Set<BudgetState>;
   /** Each time with no ready pod, whatever the reason. */
@@ -54,7 +54,7 @@ export interface ReplayOptions {
   ignoring?: ReadonlySet<Entry> | undefined;
 }
 
-const missingFrom = ({ expected, sound }: Availability): number => Math.max(0, expected - sound);
+const missingFrom = ({ expected, stable }: Availability): number => Math.max(0, expected - stable);
 
 /** Follows every workload and budget through the recording, in one pass. */
 export function replay(lives: Lives, { assume, knowsServices, ignoring }: ReplayOptions): Replay {
@@ -75,7 +75,7 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
   let hasStarted = false;
 
   function of(life: WorkloadLife): Availability {
-    const counts = { ready: 0, sound: 0, expected: 0, attained: 0, soundOverTime: [], attainedOverTime: [] };
+    const counts = { ready: 0, stable: 0, expected: 0, attained: 0, stableOverTime: [], attainedOverTime: [] };
     const workload = workloads.get(life) ?? { life, ...counts, budgets: new Set(), downtimes: [], outages: [] };
     workloads.set(life, workload);
     return workload;
@@ -92,17 +92,17 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
     const { baseline } = workload.life;
     // A failing pod's replacement is Ready between its crashes too.
     const most =
-      baseline.failing.length === 0 ? scale : mostOwed(baseline, Number.isFinite(scale) ? scale : baseline.ready);
-    workload.expected = Math.min(most, Math.max(workload.expected, workload.sound));
-    workload.attained = Math.min(most, Math.max(workload.attained, workload.sound));
+      baseline.failing.length === 0 ? scale : mostRequired(baseline, Number.isFinite(scale) ? scale : baseline.ready);
+    workload.expected = Math.min(most, Math.max(workload.expected, workload.stable));
+    workload.attained = Math.min(most, Math.max(workload.attained, workload.stable));
     extend(workload.attainedOverTime, when, workload.attained);
   }
 
   function count({ workload: life, wasFailing }: WorkloadPod, by: 1 | -1, when: Moment): void {
     const workload = of(life);
     workload.ready += by;
-    if (!wasFailing && !life.baseline.notJudged) workload.sound += by;
-    extend(workload.soundOverTime, when, workload.sound);
+    if (!wasFailing && !life.baseline.notJudged) workload.stable += by;
+    extend(workload.stableOverTime, when, workload.stable);
   }
 
   function cover(pod: Pod, workload: Availability): void {
@@ -149,12 +149,12 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
   /** Lowers what is expected of the workload if something excuses the loss, and returns whether it does. */
   function excuse(pod: WorkloadPod, loss: Transition): boolean {
     const workload = of(pod.workload);
-    const { ready, sound, expected, attained } = workload;
+    const { ready, stable, expected, attained } = workload;
     const found = excuseFor(lives, pod, loss, ready, attained);
     if (found) excuses.set(loss.change, found);
     // An outage may have come before whatever excuses a loss inside a gap.
     if (!found || (assume === 'worst' && (!found.isCertain || loss.isUnseen))) return false;
-    const left = found.setsTheCount || loss.isUnseen ? sound : Math.max(sound, expected - 1);
+    const left = found.setsTheCount || loss.isUnseen ? stable : Math.max(stable, expected - 1);
     workload.expected = Math.min(expected, left);
     return true;
   }
@@ -166,14 +166,14 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
 
   function lose(pod: WorkloadPod, loss: Transition): void {
     const workload = of(pod.workload);
-    const { sound } = workload;
+    const { stable } = workload;
     if (hasStarted) rescale(workload, scaleAt(workload, loss), loss);
     count(pod, -1, loss);
     const covering = uncover(loss.pod);
     if (!hasStarted) return;
 
-    const wasSound = workload.sound < sound;
-    const counts = wasSound && !excuse(pod, loss);
+    const wasStable = workload.stable < stable;
+    const counts = wasStable && !excuse(pod, loss);
     if (counts) workload.lastLoss = loss;
     for (const budget of covering) {
       const floors = during(budget.life.floors, { notBefore: loss.notBefore, at: loss.at + SKEW_MS });
@@ -182,12 +182,12 @@ export function replay(lives: Lives, { assume, knowsServices, ignoring }: Replay
       const mayHaveMet = assume === 'worst' && !isTimed(loss) ? values.filter((value) => value <= had) : [];
       const floor = Math.max(Math.min(...values), ...mayHaveMet);
       budget.floor = Math.min(floor, had >= floor || budget.floor === 0 ? had : budget.floor);
-      // A failing pod that was Ready for a moment may have hidden that a sound one is missing.
-      const hidden = wasSound ? undefined : [...budget.workloads].find(missingFrom)?.lastLoss;
+      // A failing pod that was Ready for a moment may have hidden that a stable one is missing.
+      const hidden = wasStable ? undefined : [...budget.workloads].find(missingFrom)?.lastLoss;
       trackBudget(budget, loss, counts ? loss : hidden);
     }
     const isOutage = workload.ready === 0 && mustStayAvailable(workload, loss, covering);
-    track(workload, loss, isOutage ? loss : undefined, workload.attained > 0 || wasSound ? loss : undefined);
+    track(workload, loss, isOutage ? loss : undefined, workload.attained > 0 || wasStable ? loss : undefined);
   }
 
   function begin(): void {

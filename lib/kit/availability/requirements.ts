@@ -1,7 +1,7 @@
 import { plural } from '../../base/wording.ts';
 import type { WorkloadLife } from './lives.ts';
 import type { BudgetState } from './replay.ts';
-import type { Course } from './shortages.ts';
+import type { Replays } from './shortages.ts';
 
 /** What a workload had to keep through the run, beside having its pods back by the deadline. */
 export interface Requirements {
@@ -13,11 +13,11 @@ export interface Requirements {
 const floorOf = ({ floorAtStart, floor, healthy, life }: BudgetState): number =>
   floorAtStart || floor || Math.min(healthy, life.floors.at(-1)?.value ?? 0);
 
-export function requirementsOf({ best, lives }: Course, life: WorkloadLife): Requirements {
-  const { budgets, soundOverTime } = best.of(life);
+export function requirementsOf({ best, lives }: Replays, life: WorkloadLife): Requirements {
+  const { budgets, stableOverTime } = best.of(life);
   const binding = [...budgets].filter((budget) => floorOf(budget) > 0);
   const counts =
-    life.intents.length > 0 ? life.intents.map(({ value }) => value.wanted) : soundOverTime.map(({ value }) => value);
+    life.intents.length > 0 ? life.intents.map(({ value }) => value.wanted) : stableOverTime.map(({ value }) => value);
   const replicas = counts.reduce((most, count) => Math.max(most, count), 0);
   const service = [life.pods[0], life.pods.at(-1)].flatMap((pod) =>
     pod ? lives.servicesOf(pod.changes[0].object) : [],

@@ -4,10 +4,10 @@ import type { Budget, Pod } from '../../kubernetes/objects/kinds.ts';
 import { isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { Moment } from '../../timeline/entries.ts';
-import { mostOwed } from './baseline.ts';
+import { mostRequired } from './baseline.ts';
 import { causeIn, describeLoss, namePod, seeEvents } from './causes.ts';
 import { type Dip, describeLength, lengthOf, likelyLengthOf } from './dips.ts';
-import { SKEW_MS, speaksForItself } from './excuses.ts';
+import { hasOwnScale, SKEW_MS } from './excuses.ts';
 import { isRemoval, type Lives, type WorkloadLife } from './lives.ts';
 import { wasReleased } from './releases.ts';
 import type { BudgetState, Replay } from './replay.ts';
@@ -16,7 +16,7 @@ import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
 import type { Assumption, Transition } from './transitions.ts';
 
 /** A recording of workloads, replayed under both the best-case and the worst-case assumption. */
-export interface Course extends Record<Assumption, Replay> {
+export interface Replays extends Record<Assumption, Replay> {
   lives: Lives;
   /** The time up to which the pods are known. */
   lastSeen: number;
@@ -48,7 +48,7 @@ export const budgetBreaches: Shortages = (replay, { pods }, life) =>
   );
 
 /** As in "had no ready pod for 25 s, after pod web-0 on node-1 was evicted". */
-export function describeShortage({ best, lastSeen }: Course, { dip, budget, loss }: Shortage): string {
+export function describeShortage({ best, lastSeen }: Replays, { dip, budget, loss }: Shortage): string {
   const lack = budget
     ? `PodDisruptionBudget ${budget.life.object.metadata.name} needs ${plural(dip.needed, 'healthy pod')} and had ${dip.lowest}`
     : 'had no ready pod';
@@ -81,20 +81,20 @@ function remedyFor({ budget, loss, dip }: Shortage, life: WorkloadLife, idle: st
   return `Run two or more replicas under a PodDisruptionBudget. ${accept}`;
 }
 
-function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...Shortage[]]): Finding {
-  const { lastSeen, refusals, grace, best } = course;
+function findingOf(replays: Replays, life: WorkloadLife, shortages: [Shortage, ...Shortage[]]): Finding {
+  const { lastSeen, refusals, grace, best } = replays;
   const longest = shortages.reduce((a, b) =>
     likelyLengthOf(b.dip, lastSeen) > likelyLengthOf(a.dip, lastSeen) ? b : a,
   );
   const { dip, budget, loss } = longest;
   const cause = causeIn(podStatesDuring(life, dip.start, dip.end), refusals.get(describeSubject(life.subject)));
   const isUnprotected = !budget && best.of(life).budgets.size === 0;
-  const idle = course.idleBudgets
+  const idle = replays.idleBudgets
     .filter(({ metadata }) => isUnprotected && metadata.namespace === life.subject.namespace)
     .map(({ metadata }) => `PodDisruptionBudget ${metadata.name}`);
   const tolerance = toleranceOf(life, loss, grace);
   const parts = [
-    describeShortage(course, longest),
+    describeShortage(replays, longest),
     cause?.cause,
     shortages.length > 1 && `this happened ${plural(shortages.length - 1, 'more time')}`,
     idle.length > 0 && `${some(idle)} selects no pod`,
@@ -112,7 +112,7 @@ function findingOf(course: Course, life: WorkloadLife, shortages: [Shortage, ...
 
 const RUN_AGAIN = 'Run it again.';
 
-function unknownFor(course: Course, life: WorkloadLife, shortage: Shortage): Judgement {
+function unknownFor(replays: Replays, life: WorkloadLife, shortage: Shortage): Judgement {
   const { dip, loss } = shortage;
   if (loss.isUnseen) {
     const kept = shortage.budget ? 'its PodDisruptionBudget held' : 'it always had a ready pod';
@@ -121,12 +121,12 @@ function unknownFor(course: Course, life: WorkloadLife, shortage: Shortage): Jud
       RUN_AGAIN,
     );
   }
-  const what = describeShortage(course, shortage);
-  if (!course.best.excuses.has(loss.change) || dip.losses.some(({ change }) => !course.best.excuses.has(change))) {
-    const { ms, source } = toleranceOf(life, loss, course.grace);
+  const what = describeShortage(replays, shortage);
+  if (!replays.best.excuses.has(loss.change) || dip.losses.some(({ change }) => !replays.best.excuses.has(change))) {
+    const { ms, source } = toleranceOf(life, loss, replays.grace);
     if (ms > 0) return unknown(`${what}; the recording does not show whether that was within its ${source}`, RUN_AGAIN);
   }
-  if (speaksForItself(life))
+  if (hasOwnScale(life))
     return unknown(`${what}; watch events were delayed, so it is not known whether that was deliberate`, RUN_AGAIN);
   return unknown(
     `${what}; Seatrial does not read the scale of a ${life.subject.kind}, so it is not known whether that was deliberate`,
@@ -135,27 +135,27 @@ function unknownFor(course: Course, life: WorkloadLife, shortage: Shortage): Jud
 }
 
 /** No list shows a pod that came and went inside a gap. That its controller changed meanwhile is the only sign. */
-function wasShortAcrossGap({ best, lives }: Course, life: WorkloadLife): boolean {
-  const { soundOverTime } = best.of(life);
+function wasShortAcrossGap({ best, lives }: Replays, life: WorkloadLife): boolean {
+  const { stableOverTime } = best.of(life);
   return life.controllers.some(({ change, notBefore, at }) => {
     if (change !== 'listed' || at <= lives.start.at) return false;
-    const wanted = mostOwed(life.baseline, valueAt(life.intents, at)?.wanted ?? 0);
-    return [notBefore, at + SKEW_MS].every((time) => (valueAt(soundOverTime, time) ?? 0) < wanted);
+    const wanted = mostRequired(life.baseline, valueAt(life.intents, at)?.wanted ?? 0);
+    return [notBefore, at + SKEW_MS].every((time) => (valueAt(stableOverTime, time) ?? 0) < wanted);
   });
 }
 
 /** Violated if the workload is short for longer than it may be even at best, and unknown if it is only at worst. */
-export function judgeShortages(course: Course, life: WorkloadLife, shortagesOf: Shortages): Judgement {
+export function judgeShortages(replays: Replays, life: WorkloadLife, shortagesOf: Shortages): Judgement {
   const tooLong = (assume: Assumption): Shortage[] =>
-    shortagesOf(course[assume], course.lives, life).filter(({ dip, loss }) => {
-      const { ms } = toleranceOf(life, loss, course.grace);
-      return ms === 0 || lengthOf(dip, assume, course.lastSeen) > ms;
+    shortagesOf(replays[assume], replays.lives, life).filter(({ dip, loss }) => {
+      const { ms } = toleranceOf(life, loss, replays.grace);
+      return ms === 0 || lengthOf(dip, assume, replays.lastSeen) > ms;
     });
   const [first, ...others] = tooLong('best');
-  if (first) return { verdict: 'violated', findings: [findingOf(course, life, [first, ...others])] };
+  if (first) return { verdict: 'violated', findings: [findingOf(replays, life, [first, ...others])] };
   const [possible] = tooLong('worst');
-  if (possible) return unknownFor(course, life, possible);
-  if (!wasShortAcrossGap(course, life)) return held('');
+  if (possible) return unknownFor(replays, life, possible);
+  if (!wasShortAcrossGap(replays, life)) return held('');
   return unknown(
     'it was short of ready pods before and after a gap in the recording, and may have lost more during the gap',
     RUN_AGAIN,

@@ -4,13 +4,13 @@ import { explainCordon } from '../../engine/clean-up/traces.ts';
 import { isLeaving } from '../../engine/judging/node-record.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { NODES, type Node } from '../../kubernetes/objects/kinds.ts';
-import { exoticKind, isControlPlane, isNodeReady, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
+import { isControlPlane, isNodeReady, unsupportedKind, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
 
 function whyNotAWorker(node: Node): string | undefined {
   if (isControlPlane(node)) return 'a control plane node';
   if (!isNodeReady(node)) return 'not Ready';
   if (isLeaving(node)) return 'already leaving';
-  return node.spec?.unschedulable ? 'cordoned' : exoticKind(node);
+  return node.spec?.unschedulable ? 'cordoned' : unsupportedKind(node);
 }
 
 /** Why the cluster cannot do without this node, even for a while. */

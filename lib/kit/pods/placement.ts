@@ -6,7 +6,7 @@ import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { surveyNodes } from '../../kubernetes/client/room.ts';
 import { NODES, PODS } from '../../kubernetes/objects/kinds.ts';
-import { exoticKind } from '../../kubernetes/objects/node-state.ts';
+import { unsupportedKind } from '../../kubernetes/objects/node-state.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { POD_SIZE } from './manifests.ts';
 
@@ -46,7 +46,7 @@ async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelec
   let isTight = false;
   for await (const candidate of surveyNodes(ctx.cluster, POD_SIZE, labelSelector, ctx.pods?.tolerations)) {
     const { name } = candidate.node.metadata;
-    hasOrdinaryNode ||= !exoticKind(candidate.node);
+    hasOrdinaryNode ||= !unsupportedKind(candidate.node);
     isTight ||= 'room' in candidate && candidate.room < AMPLE_ROOM;
     const cordon = candidate.node.spec?.unschedulable && (await explainCordon(ctx.cluster, candidate.node));
     if ('unfit' in candidate) leftOut.push(`${name} (${cordon || candidate.unfit})`);

@@ -25,7 +25,7 @@ function ephemeralKind(node: Node): string | undefined {
 export const isEphemeral = (node: Node): boolean => ephemeralKind(node) !== undefined;
 
 /** What a node is when it is not a Linux machine with a real kubelet. */
-export function exoticKind(node: Node): string | undefined {
+export function unsupportedKind(node: Node): string | undefined {
   const os = label(node, 'kubernetes.io/os');
   if (os !== 'linux') return os === 'windows' ? 'a Windows node' : 'not labelled as a Linux node';
   return ephemeralKind(node);
@@ -55,16 +55,16 @@ export const hasOutdatedTaint = (node: Node): boolean =>
   (node.spec?.taints ?? []).some((taint) => isOutdated(node, taint));
 
 /** The taints that keep pods off a node. An outdated one only delays them, until a controller removes it. */
-export function barringTaints(node: Node): Taint[] {
+export function blockingTaints(node: Node): Taint[] {
   return (node.spec?.taints ?? []).filter((taint) => taint.effect !== 'PreferNoSchedule' && !isOutdated(node, taint));
 }
 
 /** Why our pods cannot be placed on a node. */
 export function whyUnschedulable(node: Node, tolerations: readonly Toleration[] = []): string | undefined {
-  if (!isNodeReady(node)) return exoticKind(node) ?? 'not Ready';
+  if (!isNodeReady(node)) return unsupportedKind(node) ?? 'not Ready';
   if (node.spec?.unschedulable) return 'cordoned';
-  const taint = barringTaints(node).find((each) => !tolerations.some((toleration) => tolerates(toleration, each)));
-  return exoticKind(node) ?? (taint && `tainted ${taint.key}`);
+  const taint = blockingTaints(node).find((each) => !tolerations.some((toleration) => tolerates(toleration, each)));
+  return unsupportedKind(node) ?? (taint && `tainted ${taint.key}`);
 }
 
 const POOL_LABELS = [

@@ -37,7 +37,7 @@ export async function recordResult(store: Store, result: ScenarioResult, origin:
 }
 
 /** As `recordResult`. If the history is unavailable, every problem counts as new: a repeated alert beats a missed one. */
-export async function recordAnyhow(store: Store, result: ScenarioResult, origin: Origin): Promise<Recorded> {
+export async function recordOrAssumeNew(store: Store, result: ScenarioResult, origin: Origin): Promise<Recorded> {
   try {
     return await recordResult(store, result, origin);
   } catch (error) {

@@ -11,7 +11,7 @@ import { channelsFor } from '../../results/alerts/channels.ts';
 import { composeAlerts, type RecordedResult } from '../../results/alerts/compose.ts';
 import { emitDeliveryMetrics, emitResultMetrics } from '../../results/alerts/metrics.ts';
 import { invokeCommandFor } from '../../results/alerts/reproduce.ts';
-import { recordAnyhow } from '../../results/history/record-result.ts';
+import { recordOrAssumeNew } from '../../results/history/record-result.ts';
 import { isSettled } from '../../results/history/reruns.ts';
 import { FORMAT_VERSION, readDocument, unlessDamaged, writeDocument } from '../../store/documents.ts';
 import type { Store } from '../../store/store.ts';
@@ -90,7 +90,7 @@ async function conclude(options: ConcludeOptions, plan: RunPlan): Promise<Scenar
   const wasStopped = origin === 'terminal' && (interrupt?.aborted || !isComplete);
   const outcomes = await pLimit(STORE_CONCURRENCY).map(results, async (result): Promise<RecordedResult> => {
     if (wasStopped && !isSettled(result)) return { result, changes: [] };
-    const recorded = await recordAnyhow(store, result, origin);
+    const recorded = await recordOrAssumeNew(store, result, origin);
     return { ...recorded, result: { ...result, changedSinceLastPass: recorded.changedSinceLastPass } };
   });
   const compared = outcomes.map(({ result }) => result);

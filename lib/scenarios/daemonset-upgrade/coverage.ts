@@ -3,7 +3,7 @@ import { plural } from '../../base/wording.ts';
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
 import { DAEMON_SETS, type DaemonSet, type Node, type Pod } from '../../kubernetes/objects/kinds.ts';
-import { exoticKind, isNodeReady } from '../../kubernetes/objects/node-state.ts';
+import { isNodeReady, unsupportedKind } from '../../kubernetes/objects/node-state.ts';
 import { cannotPull, isReady, podCondition, podState } from '../../kubernetes/objects/pod-state.ts';
 import { isLive } from '../../kubernetes/objects/workload-state.ts';
 import { watchOf } from '../../timeline/entries.ts';
@@ -11,7 +11,7 @@ import type { World } from '../../timeline/timeline.ts';
 
 export const OUR_DAEMON_SETS = watchOf('daemonsets', DAEMON_SETS);
 
-export const isEligible = (node: Node): boolean => exoticKind(node) === undefined;
+export const isEligible = (node: Node): boolean => unsupportedKind(node) === undefined;
 
 export function hasNoRoom(pod: Pod): boolean {
   const scheduled = podCondition(pod, 'PodScheduled');
@@ -59,7 +59,7 @@ export function coverageOf(world: World, due: ReadonlySet<string>): Coverage {
     const { name, uid } = node.metadata;
     const [pod, second] = podsOn(node);
     if (!isEligible(node)) {
-      if (pod) found.faults.push(`node ${name} is ${exoticKind(node)}, but had pod ${pod.metadata.name}`);
+      if (pod) found.faults.push(`node ${name} is ${unsupportedKind(node)}, but had pod ${pod.metadata.name}`);
     } else if (pod && !second && isReady(pod) && isNodeReady(node)) found.covered.push(name);
     else if (!due.has(uid) || isLeaving(node)) continue;
     else if (!isNodeReady(node)) found.doubts.push(`node ${name} was not Ready`);

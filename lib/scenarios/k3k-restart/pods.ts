@@ -8,7 +8,7 @@ import { awaitPods } from '../../kit/pods/steps.ts';
 import { objectsOf } from '../../kubernetes/client/paging.ts';
 import { roomOn } from '../../kubernetes/client/room.ts';
 import { DEPLOYMENTS, NODES, type Node, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
-import { barringTaints, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
+import { blockingTaints, whyUnschedulable } from '../../kubernetes/objects/node-state.ts';
 import { selectorOf } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
@@ -50,7 +50,7 @@ export async function checkTwoNodes(ctx: StepContext, nodeSelector: Record<strin
 }
 
 function whyVirtualUnschedulable(node: Node): string | undefined {
-  const [taint] = barringTaints(node);
+  const [taint] = blockingTaints(node);
   const reason = node.spec?.unschedulable ? 'cordoned' : taint && `tainted ${taint.key}`;
   return reason && `${reason} in the virtual cluster`;
 }

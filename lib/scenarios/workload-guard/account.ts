@@ -5,7 +5,7 @@ import { type Dip, likelyLengthOf } from '../../kit/availability/dips.ts';
 import type { WorkloadLife } from '../../kit/availability/lives.ts';
 import { describeRequirements, requirementsOf } from '../../kit/availability/requirements.ts';
 import { valueAt } from '../../kit/availability/series.ts';
-import { budgetBreaches, type Course, describeShortage, outages } from '../../kit/availability/shortages.ts';
+import { budgetBreaches, describeShortage, outages, type Replays } from '../../kit/availability/shortages.ts';
 import { toleranceOf } from '../../kit/availability/tolerance.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { GuardHistory } from './history.ts';
@@ -14,28 +14,28 @@ const ORDER: WorkloadResult['verdict'][] = ['violated', 'unknown', 'not-judged',
 const MOST_UNEVENTFUL = 20;
 
 /** A workload that is gone is not down for the rest of the run. */
-function downtimesOf({ course, asRecorded, notJudged }: GuardHistory, life: WorkloadLife): Dip[] {
+function downtimesOf({ replays, asRecorded, notJudged }: GuardHistory, life: WorkloadLife): Dip[] {
   const dips = asRecorded.best.of(life).downtimes.filter(({ end }) => end || !notJudged.has(life));
-  return dips.toSorted((a, b) => likelyLengthOf(b, course.lastSeen) - likelyLengthOf(a, course.lastSeen));
+  return dips.toSorted((a, b) => likelyLengthOf(b, replays.lastSeen) - likelyLengthOf(a, replays.lastSeen));
 }
 
 /** What happened to a workload that was no violation: its longest downtime, or else its longest accepted dip. */
-function eventsOf(course: Course, life: WorkloadLife, downtimes: Dip[]): string[] {
-  const accepted = [outages, budgetBreaches].flatMap((shortages) => shortages(course.best, course.lives, life));
+function eventsOf(replays: Replays, life: WorkloadLife, downtimes: Dip[]): string[] {
+  const accepted = [outages, budgetBreaches].flatMap((shortages) => shortages(replays.best, replays.lives, life));
   const [dip] = downtimes;
   const shown = dip ? { dip, loss: dip.losses[0] } : accepted[0];
   const { failing } = life.baseline;
   const isAccepted = shown && accepted.some(({ loss }) => loss.change === shown.loss.change);
-  const { ms, source } = shown ? toleranceOf(life, shown.loss, course.grace) : { ms: 0, source: '' };
+  const { ms, source } = shown ? toleranceOf(life, shown.loss, replays.grace) : { ms: 0, source: '' };
   const times = dip ? downtimes.length : accepted.length;
   return [
-    shown && `${describeShortage(course, shown)}${isAccepted && ms > 0 ? `, which is within its ${source}` : ''}`,
+    shown && `${describeShortage(replays, shown)}${isAccepted && ms > 0 ? `, which is within its ${source}` : ''}`,
     times > 1 && `that was the longest of ${times} times`,
     failing.length > 0 && `not judged on the ${plural(failing.length, 'pod')} that had been failing from the start`,
   ].filter((line) => typeof line === 'string');
 }
 
-function readinessOf({ best, lastSeen }: Course, life: WorkloadLife): string {
+function readinessOf({ best, lastSeen }: Replays, life: WorkloadLife): string {
   const { ready } = best.of(life);
   const wanted = valueAt(life.intents, lastSeen)?.wanted;
   if (wanted === 0) return 'is scaled to 0';
@@ -47,7 +47,7 @@ export function accountOf(
   history: GuardHistory,
   invariants: InvariantResult[],
 ): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope'> {
-  const { course, asRecorded, notJudged, judged, scope } = history;
+  const { replays, asRecorded, notJudged, judged, scope } = history;
   const findings = invariants.flatMap((each) => each.findings ?? []);
   const unknowns = invariants.flatMap((each) => each.unjudged ?? []).filter(({ verdict }) => verdict === 'unknown');
   const [faults, doubts] = [groupBy(findings, describeSubject), groupBy(unknowns, describeSubject)];
@@ -58,13 +58,13 @@ export function accountOf(
   const wasJudged = new Set(judged);
   const uneventful: WorkloadResult[] = [];
 
-  const rows = course.lives.workloads.flatMap((life): WorkloadResult | [] => {
+  const rows = replays.lives.workloads.flatMap((life): WorkloadResult | [] => {
     const name = describeSubject(life.subject);
     const downtimes = downtimesOf(history, life);
     const row = {
       ...life.subject,
-      requirement: wasJudged.has(life) ? describeRequirements(requirementsOf(course, life)) : undefined,
-      downMs: downtimes.reduce((sum, dip) => sum + likelyLengthOf(dip, course.lastSeen), 0),
+      requirement: wasJudged.has(life) ? describeRequirements(requirementsOf(replays, life)) : undefined,
+      downMs: downtimes.reduce((sum, dip) => sum + likelyLengthOf(dip, replays.lastSeen), 0),
     };
     const problems = faults.get(name) ?? doubts.get(name);
     if (problems) {
@@ -74,7 +74,7 @@ export function accountOf(
     const events = wasJudged.has(life) ? eventsOf(asRecorded, life, downtimes) : [];
     const why = notJudged.get(life);
     if (why) return { ...row, verdict: 'not-judged', message: [why, ...events].join('; ') };
-    const message = [readinessOf(course, life), ...events].join('; ');
+    const message = [readinessOf(replays, life), ...events].join('; ');
     if (events.length > 0) return { ...row, verdict: generalDoubt ? 'unknown' : 'held', message };
     if (!generalDoubt) uneventful.push({ ...row, verdict: 'held', message });
     return [];

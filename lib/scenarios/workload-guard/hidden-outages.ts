@@ -65,7 +65,7 @@ function onSilentNodes(life: WorkloadLife, { occasion, over }: Wait, silent: str
 }
 
 export function hiddenOutages(
-  { timeline, course: { lives } }: GuardHistory,
+  { timeline, replays: { lives } }: GuardHistory,
   wait: Wait,
 ): (life: WorkloadLife) => Judgement[] {
   const empty = emptyServices(lives, wait.over.at);

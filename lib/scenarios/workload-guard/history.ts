@@ -1,11 +1,11 @@
 import { NEW_WORKLOAD } from '../../kit/availability/baseline.ts';
-import { speaksForItself } from '../../kit/availability/excuses.ts';
+import { hasOwnScale } from '../../kit/availability/excuses.ts';
 import { type Lives, livesOf, type WorkloadLife } from '../../kit/availability/lives.ts';
 import { departureOf } from '../../kit/availability/recovery.ts';
 import { replay } from '../../kit/availability/replay.ts';
 import { idleBudgets } from '../../kit/availability/selectors.ts';
 import { valueAt } from '../../kit/availability/series.ts';
-import type { Course } from '../../kit/availability/shortages.ts';
+import type { Replays } from '../../kit/availability/shortages.ts';
 import { CREATION_FAILURES } from '../../kit/pods/setup-problems.ts';
 import { PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from '../../timeline/entries.ts';
@@ -19,27 +19,27 @@ export interface GuardHistory {
   scope: GuardScope;
   watches: Watch[];
   /** With the `resets` left out. */
-  course: Course;
+  replays: Replays;
   resets: Reset[];
   /** With the `resets` included. */
-  asRecorded: Course;
+  asRecorded: Replays;
   /** The workloads that were judged for some of the time. */
   judged: WorkloadLife[];
   /** Those that were not judged to the end, and why. */
   notJudged: Map<WorkloadLife, string>;
 }
 
-function whyNotJudged(course: Course, life: WorkloadLife): { why: string; wasJudged: boolean } | undefined {
-  const { worst, lives, lastSeen } = course;
+function whyNotJudged(replays: Replays, life: WorkloadLife): { why: string; wasJudged: boolean } | undefined {
+  const { worst, lives, lastSeen } = replays;
   const { baseline, intents } = life;
   if (baseline.notJudged) return { why: baseline.notJudged, wasJudged: false };
-  const wasJudged = worst.of(life).soundOverTime.some(({ value }) => value > 0);
+  const wasJudged = worst.of(life).stableOverTime.some(({ value }) => value > 0);
   const departure = departureOf(lives, life, Number.POSITIVE_INFINITY);
   if (departure) return { why: `it ${departure} during the run`, wasJudged };
   if (wasJudged) return undefined;
   const isNew = baseline === NEW_WORKLOAD || baseline.wanted === 0;
   if (isNew && valueAt(intents, lastSeen)?.wanted) return undefined;
-  return { why: isNew && speaksForItself(life) ? 'it is scaled to 0' : 'it never had a ready pod', wasJudged };
+  return { why: isNew && hasOwnScale(life) ? 'it is scaled to 0' : 'it never had a ready pod', wasJudged };
 }
 
 /** The replay of the timeline, as a function of the changes to leave out. */
@@ -56,7 +56,7 @@ function coursesOf(timeline: Timeline, lives: Lives, watches: Watch[], grace: nu
     idleBudgets: idleBudgets(budgets, pods),
     refusals: new Map(failures.flatMap(({ subject, value }) => (value ? [[subject, value]] : []))),
   };
-  return (ignoring?: Set<Entry>): Course => ({
+  return (ignoring?: Set<Entry>): Replays => ({
     ...shared,
     best: replay(lives, { assume: 'best', knowsServices, ignoring }),
     worst: replay(lives, { assume: 'worst', knowsServices, ignoring }),
@@ -76,11 +76,11 @@ function buildHistory(timeline: Timeline, grace: number): GuardHistory | undefin
   const courseOf = coursesOf(timeline, lives, watches, grace);
   const resets = readinessResets(timeline, lives);
   const asRecorded = courseOf();
-  const course = resets.length > 0 ? courseOf(new Set(resets.flatMap(({ changes }) => changes))) : asRecorded;
-  const left = new Map(lives.workloads.map((life) => [life, whyNotJudged(course, life)]));
+  const replays = resets.length > 0 ? courseOf(new Set(resets.flatMap(({ changes }) => changes))) : asRecorded;
+  const left = new Map(lives.workloads.map((life) => [life, whyNotJudged(replays, life)]));
   const judged = lives.workloads.filter((life) => left.get(life)?.wasJudged ?? true);
   const notJudged = new Map([...left].flatMap(([life, found]) => (found ? [[life, found.why] as const] : [])));
-  return { timeline, scope, watches, course, resets, asRecorded, judged, notJudged };
+  return { timeline, scope, watches, replays, resets, asRecorded, judged, notJudged };
 }
 
 const histories = new WeakMap<Timeline, GuardHistory | undefined>();

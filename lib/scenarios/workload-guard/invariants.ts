@@ -44,8 +44,8 @@ interface Rule extends Omit<Invariant, 'judge' | 'applies'> {
 }
 
 /** Why no pass can be given, whatever the workloads did. */
-function scopeDoubt({ scope, course, judged, notJudged }: GuardHistory): Judgement | undefined {
-  const deleted = scope.pods.filter((name) => course.lives.namespaces.get(name)?.some(isRemoval));
+function scopeDoubt({ scope, replays, judged, notJudged }: GuardHistory): Judgement | undefined {
+  const deleted = scope.pods.filter((name) => replays.lives.namespaces.get(name)?.some(isRemoval));
   const check = 'If that was deliberate, correct the parameters namespaces and selector.';
   if (deleted.length > 0) return unknown(`the guarded namespace ${some(deleted)} was deleted`, check);
   if (judged.some((life) => !notJudged.has(life))) return undefined;
@@ -77,7 +77,7 @@ function invariantOf({ covers = () => true, judge, summary, until, ...about }: R
       const unjudged = [...(judgement.unjudged ?? []), ...notJudged];
       if (judgement.verdict === 'violated') return { ...judgement, unjudged };
       if (until && !timeline.marked(until)) return { ...NOT_REACHED, unjudged };
-      const proved = unlessStale(timeline, history.watches, history.course.lives.start.at, judgement);
+      const proved = unlessStale(timeline, history.watches, history.replays.lives.start.at, judgement);
       return { ...(scopeDoubt(history) ?? proved), unjudged };
     },
   };
@@ -85,8 +85,8 @@ function invariantOf({ covers = () => true, judge, summary, until, ...about }: R
 
 /** A shortage that only the readiness resets of Seatrial's kubelet restart caused carries the kubelet's version, for known issues. */
 function judgeAvailability(history: GuardHistory, life: WorkloadLife, shortages: Shortages): Judgement[] {
-  const { course, asRecorded, resets } = history;
-  const judgement = judgeShortages(course, life, shortages);
+  const { replays, asRecorded, resets } = history;
+  const judgement = judgeShortages(replays, life, shortages);
   const reset = resets.find(({ pod }) => pod.workload === life);
   if (!reset || judgement.verdict === 'violated') return [judgement];
   const withResets = judgeShortages(asRecorded, life, shortages);
@@ -109,7 +109,7 @@ const withinBudget: Rule = {
   guarantee: "a workload's healthy pods never fall below its PodDisruptionBudget",
   kind: 'safety',
   covers: (history, life) =>
-    requirementsOf(history.course, life).budgets.length > 0 || isEverShort(history, life, budgetBreaches),
+    requirementsOf(history.replays, life).budgets.length > 0 || isEverShort(history, life, budgetBreaches),
   judge: (history) => (life) => judgeAvailability(history, life, budgetBreaches),
   summary: (workloads) => held(`${workloads} kept the healthy pods that a PodDisruptionBudget asks for`),
 };
@@ -118,7 +118,7 @@ const withinBudget: Rule = {
 function isReportedByBudget(history: GuardHistory, life: WorkloadLife): boolean {
   const [judgement] = judgeAvailability(history, life, budgetBreaches);
   const isReset = judgement?.verdict === 'violated' && judgement.findings[0]?.kubeletVersion !== undefined;
-  const outage = judgeShortages(history.course, life, outages).verdict;
+  const outage = judgeShortages(history.replays, life, outages).verdict;
   return outage === 'held' || (judgement?.verdict === 'violated' && !isReset) || judgement?.verdict === outage;
 }
 
@@ -127,7 +127,7 @@ const staysAvailable: Rule = {
   guarantee: 'a workload with two or more replicas, or behind a Service, always has a ready pod',
   kind: 'safety',
   covers: (history, life) =>
-    requirementsOf(history.course, life).staysAvailable !== undefined ||
+    requirementsOf(history.replays, life).staysAvailable !== undefined ||
     (isEverShort(history, life, outages) &&
       !(withinBudget.covers?.(history, life) && isReportedByBudget(history, life))),
   judge: (history) => (life) => judgeAvailability(history, life, outages),
@@ -139,8 +139,8 @@ const noUnaskedRollout: Rule = {
   guarantee: 'no workload is rolled out unless its template was changed',
   kind: 'safety',
   covers: (_, { subject, controllers }) => CONTROLLER_KINDS.includes(subject.kind) && controllers.length > 0,
-  judge({ timeline, watches, course }) {
-    const judged = judgeEachRollout(timeline, { watches: [...watches, ALL_NODES], since: course.lives.start.at });
+  judge({ timeline, watches, replays }) {
+    const judged = judgeEachRollout(timeline, { watches: [...watches, ALL_NODES], since: replays.lives.start.at });
     return ({ subject }) => [judged.get(describeSubject(subject)) ?? held('')];
   },
   summary: (workloads, parts) =>
@@ -152,8 +152,8 @@ const noCrashLoops = (most: number): Rule => ({
   guarantee: 'no container falls into a crash loop',
   kind: 'safety',
   judge:
-    ({ course }) =>
-    (life) => [judgeCrashes(life, course.lives.start.at, most)],
+    ({ replays }) =>
+    (life) => [judgeCrashes(life, replays.lives.start.at, most)],
   summary: (workloads) => held(`${workloads} had no crash loop`),
 });
 
@@ -173,7 +173,7 @@ const readyAfterwards = (deadline: number, last: string): Rule => ({
   until: readyCheck(last).over,
   judge(history) {
     const waits = waitsIn(history.timeline, deadline).map((wait) => ({ wait, hidden: hiddenOutages(history, wait) }));
-    return (life) => waits.flatMap(({ wait, hidden }) => [judgeRecovery(history.course, life, wait), ...hidden(life)]);
+    return (life) => waits.flatMap(({ wait, hidden }) => [judgeRecovery(history.replays, life, wait), ...hidden(life)]);
   },
   summary: (workloads, parts) => held(`${workloads} had enough ready pods ${last}`, { tookMs: slowest(parts) }),
 });

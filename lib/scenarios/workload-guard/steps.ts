@@ -9,7 +9,7 @@ import {
   type Baseline,
   baselinesIn,
   isSteady,
-  mostOwed,
+  mostRequired,
   NEW_WORKLOAD,
   wantedNow,
 } from '../../kit/availability/baseline.ts';
@@ -115,7 +115,7 @@ function podsToAwait(workload: WorkloadState, baseline: Baseline, { selector }: 
     selector &&
     pods.length === 0 &&
     (baseline === NEW_WORKLOAD || (controllers.length > 0 && controllers.every(isRolledOut)));
-  return isOutOfScope || baseline.notJudged ? 0 : mostOwed(baseline, wantedNow(workload, baseline));
+  return isOutOfScope || baseline.notJudged ? 0 : mostRequired(baseline, wantedNow(workload, baseline));
 }
 
 /** Whether every workload has enough pods that pass the test. */
