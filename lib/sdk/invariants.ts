@@ -1,5 +1,5 @@
 import type { Recording } from '../engine/judging/invariant.ts';
-import { afterDeed, judgePodsSurvive } from '../engine/judging/pods.ts';
+import { afterAction, judgePodsSurvive } from '../engine/judging/pods.ts';
 import * as availability from '../kit/availability/replicas.ts';
 import * as budgets from '../kit/evictions/budget-invariants.ts';
 import * as evictions from '../kit/evictions/invariants.ts';
@@ -71,7 +71,7 @@ export const podsSurvive = checked(
       guarantee: 'the pods keep their containers and stay Ready',
       kind: 'safety',
       judge: ({ timeline }: Recording) =>
-        afterDeed(timeline, { pods, deed: from }, (targets, { notBefore }) =>
+        afterAction(timeline, { pods, deed: from }, (targets, { notBefore }) =>
           judgePodsSurvive(timeline, targets, { since: notBefore, cause: 'the disruption began', ready: true }),
         ),
     };

@@ -73,7 +73,7 @@ describe('kubelet-pod-cleanup', () => {
   });
 
   test.for([
-    [300, 'inconclusive', 'the container mesh was injected into our pod, which explains that pod ns/a'],
+    [300, 'inconclusive', 'the container mesh was injected into the test pod, which explains that pod ns/a'],
     [30, 'failed', 'was still there'],
   ])('a stuck pod with an injected sidecar and a grace period of %i s is %s', ([grace, verdict, reason]) => {
     const meshed = pod('a', { terminating: true });

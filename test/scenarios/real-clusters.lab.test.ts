@@ -119,7 +119,7 @@ describe.concurrent("a cluster's own rules", () => {
       'outlasts the deadline',
       concurrentEvictions,
       { pods: 2, deadline: '1s' },
-      'the container mesh was injected into our pod',
+      'the container mesh was injected into the test pod',
     ],
     ['keeps a pod from finishing', terminalPodEviction, { startup: '8s' }, '0 of 1 pod were Succeeded'],
   ])('an injected sidecar that %s is inconclusive', async ([, scenario, params, reason], context) => {

@@ -37,7 +37,7 @@ export function podCause({ timeline }: Recording, pod: Target, watch = OUR_PODS)
 /** A kubelet needs a moment to report a pod that it had to kill. */
 const KILL_MS = 10_000;
 
-/** A container that was injected into our pod can keep it from stopping, or make it unready. */
+/** A container that was injected into the test pod can keep it from stopping, or make it unready. */
 function sidecarCause(
   { timeline }: Recording,
   pod: Target,
@@ -56,7 +56,7 @@ function sidecarCause(
     return !isTerminating(state) && !unready.includes(MAIN_CONTAINER) && unready.some((name) => names.has(name));
   });
   return mayStillBeStopping || wasUnready
-    ? `the container ${sidecars.join(', ')} was injected into our pod`
+    ? `the container ${sidecars.join(', ')} was injected into the test pod`
     : undefined;
 }
 

@@ -126,15 +126,15 @@ export function judgePodsSurvive(timeline: Timeline, pods: readonly Target[], su
 }
 
 /** The pods that a step chose, and the mark under which it acted on them. */
-export interface DeedMarks {
+export interface ActionMarks {
   pods: Mark<Target[]>;
   deed: Mark;
 }
 
 /** Judges the pods from the action on, if the run got as far as both marks. */
-export function afterDeed(
+export function afterAction(
   timeline: Timeline,
-  marks: DeedMarks,
+  marks: ActionMarks,
   judge: (pods: Target[], deed: Moment) => Judgement,
 ): Judgement {
   const pods = timeline.marked(marks.pods);
