@@ -4,7 +4,7 @@ import { oneLine } from '../base/one-line.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
 import type { RunResult } from '../engine/judging/result.ts';
 import type { Catalogue } from '../engine/trial/scenario.ts';
-import type { Request } from '../run/plan/select.ts';
+import type { RunRequest } from '../run/plan/select.ts';
 import { checkIdentity } from '../run/preflight/identity.ts';
 import type { Dependencies } from '../run/task.ts';
 import type { LocalOptions, LocalRun } from '../workflow/run-locally.ts';
@@ -32,7 +32,7 @@ export function withOutputOptions(command: Command): Command {
 export interface LocalJob {
   catalogue: Catalogue;
   config: Config;
-  request: Request;
+  request: RunRequest;
   /** In place of those that the configuration names. */
   providers?: Dependencies['providers'];
   around?: LocalOptions['around'];

@@ -26,11 +26,11 @@ const WAIT = { within: MILLISECONDS, since: MOMENT.optional() };
 const SCOPE = fields({ namespace: TEXT.optional(), labelSelector: TEXT.optional(), fieldSelector: TEXT.optional() });
 
 const SIGNATURES: Record<Method, Signature> = {
-  until: { condition: FUNCTION, patience: fields(WAIT) },
-  poll: { check: FUNCTION, patience: fields({ ...WAIT, every: INTERVAL }) },
-  hold: { patience: fields(WAIT) },
+  until: { condition: FUNCTION, wait: fields(WAIT) },
+  poll: { check: FUNCTION, wait: fields({ ...WAIT, every: INTERVAL }) },
+  hold: { wait: fields(WAIT) },
   remember: { mark: MARK, choose: FUNCTION },
-  perform: { mark: MARK, deed: FUNCTION },
+  perform: { mark: MARK, action: FUNCTION },
   marked: { mark: MARK },
   recall: { mark: MARK },
   once: { intent: NAME },
@@ -57,7 +57,7 @@ const answeringAtOnce = (condition: () => boolean) => (): boolean => {
 };
 
 export function withCheckedArguments(run: Run): Run {
-  const inner: Run = { ...run, until: (condition, patience) => run.until(answeringAtOnce(condition), patience) };
+  const inner: Run = { ...run, until: (condition, wait) => run.until(answeringAtOnce(condition), wait) };
   const methods = Object.entries(SIGNATURES).map(([name, signature]) => [
     name,
     checked(`run.${name}`, signature, inner[name as Method]),

@@ -128,7 +128,7 @@ export const drainNode = block(
  */
 export const restartSteps = checked(
   'restartSteps',
-  { replicas: REPLICAS, patience: fields({ within: MILLISECONDS, hold: MILLISECONDS }) },
+  { replicas: REPLICAS, wait: fields({ within: MILLISECONDS, hold: MILLISECONDS }) },
   restart.restartSteps,
 );
 

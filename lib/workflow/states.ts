@@ -41,7 +41,7 @@ export function catchAll(next: string, resultPath: string | null): object[] {
   }));
 }
 
-export interface InvokeOptions {
+export interface TaskState {
   function: FunctionName;
   payload: { task: string } & Record<string, unknown>;
   /** Where the task's answer goes: a field of the state, the whole state (`$`), or nowhere. */
@@ -51,7 +51,7 @@ export interface InvokeOptions {
   catchRules?: object[];
 }
 
-export function invoke({ function: name, payload, answerTo, next, retries = 2, catchRules }: InvokeOptions): State {
+export function invoke({ function: name, payload, answerTo, next, retries = 2, catchRules }: TaskState): State {
   return {
     Type: 'Task',
     Resource: 'arn:aws:states:::lambda:invoke',

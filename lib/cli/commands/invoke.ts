@@ -11,7 +11,7 @@ import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { categoryOf } from '../../engine/trial/scenario-kinds.ts';
 import { consoleLinks } from '../../results/alerts/links.ts';
 import { runResultKey } from '../../run/conclude/results.ts';
-import { checkParams, checkParamsAreUsed, type Request } from '../../run/plan/select.ts';
+import { checkParams, checkParamsAreUsed, type RunRequest } from '../../run/plan/select.ts';
 import { VERDICT_ERRORS } from '../../workflow/states.ts';
 import { followRun } from '../follow-run.ts';
 import { parseSettings } from '../options/cluster.ts';
@@ -34,7 +34,7 @@ The run uses the deployed configuration, and sends alerts. Exit status: as for r
 type InvokeOptions = StackOptions & PrintOptions & { cluster?: string; set?: string[]; asScheduled?: boolean };
 
 /** Checks the request here as far as possible, so that a typo does not start an execution that fails. */
-function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions): Request {
+function requestOf(catalogue: Catalogue, names: string[], options: InvokeOptions): RunRequest {
   const { cluster, set, asScheduled, config, stack, region } = options;
   // With no configuration at hand, a name that is not a typo may be a user's scenario, which only the stack knows.
   const isOursToCheck = (name: string): boolean =>

@@ -1,12 +1,12 @@
 import { Command } from 'commander';
 import { findScenario } from '../../config/find.ts';
 import { DEFAULT_CONFIG_FILE } from '../../config/load-config.ts';
-import { type Description, describeScenario } from '../../engine/trial/describe.ts';
+import { describeScenario, type ScenarioDescription } from '../../engine/trial/describe.ts';
 import type { Catalogue } from '../../engine/trial/scenario.ts';
 import { isInDefaultRun } from '../../scenarios/catalogue.ts';
 import { coloursFor, print } from '../output/terminal.ts';
 
-type Listed = Description & { inDefaultRun: boolean };
+type Listed = ScenarioDescription & { inDefaultRun: boolean };
 
 function overview({ name, summary, kind, needs, optional, inDefaultRun }: Listed): string[] {
   const { bold, dim } = coloursFor(process.stdout);

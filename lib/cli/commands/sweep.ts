@@ -23,7 +23,7 @@ Examples:
 Exit status: 0 no dead run has leftovers; 2 bad usage or configuration; 3 something could not be removed or reached,
 or a hook may still be running.`;
 
-export type CleanUpOptions = ClusterOptions & { force?: boolean; dryRun?: boolean; json?: boolean };
+export type SweepFlags = ClusterOptions & { force?: boolean; dryRun?: boolean; json?: boolean };
 
 export function withCleanUpOptions(command: Command, force: string): Command {
   return withClusterOptions(command)
@@ -38,7 +38,7 @@ export function sweepCommand(catalogue: Catalogue): Command {
   return withCleanUpOptions(new Command('sweep'), 'also remove runs that still look alive')
     .description('remove what dead runs left in your clusters')
     .addHelpText('after', HELP)
-    .action(async (options: CleanUpOptions, command: Command) => {
+    .action(async (options: SweepFlags, command: Command) => {
       const config = await effectiveConfig(options, undefined);
       const swept = await atTerminal({ catalogue, config, store: options.store }, (each) => sweep(each, options));
       print(command, options.json ? swept : describeSweep(swept));

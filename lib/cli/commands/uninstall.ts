@@ -7,7 +7,7 @@ import { onlyCluster } from '../options/access.ts';
 import { effectiveConfig } from '../options/cluster.ts';
 import { EXIT } from '../output/exit-status.ts';
 import { print } from '../output/terminal.ts';
-import { type CleanUpOptions, withCleanUpOptions } from './sweep.ts';
+import { type SweepFlags, withCleanUpOptions } from './sweep.ts';
 
 const HELP = `
 It removes what runs left, the namespace seatrial-system with any pull secrets in it, and all that
@@ -24,7 +24,7 @@ export function uninstallCommand(catalogue: Catalogue): Command {
   return withCleanUpOptions(new Command('uninstall'), 'end runs that are alive')
     .description('remove everything that Seatrial has in a cluster')
     .addHelpText('after', HELP)
-    .action(async (options: CleanUpOptions, command: Command) => {
+    .action(async (options: SweepFlags, command: Command) => {
       const config = await effectiveConfig(options, catalogue);
       const cluster = onlyCluster(config, 'uninstall');
       const outcome = await atTerminal({ catalogue, config, store: options.store }, (dependencies) =>

@@ -7,7 +7,7 @@ import type { Category } from './scenario-kinds.ts';
 import { categoryOf } from './scenario-kinds.ts';
 import type { Step } from './step.ts';
 
-export interface Description {
+export interface ScenarioDescription {
   name: string;
   summary: string;
   kind: Category;
@@ -21,7 +21,7 @@ export interface Description {
 }
 
 /** A scenario as plain data: for `seatrial list`, its reference page, and a function that cannot load its file. */
-export function describeScenario(scenario: Scenario): Description {
+export function describeScenario(scenario: Scenario): ScenarioDescription {
   const values = defaultParams(scenario);
   const needs = scenario.needs?.allow ?? [];
   return {

@@ -8,7 +8,7 @@ import { readTextFile } from '../../base/text-file.ts';
 import { some, unknownChoice } from '../../base/wording.ts';
 import type { AuthenticatingConfig } from './authenticating-config.ts';
 import { execSchema } from './exec-plugin.ts';
-import { configFor, type Fields, type User } from './server-access.ts';
+import { configFor, type KubeconfigFields, type User } from './server-access.ts';
 
 /** In a kubeconfig, null and absent both mean empty. */
 const orEmpty = <T>(schema: z.ZodType<T>, empty: () => NoInfer<T>) =>
@@ -30,7 +30,7 @@ const fileSchema = z.object({
   contexts: listOf(z.object({ name, context: fields })),
 });
 type KubeconfigFile = z.infer<typeof fileSchema>;
-type Resolved = { clusterName: string; userName: string; cluster: Fields; user: User | undefined };
+type Resolved = { clusterName: string; userName: string; cluster: KubeconfigFields; user: User | undefined };
 
 function parseFile(text: string, source: string): KubeconfigFile {
   const refuse = (line: number, problem: string): never => {
@@ -49,13 +49,13 @@ function parseFile(text: string, source: string): KubeconfigFile {
 
 /** Paths in a kubeconfig are relative to the file. */
 function anchorPaths(file: KubeconfigFile, folder: string): KubeconfigFile {
-  const anchor = (target: Fields, ...keys: string[]): void => {
+  const anchor = (target: KubeconfigFields, ...keys: string[]): void => {
     for (const key of keys) if (target[key]) target[key] = resolve(folder, String(target[key]));
   };
   for (const { cluster } of file.clusters) anchor(cluster, 'certificate-authority');
   for (const { user } of file.users) {
     anchor(user, 'client-certificate', 'client-key', 'tokenFile');
-    const exec = (user.exec ?? {}) as Fields;
+    const exec = (user.exec ?? {}) as KubeconfigFields;
     if (String(exec.command).includes('/')) anchor(exec, 'command');
   }
   return file;

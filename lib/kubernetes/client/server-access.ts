@@ -3,9 +3,9 @@ import { AuthenticatingConfig } from './authenticating-config.ts';
 import type { Exec } from './exec-plugin.ts';
 import { proxyFromEnvironment } from './proxy.ts';
 
-export type Fields = Record<string, unknown>;
+export type KubeconfigFields = Record<string, unknown>;
 
-export interface User extends Fields {
+export interface User extends KubeconfigFields {
   exec?: Exec | null | undefined;
   tokenFile?: string | null | undefined;
   'as-groups'?: string[] | undefined;
@@ -14,7 +14,7 @@ export interface User extends Fields {
 /** One server and one identity, in a kubeconfig's own fields. */
 export interface ServerAccess {
   context: string;
-  cluster: Fields;
+  cluster: KubeconfigFields;
   user?: User | undefined;
 }
 
@@ -25,7 +25,7 @@ function isAddress(text: string): boolean {
 }
 
 /** No error quotes an address, which can hold a password. */
-function addressesOf({ cluster, context }: ServerAccess, source: string): Fields {
+function addressesOf({ cluster, context }: ServerAccess, source: string): KubeconfigFields {
   const refuse = (what: string): never => {
     throw new UsageError(
       `${source}: ${what} is not an address. Write it as https://HOST:PORT, and percent-encode any password in it`,
@@ -47,7 +47,7 @@ export function configFor(access: ServerAccess, source: string): AuthenticatingC
   const cluster = { ...access.cluster, ...addressesOf(access, source) };
   // The library would read a file named by `token-file`, a key that kubectl does not have.
   const { exec, tokenFile, 'as-groups': groups, 'token-file': _, ...user }: User = access.user ?? {};
-  const extensions = [cluster.extensions].flat() as (Fields | undefined)[];
+  const extensions = [cluster.extensions].flat() as (KubeconfigFields | undefined)[];
   const forPlugin = extensions.find((each) => each?.name === 'client.authentication.k8s.io/exec')?.extension;
   const kubeConfig = new AuthenticatingConfig(
     { exec: exec ?? undefined, tokenFile: tokenFile ?? undefined, groups },

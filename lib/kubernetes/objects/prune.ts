@@ -3,7 +3,7 @@ import type { KubeObject, Metadata, Node, Pod } from './kinds.ts';
 import { RUN_LABEL } from './ownership.ts';
 import type { ContainerStatus } from './pod-state.ts';
 
-type Fields = Record<string, unknown>;
+type KeptFields = Record<string, unknown>;
 
 function pick<T extends object, K extends keyof T>(from: T | undefined, ...keys: K[]): Pick<T, K> {
   const picked = {} as Pick<T, K>;
@@ -32,9 +32,9 @@ function pruneState(state: ContainerStatus['state'], ours: boolean): ContainerSt
   return mayQuote ? { waiting: pick(state.waiting, 'reason') } : state;
 }
 
-function prunePod(pod: Pod): Fields {
+function prunePod(pod: Pod): KeptFields {
   const { spec, status } = pod;
-  const pruneStatuses = (statuses: ContainerStatus[] | undefined): Fields[] | undefined =>
+  const pruneStatuses = (statuses: ContainerStatus[] | undefined): KeptFields[] | undefined =>
     statuses?.map(({ state, lastState, ...rest }) => ({
       ...pick(rest, 'name', 'ready', 'restartCount', 'containerID'),
       state: pruneState(state, isOurs(pod)),
@@ -56,7 +56,7 @@ function prunePod(pod: Pod): Fields {
   };
 }
 
-function pruneNode({ spec, status }: Node): Fields {
+function pruneNode({ spec, status }: Node): KeptFields {
   return {
     spec: pick(spec, 'unschedulable', 'taints', 'providerID'),
     status: {
@@ -74,12 +74,12 @@ const LEASE_SPEC = ['holderIdentity', 'leaseDurationSeconds', 'renewTime'];
 const KEPT_SPEC = [...CONTROLLER_SPEC, ...BUDGET_SPEC, ...LEASE_SPEC];
 
 /** A controller repeats why its pods were refused, and a webhook's refusal may quote the pod. */
-function withoutMessages(status: Fields): Fields {
-  const conditions = (status.conditions as Fields[] | undefined)?.map(({ message: _, ...condition }) => condition);
+function withoutMessages(status: KeptFields): KeptFields {
+  const conditions = (status.conditions as KeptFields[] | undefined)?.map(({ message: _, ...condition }) => condition);
   return { ...status, ...(conditions && { conditions }) };
 }
 
-function pruneOther(object: KubeObject & { spec?: Fields; status?: Fields }): Fields {
+function pruneOther(object: KubeObject & { spec?: KeptFields; status?: KeptFields }): KeptFields {
   const { spec } = object;
   const status = object.status && spec?.template && !isOurs(object) ? withoutMessages(object.status) : object.status;
   const template = spec?.template ? { templateDigest: digest([spec.template], 16) } : {};

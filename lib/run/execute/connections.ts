@@ -6,13 +6,12 @@ import { MINUTE } from '../../base/duration.ts';
 import { Trouble } from '../../base/errors.ts';
 import type { ClusterConfig } from '../../config/config.ts';
 import { type Cluster, connectCluster } from '../../kubernetes/client/client.ts';
+import type { Origin } from '../../results/history/record-result.ts';
 
 export interface Connections {
   connect(cluster: ClusterConfig): Promise<Cluster>;
   close(): Promise<void>;
 }
-
-type Origin = 'terminal' | 'aws';
 
 /** A warm function can outlive a cluster's address. */
 const ADDRESS_KEPT_MS = 5 * MINUTE;

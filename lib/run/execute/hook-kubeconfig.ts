@@ -1,7 +1,7 @@
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import type { ClusterConfig } from '../../config/config.ts';
 
-type Source = { path?: string | undefined; context?: string | undefined };
+type KubeconfigSource = { path?: string | undefined; context?: string | undefined };
 
 const addressOf = (server = ''): string => server.replace(/^https:\/\/|(:443)?\/*$/g, '').toLowerCase();
 
@@ -12,8 +12,8 @@ const addressOf = (server = ''): string => server.replace(/^https:\/\/|(:443)?\/
 export async function hookKubeconfig(
   { name, kubeconfig }: ClusterConfig,
   connected: () => Promise<KubeConfig>,
-): Promise<Source> {
-  const { path, context }: Source = kubeconfig?.secret ? {} : (kubeconfig ?? {});
+): Promise<KubeconfigSource> {
+  const { path, context }: KubeconfigSource = kubeconfig?.secret ? {} : (kubeconfig ?? {});
   if (context) return { path, context };
   const ours = await connected();
   const { listContexts } = await import('../../kubernetes/client/kubeconfig.ts');

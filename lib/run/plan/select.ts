@@ -23,7 +23,7 @@ export const requestSchema = z.strictObject({
   /** The console puts one in by default. */
   Comment: z.string().optional(),
 });
-export type Request = z.infer<typeof requestSchema>;
+export type RunRequest = z.infer<typeof requestSchema>;
 
 interface Planned {
   name: string;
@@ -73,7 +73,7 @@ function dueOn({ config }: SelectOptions, cluster: ClusterConfig, scenarios: str
 }
 
 /** Which scenarios run where. Throws a UsageError that lists the choices. */
-export function select(context: SelectOptions, request: Request): Selection {
+export function select(context: SelectOptions, request: RunRequest): Selection {
   const { catalogue, config, origin } = context;
   const { params = {}, scheduledTime, asScheduled } = request;
   checkParams(context, params);

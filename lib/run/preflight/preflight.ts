@@ -36,7 +36,7 @@ export function preflightFor(config: Config, cluster: ClusterConfig, scenario: S
     if (failure) throw new Unfit(`no more clusters are disrupted in this run, since ${failure}`);
   }
 
-  async function awaitHealth(ctx: StepContext, patience: WaitOptions): Promise<void> {
+  async function awaitHealth(ctx: StepContext, wait: WaitOptions): Promise<void> {
     const targets = actsOnNodes ? ctx.nodes : undefined;
     let problems: string[] = [];
     const isHealthy = async (): Promise<boolean> => {
@@ -45,7 +45,7 @@ export function preflightFor(config: Config, cluster: ClusterConfig, scenario: S
       if (isFirst && problems.length > 0) ctx.say(`waiting for the cluster to be healthy: ${some(problems, 3)}`);
       return problems.length === 0;
     };
-    if (await ctx.poll(isHealthy, { ...patience, every: HEALTH_CHECK_MS })) return;
+    if (await ctx.poll(isHealthy, { ...wait, every: HEALTH_CHECK_MS })) return;
     throw new Unfit(`the cluster is not healthy enough to disrupt: ${some(problems)}`);
   }
 

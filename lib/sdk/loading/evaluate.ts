@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { isAbsolute, join } from 'node:path';
 import { messageOf, UsageError } from '../../base/errors.ts';
-import type { Description } from '../../engine/trial/describe.ts';
+import type { ScenarioDescription } from '../../engine/trial/describe.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
 import { isScenario } from '../../engine/trial/scenario.ts';
 import type { ManifestFile } from '../../kubernetes/objects/manifest-file.ts';
@@ -20,7 +20,7 @@ export interface Compiled {
   /** By the path that the code gave, from the file's own folder. */
   manifests: Record<string, ManifestFile[]>;
   /** Of the scenarios that it exported when it was compiled. */
-  descriptions: Description[];
+  descriptions: ScenarioDescription[];
 }
 
 async function exportsOf({ file, code }: Compiled, apiIn: (folder: string) => object): Promise<unknown[]> {

@@ -1,6 +1,6 @@
 import { messageOf, Trouble } from '../../base/errors.ts';
 import { unknown } from '../../engine/judging/invariant.ts';
-import type { Description } from '../../engine/trial/describe.ts';
+import type { ScenarioDescription } from '../../engine/trial/describe.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
 import { restore, stepMaker } from '../../engine/trial/step.ts';
 import { adopt } from './adopt.ts';
@@ -9,7 +9,7 @@ import { type Compiled, evaluate } from './evaluate.ts';
 const REMEDY = 'Fix the file and deploy again. A function has none of your environment variables or other files.';
 
 /** Inconclusive before it creates anything. It cleans up after an earlier run, but for the user's own undo. */
-function standIn(description: Description, file: string, cause: string): Scenario {
+function standIn(description: ScenarioDescription, file: string, cause: string): Scenario {
   const { name, summary, needs, params, undo, invariants } = description;
   const reason = `its file could not be loaded: ${cause}`;
   const act = (): Promise<never> => Promise.reject(new Trouble(reason, { remedy: REMEDY }));
