@@ -3,12 +3,13 @@ import { plural } from '../../base/wording.ts';
 import type { InvariantResult, ScenarioResult, WorkloadResult } from '../../engine/judging/result.ts';
 import { type Dip, likelyLengthOf } from '../../kit/availability/dips.ts';
 import type { WorkloadLife } from '../../kit/availability/lives.ts';
-import { describeRequirements, requirementsOf } from '../../kit/availability/requirements.ts';
 import { valueAt } from '../../kit/availability/series.ts';
-import { budgetBreaches, describeShortage, outages, type Replays } from '../../kit/availability/shortages.ts';
-import { toleranceOf } from '../../kit/availability/tolerance.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
 import type { GuardHistory } from './history.ts';
+import { describeRequirements, requirementsOf } from './judging/requirements.ts';
+import type { Replays } from './judging/shortages.ts';
+import { budgetBreaches, describeShortage, outages } from './judging/shortages.ts';
+import { toleranceOf } from './judging/tolerance.ts';
 
 const ORDER: WorkloadResult['verdict'][] = ['violated', 'unknown', 'not-judged', 'held'];
 const MOST_UNEVENTFUL = 20;

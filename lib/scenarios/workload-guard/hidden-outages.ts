@@ -2,13 +2,13 @@ import { some } from '../../base/wording.ts';
 import { type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
 import { ALL_NODES, isLeaving } from '../../engine/judging/node-record.ts';
 import { isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife } from '../../kit/availability/lives.ts';
-import type { Wait } from '../../kit/availability/recovery.ts';
 import { valueAt } from '../../kit/availability/series.ts';
 import type { ServiceLife } from '../../kit/availability/services.ts';
 import { DAEMON_SETS } from '../../kubernetes/objects/kinds.ts';
 import { isReady } from '../../kubernetes/objects/pod-state.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import type { GuardHistory } from './history.ts';
+import type { Wait } from './judging/recovery.ts';
 import { SILENT_NODES } from './record.ts';
 
 // A workload can have all the ready pods that its controller wants, and serve nobody.

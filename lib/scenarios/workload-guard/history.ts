@@ -1,15 +1,15 @@
 import { NEW_WORKLOAD } from '../../kit/availability/baseline.ts';
-import { hasOwnScale } from '../../kit/availability/excuses.ts';
 import { type Lives, livesOf, type WorkloadLife } from '../../kit/availability/lives.ts';
-import { departureOf } from '../../kit/availability/recovery.ts';
-import { replay } from '../../kit/availability/replay.ts';
 import { idleBudgets } from '../../kit/availability/selectors.ts';
 import { valueAt } from '../../kit/availability/series.ts';
-import type { Replays } from '../../kit/availability/shortages.ts';
 import { CREATION_FAILURES } from '../../kit/pods/setup-problems.ts';
 import { PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import type { Entry, Watch } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
+import { hasOwnScale } from './judging/excuses.ts';
+import { departureOf } from './judging/recovery.ts';
+import { replay } from './judging/replay.ts';
+import type { Replays } from './judging/shortages.ts';
 import { type Reset, readinessResets } from './readiness-resets.ts';
 import { GUARD_SCOPE, type GuardScope, guardedWatches, STARTED } from './record.ts';
 

@@ -14,9 +14,6 @@ import {
 import { ALL_NODES } from '../../engine/judging/node-record.ts';
 import { RUNS_TO_COMPLETION } from '../../kit/availability/baseline.ts';
 import { isRemoval, type WorkloadLife } from '../../kit/availability/lives.ts';
-import { judgeRecovery, type Wait } from '../../kit/availability/recovery.ts';
-import { requirementsOf } from '../../kit/availability/requirements.ts';
-import { budgetBreaches, judgeShortages, outages, type Shortages } from '../../kit/availability/shortages.ts';
 import { judgeEachRollout } from '../../kit/rollouts/invariants.ts';
 import { CONTROLLER_KINDS } from '../../kubernetes/objects/revisions.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
@@ -25,6 +22,11 @@ import type { Timeline } from '../../timeline/timeline.ts';
 import { judgeCrashes } from './crash-loops.ts';
 import { hiddenOutages } from './hidden-outages.ts';
 import { type GuardHistory, historyOf } from './history.ts';
+import type { Wait } from './judging/recovery.ts';
+import { judgeRecovery } from './judging/recovery.ts';
+import { requirementsOf } from './judging/requirements.ts';
+import type { Shortages } from './judging/shortages.ts';
+import { budgetBreaches, judgeShortages, outages } from './judging/shortages.ts';
 import { AT_THE_END, READY_OVER, readyCheck } from './record.ts';
 
 export interface GuardLimits {

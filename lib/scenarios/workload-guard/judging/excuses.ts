@@ -1,13 +1,13 @@
-import { MINUTE, SECOND } from '../../base/duration.ts';
-import type { Pod } from '../../kubernetes/objects/kinds.ts';
-import { wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
-import { isRolledOut, readyOf } from '../../kubernetes/objects/workload-state.ts';
-import type { Moment } from '../../timeline/entries.ts';
-import type { Intent, Rollout } from './intents.ts';
-import { endOf, isRemoval, type Lives, type WorkloadLife, type WorkloadPod } from './lives.ts';
-import { during, type Point } from './series.ts';
-import type { Transition } from './transitions.ts';
-import { BARE_POD } from './workloads.ts';
+import { MINUTE, SECOND } from '../../../base/duration.ts';
+import type { Intent, Rollout } from '../../../kit/availability/intents.ts';
+import { endOf, isRemoval, type Lives, type WorkloadLife, type WorkloadPod } from '../../../kit/availability/lives.ts';
+import { during, type Point } from '../../../kit/availability/series.ts';
+import type { Transition } from '../../../kit/availability/transitions.ts';
+import { BARE_POD } from '../../../kit/availability/workloads.ts';
+import type { Pod } from '../../../kubernetes/objects/kinds.ts';
+import { wasDisrupted } from '../../../kubernetes/objects/pod-state.ts';
+import { isRolledOut, readyOf } from '../../../kubernetes/objects/workload-state.ts';
+import type { Moment } from '../../../timeline/entries.ts';
 
 /** Why the loss of one pod is not a violation. It never covers another pod. */
 export interface LossExcuse {

@@ -1,6 +1,6 @@
-import { formatDuration, parseDuration } from '../../base/duration.ts';
-import { lastBy, type WorkloadLife } from './lives.ts';
-import type { Transition } from './transitions.ts';
+import { formatDuration, parseDuration } from '../../../base/duration.ts';
+import { lastBy, type WorkloadLife } from '../../../kit/availability/lives.ts';
+import type { Transition } from '../../../kit/availability/transitions.ts';
 
 export const MAX_DOWNTIME = 'seatrial.dev/max-downtime';
 

@@ -1,20 +1,28 @@
-import { formatDuration } from '../../base/duration.ts';
-import { plural } from '../../base/wording.ts';
-import { judgeDeadline } from '../../engine/judging/deadline.ts';
-import { held, type Judgement, unknown, violated } from '../../engine/judging/invariant.ts';
-import type { Pod } from '../../kubernetes/objects/kinds.ts';
-import { isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
-import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import type { Moment } from '../../timeline/entries.ts';
-import { NEW_WORKLOAD } from './baseline.ts';
-import { causeOfShortfall, namePod } from './causes.ts';
+import { formatDuration } from '../../../base/duration.ts';
+import { plural } from '../../../base/wording.ts';
+import { judgeDeadline } from '../../../engine/judging/deadline.ts';
+import { held, type Judgement, unknown, violated } from '../../../engine/judging/invariant.ts';
+import { NEW_WORKLOAD } from '../../../kit/availability/baseline.ts';
+import { causeOfShortfall, namePod } from '../../../kit/availability/causes.ts';
+import {
+  endOf,
+  isRemoval,
+  type Lives,
+  lastBy,
+  livePodsAt,
+  type WorkloadLife,
+  type WorkloadPod,
+} from '../../../kit/availability/lives.ts';
+import { during, indexAt, type Series, valueAt } from '../../../kit/availability/series.ts';
+import { isUp } from '../../../kit/availability/transitions.ts';
+import { BARE_POD, STATIC_POD } from '../../../kit/availability/workloads.ts';
+import type { Pod } from '../../../kubernetes/objects/kinds.ts';
+import { isReady, wasDisrupted } from '../../../kubernetes/objects/pod-state.ts';
+import { describeSubject } from '../../../kubernetes/objects/subject.ts';
+import type { Moment } from '../../../timeline/entries.ts';
 import { hasOwnScale, rolloutOutOfScope } from './excuses.ts';
-import { endOf, isRemoval, type Lives, lastBy, livePodsAt, type WorkloadLife, type WorkloadPod } from './lives.ts';
 import type { Replay } from './replay.ts';
-import { during, indexAt, type Series, valueAt } from './series.ts';
 import type { Replays } from './shortages.ts';
-import { isUp } from './transitions.ts';
-import { BARE_POD, STATIC_POD } from './workloads.ts';
 
 /** One wait for the workloads to have their pods back. It ended just after a list. */
 export interface Wait {

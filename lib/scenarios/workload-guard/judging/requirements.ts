@@ -1,5 +1,5 @@
-import { plural } from '../../base/wording.ts';
-import type { WorkloadLife } from './lives.ts';
+import { plural } from '../../../base/wording.ts';
+import type { WorkloadLife } from '../../../kit/availability/lives.ts';
 import type { BudgetState } from './replay.ts';
 import type { Replays } from './shortages.ts';
 

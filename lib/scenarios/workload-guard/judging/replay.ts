@@ -1,13 +1,13 @@
-import { groupBy } from '../../base/group-by.ts';
-import type { Pod } from '../../kubernetes/objects/kinds.ts';
-import type { Entry, Moment } from '../../timeline/entries.ts';
-import { mostRequired } from './baseline.ts';
-import type { BudgetLife } from './budgets.ts';
-import { type Count, type Dip, isTimed, openDip, trackDips } from './dips.ts';
+import { groupBy } from '../../../base/group-by.ts';
+import { mostRequired } from '../../../kit/availability/baseline.ts';
+import type { BudgetLife } from '../../../kit/availability/budgets.ts';
+import { type Count, type Dip, isTimed, openDip, trackDips } from '../../../kit/availability/dips.ts';
+import { type Lives, livePodsAt, type WorkloadLife, type WorkloadPod } from '../../../kit/availability/lives.ts';
+import { during, extend, type Series, valueAt } from '../../../kit/availability/series.ts';
+import { type Assumption, type Transition, withTransitions } from '../../../kit/availability/transitions.ts';
+import type { Pod } from '../../../kubernetes/objects/kinds.ts';
+import type { Entry, Moment } from '../../../timeline/entries.ts';
 import { excuseFor, type LossExcuse, SKEW_MS } from './excuses.ts';
-import { type Lives, livePodsAt, type WorkloadLife, type WorkloadPod } from './lives.ts';
-import { during, extend, type Series, valueAt } from './series.ts';
-import { type Assumption, type Transition, withTransitions } from './transitions.ts';
 
 /** What one workload went through. */
 export interface Availability {

@@ -1,19 +1,19 @@
-import { plural, some } from '../../base/wording.ts';
-import { type Finding, held, type Judgement, unknown } from '../../engine/judging/invariant.ts';
-import type { Budget, Pod } from '../../kubernetes/objects/kinds.ts';
-import { isReady, wasDisrupted } from '../../kubernetes/objects/pod-state.ts';
-import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import type { Moment } from '../../timeline/entries.ts';
-import { mostRequired } from './baseline.ts';
-import { causeIn, describeLoss, namePod, seeEvents } from './causes.ts';
-import { type Dip, describeLength, lengthOf, likelyLengthOf } from './dips.ts';
+import { plural, some } from '../../../base/wording.ts';
+import { type Finding, held, type Judgement, unknown } from '../../../engine/judging/invariant.ts';
+import { mostRequired } from '../../../kit/availability/baseline.ts';
+import { causeIn, describeLoss, namePod, seeEvents } from '../../../kit/availability/causes.ts';
+import { type Dip, describeLength, lengthOf, likelyLengthOf } from '../../../kit/availability/dips.ts';
+import { isRemoval, type Lives, type WorkloadLife } from '../../../kit/availability/lives.ts';
+import { wasReleased } from '../../../kit/availability/releases.ts';
+import { indexAt, valueAt } from '../../../kit/availability/series.ts';
+import type { Assumption, Transition } from '../../../kit/availability/transitions.ts';
+import type { Budget, Pod } from '../../../kubernetes/objects/kinds.ts';
+import { isReady, wasDisrupted } from '../../../kubernetes/objects/pod-state.ts';
+import { describeSubject } from '../../../kubernetes/objects/subject.ts';
+import type { Moment } from '../../../timeline/entries.ts';
 import { hasOwnScale, SKEW_MS } from './excuses.ts';
-import { isRemoval, type Lives, type WorkloadLife } from './lives.ts';
-import { wasReleased } from './releases.ts';
 import type { BudgetState, Replay } from './replay.ts';
-import { indexAt, valueAt } from './series.ts';
 import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
-import type { Assumption, Transition } from './transitions.ts';
 
 /** A recording of workloads, replayed under both the best-case and the worst-case assumption. */
 export interface Replays extends Record<Assumption, Replay> {
