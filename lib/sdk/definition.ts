@@ -2,11 +2,11 @@ import type { Params } from '../engine/trial/params.ts';
 import * as scenarios from '../engine/trial/scenario.ts';
 import { type Step, stepMaker } from '../engine/trial/step.ts';
 import { confine } from './confined-run.ts';
-import type { Definition, Run } from './types.ts';
+import type { Definition, Run, UserStep } from './types.ts';
 
 const confined =
   (role: Step['role']) =>
-  (name: string, act: (run: Run) => Promise<unknown>): Step => {
+  (name: string, act: (run: Run) => Promise<unknown>): UserStep => {
     if (typeof act !== 'function') throw new Error(`${role}() takes a name and a function`);
     return stepMaker(role)(name, async (ctx) => act(confine(ctx)));
   };

@@ -4,7 +4,6 @@ export { Trouble, Unfit } from '../base/errors.ts';
 export type { Judgement } from '../engine/judging/invariant.ts';
 export { OUR_PODS } from '../engine/judging/pods.ts';
 export type { Scenario } from '../engine/trial/scenario.ts';
-export type { Step } from '../engine/trial/step.ts';
 export type { Replicas } from '../kit/availability/replicas.ts';
 export { EXEC_PERMISSION } from '../kit/pods/commands.ts';
 export { UPGRADE_PARAMS } from '../kit/upgrade/steps.ts';
@@ -57,5 +56,6 @@ export type {
   Run,
   UserInvariant as Invariant,
   UserPermission as Permission,
+  UserStep as Step,
   UserTimeline as Timeline,
 } from './types.ts';

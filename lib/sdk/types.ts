@@ -39,6 +39,9 @@ export interface Run extends Pick<StepContext, (typeof SHARED_WITH_STEPS)[number
   exec(pod: Named, argv: string[], options?: { container?: string }): Promise<Exit>;
 }
 
+/** Made by `arrange`, `disrupt`, `observe`, `restore`, `applyManifests`, `restartSteps` or `upgradeSteps`. */
+export type UserStep = Pick<Step, 'name' | 'role'>;
+
 export type UserPermission = Pick<Permission, 'resource' | 'subresource' | 'verbs'>;
 
 /** Questions to a finished timeline. */
@@ -65,8 +68,8 @@ export interface Definition<P extends Params> {
   };
   /** The Pod Security level that its namespace enforces. By default restricted, or baseline if it applies manifests. */
   podSecurity?: 'restricted' | 'baseline';
-  steps(params: ValuesOf<P>): Step[];
+  steps(params: ValuesOf<P>): UserStep[];
   /** Undoes what deleting the namespace does not. It runs before clean-up, on every path and in a sweep. */
-  undo?(params: ValuesOf<P>): Step;
+  undo?(params: ValuesOf<P>): UserStep;
   invariants(params: ValuesOf<P>): UserInvariant[];
 }

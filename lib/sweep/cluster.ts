@@ -12,6 +12,7 @@ import { bareResult, notesOf } from '../engine/judging/judge.ts';
 import { type Checkpoint, findCheckpoint, readCheckpoint, writeCheckpoint } from '../engine/trial/checkpoint.ts';
 import { HALT_CHECK_MS, haltTrial } from '../engine/trial/halts.ts';
 import { runStep, STEP_RETRIES } from '../engine/trial/run-step.ts';
+import { defaultParams } from '../engine/trial/scenario.ts';
 import { resultKey, type Trial, type TrialId } from '../engine/trial/trial.ts';
 import { markKnownIssues } from '../results/history/known-issues.ts';
 import { judgementKey, readResult } from '../run/conclude/results.ts';
@@ -71,7 +72,7 @@ async function findStoredTrial(dependencies: Dependencies, cluster: ClusterConfi
 /** Runs the scenario's own undo step, which restores what the cluster alone cannot. Undefined while it needs more time. */
 async function restore({ origin }: Dependencies, { trial, checkpoint }: StoredTrial): Promise<string[] | undefined> {
   const { store, id, scenario } = trial;
-  const undo = undoOf(scenario, checkpoint.settings.params);
+  const undo = undoOf(scenario, defaultParams(scenario));
   if (!undo) return [];
   const latest = (await findCheckpoint(store, id)) ?? checkpoint;
   // Closed, so that the sweep adds nothing to the timeline of the dead run.

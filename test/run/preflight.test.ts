@@ -31,12 +31,7 @@ test('a night runs from noon to noon in the time zone', () => {
 
 test("of clusters that race for the night's removals, exactly the allowed number win, and a retry keeps its slot", async () => {
   const store = memoryStore();
-  const race = () =>
-    Promise.all(
-      [...'abcdef'].map((cluster) =>
-        takeRemovalSlot(store, { runId: 'r', cluster, scenario: 's', attempt: 1 }, 'night', 2),
-      ),
-    );
+  const race = () => Promise.all([...'abcdef'].map((cluster) => takeRemovalSlot(store, cluster, 'night', 2)));
   const winners = await race();
   expect(winners.filter(Boolean)).toHaveLength(2);
   expect(await race()).toEqual(winners);
@@ -44,14 +39,13 @@ test("of clusters that race for the night's removals, exactly the allowed number
 
 test('a retry that cannot read a slot takes no second one, and a damaged slot counts as taken', async () => {
   const store = memoryStore();
-  const id = { runId: 'r', cluster: 'a', scenario: 's', attempt: 1 };
-  await takeRemovalSlot(store, id, 'night', 2);
+  await takeRemovalSlot(store, 'trial', 'night', 2);
   const failing = { ...store, get: () => Promise.reject(new Error('the store is away')) };
-  await expect(takeRemovalSlot(failing, id, 'night', 2)).rejects.toThrow('the store is away');
+  await expect(takeRemovalSlot(failing, 'trial', 'night', 2)).rejects.toThrow('the store is away');
   expect(await store.list('')).toEqual(['node-removals/night/1.json']);
 
   await store.put('node-removals/night/1.json', '{');
-  expect(await takeRemovalSlot(store, id, 'night', 1)).toBe(false);
+  expect(await takeRemovalSlot(store, 'trial', 'night', 1)).toBe(false);
 });
 
 const now = Date.parse('2027-01-01T00:00Z');

@@ -166,6 +166,22 @@ describe('the undo of a scenario that drains', () => {
   });
 });
 
+test.for([
+  'precondition: async () => {}',
+  "undo: { name: 'Undo', role: 'restore', act: async () => {} }",
+  'permissions: []',
+])('a copy of a step with %s, which would not be confined, is refused', async (more) => {
+  await expect(mine(`steps: () => [{ ...s.arrange('Set up', async () => {}), ${more} }],`)).rejects.toThrow(
+    'steps[0] is not a step',
+  );
+});
+
+test('a run from before its scenario gained a parameter can still be cleaned up', async () => {
+  const scenario = await mine(`needs: { allow: ['restart'] }, params: { hold: s.duration('1s', 'New.') },
+    steps: ({ hold }) => s.restartSteps({ labels: {}, count: 1 }, { within: 1000, hold }),`);
+  expect(isUnrecovered(scenario, { settings: { params: {} }, touched: true, steps: {}, marks: {} })).toBe(false);
+});
+
 describe('a file that throws only in a function', () => {
   async function inFunction(more) {
     vi.stubEnv('ONLY_HERE', 'yes');

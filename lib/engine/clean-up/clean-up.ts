@@ -6,6 +6,7 @@ import type { UpgradeFollower } from '../providers.ts';
 import { type Checkpoint, readCheckpoint, writeCheckpoint } from '../trial/checkpoint.ts';
 import { STEP_RETRIES } from '../trial/run-step.ts';
 import type { Scenario } from '../trial/scenario.ts';
+import { defaultParams } from '../trial/scenario.ts';
 import { hasNamespace } from '../trial/scenario-kinds.ts';
 import { namespaceOf, type Trial } from '../trial/trial.ts';
 import type { CleanUpTarget } from './removal.ts';
@@ -38,8 +39,8 @@ const mayDrain = ({ needs }: Scenario): boolean =>
   needs?.allow?.some((allowance) => allowance === 'drain' || allowance === 'remove-node') ?? false;
 
 /** Whether the cluster may still lack a machine or a displaced workload: the undo step did not see them back. */
-export function isUnrecovered(scenario: Scenario, { settings, touched, steps, marks }: Checkpoint): boolean {
-  const undo = undoOf(scenario, settings.params);
+export function isUnrecovered(scenario: Scenario, { touched, steps, marks }: Checkpoint): boolean {
+  const undo = undoOf(scenario, defaultParams(scenario));
   if (!undo || !touched || !mayDrain(scenario)) return false;
   return !steps[undo.name]?.finished && !(CLUSTER_RECOVERED.name in marks);
 }

@@ -31,7 +31,8 @@ export async function awaitObservers(
 
 /** Throws Unfit when a guard objects to the upgrade, or is no longer watching. */
 export async function checkUpgradeIsGuarded(ctx: StepContext): Promise<void> {
-  checkGuards(await lookAt(ctx, await guardsAt(ctx, UPGRADE_BARRIER)));
+  const guards = await lookAt(ctx, await guardsAt(ctx, UPGRADE_BARRIER));
+  checkGuards(guards.filter(({ scenario }) => scenario !== ctx.id.scenario));
 }
 
 /** Says that this observer is ready, and waits for the others. */

@@ -8,6 +8,7 @@ import { type Checkpoint, readCheckpoint, type Stop, writeCheckpoint } from './c
 import { checkHalts } from './halts.ts';
 import type { Invocation } from './invocation.ts';
 import { invoke } from './invoke.ts';
+import { defaultParams } from './scenario.ts';
 import { categoryOf } from './scenario-kinds.ts';
 import { takeSnapshot } from './snapshots.ts';
 import type { Step } from './step.ts';
@@ -63,6 +64,8 @@ function stopFor(error: unknown, mayRetry: boolean): Stop | undefined {
 export async function runStep(trial: Trial, name: string, retries: number): Promise<Next> {
   const { store, id } = trial;
   const checkpoint = await readCheckpoint(store, id);
+  // A sweep can meet a run from before its scenario gained a parameter.
+  checkpoint.settings.params = { ...defaultParams(trial.scenario), ...checkpoint.settings.params };
   const { step, isUndo } = findStep(trial, checkpoint, name);
   if (checkpoint.steps[name]?.finished || (isUndo && !checkpoint.touched)) return 'next';
   if (checkpoint.stop && !isUndo) return 'stop';

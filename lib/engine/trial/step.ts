@@ -64,20 +64,20 @@ export interface Step {
 
 export type StepOptions = Omit<Step, 'name' | 'role' | 'act'>;
 
-const ORIGINAL_ACT = Symbol('act');
+const made = new WeakSet<object>();
 
 export const stepMaker =
   (role: Step['role']) =>
-  (name: string, act: Step['act'], options: StepOptions = {}): Step =>
-    Object.assign({ name, role, act, [ORIGINAL_ACT]: act }, options);
+  (name: string, act: Step['act'], options: StepOptions = {}): Step => {
+    const step = Object.freeze({ name, role, act, ...options });
+    made.add(step);
+    return step;
+  };
 
 export const arrange = stepMaker('arrange');
 export const disrupt = stepMaker('disrupt');
 export const observe = stepMaker('observe');
 export const restore = stepMaker('restore');
 
-/** False for a look-alike from a user's file, whose code would not be confined. */
-export function isStep(value: unknown): value is Step {
-  const { act, [ORIGINAL_ACT]: original } = Object(value);
-  return act !== undefined && act === original;
-}
+/** False for a copy or a look-alike from a user's file, which could carry code that is not confined. */
+export const isStep = (value: unknown): value is Step => made.has(value as object);

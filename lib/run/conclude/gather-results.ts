@@ -79,7 +79,7 @@ async function gatherOne(options: GatherOptions, plan: RunPlan, id: TrialId): Pr
   return { id, result: foldAttempts([first, rerun].filter((each) => each !== undefined)), ...found };
 }
 
-/** One result for each planned scenario, whatever became of its execution. `isWhole` says that each left its own. */
+/** One result for each planned scenario, whatever became of its execution. `isComplete` says that each left its own. */
 export async function gatherResults(
   options: GatherOptions,
   plan: RunPlan,

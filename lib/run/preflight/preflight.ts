@@ -8,6 +8,7 @@ import { allowancesOf } from '../../engine/trial/needs.ts';
 import type { Scenario } from '../../engine/trial/scenario.ts';
 import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import type { Preflight } from '../../engine/trial/trial.ts';
+import { actionsKey } from '../../engine/trial/trial.ts';
 import { commonFailure } from './fleet.ts';
 import { healthProblems } from './health.ts';
 import { checkIdentity } from './identity.ts';
@@ -62,7 +63,7 @@ export function preflightFor(config: Config, cluster: ClusterConfig, scenario: S
       await checkWindowAndFleet(ctx);
       if (!needed.includes('remove-node')) return;
       const slots = config.maxNodeRemovalsPerNight;
-      if (await takeRemovalSlot(ctx.store, ctx.id, nightOf(now, timeZone), slots)) return;
+      if (await takeRemovalSlot(ctx.store, actionsKey(ctx), nightOf(now, timeZone), slots)) return;
       throw new Unfit(`tonight's ${plural(slots, 'node removal')} (maxNodeRemovalsPerNight) have been used`);
     },
   };
