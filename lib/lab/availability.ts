@@ -18,8 +18,8 @@ export const thisHost: Host = {
   isRoot: process.getuid?.() === 0,
   has: (program) => findProgram(program) !== undefined,
   namespaceRefusal() {
-    const trial = spawnSync('unshare', ['--net', '--mount', '--pid', '--fork', '--mount-proc', 'true']);
-    return trial.status === 0 ? undefined : lastLines(String(trial.error ?? trial.stderr), 1);
+    const attempt = spawnSync('unshare', ['--net', '--mount', '--pid', '--fork', '--mount-proc', 'true']);
+    return attempt.status === 0 ? undefined : lastLines(String(attempt.error ?? attempt.stderr), 1);
   },
 };
 

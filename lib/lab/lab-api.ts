@@ -10,7 +10,7 @@ export interface ApiAnswer {
 
 export type LabApi = (method: 'GET' | 'POST' | 'DELETE', path: string, body?: object) => Promise<ApiAnswer>;
 
-/** The little that the lab asks of its own API server, kept apart from the client that the lab is there to test. */
+/** A minimal API client, so that the lab does not depend on the client that it is used to test. */
 export function labApi({ port, admin }: Description): LabApi {
   return (method, path, body) =>
     new Promise((resolve) => {

@@ -45,7 +45,7 @@ export async function logTail(folder: LabFolder, name: string): Promise<string> 
 }
 
 /** Refuses a folder in which a lab runs, or which holds anything but an earlier lab. */
-export async function checkVacant(dir: string): Promise<void> {
+export async function checkFolderIsFree(dir: string): Promise<void> {
   const folder = labFolder(dir);
   if ((await answers(folder.controlSocket)) || (await answers(folder.ownerSocket))) {
     throw new UsageError(`a lab is already running in ${dir}: stop it, or give another folder`);
@@ -62,7 +62,7 @@ export async function checkVacant(dir: string): Promise<void> {
 export async function prepareFolder(wanted: string | undefined, plan: Plan): Promise<LabFolder> {
   await removeDeadTemporaryFolders();
   const dir = wanted ?? (await mkdtemp(join(tmpdir(), `seatrial-lab-${process.pid}-`)));
-  await checkVacant(dir);
+  await checkFolderIsFree(dir);
   try {
     await mkdir(dir, { recursive: true });
     const folder = labFolder(await realpath(dir));

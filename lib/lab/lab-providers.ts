@@ -11,12 +11,12 @@ export interface LabDeeds {
   kubeletOutlivesMs?: number;
 }
 
-const hookOf = (deed: (node: string) => Promise<void>): Hook => ({
+const hookOf = (action: (node: string) => Promise<void>): Hook => ({
   mayOnlyStart: false,
-  run: ({ node = '' }) => deed(node).then(() => SUCCEEDED),
+  run: ({ node = '' }) => action(node).then(() => SUCCEEDED),
 });
 
-/** The lab as its own cloud. */
+/** Hooks and a node remover that act on the lab, in place of a cloud provider. */
 export function labProviders(lab: Lab, { upgradeTo, ...removal }: LabDeeds = {}): Providers {
   const hooks = {
     upgrade: upgradeTo === undefined ? undefined : hookOf(() => lab.upgrade(upgradeTo)),

@@ -10,11 +10,11 @@ import { fetchVm } from './fetch/vm.ts';
 import { askHub, describeLab, stopHub } from './hub-client.ts';
 import { kubeconfigText } from './kubeconfig.ts';
 import { labApi } from './lab-api.ts';
-import { checkVacant, type LabFolder, labFolder, prepareFolder } from './lab-folder.ts';
+import { checkFolderIsFree, type LabFolder, labFolder, prepareFolder } from './lab-folder.ts';
 import { connectLab, type Lab } from './lab-handle.ts';
 import { launchHub } from './launch.ts';
 import { type Hardware, MAX_NODES, VM_NODE } from './protocol.ts';
-import { apiServerReady, controllersAtWork, nodeReady, waitFor } from './readiness.ts';
+import { apiServerReady, controllersReady, nodeReady, waitFor } from './readiness.ts';
 import { answers } from './sockets.ts';
 import { DEFAULT_VERSION, parseVersion } from './version.ts';
 
@@ -35,7 +35,7 @@ export interface LabOptions {
   onProgress?: Progress | undefined;
 }
 
-const silence: Progress = () => undefined;
+const noProgress: Progress = () => undefined;
 
 /** Why the lab cannot run on this machine and what to do instead, in two lines. Undefined where it can. */
 export function labUnavailable(): string | undefined {
@@ -44,13 +44,13 @@ export function labUnavailable(): string | undefined {
 
 /** Resolves when pods can be scheduled on every node. */
 export async function startLab(options: LabOptions): Promise<Lab> {
-  const { nodes = 3, onProgress: progress = silence } = options;
+  const { nodes = 3, onProgress: progress = noProgress } = options;
   const version = parseVersion(options.version ?? DEFAULT_VERSION);
   if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
     throw new UsageError(`a lab has 0 to ${MAX_NODES} nodes, not ${nodes}`);
   }
   const dir = options.dir === undefined ? undefined : resolve(options.dir);
-  if (dir) await checkVacant(dir);
+  if (dir) await checkFolderIsFree(dir);
   const obstacle = labUnavailable();
   if (obstacle) throw new Trouble(obstacle);
 
@@ -69,20 +69,20 @@ export async function startLab(options: LabOptions): Promise<Lab> {
     apiServerFlags: [...(options.apiServerFlags ?? [])],
     controllerManagerFlags: [...(options.controllerManagerFlags ?? [])],
   });
-  const lifeline = await launchHub(folder, progress);
+  const owner = await launchHub(folder, progress);
   try {
     progress(`Starting Kubernetes ${version} with ${plural(machines.size, 'node')}`);
     await boot(folder, machines);
-    const lab = await connectLab(folder, progress, lifeline.cut);
-    // Until now even a detached lab would have gone with this process, so an interrupted start leaves nothing.
+    const lab = await connectLab(folder, progress, owner.close);
+    // Detach last, so that an interrupted start leaves nothing running.
     if (options.lifetime === 'detached') {
       await askHub(folder, { do: 'detach' });
-      lifeline.cut();
+      owner.close();
     }
     return lab;
   } catch (error) {
     await stopHub(folder);
-    lifeline.cut();
+    owner.close();
     throw error;
   }
 }
@@ -91,11 +91,11 @@ export function isLabRunning(dir: string): Promise<boolean> {
   return answers(labFolder(resolve(dir)).controlSocket);
 }
 
-/** Takes hold of a running lab, from any process of the user who started it. */
+/** Connects to a running lab, from any process of the user who started it. */
 export async function openLab(dir: string, options: { onProgress?: Progress } = {}): Promise<Lab> {
   const folder = labFolder(resolve(dir));
   if (!(await isLabRunning(dir))) throw new UsageError(`no lab is running in ${folder.dir}`);
-  return connectLab(folder, options.onProgress ?? silence);
+  return connectLab(folder, options.onProgress ?? noProgress);
 }
 
 /** Machines boot beside the API server. Its clients start after it, since they back off when they find it missing. */
@@ -109,7 +109,7 @@ async function boot(folder: LabFolder, machines: ReadonlyMap<string, Hardware>):
   const apiServer = askHub(folder, { do: 'start-api-server' }).then(() => waitFor(folder, api, apiServerReady));
   const controllers = apiServer.then(async () => {
     await Promise.all([askHub(folder, { do: 'start-controller-manager' }), askHub(folder, { do: 'start-scheduler' })]);
-    await waitFor(folder, api, controllersAtWork);
+    await waitFor(folder, api, controllersReady);
   });
   const nodes = [...machines].map(async ([node, hardware]) => {
     await Promise.all([askHub(folder, { do: 'power-on', node, hardware }), apiServer]);

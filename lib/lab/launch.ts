@@ -10,9 +10,9 @@ import { type Argv, capture, lastLines } from './subprocess.ts';
 const WHY_SUDO =
   'The lab needs root to run kubelets in private namespaces, so it uses sudo. It changes nothing outside them.';
 
-/** The hub ends when its lifeline is cut, which the kernel does however this process dies. */
-export interface Lifeline {
-  cut(): void;
+/** The hub exits when this connection closes, which the kernel ensures however this process dies. */
+export interface OwnerConnection {
+  close(): void;
 }
 
 function hubProgram(): string {
@@ -27,14 +27,14 @@ function hubProgram(): string {
 }
 
 /** Resolves once the hub takes requests. */
-export async function launchHub(folder: LabFolder, progress: Progress): Promise<Lifeline> {
+export async function launchHub(folder: LabFolder, progress: Progress): Promise<OwnerConnection> {
   const command: Argv = [process.execPath, hubProgram(), 'launch', folder.dir];
-  const lifeline = await offerLifeline(folder);
+  const owner = await listenAsOwner(folder);
   if (!thisHost.isRoot) progress(WHY_SUDO);
   // sudo stays on our terminal to ask for a password, and is gone again before the lab boots.
   const { status, stderr } = await capture(thisHost.isRoot ? command : ['sudo', '--', ...command]);
-  if (status === 0) return lifeline;
-  lifeline.cut();
+  if (status === 0) return owner;
+  owner.close();
   throw new Trouble(`the lab could not start: ${lastLines(stderr, 8)}`, {
     remedy: /^sudo:|sudoers/m.test(stderr)
       ? 'Run it from a terminal as a user who may use sudo, or as root.'
@@ -43,7 +43,7 @@ export async function launchHub(folder: LabFolder, progress: Progress): Promise<
 }
 
 /** A socket, not a pipe: sudo may close descriptors or put its own relay between the ends of a pipe. */
-async function offerLifeline(folder: LabFolder): Promise<Lifeline> {
+async function listenAsOwner(folder: LabFolder): Promise<OwnerConnection> {
   const sockets = new Set<Socket>();
   const server = createServer((socket) => {
     sockets.add(socket);
@@ -53,7 +53,7 @@ async function offerLifeline(folder: LabFolder): Promise<Lifeline> {
   await listenAt(server, folder.ownerSocket);
   server.unref();
   return {
-    cut() {
+    close() {
       if (server.listening) server.close();
       for (const socket of sockets) socket.destroy();
     },

@@ -1,9 +1,9 @@
 import * as z from 'zod';
 
-/** What the lab's owner and its hub tell each other. The hub does the deeds; the caller waits for their effects. */
+/** Messages to and from the hub, the lab's process 1. The hub starts and stops things; the caller waits for readiness. */
 
-/** For anything to start. Generous: a program that cannot start is noticed long before, by its exits. */
-export const PATIENCE_MS = 240_000;
+/** For anything to start. Generous: a program that cannot start is noticed earlier, as it keeps exiting. */
+export const TIMEOUT_MS = 240_000;
 export const MAX_NODES = 50;
 export const VM_NODE = 'node-vm';
 export const NODE_KIND_LABEL = 'seatrial.dev/lab-node';
@@ -18,7 +18,7 @@ export type Release = z.infer<typeof release>;
 /** Written to the lab's folder before the hub starts. */
 export const planSchema = z.object({
   formatVersion: z.literal(1),
-  /** The folder was made for this lab alone, and goes with it. */
+  /** The folder was made for this lab alone, and is deleted with it. */
   temporary: z.boolean(),
   cache: z.string(),
   tools: z.string(),
@@ -56,7 +56,7 @@ export type Credentials = z.infer<typeof credentials>;
 export const descriptionSchema = z.object({
   /** The API server's port on the machine's loopback. */
   port: z.number(),
-  /** The process outside the namespaces that waits for the hub. It ends after all else. */
+  /** The process outside the namespaces that waits for the hub. It is the last to exit. */
   keeperPid: z.number(),
   admin: credentials,
   release,

@@ -4,25 +4,25 @@ import { Trouble } from '../base/errors.ts';
 import { describeLab } from './hub-client.ts';
 import type { LabApi } from './lab-api.ts';
 import { type LabFolder, logTail } from './lab-folder.ts';
-import { PATIENCE_MS } from './protocol.ts';
+import { TIMEOUT_MS } from './protocol.ts';
 
 const POLL_MS = 100;
 
 export interface Condition {
   what: string;
-  /** The programs that it depends on, the most telling first. */
+  /** The programs that it depends on, the likeliest cause first. */
   logs: readonly [string, ...string[]];
   /** What is still missing, or undefined once the condition holds. */
   missing(api: LabApi): Promise<string | undefined>;
 }
 
 export async function waitFor(folder: LabFolder, api: LabApi, { what, logs, missing }: Condition): Promise<void> {
-  const deadline = systemClock.now() + PATIENCE_MS;
-  for (let lack = await missing(api); lack !== undefined; lack = await missing(api)) {
+  const deadline = systemClock.now() + TIMEOUT_MS;
+  for (let reason = await missing(api); reason !== undefined; reason = await missing(api)) {
     const failing = (await describeLab(folder)).failing.find((name) => logs.includes(name));
     if (failing) throw new Trouble(`the lab's ${failing} keeps exiting\n${await logTail(folder, failing)}`);
     if (systemClock.now() > deadline) {
-      throw new Trouble(`waited ${PATIENCE_MS / 1000} s for ${what}: ${lack}\n${await logTail(folder, logs[0])}`);
+      throw new Trouble(`waited ${TIMEOUT_MS / 1000} s for ${what}: ${reason}\n${await logTail(folder, logs[0])}`);
     }
     await systemClock.sleep(POLL_MS);
   }
@@ -41,8 +41,8 @@ export const apiServerReady: Condition = {
   missing: answersOk('/readyz'),
 };
 
-/** No pod is admitted before its namespace has this account. */
-export const controllersAtWork: Condition = {
+/** No pod is admitted before its namespace has the default ServiceAccount. */
+export const controllersReady: Condition = {
   what: "the lab's controllers",
   logs: ['kube-controller-manager', 'kube-scheduler'],
   missing: answersOk('/api/v1/namespaces/default/serviceaccounts/default'),
@@ -71,7 +71,7 @@ export function nodeReady(name: string, version?: string): Condition {
         return `it runs ${kubeletVersion}`;
       const taint = spec.taints.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
       if (taint) return `it has the taint ${taint.key}`;
-      return kubeletLags(api, name);
+      return kubeletNotSynced(api, name);
     },
   };
 }
@@ -79,7 +79,7 @@ export function nodeReady(name: string, version?: string): Condition {
 const podsSchema = z.object({ items: z.array(z.object({ metadata: z.object({ name: z.string() }) })).nullable() });
 
 /** A Node stays Ready for a while after its kubelet is gone, and a new kubelet answers before it knows its pods. */
-async function kubeletLags(api: LabApi, name: string): Promise<string | undefined> {
+async function kubeletNotSynced(api: LabApi, name: string): Promise<string | undefined> {
   const lists: string[][] = [];
   const running = `/api/v1/pods?fieldSelector=spec.nodeName=${name},status.phase=Running`;
   for (const path of [`/api/v1/nodes/${name}/proxy/pods`, running]) {

@@ -14,7 +14,7 @@ function workload(kind: string, name: string, image: string, more: object = {}):
   return { apiVersion: 'apps/v1', kind, metadata: { name }, spec: { ...spec, ...more } };
 }
 
-/** Stands for a user's own workloads: a Deployment under a budget, and a StatefulSet. Returns once they are ready. */
+/** Deploys sample workloads and waits for them: a Deployment with a PodDisruptionBudget, and a StatefulSet. */
 export async function deploySampleApp(lab: Lab): Promise<void> {
   const kubectl = (args: string[], input = ''): Promise<unknown> =>
     run([lab.kubectl, '--kubeconfig', lab.kubeconfig, '--namespace', SAMPLE_NAMESPACE, ...args], { input });

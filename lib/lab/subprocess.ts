@@ -41,7 +41,7 @@ export function capture([program, ...args]: Argv, options: RunOptions = {}): Pro
   });
 }
 
-/** Resolves with standard output; any status but 0 is an error that quotes the program's last words. */
+/** Resolves with standard output; any status but 0 is an error that quotes the end of the program's output. */
 export async function run(argv: Argv, options: RunOptions = {}): Promise<string> {
   const { status, stdout, stderr } = await capture(argv, options);
   if (status === 0) return stdout;

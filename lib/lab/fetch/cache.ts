@@ -30,7 +30,7 @@ export function recipeName(name: string, recipe: readonly unknown[]): string {
  * Returns the folder of a cache entry, calling `fill` to make it if there is none.
  *
  * An entry is filled in a folder of its own and published by a symbolic link, which appears at once or not at all.
- * So a half-finished entry is never seen, rivals need no lock, and paths that `fill` writes into files stay true.
+ * So a half-finished entry is never seen, concurrent fetches need no lock, and paths that `fill` writes into files stay true.
  */
 export async function cached(cache: Cache, name: string, fill: (dir: string) => Promise<void>): Promise<string> {
   const link = join(cache.dir, name);

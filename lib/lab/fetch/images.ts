@@ -30,7 +30,7 @@ export async function installBusybox(busybox: string, root: string): Promise<voi
 /** Packs `root` as the one layer of each image, in the archive format of `docker save`. */
 export async function writeImages(root: string, images: readonly Image[], archive: string): Promise<void> {
   const work = await mkdtemp(join(dirname(archive), 'image-'));
-  // Pods run as any user, whatever the umask of whoever filled the cache.
+  // Pods run as any user, whatever the umask of the user who filled the cache.
   const ownership = ['--owner=0', '--group=0', '--numeric-owner', '--mode=a+rX'];
   await run(['tar', '-C', root, ...ownership, '-cf', join(work, 'layer.tar'), '.']);
   const digest = createHash('sha256').update(await readFile(join(work, 'layer.tar')));

@@ -27,7 +27,7 @@ export async function fetchKubernetes(cache: Cache, wanted: string, source: Sour
     if (source.kind === 'conda') await fromConda(source.program, version, dir, cache.progress);
     else await fromDownloads(source.url, version, dir, cache.progress);
     const missing = PROGRAMS.filter((name) => !existsSync(join(dir, 'bin', name)));
-    if (missing.length > 0) throw new Trouble(`Kubernetes ${version} arrived without ${missing.join(', ')}`);
+    if (missing.length > 0) throw new Trouble(`Kubernetes ${version} was fetched without ${missing.join(', ')}`);
   });
   return { version, bin: join(dir, 'bin') };
 }
@@ -37,7 +37,7 @@ async function fromConda(program: string, version: string, dir: string, progress
   const specs = ['server', 'node', 'client'].map((part) => `kubernetes-${part}==${version}`);
   const [prefix, downloads] = [join(dir, 'env'), join(dir, 'downloads')];
   try {
-    // Its own package folder keeps the download out of the user's conda, and rival fetches out of each other's way.
+    // Its own package folder keeps the download out of the user's conda, and concurrent fetches apart.
     await run([program, 'create', '-y', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...specs], {
       cwd: dir,
       env: { CONDA_PKGS_DIRS: downloads, CONDA_REGISTER_ENVS: 'false', MAMBA_REGISTER_ENVS: 'false' },
@@ -63,7 +63,7 @@ async function fromDownloads(base: string, version: string, dir: string, progres
     const program = await download(url);
     if (createHash('sha256').update(program).digest('hex') !== expected) {
       throw new Trouble(`${url} does not match its checksum, so it was not kept`, {
-        remedy: 'Try again. If it stays so, something between you and the server changes downloads.',
+        remedy: 'Try again. If it happens again, a proxy or mirror may be altering downloads.',
       });
     }
     await writeFile(join(dir, 'bin', name), program, { mode: 0o755 });

@@ -19,7 +19,7 @@ export async function putPrograms(root: string, packages: string, programs: Reco
     env: { LD_LIBRARY_PATH: libraryPath(packages), LC_ALL: 'C' },
   });
   const missing = /(\S+) => not found/.exec(stdout)?.[1];
-  if (missing) throw new Trouble(`this distribution's packages hold no ${missing}`);
+  if (missing) throw new Trouble(`this distribution's packages do not contain ${missing}`);
 
   const files = new Map(Object.entries(programs));
   const libraries = [...stdout.matchAll(/ => (\/.+) \(0x/g)].map(([, file = '']) => file);
@@ -32,7 +32,7 @@ export async function putPrograms(root: string, packages: string, programs: Reco
   for (const [path, source] of files) {
     await mkdir(dirname(join(root, path)), { recursive: true });
     await copyFile(source, join(root, path));
-    // Without the set-user-ID bit, which would name whoever filled the cache.
+    // Without the set-user-ID bit, which would name the user who filled the cache.
     await chmod(join(root, path), 0o755);
   }
 }

@@ -21,7 +21,7 @@ const PACKAGES = [
 const BOOT_MODULES = ['virtio_pci', 'virtio_blk', 'crc32c_generic', 'ext4'];
 const NODE_MODULES = ['virtio_net', '9pnet_virtio', '9p', 'overlay', 'bridge', 'veth', 'nfsv4', 'nfsd'];
 
-// Debian's busybox shell prefers its own applets, so the real programs go by their paths.
+// Debian's busybox shell prefers its own applets, so the real programs are run by their full paths.
 const LOAD_MODULES = 'for module in $(cat /modules/order); do /bin/insmod "/modules/$module"; done';
 
 const BOOT_INIT = `#!/bin/sh
@@ -70,7 +70,7 @@ export function fetchVm(cache: Cache, tools: string): Promise<string> {
     await writeLauncher(join(dir, 'qemu'), packages, ['qemu-system-x86_64', ...firmware], {
       QEMU_MODULE_DIR: join(packages, 'usr/lib', TRIPLET, 'qemu'),
     });
-    for (const spent of [work, kernel.modules, join(packages, 'boot')]) await rm(spent, { recursive: true });
+    for (const unneeded of [work, kernel.modules, join(packages, 'boot')]) await rm(unneeded, { recursive: true });
   });
 }
 
@@ -93,7 +93,7 @@ async function openKernel(packages: string, work: string): Promise<Kernel> {
   const [release = ''] = await readdir(modules);
   const base = dirname(dirname(modules));
   const options = { env: { LD_LIBRARY_PATH: libraryPath(packages) } };
-  // kmod goes by the name under which it is called, and the package's own links lead out of the cache.
+  // kmod picks its command from the name it is run under, and the package's own links lead out of the cache.
   for (const name of ['depmod', 'modprobe']) await symlink(unpacked(packages, 'kmod'), join(work, name));
   await run([join(work, 'depmod'), '-b', base, release], options);
   return {

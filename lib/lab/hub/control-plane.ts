@@ -5,11 +5,11 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { systemClock } from '../../base/clock.ts';
 import { logTail } from '../lab-folder.ts';
-import { type Credentials, PATIENCE_MS, type Release } from '../protocol.ts';
+import { type Credentials, type Release, TIMEOUT_MS } from '../protocol.ts';
 import { minorOf } from '../version.ts';
+import type { HubContext } from './context.ts';
 import { API_PORT, API_SERVICE_ADDRESS, HUB_ADDRESS, SERVICE_RANGE } from './network.ts';
 import { issue } from './pki.ts';
-import type { Site } from './site.ts';
 
 const CONTROLLER_MANAGER_PORT = 10257;
 const ETCD_PORT = 2379;
@@ -24,16 +24,16 @@ export interface ControlPlane {
   startScheduler(): Promise<void>;
 }
 
-export async function createControlPlane(site: Site): Promise<ControlPlane> {
-  const { folder, plan, ca, services } = site;
+export async function createControlPlane(context: HubContext): Promise<ControlPlane> {
+  const { folder, plan, ca, supervisor } = context;
   const file = (name: string): string => join(folder.state, name);
-  await services.start('etcd', [
+  await supervisor.start('etcd', [
     'etcd',
     `--data-dir=${file('etcd')}`,
     `--listen-client-urls=${ETCD_URL}`,
     `--advertise-client-urls=${ETCD_URL}`,
     '--listen-peer-urls=http://127.0.0.1:2380',
-    // A lone member still waits out an election before it serves.
+    // A single member still waits for an election timeout before it serves.
     '--heartbeat-interval=20',
     '--election-timeout=100',
   ]);
@@ -49,7 +49,7 @@ export async function createControlPlane(site: Site): Promise<ControlPlane> {
 
   let { release, controllerManagerFlags } = plan;
   const before = (minor: number, ...flags: string[]): string[] => (minorOf(release.version) < minor ? flags : []);
-  const controllerFlags = (): string[] => [
+  const clientFlags = (): string[] => [
     `--kubeconfig=${admin.kubeconfig}`,
     '--leader-elect=false',
     ...before(22, '--port=0'),
@@ -61,8 +61,8 @@ export async function createControlPlane(site: Site): Promise<ControlPlane> {
     async startApiServer(next = release) {
       release = next;
       // An API server that finds etcd's port closed backs off for a second.
-      await listens(site, 'etcd', ETCD_PORT);
-      await services.start('kube-apiserver', [
+      await waitForPort(context, 'etcd', ETCD_PORT);
+      await supervisor.start('kube-apiserver', [
         join(release.bin, 'kube-apiserver'),
         `--etcd-servers=${ETCD_URL}`,
         `--advertise-address=${HUB_ADDRESS}`,
@@ -86,9 +86,9 @@ export async function createControlPlane(site: Site): Promise<ControlPlane> {
     },
     async startControllerManager(flags = controllerManagerFlags) {
       controllerManagerFlags = [...flags];
-      await services.start('kube-controller-manager', [
+      await supervisor.start('kube-controller-manager', [
         join(release.bin, 'kube-controller-manager'),
-        ...controllerFlags(),
+        ...clientFlags(),
         `--service-account-private-key-file=${tokenKey}`,
         `--root-ca-file=${ca.cert}`,
         // By default it makes this folder under the machine's /usr.
@@ -99,17 +99,17 @@ export async function createControlPlane(site: Site): Promise<ControlPlane> {
         `--tls-cert-file=${serving.cert}`,
         `--tls-private-key-file=${serving.key}`,
       ]);
-      await listens(site, 'kube-controller-manager', CONTROLLER_MANAGER_PORT);
+      await waitForPort(context, 'kube-controller-manager', CONTROLLER_MANAGER_PORT);
     },
     startScheduler: () =>
-      services.start('kube-scheduler', [join(release.bin, 'kube-scheduler'), ...controllerFlags(), '--secure-port=0']),
+      supervisor.start('kube-scheduler', [join(release.bin, 'kube-scheduler'), ...clientFlags(), '--secure-port=0']),
   };
 }
 
 /** A program opens its port only after it has accepted its flags. */
-async function listens({ folder, services }: Site, name: string, port: number): Promise<void> {
-  const deadline = systemClock.now() + PATIENCE_MS;
-  while (!services.failing().includes(name) && systemClock.now() < deadline) {
+async function waitForPort({ folder, supervisor }: HubContext, name: string, port: number): Promise<void> {
+  const deadline = systemClock.now() + TIMEOUT_MS;
+  while (!supervisor.failing().includes(name) && systemClock.now() < deadline) {
     const socket = connect(port, '127.0.0.1');
     const open = await once(socket, 'connect').then(Boolean, () => false);
     socket.destroy();

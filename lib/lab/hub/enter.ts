@@ -8,13 +8,13 @@ import { type LabFolder, logTail, readPlan } from '../lab-folder.ts';
 /**
  * Starts the hub in new namespaces and a new session, out of reach of the terminal's signals.
  *
- * The lab's network has no link to the machine's. Its one door is a loopback socket, opened here and handed to the
+ * The lab's network has no link to the machine's. The only way in is a loopback socket, opened here and handed to the
  * hub over a Unix socket: a socket stays in the network in which it was made.
  */
 export async function enterNamespaces(folder: LabFolder): Promise<void> {
   const plan = await readPlan(folder);
-  const door = createServer();
-  await once(door.listen(0, '127.0.0.1'), 'listening');
+  const apiListener = createServer();
+  await once(apiListener.listen(0, '127.0.0.1'), 'listening');
 
   // Under sudo the user must still be able to read the logs.
   process.umask(0o022);
@@ -23,11 +23,11 @@ export async function enterNamespaces(folder: LabFolder): Promise<void> {
   const keeper = spawn('unshare', [...namespaces, process.execPath, process.argv[1] ?? '', 'hub', folder.dir], {
     cwd: '/',
     detached: true,
-    // The user's proxy settings and credentials mean nothing in there.
+    // The user's proxy settings and credentials are of no use inside the lab.
     env: { PATH: `${join(plan.tools, 'bin')}:/usr/sbin:/usr/bin:/sbin:/bin:${process.env.PATH}` },
     stdio: ['ignore', log, log, 'ipc'],
   });
-  keeper.send({ keeperPid: keeper.pid }, door, () => door.close());
+  keeper.send({ keeperPid: keeper.pid }, apiListener, () => apiListener.close());
 
   const listening = await Promise.race([
     once(keeper, 'message').then(() => true),

@@ -8,10 +8,10 @@ import { type Description, type Request, requestSchema } from '../protocol.ts';
 import { connectTo, listenAt } from '../sockets.ts';
 import { capture, run } from '../subprocess.ts';
 import { createControlPlane } from './control-plane.ts';
+import { createMachines } from './machines.ts';
 import { buildNetwork, relayToApiServer } from './network.ts';
 import { createAuthority } from './pki.ts';
-import { createRack } from './rack.ts';
-import { createServices } from './services.ts';
+import { createSupervisor } from './supervisor.ts';
 
 /** When process 1 exits, the kernel ends every process of the lab, and its mounts and links go with them. */
 function endLab(): never {
@@ -19,10 +19,10 @@ function endLab(): never {
 }
 
 export async function runHub(folder: LabFolder): Promise<void> {
-  const [{ keeperPid }, door] = (await once(process, 'message')) as [{ keeperPid: number }, Server];
-  relayToApiServer(door);
-  const lifeline = await connectTo(folder.ownerSocket);
-  lifeline
+  const [{ keeperPid }, apiListener] = (await once(process, 'message')) as [{ keeperPid: number }, Server];
+  relayToApiServer(apiListener);
+  const owner = await connectTo(folder.ownerSocket);
+  owner
     .on('error', () => undefined)
     .on('close', endLab)
     .resume();
@@ -32,17 +32,17 @@ export async function runHub(folder: LabFolder): Promise<void> {
   const plan = await readPlan(folder);
   await run(['mount', '-t', 'tmpfs', '-o', 'mode=755', 'tmpfs', folder.state]);
   const [ca] = await Promise.all([createAuthority(folder.state), buildNetwork()]);
-  const site = { folder, plan, ca, services: createServices(folder.logs) };
-  const controlPlane = await createControlPlane(site);
-  const rack = createRack(site, controlPlane.release);
+  const context = { folder, plan, ca, supervisor: createSupervisor(folder.logs) };
+  const controlPlane = await createControlPlane(context);
+  const machines = createMachines(context, controlPlane.release);
 
   const describe = (): Description => ({
-    port: (door.address() as AddressInfo).port,
+    port: (apiListener.address() as AddressInfo).port,
     keeperPid,
     admin: controlPlane.admin,
     release: controlPlane.release(),
-    nodes: rack.describe(),
-    failing: site.services.failing(),
+    nodes: machines.describe(),
+    failing: context.supervisor.failing(),
   });
 
   function perform(request: Request): unknown {
@@ -56,19 +56,19 @@ export async function runHub(folder: LabFolder): Promise<void> {
       case 'start-scheduler':
         return controlPlane.startScheduler();
       case 'power-on':
-        return rack.powerOn(request.node, request.hardware);
+        return machines.powerOn(request.node, request.hardware);
       case 'power-off':
-        return rack.powerOff(request.node);
+        return machines.powerOff(request.node);
       case 'start-kubelet':
-        return rack.startKubelet(request.node, request.release);
+        return machines.startKubelet(request.node, request.release);
       case 'stop-kubelet':
-        return rack.stopKubelet(request.node);
+        return machines.stopKubelet(request.node);
       case 'import-image':
-        return rack.importImage(request.archive);
+        return machines.importImage(request.archive);
       case 'exec':
         return capture(request.argv, { timeoutMs: request.timeoutMs });
       case 'detach':
-        return void lifeline.off('close', endLab);
+        return void owner.off('close', endLab);
       case 'stop':
         return endLab();
     }

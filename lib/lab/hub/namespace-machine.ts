@@ -3,12 +3,12 @@ import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { systemClock } from '../../base/clock.ts';
 import { logTail } from '../lab-folder.ts';
-import { PATIENCE_MS } from '../protocol.ts';
+import { TIMEOUT_MS } from '../protocol.ts';
 import { type Argv, run } from '../subprocess.ts';
-import { HUB_ADDRESS, ip, plugIn, unplug } from './network.ts';
+import type { HubContext, Machine, NodeSpec } from './context.ts';
+import { attachLink, deleteLink, HUB_ADDRESS, ip } from './network.ts';
 import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
-import { childOf, startProcess } from './services.ts';
-import type { Bay, Machine, Site } from './site.ts';
+import { childOf, startProcess } from './supervisor.ts';
 
 /** The kubelet writes these settings, which are the whole machine's, unless it reads the values that it wants. */
 const KUBELET_SYSCTLS = {
@@ -20,7 +20,7 @@ const KUBELET_SYSCTLS = {
   'kernel/keys/root_maxbytes': 25_000_000,
 };
 
-/** A node's process 1: it fences the node off from the machine, then stays to reap orphans. */
+/** A node's process 1: it isolates the node from the host, then stays to reap orphans. */
 const INIT = `
 set -eu
 name=$1 cache=$3
@@ -56,12 +56,12 @@ while :; do sleep 86400 & wait; done
 `;
 
 /** A machine made of namespaces: its own processes, mounts, network and host name, on the kernel around it. */
-export async function powerOnNamespaces(site: Site, bay: Bay): Promise<Machine> {
-  const { folder, plan, services } = site;
-  const { name, port, disk } = bay;
+export async function powerOnNamespaces(context: HubContext, node: NodeSpec): Promise<Machine> {
+  const { folder, plan, supervisor } = context;
+  const { name, net, disk } = node;
   const [containerd, kubelet] = [`${name}.containerd`, `${name}.kubelet`];
   const runtime = { program: join(plan.tools, 'bin/crun'), cniPlugins: join(plan.tools, 'cni') };
-  await writeNodeFiles(site, bay, { ...runtime, cgroups: 'none' });
+  await writeNodeFiles(context, node, { ...runtime, cgroups: 'none' });
   await Promise.all(['lib', 'log'].map((dir) => mkdir(join(disk, dir))));
 
   const namespaces = ['--net', '--mount', '--uts', '--ipc', '--pid'];
@@ -82,10 +82,10 @@ export async function powerOnNamespaces(site: Site, bay: Bay): Promise<Machine> 
     ],
     join(folder.logs, `${name}.log`),
   );
-  const appears = async (file: string, log: string): Promise<void> => {
-    const deadline = systemClock.now() + PATIENCE_MS;
+  const waitForFile = async (file: string, log: string): Promise<void> => {
+    const deadline = systemClock.now() + TIMEOUT_MS;
     while (!existsSync(`/proc/${init.child.pid}/root${file}`)) {
-      if (!init.isRunning() || services.failing().includes(log) || systemClock.now() > deadline) {
+      if (!init.isRunning() || supervisor.failing().includes(log) || systemClock.now() > deadline) {
         throw new Error(`${name} did not boot\n${await logTail(folder, log)}`);
       }
       await systemClock.sleep(20);
@@ -96,30 +96,30 @@ export async function powerOnNamespaces(site: Site, bay: Bay): Promise<Machine> 
   const inside = (...command: string[]): Argv => ['nsenter', `--target=${pid}`, ...namespaces, ...command];
   const machine: Machine = {
     async startKubelet({ version, bin }) {
-      const args = await configureKubelet(bay, 'namespace', version);
-      await services.start(kubelet, inside(join(bin, 'kubelet'), ...args));
+      const args = await configureKubelet(node, 'namespace', version);
+      await supervisor.start(kubelet, inside(join(bin, 'kubelet'), ...args));
     },
-    stopKubelet: () => services.stop(kubelet),
+    stopKubelet: () => supervisor.stop(kubelet),
     async importImage(archive) {
       await run(inside('ctr', '-n', 'k8s.io', 'images', 'import', '-'), { input: await readFile(archive) });
     },
     async powerOff() {
-      await Promise.all([services.stop(kubelet), services.stop(containerd)]);
-      await unplug(port);
+      await Promise.all([supervisor.stop(kubelet), supervisor.stop(containerd)]);
+      await deleteLink(net);
       await init.kill();
     },
   };
 
   try {
-    await appears('/run/booted', name);
+    await waitForFile('/run/booted', name);
     pid = childOf(init.child);
-    await ip(`link add ${port.link} type veth peer name eth0 address ${port.mac} netns ${pid}`);
-    await plugIn(port);
+    await ip(`link add ${net.link} type veth peer name eth0 address ${net.mac} netns ${pid}`);
+    await attachLink(net);
     await run(inside('ip', '-batch', '-'), {
-      input: `link set lo up\naddress add ${port.address}/24 dev eth0\nlink set eth0 up\nroute add default via ${HUB_ADDRESS}\n`,
+      input: `link set lo up\naddress add ${net.address}/24 dev eth0\nlink set eth0 up\nroute add default via ${HUB_ADDRESS}\n`,
     });
-    await services.start(containerd, inside('containerd', '--config', `${CONFIG}/containerd.toml`));
-    await appears(CONTAINERD_SOCKET, containerd);
+    await supervisor.start(containerd, inside('containerd', '--config', `${CONFIG}/containerd.toml`));
+    await waitForFile(CONTAINERD_SOCKET, containerd);
     await machine.importImage(join(plan.tools, 'images.tar'));
     return machine;
   } catch (error) {

@@ -8,16 +8,16 @@ export const SERVICE_RANGE = '10.78.0.0/24';
 export const API_SERVICE_ADDRESS = '10.78.0.1';
 export const API_PORT = 6443;
 
-export interface Port {
-  /** The hub's end of the node's cable. */
+export interface NodeNetwork {
+  /** The hub's end of the node's veth pair, or its tap device. */
   link: string;
   address: string;
-  /** Fixed, so that no neighbour remembers a wrong one when a machine is replaced. */
+  /** Fixed, so that ARP caches stay right when a machine is replaced. */
   mac: string;
   podRange: string;
 }
 
-export function portAt(slot: number): Port {
+export function nodeNetwork(slot: number): NodeNetwork {
   return {
     link: `port${slot}`,
     address: `10.77.0.${10 + slot}`,
@@ -40,17 +40,17 @@ export async function buildNetwork(): Promise<void> {
   await writeFile('/proc/sys/net/ipv4/ip_forward', '1');
 }
 
-export function plugIn(port: Port): Promise<void> {
-  return ip(`link set ${port.link} master br0 up`, `route replace ${port.podRange} via ${port.address}`);
+export function attachLink(node: NodeNetwork): Promise<void> {
+  return ip(`link set ${node.link} master br0 up`, `route replace ${node.podRange} via ${node.address}`);
 }
 
-/** The kernel removes a dead machine's cable too, but in its own time. */
-export function unplug(port: Port): Promise<void> {
-  return ip(`link delete ${port.link}`).catch(() => undefined);
+/** The kernel deletes a stopped machine's link too, but only some time later. */
+export function deleteLink(node: NodeNetwork): Promise<void> {
+  return ip(`link delete ${node.link}`).catch(() => undefined);
 }
 
-export function relayToApiServer(door: Server): void {
-  door.on('connection', (outside) => {
+export function relayToApiServer(apiListener: Server): void {
+  apiListener.on('connection', (outside) => {
     const inside = connect({ host: '127.0.0.1', port: API_PORT, noDelay: true });
     outside.setNoDelay(true).pipe(inside).pipe(outside);
     inside.on('error', () => outside.destroy());

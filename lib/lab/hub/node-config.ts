@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { PAUSE_IMAGE } from '../fetch/images.ts';
 import { type Hardware, NODE_KIND_LABEL } from '../protocol.ts';
 import { minorOf } from '../version.ts';
+import type { HubContext, NodeSpec } from './context.ts';
 import { issue } from './pki.ts';
-import type { Bay, Site } from './site.ts';
 
 /** Where a node of either kind finds the files that `writeNodeFiles` puts in `disk/config`. */
 export const CONFIG = '/run/node';
@@ -16,13 +16,14 @@ export interface Runtime {
   cgroups: 'own' | 'none';
 }
 
-export async function writeNodeFiles({ ca }: Site, { name, port, disk }: Bay, runtime: Runtime): Promise<void> {
+export async function writeNodeFiles({ ca }: HubContext, node: NodeSpec, runtime: Runtime): Promise<void> {
+  const { name, net, disk } = node;
   const dir = join(disk, 'config');
   await mkdir(join(dir, 'cni'), { recursive: true });
-  await issue(ca, join(dir, 'node'), `/O=system:nodes/CN=system:node:${name}`, [`IP:${port.address}`, `DNS:${name}`]);
+  await issue(ca, join(dir, 'node'), `/O=system:nodes/CN=system:node:${name}`, [`IP:${net.address}`, `DNS:${name}`]);
   await writeFile(join(dir, 'ca.crt'), await readFile(ca.cert));
   await writeFile(join(dir, 'containerd.toml'), containerdConfig(runtime));
-  const ipam = { type: 'host-local', subnet: port.podRange };
+  const ipam = { type: 'host-local', subnet: net.podRange };
   const plugins = [{ type: 'bridge', bridge: 'cni0', isDefaultGateway: true, ipam }];
   await writeFile(join(dir, 'cni/10-lab.conflist'), JSON.stringify({ cniVersion: '0.4.0', name: 'lab', plugins }));
 }
@@ -44,7 +45,7 @@ options = { BinaryName = ${JSON.stringify(program)} }
 }
 
 /** Writes the configuration for this version of the kubelet, and returns its arguments. */
-export async function configureKubelet(bay: Bay, kind: Hardware['kind'], version: string): Promise<string[]> {
+export async function configureKubelet(node: NodeSpec, kind: Hardware['kind'], version: string): Promise<string[]> {
   const minor = minorOf(version);
   const config = {
     apiVersion: 'kubelet.config.k8s.io/v1beta1',
@@ -59,7 +60,7 @@ export async function configureKubelet(bay: Bay, kind: Hardware['kind'], version
     oomScoreAdj: 0,
     makeIPTablesUtilChains: false,
     resolvConf: '',
-    // An image that is collected can never be pulled again.
+    // A garbage-collected image can never be pulled again.
     imageGCHighThresholdPercent: 100,
     evictionHard: { 'nodefs.available': '0%' },
     featureGates: {
@@ -68,14 +69,14 @@ export async function configureKubelet(bay: Bay, kind: Hardware['kind'], version
       ...((minor === 33 || minor === 34) && { InPlacePodVerticalScaling: false }),
     },
     ...(minor >= 31 && { failCgroupV1: false }),
-    // These report Ready only at their next status update.
+    // These versions report Ready only at their next status update.
     ...(minor < 27 && { nodeStatusUpdateFrequency: '2s', nodeStatusReportFrequency: '5m' }),
   };
-  await writeFile(join(bay.disk, 'config/kubelet.json'), JSON.stringify(config));
+  await writeFile(join(node.disk, 'config/kubelet.json'), JSON.stringify(config));
   return [
     `--config=${CONFIG}/kubelet.json`,
     `--kubeconfig=${CONFIG}/node.kubeconfig`,
-    `--node-ip=${bay.port.address}`,
+    `--node-ip=${node.net.address}`,
     `--node-labels=${NODE_KIND_LABEL}=${kind}`,
     `--container-runtime-endpoint=unix://${CONTAINERD_SOCKET}`,
     // By default it makes this folder under the machine's /usr.

@@ -4,27 +4,27 @@ import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { logTail } from '../lab-folder.ts';
-import { PATIENCE_MS } from '../protocol.ts';
+import { TIMEOUT_MS } from '../protocol.ts';
 import { type Argv, shellQuote } from '../subprocess.ts';
-import { HUB_ADDRESS, ip, plugIn, unplug } from './network.ts';
+import type { HubContext, Machine, NodeSpec } from './context.ts';
+import { attachLink, deleteLink, HUB_ADDRESS, ip } from './network.ts';
 import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
-import { startProcess } from './services.ts';
-import type { Bay, Machine, Site } from './site.ts';
+import { startProcess } from './supervisor.ts';
 
 const LOGS = '/run/logs';
 
 /** A machine with a kernel of its own, and so with NFS and cgroups. It is emulated, which needs nothing of the host. */
-export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Machine> {
-  const { name, port, disk } = bay;
+export async function powerOnVm(context: HubContext, node: NodeSpec, files: string): Promise<Machine> {
+  const { name, net, disk } = node;
   const config = join(disk, 'config');
-  await writeNodeFiles(site, bay, { program: '/bin/runc', cniPlugins: '/bin', cgroups: 'own' });
-  await ip(`tuntap add ${port.link} mode tap`);
-  await plugIn(port);
+  await writeNodeFiles(context, node, { program: '/bin/runc', cniPlugins: '/bin', cgroups: 'own' });
+  await ip(`tuntap add ${net.link} mode tap`);
+  await attachLink(net);
 
   const serial = createServer();
   await once(serial.listen(0, '127.0.0.1'), 'listening');
-  const command = qemuCommand(site, bay, files, (serial.address() as AddressInfo).port);
-  const qemu = startProcess(command, join(site.folder.logs, `${name}.log`));
+  const command = qemuCommand(context, node, files, (serial.address() as AddressInfo).port);
+  const qemu = startProcess(command, join(context.folder.logs, `${name}.log`));
   const answers = once(serial, 'connection').then((event) => {
     const [socket] = event as [Socket];
     const lines = createInterface(socket.on('error', () => undefined)).on('error', () => undefined);
@@ -34,7 +34,7 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
   async function powerOff(): Promise<void> {
     await qemu.kill();
     serial.close();
-    await unplug(port);
+    await deleteLink(net);
   }
 
   /** Runs shell commands in the guest. With none, waits for the answer that says it has booted. */
@@ -44,14 +44,14 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
       return (await lines.next()).value;
     });
     // After a lost answer, every later one would be taken for the wrong command's.
-    const timer = setTimeout(() => void qemu.kill(), PATIENCE_MS);
+    const timer = setTimeout(() => void qemu.kill(), TIMEOUT_MS);
     const status = await Promise.race([answer, qemu.exited]).finally(() => clearTimeout(timer));
-    if (status !== '0') throw new Error(`${name} could not ${what}\n${await logTail(site.folder, name)}`);
+    if (status !== '0') throw new Error(`${name} could not ${what}\n${await logTail(context.folder, name)}`);
   }
 
-  const keepRunning = (service: string, argv: readonly string[]): string => {
+  const keepRunning = (program: string, argv: readonly string[]): string => {
     const loop = `while :; do ${argv.map(shellQuote).join(' ')}; sleep 0.5; done`;
-    return `setsid sh -c ${shellQuote(loop)} >>${LOGS}/${name}.${service}.log 2>&1 & echo $! >/run/${service}.pid`;
+    return `setsid sh -c ${shellQuote(loop)} >>${LOGS}/${name}.${program}.log 2>&1 & echo $! >/run/${program}.pid`;
   };
   const stopKubelet = (): Promise<void> =>
     guest(
@@ -59,9 +59,9 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
       'if [ -e /run/kubelet.pid ]; then kill -9 -$(cat /run/kubelet.pid); rm /run/kubelet.pid; fi',
     );
 
-  async function handOver(file: string, what: string, use: (path: string) => string[]): Promise<void> {
-    await copyFile(file, join(config, 'parcel'));
-    await guest(what, ...use(`${CONFIG}/parcel`)).finally(() => rm(join(config, 'parcel')));
+  async function upload(file: string, what: string, use: (path: string) => string[]): Promise<void> {
+    await copyFile(file, join(config, 'upload'));
+    await guest(what, ...use(`${CONFIG}/upload`)).finally(() => rm(join(config, 'upload')));
   }
 
   try {
@@ -73,7 +73,7 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
       `mount -t 9p -o trans=virtio logs ${LOGS}`,
       `hostname ${name}`,
       'ip link set lo up',
-      `ip address add ${port.address}/24 dev eth0`,
+      `ip address add ${net.address}/24 dev eth0`,
       'ip link set eth0 up',
       `ip route add default via ${HUB_ADDRESS}`,
       'echo 1 >/proc/sys/net/ipv4/ip_forward',
@@ -89,20 +89,20 @@ export async function powerOnVm(site: Site, bay: Bay, files: string): Promise<Ma
   return {
     async startKubelet({ version, bin }) {
       await stopKubelet();
-      const args = await configureKubelet(bay, 'vm', version);
-      await handOver(join(bin, 'kubelet'), 'start its kubelet', (path) => [
+      const args = await configureKubelet(node, 'vm', version);
+      await upload(join(bin, 'kubelet'), 'start its kubelet', (path) => [
         'rm -f /bin/kubelet',
         `cp ${path} /bin/kubelet`,
         keepRunning('kubelet', ['/bin/kubelet', ...args]),
       ]);
     },
     stopKubelet,
-    importImage: (archive) => handOver(archive, 'import the image', (path) => [`ctr -n k8s.io images import ${path}`]),
+    importImage: (archive) => upload(archive, 'import the image', (path) => [`ctr -n k8s.io images import ${path}`]),
     powerOff,
   };
 }
 
-function qemuCommand({ folder }: Site, { port, disk }: Bay, files: string, serialPort: number): Argv {
+function qemuCommand({ folder }: HubContext, { net, disk }: NodeSpec, files: string, serialPort: number): Argv {
   const escaped = (path: string): string => path.replaceAll(',', ',,');
   const share = (tag: string, path: string): string[] => [
     '-virtfs',
@@ -119,8 +119,8 @@ function qemuCommand({ folder }: Site, { port, disk }: Bay, files: string, seria
     ...['-kernel', join(files, 'vmlinuz'), '-initrd', join(files, 'initrd')],
     ...['-append', 'console=ttyS0 quiet mitigations=off panic=-1 no_timer_check cryptomgr.notests'],
     ...['-drive', `file=${escaped(join(files, 'disk.img'))},format=raw,if=virtio,snapshot=on`],
-    ...['-netdev', `tap,id=lab,ifname=${port.link},script=no,downscript=no`],
-    ...['-device', `virtio-net-pci,netdev=lab,mac=${port.mac},romfile=`],
+    ...['-netdev', `tap,id=lab,ifname=${net.link},script=no,downscript=no`],
+    ...['-device', `virtio-net-pci,netdev=lab,mac=${net.mac},romfile=`],
     ...['-serial', 'stdio', '-serial', `tcp:127.0.0.1:${serialPort}`],
     ...share('config', join(disk, 'config')),
     ...share('logs', folder.logs),

@@ -5,20 +5,20 @@ import { systemClock } from '../../base/clock.ts';
 import type { Argv } from '../subprocess.ts';
 
 const RESTART_AFTER_MS = 500;
-const SHORT_LIFE_MS = 8_000;
-const SHORT_LIVES_TO_FAIL = 4;
+const CRASH_WITHIN_MS = 8_000;
+const CRASHES_TO_FAIL = 4;
 
-/** Keeps programs running, as an init system would. A service's name is also its log's. */
-export interface Services {
-  /** Replaces the service of that name, if there is one. */
+/** Keeps programs running, as an init system would. Each logs to a file of its name. */
+export interface Supervisor {
+  /** Replaces the program of that name, if there is one. */
   start(name: string, argv: Argv): Promise<void>;
   stop(name: string): Promise<void>;
   failing(): string[];
 }
 
-interface Service {
+interface Supervised {
   wanted: boolean;
-  shortLives: number;
+  crashes: number;
   process?: Process;
 }
 
@@ -29,36 +29,36 @@ export interface Process {
   kill(): Promise<void>;
 }
 
-export function createServices(logs: string): Services {
-  const services = new Map<string, Service>();
+export function createSupervisor(logs: string): Supervisor {
+  const programs = new Map<string, Supervised>();
 
-  async function keepRunning(name: string, argv: Argv, service: Service): Promise<void> {
-    while (service.wanted) {
-      const born = systemClock.now();
-      service.process = startProcess(argv, join(logs, `${name}.log`));
-      await service.process.exited;
-      service.shortLives = systemClock.now() - born < SHORT_LIFE_MS ? service.shortLives + 1 : 0;
+  async function keepRunning(name: string, argv: Argv, supervised: Supervised): Promise<void> {
+    while (supervised.wanted) {
+      const startedAt = systemClock.now();
+      supervised.process = startProcess(argv, join(logs, `${name}.log`));
+      await supervised.process.exited;
+      supervised.crashes = systemClock.now() - startedAt < CRASH_WITHIN_MS ? supervised.crashes + 1 : 0;
       await systemClock.sleep(RESTART_AFTER_MS);
     }
   }
 
   async function stop(name: string): Promise<void> {
-    const service = services.get(name);
-    if (!service) return;
-    service.wanted = false;
-    await service.process?.kill();
-    services.delete(name);
+    const supervised = programs.get(name);
+    if (!supervised) return;
+    supervised.wanted = false;
+    await supervised.process?.kill();
+    programs.delete(name);
   }
 
   return {
     stop,
     async start(name, argv) {
       await stop(name);
-      const service = { wanted: true, shortLives: 0 };
-      services.set(name, service);
-      void keepRunning(name, argv, service);
+      const supervised = { wanted: true, crashes: 0 };
+      programs.set(name, supervised);
+      void keepRunning(name, argv, supervised);
     },
-    failing: () => [...services].filter(([, each]) => each.shortLives >= SHORT_LIVES_TO_FAIL).map(([name]) => name),
+    failing: () => [...programs].filter(([, each]) => each.crashes >= CRASHES_TO_FAIL).map(([name]) => name),
   };
 }
 

@@ -1,21 +1,20 @@
 import type { LabFolder } from '../lab-folder.ts';
 import type { Plan, Release } from '../protocol.ts';
-import type { Port } from './network.ts';
+import type { NodeNetwork } from './network.ts';
 import type { KeyFiles } from './pki.ts';
-import type { Services } from './services.ts';
+import type { Supervisor } from './supervisor.ts';
 
-/** What every part of the hub works with. */
-export interface Site {
+export interface HubContext {
   folder: LabFolder;
   plan: Plan;
   ca: KeyFiles;
-  services: Services;
+  supervisor: Supervisor;
 }
 
-/** A machine's place in the lab. `disk` is an empty folder. */
-export interface Bay {
+/** What a node's machine is started with. `disk` is an empty folder. */
+export interface NodeSpec {
   name: string;
-  port: Port;
+  net: NodeNetwork;
   disk: string;
 }
 
