@@ -1,4 +1,4 @@
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, mkdtemp, readdir, readFile, rm, stat, utimes, writeFile } from 'node:fs/promises';
@@ -7,8 +7,10 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { cacheDir, cached } from '../../lib/lab/fetch/cache.ts';
+import { fetchCoreDns } from '../../lib/lab/fetch/coredns.ts';
 import { GO_ARCH } from '../../lib/lab/fetch/images.ts';
-import { chooseSource, fetchKubernetes } from '../../lib/lab/fetch/kubernetes.ts';
+import { fetchKubernetes, KUBERNETES_DOWNLOADS } from '../../lib/lab/fetch/kubernetes.ts';
+import { chooseSource } from '../../lib/lab/fetch/sources.ts';
 
 let cache;
 let lines;
@@ -97,12 +99,17 @@ describe('the source of Kubernetes', () => {
   test('is conda-forge when a conda program is on PATH, else the official downloads', async () => {
     const PATH = join(cache.dir, 'bin');
     await mkdir(PATH);
-    expect(chooseSource({ PATH })).toEqual({ kind: 'downloads', url: 'https://dl.k8s.io/release' });
+    expect(chooseSource(KUBERNETES_DOWNLOADS, { PATH })).toEqual({
+      kind: 'downloads',
+      url: 'https://dl.k8s.io/release',
+    });
     for (const name of ['conda', 'mamba', 'micromamba']) {
       await writeFile(join(PATH, name), '', { mode: 0o755 });
-      expect(chooseSource({ PATH })).toEqual({ kind: 'conda', program: join(PATH, name) });
+      expect(chooseSource(KUBERNETES_DOWNLOADS, { PATH })).toEqual({ kind: 'conda', program: join(PATH, name) });
     }
-    expect(chooseSource({ PATH, SEATRIAL_KUBERNETES_DOWNLOADS: 'http://127.0.0.1:1/k8s/' })).toEqual({
+    expect(
+      chooseSource(KUBERNETES_DOWNLOADS, { PATH, SEATRIAL_KUBERNETES_DOWNLOADS: 'http://127.0.0.1:1/k8s/' }),
+    ).toEqual({
       kind: 'downloads',
       url: 'http://127.0.0.1:1/k8s',
     });
@@ -124,15 +131,15 @@ describe('release downloads', () => {
     return { kind: 'downloads', url: `http://127.0.0.1:${server.address().port}` } as const;
   }
 
-  test('arrive as five programs, with a line of progress each, and are not fetched twice', async () => {
+  test('arrive as six programs, with a line of progress each, and are not fetched twice', async () => {
     const source = await serveRelease();
     const { version, bin } = await fetchKubernetes(cache, 'v1.34.3', source);
     expect(version).toBe('1.34.3');
-    expect(await readdir(bin)).toHaveLength(5);
+    expect(await readdir(bin)).toHaveLength(6);
     expect(await readFile(join(bin, 'kubelet'), 'utf8')).toBe('the kubelet');
     expect((await stat(join(bin, 'kubelet'))).mode & 0o100).not.toBe(0);
     await fetchKubernetes(cache, '1.34.3', source);
-    expect(lines.filter((line) => line.startsWith('Fetching'))).toHaveLength(5);
+    expect(lines.filter((line) => line.startsWith('Fetching'))).toHaveLength(6);
   });
 
   test.each([
@@ -154,4 +161,23 @@ describe('release downloads', () => {
       remedy: 'Check that this Kubernetes version exists.',
     });
   });
+});
+
+test("CoreDNS's release archive becomes an image that holds the program", async () => {
+  await writeFile(join(cache.dir, 'coredns'), 'the program');
+  const release = execFileSync('tar', ['-C', cache.dir, '-cz', 'coredns']);
+  const name = `coredns_1.8.4_linux_${GO_ARCH}.tgz`;
+  const files = {
+    [`/v1.8.4/${name}`]: release,
+    [`/v1.8.4/${name}.sha256`]: `${createHash('sha256').update(release).digest('hex')}  ${name}\n`,
+  };
+  const server = createServer(({ url }, response) => response.writeHead(url in files ? 200 : 404).end(files[url]));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+
+  const image = await fetchCoreDns(cache, { kind: 'downloads', url: `http://127.0.0.1:${server.address().port}` });
+  const extract = (input, file) => execFileSync('tar', ['-xO', file], { input });
+  const archive = await readFile(image);
+  expect(JSON.parse(extract(archive, 'manifest.json'))).toMatchObject([{ RepoTags: ['lab.invalid/coredns:1.8.4'] }]);
+  expect(String(extract(extract(archive, 'layer.tar'), './coredns'))).toBe('the program');
 });

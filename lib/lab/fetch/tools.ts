@@ -1,10 +1,22 @@
 import { mkdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { type Cache, cached, recipeName } from './cache.ts';
-import { unpacked, unpackPackages, writeLauncher } from './debian.ts';
+import { TRIPLET, unpacked, unpackPackages, writeLauncher } from './debian.ts';
 import { type Image, installBusybox, PAUSE_IMAGE, WORKLOAD_IMAGE, writeImages } from './images.ts';
 
-const PACKAGES = ['busybox-static', 'containerd', 'containernetworking-plugins', 'crun', 'etcd-server', 'iproute2'];
+const PACKAGES = [
+  'busybox-static',
+  'containerd',
+  'containernetworking-plugins',
+  'crun',
+  'etcd-server',
+  'iproute2',
+  'iptables',
+  'nftables',
+  'conntrack',
+];
+/** Without ip6tables, kube-proxy writes rules for IPv4 only, which is all that the lab has. */
+const IPTABLES = ['iptables', 'iptables-save', 'iptables-restore'];
 
 const IMAGES: readonly Image[] = [
   { name: WORKLOAD_IMAGE, config: { Cmd: ['sh'] } },
@@ -13,7 +25,7 @@ const IMAGES: readonly Image[] = [
 
 /** What every lab needs besides Kubernetes. The folder holds `bin/`, `cni/` and `images.tar`. */
 export function fetchTools(cache: Cache): Promise<string> {
-  return cached(cache, recipeName('tools', [2, process.arch, PACKAGES, IMAGES]), async (dir) => {
+  return cached(cache, recipeName('tools', [2, process.arch, PACKAGES, IPTABLES, IMAGES]), async (dir) => {
     const root = join(dir, 'packages');
     await unpackPackages({ names: PACKAGES }, root, cache.progress);
 
@@ -21,7 +33,11 @@ export function fetchTools(cache: Cache): Promise<string> {
     for (const name of ['busybox', 'containerd', 'containerd-shim-runc-v2', 'ctr', 'etcd']) {
       await symlink(unpacked(root, name), join(dir, 'bin', name));
     }
-    await writeLauncher(join(dir, 'bin/ip'), root, ['ip']);
+    for (const name of ['ip', 'nft', 'conntrack']) await writeLauncher(join(dir, 'bin', name), root, [name]);
+    const XTABLES_LIBDIR = unpacked(root, 'xtables', [`lib/${TRIPLET}`]);
+    for (const name of IPTABLES) {
+      await writeLauncher(join(dir, 'bin', name), root, ['xtables-nft-multi', name], { XTABLES_LIBDIR });
+    }
     await writeLauncher(join(dir, 'bin/crun'), root, ['crun', '--cgroup-manager=disabled']);
     // Without mount helpers a node has no NFS, whatever the machine around it has installed.
     await writeFile(join(dir, 'bin/mount'), '#!/bin/sh\nexec /bin/mount --internal-only "$@"\n', { mode: 0o755 });
