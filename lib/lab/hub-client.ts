@@ -3,8 +3,9 @@ import { text } from 'node:stream/consumers';
 import { systemClock } from '../base/clock.ts';
 import { Trouble } from '../base/errors.ts';
 import { type LabFolder, logTail } from './lab-folder.ts';
-import { answerSchema, type Description, descriptionSchema, type Request } from './protocol.ts';
+import { answerSchema, type Description, descriptionSchema, finishedSchema, type Request } from './protocol.ts';
 import { connectTo } from './sockets.ts';
+import type { Finished } from './subprocess.ts';
 
 export async function askHub(folder: LabFolder, request: Request): Promise<unknown> {
   const socket = await connectTo(folder.controlSocket).catch((cause: unknown) => {
@@ -20,6 +21,10 @@ export async function askHub(folder: LabFolder, request: Request): Promise<unkno
 
 export async function describeLab(folder: LabFolder): Promise<Description> {
   return descriptionSchema.parse(await askHub(folder, { do: 'describe' }));
+}
+
+export async function runOnNode(folder: LabFolder, node: string, script: string): Promise<Finished> {
+  return finishedSchema.parse(await askHub(folder, { do: 'shell', node, script }));
 }
 
 /** Resolves when every process of the lab is gone. */

@@ -8,14 +8,14 @@ export interface ApiAnswer {
   body: string;
 }
 
-export type LabApi = (method: 'GET' | 'POST' | 'DELETE', path: string, body?: object) => Promise<ApiAnswer>;
+export type LabApi = (method: 'GET' | 'POST' | 'PATCH' | 'DELETE', path: string, body?: object) => Promise<ApiAnswer>;
 
 /** A minimal API client, so that the lab does not depend on the client that it is used to test. */
 export function labApi({ port, admin }: Description): LabApi {
   return (method, path, body) =>
     new Promise((resolve) => {
       const unanswered = (error: Error): void => resolve({ status: 0, body: error.message });
-      const headers = { 'content-type': 'application/json' };
+      const headers = { 'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json' };
       const options = { host: '127.0.0.1', port, method, path, headers, agent: false, timeout: 10_000, ...admin };
       const call = request(options, (response) => {
         text(response).then((body) => resolve({ status: response.statusCode ?? 0, body }), unanswered);

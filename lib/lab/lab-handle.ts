@@ -1,11 +1,13 @@
 import { join, resolve } from 'node:path';
 import { systemClock } from '../base/clock.ts';
 import { Trouble, UsageError } from '../base/errors.ts';
+import { addOnsOf } from './add-ons.ts';
+import { type FaultInjector, faultInjector } from './faults/injector.ts';
 import type { Progress } from './fetch/cache.ts';
 import { NFS_IMAGE, WORKLOAD_IMAGE } from './fetch/images.ts';
 import { fetchKubernetes } from './fetch/kubernetes.ts';
 import { fetchVm } from './fetch/vm.ts';
-import { askHub, describeLab, isRunning, processEnds, stopHub } from './hub-client.ts';
+import { askHub, describeLab, isRunning, processEnds, runOnNode, stopHub } from './hub-client.ts';
 import { labApi } from './lab-api.ts';
 import { clearFolder, type LabFolder, readPlan } from './lab-folder.ts';
 import { finishedSchema, type Hardware, NODE_NAME, type Release, type Request, VM_NODE } from './protocol.ts';
@@ -13,7 +15,7 @@ import { apiServerReady, type Condition, nodeReady, waitFor } from './readiness.
 import type { Finished } from './subprocess.ts';
 
 /** A running lab. Whatever starts a node or the API server resolves when it is ready again. */
-export interface Lab {
+export interface Lab extends FaultInjector {
   readonly dir: string;
   /** Path of an administrator's kubeconfig. Its context is named `lab`. */
   readonly kubeconfig: string;
@@ -34,7 +36,7 @@ export interface Lab {
   /** Fills the cache, so that an upgrade does not wait for a download. */
   prefetch(version: string): Promise<void>;
   upgradeControlPlane(version: string): Promise<void>;
-  /** Restarts the kubelet in place. Its pods keep running. */
+  /** Restarts the kubelet and kube-proxy in place. The node's pods keep running. */
   upgradeNode(name: string, version: string): Promise<void>;
   /** The control plane, then one node at a time. */
   upgrade(version: string): Promise<void>;
@@ -56,12 +58,15 @@ export interface Lab {
   importImage(archive: string): Promise<void>;
   /** Runs a program as root in the lab's network, from where nodes and pods can be reached. */
   exec(argv: readonly string[], options?: { timeoutMs?: number }): Promise<Finished>;
+  /** Runs a script with `sh -e` as root on a node, which has `ip`, `nft`, `iptables` and `conntrack`. */
+  shell(node: string, script: string): Promise<Finished>;
 }
 
 export async function connectLab(folder: LabFolder, progress: Progress, afterStop?: () => void): Promise<Lab> {
   const plan = await readPlan(folder);
   const description = await describeLab(folder);
   const api = labApi(description);
+  const addOns = addOnsOf(folder, api, plan);
   const cache = { dir: plan.cache, progress };
   const ask = async (request: Request): Promise<void> => void (await askHub(folder, request));
   const until = (condition: Condition): Promise<void> => waitFor(folder, api, condition);
@@ -79,6 +84,7 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
   }
 
   const lab: Lab = {
+    ...faultInjector(folder, plan, addOns),
     dir: folder.dir,
     kubeconfig: folder.kubeconfig,
     image: WORKLOAD_IMAGE,
@@ -117,6 +123,8 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
       const next = await fetchKubernetes(cache, version);
       progress(`Upgrading ${name} to ${next.version}`);
       await replaceKubelet(name, next);
+      await addOns.startOn([name]);
+      await addOns.noteProxyVersion(next.version);
     },
     async upgrade(version) {
       await lab.upgradeControlPlane(version);
@@ -149,6 +157,7 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
       progress(`Starting ${checkedName(name)}`);
       await ask({ do: 'power-on', node: name, hardware });
       await lab.startKubelet(name);
+      await addOns.startOn([name]);
     },
     addVmNode: () => lab.startNode(VM_NODE),
 
@@ -157,6 +166,7 @@ export async function connectLab(folder: LabFolder, progress: Progress, afterSto
       if (program === undefined) throw new UsageError('name the program to run in the lab');
       return finishedSchema.parse(await askHub(folder, { do: 'exec', argv: [program, ...args], timeoutMs }));
     },
+    shell: async (node, script) => runOnNode(folder, checkedName(node), script),
   };
   return lab;
 }

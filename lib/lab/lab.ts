@@ -2,25 +2,29 @@ import { realpath, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { Trouble, UsageError } from '../base/errors.ts';
 import { plural } from '../base/wording.ts';
+import { addOnsOf } from './add-ons.ts';
 import { thisHost, whyUnavailable } from './availability.ts';
+import type { Fault } from './faults/fault.ts';
 import { cacheDir, type Progress } from './fetch/cache.ts';
+import { fetchCoreDns } from './fetch/coredns.ts';
 import { fetchKubernetes } from './fetch/kubernetes.ts';
 import { fetchTools } from './fetch/tools.ts';
 import { fetchVm } from './fetch/vm.ts';
 import { askHub, describeLab, stopHub } from './hub-client.ts';
 import { kubeconfigText } from './kubeconfig.ts';
 import { labApi } from './lab-api.ts';
-import { checkFolderIsFree, type LabFolder, labFolder, prepareFolder } from './lab-folder.ts';
+import { checkFolderIsFree, type LabFolder, labFolder, prepareFolder, readPlan } from './lab-folder.ts';
 import { connectLab, type Lab } from './lab-handle.ts';
 import { launchHub } from './launch.ts';
+import { checkHostSupports, chooseNetwork, type NetworkOptions } from './network-options.ts';
 import { type Hardware, MAX_NODES, VM_NODE } from './protocol.ts';
 import { apiServerReady, controllersReady, nodeReady, waitFor } from './readiness.ts';
 import { answers } from './sockets.ts';
 import { DEFAULT_VERSION, parseVersion } from './version.ts';
 
-export type { Lab };
+export type { Fault, Lab };
 
-export interface LabOptions {
+export interface LabOptions extends NetworkOptions {
   /** Where the kubeconfig and logs go. By default a temporary folder, which `stop` removes. */
   dir?: string | undefined;
   version?: string | undefined;
@@ -42,20 +46,26 @@ export function labUnavailable(): string | undefined {
   return whyUnavailable(thisHost);
 }
 
-/** Resolves when pods can be scheduled on every node. */
+/** Resolves when pods can be scheduled on every node, and can use Services and DNS. */
 export async function startLab(options: LabOptions): Promise<Lab> {
   const { nodes = 3, onProgress: progress = noProgress } = options;
   const version = parseVersion(options.version ?? DEFAULT_VERSION);
   if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
     throw new UsageError(`a lab has 0 to ${MAX_NODES} nodes, not ${nodes}`);
   }
+  const network = chooseNetwork(options, version);
   const dir = options.dir === undefined ? undefined : resolve(options.dir);
   if (dir) await checkFolderIsFree(dir);
   const obstacle = labUnavailable();
   if (obstacle) throw new Trouble(obstacle);
+  if (network) checkHostSupports(network.proxyMode);
 
   const cache = { dir: cacheDir(), progress };
-  const [tools, release] = await Promise.all([fetchTools(cache), fetchKubernetes(cache, version)]);
+  const [tools, release, networkPlan] = await Promise.all([
+    fetchTools(cache),
+    fetchKubernetes(cache, version),
+    network && fetchCoreDns(cache).then((dnsArchive) => ({ ...network, dnsArchive })),
+  ]);
   const machines = new Map<string, Hardware>();
   for (let number = 1; number <= nodes; number++) machines.set(`node-${number}`, { kind: 'namespace' });
   if (options.vmNode) machines.set(VM_NODE, { kind: 'vm', files: await fetchVm(cache, tools) });
@@ -68,6 +78,7 @@ export async function startLab(options: LabOptions): Promise<Lab> {
     release,
     apiServerFlags: [...(options.apiServerFlags ?? [])],
     controllerManagerFlags: [...(options.controllerManagerFlags ?? [])],
+    network: networkPlan,
   });
   const owner = await launchHub(folder, progress);
   try {
@@ -117,4 +128,6 @@ async function boot(folder: LabFolder, machines: ReadonlyMap<string, Hardware>):
     await waitFor(folder, api, nodeReady(node));
   });
   await Promise.all([controllers, ...nodes]);
+  // Only now does the scheduler see every node, and spread CoreDNS over them.
+  await addOnsOf(folder, api, await readPlan(folder)).startOn([...machines.keys()]);
 }

@@ -12,11 +12,14 @@ export interface Condition {
   what: string;
   /** The programs that it depends on, the likeliest cause first. */
   logs: readonly [string, ...string[]];
+  /** For a check that is costly to answer. */
+  everyMs?: number;
   /** What is still missing, or undefined once the condition holds. */
   missing(api: LabApi): Promise<string | undefined>;
 }
 
-export async function waitFor(folder: LabFolder, api: LabApi, { what, logs, missing }: Condition): Promise<void> {
+export async function waitFor(folder: LabFolder, api: LabApi, condition: Condition): Promise<void> {
+  const { what, logs, everyMs = POLL_MS, missing } = condition;
   const deadline = systemClock.now() + TIMEOUT_MS;
   for (let reason = await missing(api); reason !== undefined; reason = await missing(api)) {
     const failing = (await describeLab(folder)).failing.find((name) => logs.includes(name));
@@ -24,7 +27,7 @@ export async function waitFor(folder: LabFolder, api: LabApi, { what, logs, miss
     if (systemClock.now() > deadline) {
       throw new Trouble(`waited ${TIMEOUT_MS / 1000} s for ${what}: ${reason}\n${await logTail(folder, logs[0])}`);
     }
-    await systemClock.sleep(POLL_MS);
+    await systemClock.sleep(everyMs);
   }
 }
 

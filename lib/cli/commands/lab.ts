@@ -4,6 +4,7 @@ import { Command } from 'commander';
 import { UsageError } from '../../base/errors.ts';
 import { shellCommand } from '../../base/shell.ts';
 import { isLabRunning, openLab, startLab } from '../../lab/lab.ts';
+import { DEFAULT_CLUSTER_DOMAIN, DEFAULT_PROXY_MODE, parseProxyMode } from '../../lab/network-options.ts';
 import { MAX_NODES } from '../../lab/protocol.ts';
 import { DEFAULT_VERSION } from '../../lab/version.ts';
 
@@ -12,11 +13,18 @@ interface UpOptions {
   nodes: string;
   dir?: string;
   vmNode?: true;
+  kubeProxy: string;
+  clusterDomain?: string;
 }
 
 const EXAMPLES = {
   lab: ['seatrial lab up', 'export KUBECONFIG="$(seatrial lab kubeconfig)"', 'seatrial lab down'],
-  up: ['seatrial lab up', 'seatrial lab up --kubernetes 1.33.4 --nodes 2 --dir old-lab', 'seatrial lab up --vm-node'],
+  up: [
+    'seatrial lab up',
+    'seatrial lab up --kubernetes 1.33.4 --nodes 2 --dir old-lab',
+    'seatrial lab up --kube-proxy nftables --cluster-domain corp.test',
+    'seatrial lab up --vm-node',
+  ],
   down: ['seatrial lab down', 'seatrial lab down --dir old-lab'],
   kubeconfig: ['kubectl --kubeconfig "$(seatrial lab kubeconfig)" get nodes'],
 };
@@ -34,6 +42,8 @@ export function labCommand(): Command {
     .option('--kubernetes <VERSION>', 'the Kubernetes version', DEFAULT_VERSION)
     .option('--nodes <N>', `how many nodes, 0 to ${MAX_NODES}`, '3')
     .option('--vm-node', 'add node-vm, a virtual machine whose kernel has NFS')
+    .option('--kube-proxy <MODE>', 'iptables, nftables, or none for no Services and no DNS', DEFAULT_PROXY_MODE)
+    .option('--cluster-domain <DOMAIN>', `the domain of cluster DNS (default: ${DEFAULT_CLUSTER_DOMAIN})`)
     .action(up);
   subcommand('down').description('stop the lab; its logs stay').action(down);
   subcommand('kubeconfig')
@@ -42,13 +52,15 @@ export function labCommand(): Command {
   return lab;
 }
 
-async function up({ kubernetes, nodes, dir, vmNode }: UpOptions): Promise<void> {
+async function up({ kubernetes, nodes, dir, vmNode, kubeProxy, clusterDomain }: UpOptions): Promise<void> {
   if (!/^\d+$/.test(nodes)) throw new UsageError(`--nodes takes a number from 0 to ${MAX_NODES}, not "${nodes}"`);
   const lab = await startLab({
     dir: labDir(dir),
     version: kubernetes,
     nodes: Number(nodes),
     vmNode,
+    kubeProxy: parseProxyMode(kubeProxy),
+    clusterDomain,
     lifetime: 'detached',
     onProgress: (line) => console.error(line),
   });

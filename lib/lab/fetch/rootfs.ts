@@ -5,8 +5,8 @@ import { Trouble } from '../../base/errors.ts';
 import { capture } from '../subprocess.ts';
 import { libraryPath, TRIPLET } from './debian.ts';
 
-/** Parts of the C library that Go programs link to. A kubelet reaches the VM only after its disk is built. */
-const C_LIBRARY_PARTS = ['libc.so.6', 'libdl.so.2', 'libpthread.so.0', 'libresolv.so.2'];
+/** Parts of the C library for programs that reach the VM after its disk is built: the kubelet and iptables. */
+const C_LIBRARY_PARTS = ['libc.so.6', 'libdl.so.2', 'libm.so.6', 'libpthread.so.0', 'libresolv.so.2'];
 
 export async function putScript(root: string, path: string, script: string): Promise<void> {
   await mkdir(dirname(join(root, path)), { recursive: true });

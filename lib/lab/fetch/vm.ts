@@ -19,10 +19,19 @@ const PACKAGES = [
   'kmod',
 ];
 const BOOT_MODULES = ['virtio_pci', 'virtio_blk', 'crc32c_generic', 'ext4'];
-const NODE_MODULES = ['virtio_net', '9pnet_virtio', '9p', 'overlay', 'bridge', 'veth', 'nfsv4', 'nfsd'];
+const NODE_MODULES = ['virtio_net', '9pnet_virtio', '9p', 'overlay', 'veth', 'nfsv4', 'nfsd'];
+const NETFILTER_MODULES = [
+  ...['nf_conntrack_netlink', 'nfnetlink_acct', 'ipt_REJECT'],
+  ...['chain_nat', 'compat', 'ct', 'fib_ipv4', 'masq', 'nat', 'numgen', 'reject_ipv4'].map((name) => `nft_${name}`),
+  ...['addrtype', 'comment', 'conntrack', 'mark', 'MASQUERADE', 'nat', 'nfacct', 'recent', 'statistic', 'tcpudp'].map(
+    (name) => `xt_${name}`,
+  ),
+];
 
 // Debian's busybox shell prefers its own applets, so the real programs are run by their full paths.
-const LOAD_MODULES = 'for module in $(cat /modules/order); do /bin/insmod "/modules/$module"; done';
+const loadModules = (dir: string): string => `for module in $(cat ${dir}/order); do /bin/insmod "${dir}/$module"; done`;
+const LOAD_MODULES = loadModules('/modules');
+export const LOAD_NETFILTER = `if [ ! -e /run/netfilter ]; then ${loadModules('/netfilter')}; : >/run/netfilter; fi`;
 
 const BOOT_INIT = `#!/bin/sh
 mount -t devtmpfs dev /dev
@@ -52,7 +61,8 @@ while read -r line <&3; do sh -ec "$line" 3>&- </dev/null; echo $? >&3; done
 /** What the VM node boots from. The folder holds `qemu`, `vmlinuz`, `initrd` and `disk.img`. */
 export function fetchVm(cache: Cache, tools: string): Promise<string> {
   if (process.arch !== 'x64') throw new Trouble(`the VM node needs x86-64, and this is ${process.arch}`);
-  const recipe = [2, basename(tools).split('@')[0], PACKAGES, NODE_MODULES, BOOT_INIT, NODE_INIT, NFS_SCRIPT];
+  const modules = [NODE_MODULES, NETFILTER_MODULES];
+  const recipe = [3, basename(tools).split('@')[0], PACKAGES, modules, BOOT_INIT, NODE_INIT, NFS_SCRIPT];
   return cached(cache, recipeName('vm', recipe), async (dir) => {
     const [packages, work] = [join(dir, 'packages'), join(dir, 'work')];
     const isUbuntu = /^ID(_LIKE)?=.*ubuntu/m.test(await readFile('/etc/os-release', 'utf8'));
@@ -111,9 +121,14 @@ async function putSystem(root: string, parts: Parts, modules: readonly string[],
   await putPrograms(root, parts.packages, { 'bin/insmod': unpacked(parts.packages, 'kmod') });
   await installBusybox(join(parts.tools, 'bin/busybox'), root);
   await putScript(root, 'init', init);
-  for (const dir of ['modules', 'dev', 'proc', 'sys', 'run']) await mkdir(join(root, dir));
-  for (const file of modules) await copyFile(file, join(root, 'modules', basename(file)));
-  await writeFile(join(root, 'modules/order'), modules.map((file) => basename(file)).join('\n'));
+  for (const dir of ['dev', 'proc', 'sys', 'run']) await mkdir(join(root, dir));
+  await putModules(join(root, 'modules'), modules);
+}
+
+async function putModules(dir: string, modules: readonly string[]): Promise<void> {
+  await mkdir(dir);
+  for (const file of modules) await copyFile(file, join(dir, basename(file)));
+  await writeFile(join(dir, 'order'), modules.map((file) => basename(file)).join('\n'));
 }
 
 async function writeInitrd(parts: Parts, file: string): Promise<void> {
@@ -129,7 +144,7 @@ async function writeDisk(parts: Parts, file: string): Promise<void> {
   const root = join(work, 'disk');
   const programs = [
     ...['containerd', 'containerd-shim-runc-v2', 'ctr'].map((name) => join(tools, 'bin', name)),
-    ...['bridge', 'host-local', 'loopback'].map((name) => join(tools, 'cni', name)),
+    ...['ptp', 'host-local', 'loopback'].map((name) => join(tools, 'cni', name)),
     ...['runc', 'mount', 'umount'].map((name) => unpacked(packages, name)),
   ];
   await putPrograms(root, packages, {
@@ -139,6 +154,12 @@ async function writeDisk(parts: Parts, file: string): Promise<void> {
   const loaded = await parts.kernel.resolve(BOOT_MODULES);
   const modules = (await parts.kernel.resolve(NODE_MODULES)).filter((module) => !loaded.includes(module));
   await putSystem(root, parts, modules, NODE_INIT);
+  const netfilter = await parts.kernel.resolve(NETFILTER_MODULES);
+  const atBoot = new Set([...loaded, ...modules]);
+  await putModules(
+    join(root, 'netfilter'),
+    netfilter.filter((module) => !atBoot.has(module)),
+  );
   await putNetworkTables(root, packages);
   for (const dir of ['var/lib', 'var/log', 'images']) await mkdir(join(root, dir));
   for (const name of ['mount.nfs4', 'umount.nfs', 'umount.nfs4']) await symlink('mount.nfs', join(root, 'sbin', name));

@@ -1,5 +1,6 @@
 import type { LabFolder } from '../lab-folder.ts';
 import type { Plan, Release } from '../protocol.ts';
+import type { Finished } from '../subprocess.ts';
 import type { NodeNetwork } from './network.ts';
 import type { KeyFiles } from './pki.ts';
 import type { Supervisor } from './supervisor.ts';
@@ -23,6 +24,11 @@ export interface Machine {
   /** Replaces a kubelet that is running. */
   startKubelet(release: Release): Promise<void>;
   stopKubelet(): Promise<void>;
+  /** Replaces a kube-proxy that is running. */
+  startKubeProxy(release: Release, flags: readonly string[]): Promise<void>;
+  stopKubeProxy(): Promise<void>;
+  /** Runs a script with `sh -e` as root, for a minute at most. */
+  shell(script: string): Promise<Finished>;
   importImage(archive: string): Promise<void>;
   powerOff(): Promise<void>;
 }

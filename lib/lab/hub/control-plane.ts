@@ -22,6 +22,7 @@ export interface ControlPlane {
   startApiServer(release?: Release): Promise<void>;
   startControllerManager(flags?: readonly string[]): Promise<void>;
   startScheduler(): Promise<void>;
+  stopScheduler(): Promise<void>;
 }
 
 export async function createControlPlane(context: HubContext): Promise<ControlPlane> {
@@ -39,9 +40,12 @@ export async function createControlPlane(context: HubContext): Promise<ControlPl
   ]);
 
   const addresses = ['127.0.0.1', HUB_ADDRESS, API_SERVICE_ADDRESS].map((address) => `IP:${address}`);
+  const service = 'kubernetes.default.svc';
+  const qualified = plan.network ? [`${service}.${plan.network.clusterDomain}`] : [];
+  const names = ['localhost', 'kubernetes', 'kubernetes.default', service, ...qualified].map((name) => `DNS:${name}`);
   const [admin, serving] = await Promise.all([
     issue(ca, file('admin'), '/O=system:masters/CN=admin'),
-    issue(ca, file('api'), '/CN=kube-apiserver', [...addresses, 'DNS:localhost', 'DNS:kubernetes.default.svc']),
+    issue(ca, file('api'), '/CN=kube-apiserver', [...addresses, ...names]),
   ]);
   const tokenKey = file('tokens.key');
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
@@ -103,6 +107,7 @@ export async function createControlPlane(context: HubContext): Promise<ControlPl
     },
     startScheduler: () =>
       supervisor.start('kube-scheduler', [join(release.bin, 'kube-scheduler'), ...clientFlags(), '--secure-port=0']),
+    stopScheduler: () => supervisor.stop('kube-scheduler'),
   };
 }
 

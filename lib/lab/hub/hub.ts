@@ -55,6 +55,8 @@ export async function runHub(folder: LabFolder): Promise<void> {
         return controlPlane.startControllerManager(request.flags);
       case 'start-scheduler':
         return controlPlane.startScheduler();
+      case 'stop-scheduler':
+        return controlPlane.stopScheduler();
       case 'power-on':
         return machines.powerOn(request.node, request.hardware);
       case 'power-off':
@@ -63,6 +65,12 @@ export async function runHub(folder: LabFolder): Promise<void> {
         return machines.startKubelet(request.node, request.release);
       case 'stop-kubelet':
         return machines.stopKubelet(request.node);
+      case 'start-kube-proxy':
+        return machines.startKubeProxy(request.node);
+      case 'stop-kube-proxy':
+        return machines.stopKubeProxy(request.node);
+      case 'shell':
+        return machines.shell(request.node, request.script);
       case 'import-image':
         return machines.importImage(request.archive);
       case 'exec':

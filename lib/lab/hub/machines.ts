@@ -2,7 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { copyFile, mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Description, Hardware, Release } from '../protocol.ts';
+import type { Finished } from '../subprocess.ts';
 import type { HubContext, Machine } from './context.ts';
+import { kubeProxyFlags } from './kube-proxy.ts';
 import { powerOnNamespaces } from './namespace-machine.ts';
 import { type NodeNetwork, nodeNetwork } from './network.ts';
 import { powerOnVm } from './vm-machine.ts';
@@ -14,17 +16,31 @@ export interface Machines {
   /** Does nothing to a machine that is on. */
   powerOn(name: string, hardware: Hardware): Promise<void>;
   powerOff(name: string): Promise<void>;
-  /** With no release: the one that it ran before, or on a new machine the control plane's. */
+  /**
+   * With no release: the one that it ran before, or on a new machine the control plane's. A release that is new to the
+   * machine also replaces its kube-proxy.
+   */
   startKubelet(name: string, release?: Release): Promise<void>;
   stopKubelet(name: string): Promise<void>;
+  /** Does nothing to a kube-proxy that is running. */
+  startKubeProxy(name: string): Promise<void>;
+  stopKubeProxy(name: string): Promise<void>;
+  shell(name: string, script: string): Promise<Finished>;
   /** Into every machine that is on, and every later one. */
   importImage(archive: string): Promise<void>;
   describe(): Description['nodes'];
 }
 
+interface PoweredOn {
+  machine: Machine;
+  release?: Release;
+  kubelet: 'running' | 'stopped';
+  kubeProxy: 'running' | 'stopped';
+}
+
 interface Slot {
   net: NodeNetwork;
-  on?: { machine: Machine; release?: Release; kubelet: 'running' | 'stopped' } | undefined;
+  on?: PoweredOn | undefined;
   /** Operations on one machine run one at a time, whichever process asks. */
   queue: Promise<unknown>;
 }
@@ -34,12 +50,23 @@ export function createMachines(context: HubContext, controlPlaneRelease: () => R
   const images: string[] = [];
   const diskOf = (name: string): string => join(context.folder.state, 'nodes', name);
 
-  function enqueue(name: string, action: (slot: Slot) => Promise<void>): Promise<void> {
+  function enqueue<T>(name: string, action: (slot: Slot) => Promise<T>): Promise<T> {
     const slot = slots.get(name);
     if (!slot) throw new Error(`the lab has no node ${name}; it has ${[...slots.keys()].join(', ') || 'none'}`);
     const done = slot.queue.then(() => action(slot));
     slot.queue = done.catch(() => undefined);
     return done;
+  }
+
+  function whileOn<T>(name: string, action: (on: PoweredOn) => Promise<T>): Promise<T> {
+    return enqueue(name, ({ on }) => (on ? action(on) : Promise.reject(new Error(`${name} is powered off`))));
+  }
+
+  async function replaceKubeProxy(name: string, on: PoweredOn): Promise<void> {
+    const { network } = context.plan;
+    if (!network || !on.release) return;
+    await on.machine.startKubeProxy(on.release, kubeProxyFlags(name, network.proxyMode));
+    on.kubeProxy = 'running';
   }
 
   return {
@@ -56,7 +83,7 @@ export function createMachines(context: HubContext, controlPlaneRelease: () => R
         const machine = await (hardware.kind === 'vm'
           ? powerOnVm(context, node, hardware.files)
           : powerOnNamespaces(context, node));
-        slot.on = { machine, kubelet: 'stopped' };
+        slot.on = { machine, kubelet: 'stopped', kubeProxy: 'stopped' };
         for (const archive of images) await machine.importImage(archive);
       });
     },
@@ -67,11 +94,12 @@ export function createMachines(context: HubContext, controlPlaneRelease: () => R
         await rm(diskOf(name), { recursive: true, force: true });
       }),
     startKubelet: (name, release) =>
-      enqueue(name, async ({ on }) => {
-        if (!on) throw new Error(`${name} is powered off`);
+      whileOn(name, async (on) => {
+        const previous = on.release;
         on.release = release ?? on.release ?? controlPlaneRelease();
         await on.machine.startKubelet(on.release);
         on.kubelet = 'running';
+        if (on.release.version !== previous?.version) await replaceKubeProxy(name, on);
       }),
     stopKubelet: (name) =>
       enqueue(name, async ({ on }) => {
@@ -79,6 +107,16 @@ export function createMachines(context: HubContext, controlPlaneRelease: () => R
         await on.machine.stopKubelet();
         on.kubelet = 'stopped';
       }),
+    startKubeProxy: (name) =>
+      whileOn(name, async (on) => {
+        if (on.kubeProxy === 'stopped') await replaceKubeProxy(name, on);
+      }),
+    stopKubeProxy: (name) =>
+      whileOn(name, async (on) => {
+        await on.machine.stopKubeProxy();
+        on.kubeProxy = 'stopped';
+      }),
+    shell: (name, script) => whileOn(name, ({ machine }) => machine.shell(script)),
     async importImage(archive) {
       const copy = join(context.folder.state, `image-${randomUUID()}.tar`);
       await copyFile(archive, copy);
@@ -86,6 +124,12 @@ export function createMachines(context: HubContext, controlPlaneRelease: () => R
       images.push(copy);
     },
     describe: () =>
-      [...slots].map(([name, { on }]) => ({ name, power: on ? 'on' : 'off', kubelet: on?.kubelet ?? 'stopped' })),
+      [...slots].map(([name, { on, net }]) => ({
+        name,
+        power: on ? 'on' : 'off',
+        kubelet: on?.kubelet ?? 'stopped',
+        kubeProxy: on?.kubeProxy ?? 'stopped',
+        podRange: net.podRange,
+      })),
   };
 }

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { systemClock } from '../../base/clock.ts';
 import { logTail } from '../lab-folder.ts';
 import { TIMEOUT_MS } from '../protocol.ts';
-import { type Argv, run } from '../subprocess.ts';
+import { type Argv, capture, run } from '../subprocess.ts';
 import type { HubContext, Machine, NodeSpec } from './context.ts';
-import { attachLink, deleteLink, HUB_ADDRESS, ip } from './network.ts';
+import { attachLink, deleteLink, ip, nodeIpCommands } from './network.ts';
 import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
 import { childOf, startProcess } from './supervisor.ts';
 
@@ -59,7 +59,7 @@ while :; do sleep 86400 & wait; done
 export async function powerOnNamespaces(context: HubContext, node: NodeSpec): Promise<Machine> {
   const { folder, plan, supervisor } = context;
   const { name, net, disk } = node;
-  const [containerd, kubelet] = [`${name}.containerd`, `${name}.kubelet`];
+  const [containerd, kubelet, kubeProxy] = [`${name}.containerd`, `${name}.kubelet`, `${name}.kube-proxy`];
   const runtime = { program: join(plan.tools, 'bin/crun'), cniPlugins: join(plan.tools, 'cni') };
   await writeNodeFiles(context, node, { ...runtime, cgroups: 'none' });
   await Promise.all(['lib', 'log'].map((dir) => mkdir(join(disk, dir))));
@@ -96,15 +96,18 @@ export async function powerOnNamespaces(context: HubContext, node: NodeSpec): Pr
   const inside = (...command: string[]): Argv => ['nsenter', `--target=${pid}`, ...namespaces, ...command];
   const machine: Machine = {
     async startKubelet({ version, bin }) {
-      const args = await configureKubelet(node, 'namespace', version);
+      const args = await configureKubelet(context, node, 'namespace', version);
       await supervisor.start(kubelet, inside(join(bin, 'kubelet'), ...args));
     },
     stopKubelet: () => supervisor.stop(kubelet),
+    startKubeProxy: ({ bin }, flags) => supervisor.start(kubeProxy, inside(join(bin, 'kube-proxy'), ...flags)),
+    stopKubeProxy: () => supervisor.stop(kubeProxy),
+    shell: (script) => capture(inside('timeout', '-s', 'KILL', '60', 'sh', '-ec', script)),
     async importImage(archive) {
       await run(inside('ctr', '-n', 'k8s.io', 'images', 'import', '-'), { input: await readFile(archive) });
     },
     async powerOff() {
-      await Promise.all([supervisor.stop(kubelet), supervisor.stop(containerd)]);
+      await Promise.all([kubelet, kubeProxy, containerd].map(supervisor.stop));
       await deleteLink(net);
       await init.kill();
     },
@@ -115,12 +118,13 @@ export async function powerOnNamespaces(context: HubContext, node: NodeSpec): Pr
     pid = childOf(init.child);
     await ip(`link add ${net.link} type veth peer name eth0 address ${net.mac} netns ${pid}`);
     await attachLink(net);
-    await run(inside('ip', '-batch', '-'), {
-      input: `link set lo up\naddress add ${net.address}/24 dev eth0\nlink set eth0 up\nroute add default via ${HUB_ADDRESS}\n`,
-    });
+    await run(inside('ip', '-batch', '-'), { input: `${nodeIpCommands(net).join('\n')}\n` });
     await supervisor.start(containerd, inside('containerd', '--config', `${CONFIG}/containerd.toml`));
     await waitForFile(CONTAINERD_SOCKET, containerd);
     await machine.importImage(join(plan.tools, 'images.tar'));
+    // containerd unpacks it on the nodes that come to run it.
+    if (plan.network)
+      await run(inside('ctr', '-n', 'k8s.io', 'images', 'import', '--no-unpack', plan.network.dnsArchive));
     return machine;
   } catch (error) {
     await machine.powerOff();

@@ -6,7 +6,10 @@ import { run } from '../subprocess.ts';
 export const HUB_ADDRESS = '10.77.0.1';
 export const SERVICE_RANGE = '10.78.0.0/24';
 export const API_SERVICE_ADDRESS = '10.78.0.1';
+export const DNS_ADDRESS = '10.78.0.10';
+export const POD_RANGE = '10.79.0.0/16';
 export const API_PORT = 6443;
+export const PROXY_METRICS_PORT = 10249;
 
 export interface NodeNetwork {
   /** The hub's end of the node's veth pair, or its tap device. */
@@ -24,6 +27,17 @@ export function nodeNetwork(slot: number): NodeNetwork {
     mac: `02:77:00:00:01:${slot.toString(16).padStart(2, '0')}`,
     podRange: `10.79.${slot}.0/24`,
   };
+}
+
+/** Without the blackhole route, packets for a deleted pod would circle between node and hub. */
+export function nodeIpCommands({ address, podRange }: NodeNetwork): string[] {
+  return [
+    'link set lo up',
+    `address add ${address}/24 dev eth0`,
+    'link set eth0 up',
+    `route add default via ${HUB_ADDRESS}`,
+    `route add blackhole ${podRange}`,
+  ];
 }
 
 export async function ip(...commands: string[]): Promise<void> {

@@ -4,6 +4,7 @@ import { PAUSE_IMAGE } from '../fetch/images.ts';
 import { type Hardware, NODE_KIND_LABEL } from '../protocol.ts';
 import { minorOf } from '../version.ts';
 import type { HubContext, NodeSpec } from './context.ts';
+import { DNS_ADDRESS } from './network.ts';
 import { issue } from './pki.ts';
 
 /** Where a node of either kind finds the files that `writeNodeFiles` puts in `disk/config`. */
@@ -16,15 +17,17 @@ export interface Runtime {
   cgroups: 'own' | 'none';
 }
 
-export async function writeNodeFiles({ ca }: HubContext, node: NodeSpec, runtime: Runtime): Promise<void> {
+export async function writeNodeFiles({ ca, plan }: HubContext, node: NodeSpec, runtime: Runtime): Promise<void> {
   const { name, net, disk } = node;
   const dir = join(disk, 'config');
   await mkdir(join(dir, 'cni'), { recursive: true });
   await issue(ca, join(dir, 'node'), `/O=system:nodes/CN=system:node:${name}`, [`IP:${net.address}`, `DNS:${name}`]);
+  if (plan.network) await issue(ca, join(dir, 'kube-proxy'), '/CN=system:kube-proxy');
   await writeFile(join(dir, 'ca.crt'), await readFile(ca.cert));
   await writeFile(join(dir, 'containerd.toml'), containerdConfig(runtime));
-  const ipam = { type: 'host-local', subnet: net.podRange };
-  const plugins = [{ type: 'bridge', bridge: 'cni0', isDefaultGateway: true, ipam }];
+  const ipam = { type: 'host-local', subnet: net.podRange, routes: [{ dst: '0.0.0.0/0' }] };
+  // Traffic between a node's own pods is routed too. On a bridge, Services would need the host to load br_netfilter.
+  const plugins = [{ type: 'ptp', ipam }];
   await writeFile(join(dir, 'cni/10-lab.conflist'), JSON.stringify({ cniVersion: '0.4.0', name: 'lab', plugins }));
 }
 
@@ -45,7 +48,12 @@ options = { BinaryName = ${JSON.stringify(program)} }
 }
 
 /** Writes the configuration for this version of the kubelet, and returns its arguments. */
-export async function configureKubelet(node: NodeSpec, kind: Hardware['kind'], version: string): Promise<string[]> {
+export async function configureKubelet(
+  { plan }: HubContext,
+  node: NodeSpec,
+  kind: Hardware['kind'],
+  version: string,
+): Promise<string[]> {
   const minor = minorOf(version);
   const config = {
     apiVersion: 'kubelet.config.k8s.io/v1beta1',
@@ -60,6 +68,7 @@ export async function configureKubelet(node: NodeSpec, kind: Hardware['kind'], v
     oomScoreAdj: 0,
     makeIPTablesUtilChains: false,
     resolvConf: '',
+    ...(plan.network && { clusterDNS: [DNS_ADDRESS], clusterDomain: plan.network.clusterDomain }),
     // A garbage-collected image can never be pulled again.
     imageGCHighThresholdPercent: 100,
     evictionHard: { 'nodefs.available': '0%' },

@@ -1,13 +1,14 @@
 import { once } from 'node:events';
-import { copyFile, rm } from 'node:fs/promises';
+import { copyFile, readFile, rm, writeFile } from 'node:fs/promises';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { LOAD_NETFILTER } from '../fetch/vm.ts';
 import { logTail } from '../lab-folder.ts';
 import { TIMEOUT_MS } from '../protocol.ts';
 import { type Argv, shellQuote } from '../subprocess.ts';
 import type { HubContext, Machine, NodeSpec } from './context.ts';
-import { attachLink, deleteLink, HUB_ADDRESS, ip } from './network.ts';
+import { attachLink, deleteLink, ip, nodeIpCommands } from './network.ts';
 import { CONFIG, CONTAINERD_SOCKET, configureKubelet, writeNodeFiles } from './node-config.ts';
 import { startProcess } from './supervisor.ts';
 
@@ -16,6 +17,7 @@ const LOGS = '/run/logs';
 /** A machine with a kernel of its own, and so with NFS and cgroups. It is emulated, which needs nothing of the host. */
 export async function powerOnVm(context: HubContext, node: NodeSpec, files: string): Promise<Machine> {
   const { name, net, disk } = node;
+  const { cache, tools } = context.plan;
   const config = join(disk, 'config');
   await writeNodeFiles(context, node, { program: '/bin/runc', cniPlugins: '/bin', cgroups: 'own' });
   await ip(`tuntap add ${net.link} mode tap`);
@@ -53,11 +55,13 @@ export async function powerOnVm(context: HubContext, node: NodeSpec, files: stri
     const loop = `while :; do ${argv.map(shellQuote).join(' ')}; sleep 0.5; done`;
     return `setsid sh -c ${shellQuote(loop)} >>${LOGS}/${name}.${program}.log 2>&1 & echo $! >/run/${program}.pid`;
   };
-  const stopKubelet = (): Promise<void> =>
+  const stop = (program: string): Promise<void> =>
     guest(
-      'stop its kubelet',
-      'if [ -e /run/kubelet.pid ]; then kill -9 -$(cat /run/kubelet.pid); rm /run/kubelet.pid; fi',
+      `stop its ${program}`,
+      `if [ -e /run/${program}.pid ]; then kill -9 -$(cat /run/${program}.pid); rm /run/${program}.pid; fi`,
     );
+  /** The guest runs kube-proxy, iptables and nft from the host's cache. Their kernel modules are slow to load. */
+  const useNetfilter = [`export PATH=$PATH:${shellQuote(join(tools, 'bin'))}`, LOAD_NETFILTER];
 
   async function upload(file: string, what: string, use: (path: string) => string[]): Promise<void> {
     await copyFile(file, join(config, 'upload'));
@@ -71,11 +75,10 @@ export async function powerOnVm(context: HubContext, node: NodeSpec, files: stri
       `mkdir ${CONFIG} ${LOGS}`,
       `mount -t 9p -o trans=virtio,msize=512000 config ${CONFIG}`,
       `mount -t 9p -o trans=virtio logs ${LOGS}`,
+      `mkdir -p ${shellQuote(cache)}`,
+      `mount -t 9p -o ro,trans=virtio,msize=512000,cache=loose cache ${shellQuote(cache)}`,
       `hostname ${name}`,
-      'ip link set lo up',
-      `ip address add ${net.address}/24 dev eth0`,
-      'ip link set eth0 up',
-      `ip route add default via ${HUB_ADDRESS}`,
+      ...nodeIpCommands(net).map((command) => `ip ${command}`),
       'echo 1 >/proc/sys/net/ipv4/ip_forward',
       keepRunning('containerd', ['containerd', '--config', `${CONFIG}/containerd.toml`]),
       `until [ -e ${CONTAINERD_SOCKET} ]; do sleep 0.2; done`,
@@ -88,25 +91,41 @@ export async function powerOnVm(context: HubContext, node: NodeSpec, files: stri
 
   return {
     async startKubelet({ version, bin }) {
-      await stopKubelet();
-      const args = await configureKubelet(node, 'vm', version);
+      await stop('kubelet');
+      const args = await configureKubelet(context, node, 'vm', version);
       await upload(join(bin, 'kubelet'), 'start its kubelet', (path) => [
         'rm -f /bin/kubelet',
         `cp ${path} /bin/kubelet`,
         keepRunning('kubelet', ['/bin/kubelet', ...args]),
       ]);
     },
-    stopKubelet,
+    stopKubelet: () => stop('kubelet'),
+    async startKubeProxy({ bin }, flags) {
+      await stop('kube-proxy');
+      await guest(
+        'start its kube-proxy',
+        ...useNetfilter,
+        keepRunning('kube-proxy', [join(bin, 'kube-proxy'), ...flags]),
+      );
+    },
+    stopKubeProxy: () => stop('kube-proxy'),
+    async shell(script) {
+      await writeFile(join(config, 'script'), script);
+      const command = 'timeout -s KILL 60 sh -e script >stdout 2>stderr && echo 0 >status || echo $? >status';
+      await guest('run a script', ...useNetfilter, `cd ${CONFIG}`, command);
+      const read = (file: string): Promise<string> => readFile(join(config, file), 'utf8');
+      return { status: Number(await read('status')), stdout: await read('stdout'), stderr: await read('stderr') };
+    },
     importImage: (archive) => upload(archive, 'import the image', (path) => [`ctr -n k8s.io images import ${path}`]),
     powerOff,
   };
 }
 
-function qemuCommand({ folder }: HubContext, { net, disk }: NodeSpec, files: string, serialPort: number): Argv {
+function qemuCommand({ folder, plan }: HubContext, { net, disk }: NodeSpec, files: string, serialPort: number): Argv {
   const escaped = (path: string): string => path.replaceAll(',', ',,');
-  const share = (tag: string, path: string): string[] => [
+  const share = (tag: string, path: string, options = ''): string[] => [
     '-virtfs',
-    `local,mount_tag=${tag},security_model=none,path=${escaped(path)}`,
+    `local,mount_tag=${tag},security_model=none,path=${escaped(path)}${options}`,
   ];
   return [
     // With snapshot=on the cached disk is only read. Writes go to TMPDIR, and vanish with the machine.
@@ -124,5 +143,6 @@ function qemuCommand({ folder }: HubContext, { net, disk }: NodeSpec, files: str
     ...['-serial', 'stdio', '-serial', `tcp:127.0.0.1:${serialPort}`],
     ...share('config', join(disk, 'config')),
     ...share('logs', folder.logs),
+    ...share('cache', plan.cache, ',readonly=on'),
   ];
 }
