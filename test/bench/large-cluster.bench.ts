@@ -79,7 +79,7 @@ async function collectGarbage(cluster: Cluster) {
 }
 
 async function measureAt(nodes: number) {
-  const lab = await startLab({ nodes: 2, lifetime: 'attached' });
+  const lab = await startLab({ nodes: 2, lifetime: 'attached', kubeProxy: 'none' });
   const inLab = (...argv: unknown[]) =>
     lab.exec([process.execPath, join(functions.dir, 'etcd-writer.mjs'), ...argv.map(String)], { timeoutMs: HOUR_MS });
   const cluster = await connectTo(lab.kubeconfig);

@@ -18,7 +18,7 @@ const SCENARIO = 'daemonset-upgrade';
 const HOURS = 12;
 const MOST_EVENTS = 25_000;
 
-const lab = await startLab({ lifetime: 'attached', nodes: 1 });
+const lab = await startLab({ lifetime: 'attached', kubeProxy: 'none', nodes: 1 });
 const connections = openConnections(systemClock);
 const ended = new AbortController();
 try {

@@ -22,7 +22,12 @@ const SET_UP_MS = 120_000;
 /** So that no pod became ready in the second in which the guard starts. */
 const AGE_MS = 1500;
 
-const lab = await startLab({ lifetime: 'attached', nodes: LAB_NODES.length, onProgress: console.error });
+const lab = await startLab({
+  lifetime: 'attached',
+  kubeProxy: 'none',
+  nodes: LAB_NODES.length,
+  onProgress: console.error,
+});
 const api = labApi(lab.kubeconfig);
 
 /** The guard does not run the sequence as its hook, since a hook takes the disruption lock and they would queue. */

@@ -3,7 +3,7 @@ import { startLab } from '../../lib/lab/lab.ts';
 import { soak } from './bad-network.ts';
 
 const runs = Number(process.argv[2] ?? 100);
-const lab = await startLab({ lifetime: 'attached', nodes: 2, onProgress: console.error });
+const lab = await startLab({ lifetime: 'attached', kubeProxy: 'none', nodes: 2, onProgress: console.error });
 
 function onResult({ verdict, results }, seed) {
   const expected = seed.startsWith('faulty') ? 'failed' : 'passed';

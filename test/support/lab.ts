@@ -13,7 +13,8 @@ const execute = promisify(execFile);
 export type TestLabOptions = Partial<LabOptions>;
 
 /**
- * Gives the tests of this file, or of this `describe`, a lab of their own.
+ * Gives the tests of this file, or of this `describe`, a lab of their own. It has Services and DNS only if `kubeProxy`
+ * names a mode, since they make every start slower and put a CoreDNS pod in the way of every drain.
  *
  *     const lab = useLab({ nodes: 2 });
  *     test('...', () => kubectl(lab(), 'get', 'nodes'));
@@ -22,7 +23,7 @@ export function useLab(options: TestLabOptions = {}): () => Lab {
   let lab: Lab | undefined;
   const available = needsLab();
   beforeAll(async () => {
-    if (available) lab = await startLab({ lifetime: 'attached', ...options });
+    if (available) lab = await startLab({ lifetime: 'attached', kubeProxy: 'none', ...options });
   });
   afterAll(() => lab?.stop());
   return () => {

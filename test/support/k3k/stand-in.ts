@@ -31,7 +31,7 @@ export async function startStandIn(clusterNames: string[]) {
   const serviceNames = clusterNames.map((name) => `k3k-${name}-service`);
   const { cert, key, authority } = await certificateFor(dir, serviceNames);
   const [hostLab, virtualLab] = await Promise.all([
-    startLab({ lifetime: 'attached', nodes: 2 }),
+    startLab({ lifetime: 'attached', kubeProxy: 'none', nodes: 2 }),
     startLab({
       lifetime: 'attached',
       nodes: 0,
