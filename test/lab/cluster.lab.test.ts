@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readlinkSync, statSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
@@ -14,7 +14,8 @@ import { get, parentOf, patiently, pod, processesOf, readOr, runPods, webPod } f
 
 /** The settings that can be written, less those that move by themselves. */
 function sysctls() {
-  const files = ['vm', 'kernel', 'kernel/keys', 'fs', 'net/ipv4']
+  const files = ['vm', 'kernel', 'kernel/keys', 'fs', 'net/ipv4', 'net/netfilter']
+    .filter((dir) => existsSync(`/proc/sys/${dir}`))
     .flatMap((dir) => readdirSync(`/proc/sys/${dir}`).map((name) => `/proc/sys/${dir}/${name}`))
     .filter(
       (file) => statSync(file).mode & 0o200 && !/ns_last_pid|tainted|stat_refresh|perf_|tcp_fastopen_key/.test(file),
@@ -29,7 +30,7 @@ let before;
 beforeAll(() => {
   if (process.platform === 'linux') before = machine();
 });
-const lab = useLab({ nodes: 2 });
+const lab = useLab({ nodes: 2, kubeProxy: 'iptables' });
 
 /** Less their forks: httpd makes one for each probe, and a kubelet's child has its name until it runs a program. */
 async function pidsOf(name) {
@@ -89,8 +90,10 @@ test("running pods changes none of the machine's sysctls and cgroups, and nodes 
   expect(cgroups.size).toBe(1);
 
   const kubelets = await pidsOf('kubelet');
-  expect(kubelets).toHaveLength(2);
-  for (const pid of kubelets) {
+  const proxies = await pidsOf('kube-proxy');
+  expect([kubelets.length, proxies.length]).toEqual([2, 2]);
+  for (const pid of [...kubelets, ...proxies]) {
+    expect(readlinkSync(`/proc/${pid}/ns/net`)).not.toBe(readlinkSync('/proc/self/ns/net'));
     const mounts = readOr(`/proc/${pid}/mountinfo`).split('\n');
     // The last mount on a path is the one that counts.
     const modes = new Map(mounts.map((line) => line.split(' ')).map((part) => [part[4], part[5]?.slice(0, 2)]));
@@ -182,7 +185,7 @@ test('a node that the lab does not have, or a name that none can have, is an err
 test('a second lab runs beside it as a separate, bare control plane', async () => {
   const second = await startLab({ nodes: 0, lifetime: 'attached' });
   onTestFinished(() => second.stop());
-  expect((await get(second, 'nodes')).items).toEqual([]);
+  expect((await get(second, 'nodes,pods,deployments', '-A')).items).toEqual([]);
   await second.stop();
   expect(await nodeNames()).toEqual(['node-1']);
 });

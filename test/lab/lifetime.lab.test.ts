@@ -55,9 +55,10 @@ test('kill -9 of its owner leaves nothing once another has started; Ctrl-C leave
 test('lab up outlives its command, even in a long and odd folder, until lab down', async () => {
   const dir = join(await scratch(), `it's a "lab", $HOME ${'x'.repeat(110)}`);
   onTestFinished(() => seatrialLab('down', '--dir', dir));
-  expect(await seatrialLab('up', '--nodes', '1', '--dir', dir)).toContain('export KUBECONFIG=');
+  expect(await seatrialLab('up', '--nodes', '1', '--kube-proxy', 'none', '--dir', dir)).toContain('export KUBECONFIG=');
   expect(await seatrialLab('kubeconfig', '--dir', dir)).toBe(`${dir}/kubeconfig\n`);
-  expect(await kubectl(await openLab(dir), 'get', 'nodes', '-o', 'name')).toBe('node/node-1\n');
+  expect(await kubectl(await openLab(dir), 'get', 'nodes,pods', '-A', '-o', 'name')).toBe('node/node-1\n');
+  await expect((await openLab(dir)).break({ kind: 'coredns-stopped' })).rejects.toThrow('without kube-proxy');
   await expect(startLab({ dir, lifetime: 'attached' })).rejects.toThrow('a lab is already running');
 
   const pids = await processesOf(dir);

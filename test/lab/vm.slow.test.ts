@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { kubectl, useLab } from '../support/lab.ts';
 import { get, patiently, pod, runPods } from '../support/lab-probes.ts';
 
-const lab = useLab({ nodes: 0, vmNode: true });
+const lab = useLab({ nodes: 0, vmNode: true, kubeProxy: 'iptables' });
 
 test('the VM node mounts from the NFS image, whose server can be stopped and started again', async () => {
   expect((await get(lab(), 'node', 'node-vm')).metadata.labels['seatrial.dev/lab-node']).toBe('vm');
@@ -30,4 +30,15 @@ test('the VM node mounts from the NFS image, whose server can be stopped and sta
   await shell('server', '/usr/sbin/rpc.nfsd 1');
   await shell('client', 'echo after >>/mnt/log');
   expect(await shell('server', 'cat /exports/log')).toBe('before\nafter\n');
+});
+
+test('its pods reach Services, and faults work there too', async () => {
+  const connect = () =>
+    kubectl(lab(), 'exec', 'client', '--', 'sh', '-c', 'nc 10.78.0.1 443 -e true 2>&1 && echo open; true');
+  expect(await connect()).toBe('open\n');
+  const fault = { kind: 'connections-blocked', from: 'node-vm', reject: true } as const;
+  await lab().break(fault);
+  expect(await connect()).toContain('Connection refused');
+  await lab().mend(fault);
+  expect(await connect()).toBe('open\n');
 });
