@@ -13,6 +13,8 @@ import { usesHook } from '../../options/used-hooks.ts';
 export const PREVIOUS_VERSION = '1.33.4';
 /** A kubelet renews its Lease every 10 s, and a hold must outlast that. */
 const HOLD = '12s';
+/** Drains move a CoreDNS pod, and by default would watch the new one for 30 s. */
+const SETTLE = '2s';
 
 export interface VersionOptions {
   kubernetes?: string | undefined;
@@ -93,6 +95,7 @@ export function demoParams(catalogue: readonly Scenario[], nfsImage: string): Pa
       scenario.name,
       {
         ...(isLong(scenario.params.hold?.default) && { hold: HOLD }),
+        ...('settle' in scenario.params && { settle: SETTLE }),
         ...(needsNfs(scenario) && { serverImage: nfsImage }),
         ...(isGuard(scenario) && { namespaces: SAMPLE_NAMESPACE }),
       },
