@@ -4,7 +4,7 @@ import { hookRemover } from '../providers/hook-remover.ts';
 import type { Lab } from './lab-handle.ts';
 import { NODE_KIND_LABEL } from './protocol.ts';
 
-export interface LabDeeds {
+export interface LabProviderOptions {
   /** Without it the lab has no upgrade hook. */
   upgradeTo?: string | undefined;
   /** Deletes the Node first, and cuts its machine's power this much later. */
@@ -17,7 +17,7 @@ const hookOf = (action: (node: string) => Promise<void>): Hook => ({
 });
 
 /** Hooks and a node remover that act on the lab, in place of a cloud provider. */
-export function labProviders(lab: Lab, { upgradeTo, ...removal }: LabDeeds = {}): Providers {
+export function labProviders(lab: Lab, { upgradeTo, ...removal }: LabProviderOptions = {}): Providers {
   const hooks = {
     upgrade: upgradeTo === undefined ? undefined : hookOf(() => lab.upgrade(upgradeTo)),
     'remove-node': hookOf((node) => lab.removeNode(node, removal)),

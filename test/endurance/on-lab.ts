@@ -1,7 +1,7 @@
 import type { ScenarioResult } from '../../lib/engine/judging/result.ts';
 import { startLab } from '../../lib/lab/lab.ts';
 import type { Lab } from '../../lib/lab/lab-handle.ts';
-import { type LabDeeds, labProviders } from '../../lib/lab/lab-providers.ts';
+import { type LabProviderOptions, labProviders } from '../../lib/lab/lab-providers.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { memoryStore } from '../support/memory-store.ts';
@@ -18,7 +18,7 @@ export interface Finding {
 }
 export type Case = () => Promise<Finding[]>;
 
-type Runner = (scenarios: string[], deeds?: LabDeeds, params?: object) => Promise<ScenarioResult[]>;
+type Runner = (scenarios: string[], deeds?: LabProviderOptions, params?: object) => Promise<ScenarioResult[]>;
 
 /** As in the demo: long enough to outlast a Lease's renewal. Every other parameter has its default. */
 const HOLD = '12s';

@@ -1,4 +1,4 @@
-import type { LabDeeds } from '../../lib/lab/lab-providers.ts';
+import type { LabProviderOptions } from '../../lib/lab/lab-providers.ts';
 import { acrossUpgrade, type Case, onLab } from './on-lab.ts';
 
 export const READINESS_RESET = ['pods-stay-ready', 'unready-pods-stay-unready'];
@@ -15,7 +15,7 @@ function upgrade(from: string, to: string, violates: string[]): Case {
     );
 }
 
-type Options = { runs?: number; deeds?: LabDeeds; spoils?: string[] };
+type Options = { runs?: number; deeds?: LabProviderOptions; spoils?: string[] };
 
 function trial(scenario: string, on: string, violates: string[], { runs = 1, deeds, spoils }: Options = {}): Case {
   return () =>

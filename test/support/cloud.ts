@@ -1,11 +1,11 @@
 import { type HookName, type Providers, SUCCEEDED } from '../../lib/engine/providers.ts';
 import type { Lab } from '../../lib/lab/lab-handle.ts';
-import { type LabDeeds, labProviders } from '../../lib/lab/lab-providers.ts';
+import { type LabProviderOptions, labProviders } from '../../lib/lab/lab-providers.ts';
 
 type Deeds = Partial<Record<HookName, (node: string) => Promise<unknown>>>;
 
 /** The lab as a provider, with some deeds done otherwise. `calls` lists each deed that was asked for. */
-export function labCloud(lab: Lab, deeds: Deeds = {}, options: LabDeeds = {}) {
+export function labCloud(lab: Lab, deeds: Deeds = {}, options: LabProviderOptions = {}) {
   const real = labProviders(lab, options);
   const calls: string[] = [];
   const hook = (name: HookName) =>
