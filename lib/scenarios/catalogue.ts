@@ -12,6 +12,7 @@ import { kubeletRestart } from './kubelet-restart/scenario.ts';
 import { nfsCleanupActive, nfsCleanupSleeping } from './nfs-cleanup/scenario.ts';
 import { nodeDrain } from './node-drain/scenario.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion/scenario.ts';
+import { nodeNetwork } from './node-network/scenario.ts';
 import { terminalPodEviction } from './terminal-pod-eviction/scenario.ts';
 import { unhealthyPodEviction } from './unhealthy-pod-eviction/scenario.ts';
 import { workloadGuard } from './workload-guard/scenario.ts';
@@ -24,6 +25,7 @@ export const builtInScenarios: Catalogue = [
   evictionBudget,
   unhealthyPodEviction,
   kubeletPodCleanup,
+  nodeNetwork,
   kubeletRestart,
   nfsCleanupSleeping,
   nfsCleanupActive,
@@ -47,6 +49,7 @@ const DEFAULT_RUN: Catalogue = [
   evictionBudget,
   unhealthyPodEviction,
   kubeletPodCleanup,
+  nodeNetwork,
   // One for each of the allowances restart, drain and remove-node.
   kubeletRestart,
   nodeDrain,

@@ -67,7 +67,7 @@ const billing = {
   retention: configSchema.shape.stack.parse({}).retention,
 };
 
-const lab = await startLab({ lifetime: 'attached', kubeProxy: 'none' });
+const lab = await startLab({ lifetime: 'attached', kubeProxy: 'iptables' });
 let allDayMetrics = new Set<string>();
 try {
   for (const [what, keys] of Object.entries(NIGHTS)) {

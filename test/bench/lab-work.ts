@@ -20,7 +20,7 @@ export const connectTo = async (path: string) => connectCluster(await loadKubeco
 
 /** Gives `work` a lab, and leaves nothing behind. */
 export async function onBench(count: number, work: (bench: Bench) => Promise<void>): Promise<void> {
-  const lab = await startLab({ lifetime: 'attached', kubeProxy: 'none', nodes: count });
+  const lab = await startLab({ lifetime: 'attached', kubeProxy: 'iptables', nodes: count });
   const dir = await mkdtemp(join(tmpdir(), 'seatrial-bench-'));
   const cluster = await connectTo(lab.kubeconfig);
   try {

@@ -22,6 +22,15 @@ import { connectTo, poller } from './lab-work.ts';
 import { cpuOf, peakOf, startFunctions } from './measured-functions.ts';
 import { nodeName, nodeOf } from './realistic-objects.ts';
 
+/** The harmless scenarios but node-network, since this lab has no kube-proxy. */
+const WITHOUT_SERVICES = [
+  'concurrent-evictions',
+  'terminal-pod-eviction',
+  'eviction-budget',
+  'unhealthy-pod-eviction',
+  'kubelet-pod-cleanup',
+];
+
 const NODES = Number(process.env.NODES ?? 5000);
 const SIZES = process.env.ONE_SIZE ? [NODES] : [NODES / 10, NODES];
 const ONLY = new RegExp(process.env.ONLY ?? '');
@@ -56,7 +65,11 @@ async function workOn(lab: Lab): Promise<[string, object, (stack) => Promise<unk
   };
   const only = (name: string) => `kubernetes.io/hostname=${name}`;
   return [
-    ['All harmless scenarios', { allow: ['kubelet-api'] }, (stack) => stack.run(FLEET, {})],
+    [
+      'All harmless scenarios',
+      { allow: ['kubelet-api'] },
+      (stack) => stack.run(FLEET, { scenarios: WITHOUT_SERVICES }),
+    ],
     ['`node-drain`', { allow: ['drain'], nodes: only('node-2') }, scenarioRun('node-drain', {})],
     [
       '`node-lease-deletion`',

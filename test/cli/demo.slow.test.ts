@@ -31,6 +31,7 @@ test('the demo runs all that the plain lab can, skips the rest with reasons, and
     'eviction-budget': 'passed',
     'unhealthy-pod-eviction': 'passed',
     'kubelet-pod-cleanup': 'passed',
+    'node-network': 'passed',
     'kubelet-restart': expect.stringMatching(/^failed pods-stay-ready: /),
     'nfs-cleanup-sleeping': expect.stringMatching(/^skipped no NFS support/),
     'nfs-cleanup-active': expect.stringMatching(/^skipped no NFS support/),

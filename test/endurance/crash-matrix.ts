@@ -24,7 +24,7 @@ const cases = CASES.filter(({ scenario }) => names.length === 0 || names.include
 
 /** The lock is made on first need. Made here, it does not shift the count of writes on each lab's first run. */
 async function newLab() {
-  const lab = await startLab({ lifetime: 'attached', kubeProxy: 'none', nodes: 2 });
+  const lab = await startLab({ lifetime: 'attached', kubeProxy: 'iptables', nodes: 2 });
   const metadata = { namespace: 'seatrial-system', name: 'seatrial-disruption' };
   await kubectl(lab, 'create', 'namespace', metadata.namespace);
   await apply(lab, { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata });

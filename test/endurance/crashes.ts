@@ -10,6 +10,7 @@ import { kubeletPodCleanup } from '../../lib/scenarios/kubelet-pod-cleanup/scena
 import { kubeletRestart } from '../../lib/scenarios/kubelet-restart/scenario.ts';
 import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion/scenario.ts';
+import { nodeNetwork } from '../../lib/scenarios/node-network/scenario.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction/scenario.ts';
 import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction/scenario.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
@@ -57,6 +58,7 @@ export const CASES = [
   { scenario: evictionBudget, params: { hold: '1s' } },
   { scenario: unhealthyPodEviction, params: { linger: '5s' } },
   { scenario: kubeletPodCleanup, params: { pods: 2, nodes: 1 } },
+  { scenario: nodeNetwork },
   { scenario: concurrentEvictions, params: { pods: 2 }, fault: oneConflict },
   { scenario: terminalPodEviction, fault: () => evictionIgnoresBudget },
   {

@@ -33,7 +33,7 @@ const CLUSTER = {
 
 /** Boots a lab of two nodes, and gives `work` a way to run scenarios there through the fleet's workflow. */
 export async function onLab<T>(version: string, work: (run: Runner, lab: Lab) => Promise<T>): Promise<T> {
-  const lab = await startLab({ lifetime: 'attached', kubeProxy: 'none', nodes: 2, version });
+  const lab = await startLab({ lifetime: 'attached', kubeProxy: 'iptables', nodes: 2, version });
   const store = memoryStore();
   const run: Runner = async (scenarios, deeds, params) => {
     const { dependencies, close } = dependenciesFor(builtInScenarios, {

@@ -1,3 +1,4 @@
+import { categoryOf } from '../../lib/engine/trial/scenario-kinds.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
 import { acrossUpgrade, type Case, onLab } from './on-lab.ts';
 import { READINESS_RESET } from './upstream-bugs.ts';
@@ -12,7 +13,7 @@ export const SUPPORTED = [
 ];
 
 /** The plain lab has neither NFS nor k3k. */
-const PLAIN = builtInScenarios.filter(({ name, observer }) => !observer && !/^(nfs|k3k)-/.test(name));
+const PLAIN = builtInScenarios.filter((each) => categoryOf(each) !== 'observer' && !/^(nfs|k3k)-/.test(each.name));
 
 export function supportOf(from: string, to: string): Case {
   return () =>

@@ -1,5 +1,6 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { type Fault, openLab } from '../../lib/lab/lab.ts';
+import type { Fault } from '../../lib/lab/faults/fault.ts';
+import { openLab } from '../../lib/lab/lab.ts';
 import { apply, kubectl, useLab } from '../support/lab.ts';
 import { get, patiently, pod, runPods } from '../support/lab-probes.ts';
 import { expectUnreachable, inWitness, serviceFor, startWitnesses } from './witnesses.ts';

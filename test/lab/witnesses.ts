@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import type { Lab } from '../../lib/lab/lab.ts';
+import type { Lab } from '../../lib/lab/lab-handle.ts';
 import { apply, kubectl } from '../support/lab.ts';
 import { get, patiently, pod, runPods } from '../support/lab-probes.ts';
 

@@ -33,6 +33,7 @@ const rules = [{ level: 'Metadata', users: ['system:serviceaccount:seatrial-syst
 writeFileSync(AUDIT_POLICY, JSON.stringify({ apiVersion: 'audit.k8s.io/v1', kind: 'Policy', rules }));
 const lab = useLab({
   nodes: 2,
+  kubeProxy: 'iptables',
   apiServerFlags: [`--audit-policy-file=${AUDIT_POLICY}`, `--audit-log-path=${AUDIT_LOG}`],
 });
 
@@ -74,7 +75,7 @@ async function using(options, work) {
   return work(dependencies).finally(close);
 }
 
-const CHEAPEST = { hold: '1s', pods: '2', nodes: '1', namespaces: 'shop' };
+const CHEAPEST = { hold: '1s', settle: '1s', pods: '2', nodes: '1', namespaces: 'shop' };
 const cheapest = ({ params }) =>
   Object.fromEntries(Object.entries(CHEAPEST).filter(([name, value]) => params[name]?.parse(value) !== undefined));
 

@@ -52,13 +52,14 @@ function swept(lab, crashes: Crash[]) {
 
 // A disruption needs its lab to itself, and mostly waits, so three labs work side by side.
 describe.concurrent('harmless scenarios', () => {
-  const lab = useLab({ nodes: 2 });
+  const lab = useLab({ nodes: 2, kubeProxy: 'iptables' });
   const harmless: Crash[] = [
     ['concurrent-evictions', 'after', 'the first eviction'],
     ['terminal-pod-eviction', 'before', 'the first eviction'],
     ['eviction-budget', 'after', 'the first eviction'],
     ['unhealthy-pod-eviction', 'after', 'the first pod is created'],
     ['kubelet-pod-cleanup', 'after', 'the first controller is deleted'],
+    ['node-network', 'after', 'the first pod is created'],
     ['concurrent-evictions (faulty)', 'after', 'the first eviction'],
     ['terminal-pod-eviction (faulty)', 'after', 'the first eviction'],
     ['kubelet-pod-cleanup (faulty)', 'before', 'the first controller is deleted'],

@@ -68,6 +68,14 @@ const invariantResultSchema = z.object({
 });
 export type InvariantResult = z.infer<typeof invariantResultSchema>;
 
+/** What each row's node reached. `partly`: some tries failed, or only large answers did. */
+const matrixSchema = z.object({
+  columns: z.array(z.string()),
+  rows: z.array(z.object({ name: z.string(), cells: z.array(z.enum(['yes', 'no', 'partly', 'unknown', 'untried'])) })),
+});
+export type Matrix = z.infer<typeof matrixSchema>;
+export type MatrixCell = Matrix['rows'][number]['cells'][number];
+
 const attemptSchema = z.object({
   runId: z.string(),
   cluster: z.string(),
@@ -94,6 +102,7 @@ const attemptSchema = z.object({
   moreWorkloads: z.int().optional(),
   /** Where a guard looked. With no namespaces, in all. */
   scope: z.object({ namespaces: z.array(z.string()).optional(), selector: z.string().optional() }).optional(),
+  matrix: matrixSchema.optional(),
   /** How long the cluster took over what the scenario asked of it, in milliseconds, under names that are stable. */
   timings: z.record(z.string(), z.number()),
   /** What a reader should know about what the run covered, such as nodes left out. */

@@ -38,12 +38,12 @@ export interface Scenario<P extends Params = Params> {
   /** Runs before its steps' own undos. */
   undo?(params: ValuesOf<P>): Step;
   invariants(params: ValuesOf<P>): Invariant[];
-  /** For a guard: what each workload went through, given what the invariants found. Pure. */
+  /** What the result shows beside its invariants, such as what each of a guard's workloads went through. Pure. */
   account?(
     params: ValuesOf<P>,
     recording: Recording,
     invariants: InvariantResult[],
-  ): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope'> | undefined;
+  ): Pick<ScenarioResult, 'workloads' | 'moreWorkloads' | 'scope' | 'matrix'> | undefined;
   /** Of a user's scenario, as errors name it. */
   file?: string;
 }

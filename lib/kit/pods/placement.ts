@@ -5,7 +5,7 @@ import { awaitTurn } from '../../engine/coordination/turns.ts';
 import type { Permission } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { surveyNodes } from '../../kubernetes/client/room.ts';
-import { NODES, PODS } from '../../kubernetes/objects/kinds.ts';
+import { NODES, type Node, PODS } from '../../kubernetes/objects/kinds.ts';
 import { unsupportedKind } from '../../kubernetes/objects/node-state.ts';
 import { markOf } from '../../timeline/entries.ts';
 import { POD_SIZE } from './manifests.ts';
@@ -25,6 +25,8 @@ interface RoomWanted {
   /** The search ends at this many nodes, once they have that room. */
   nodes: number;
   labelSelector?: string | undefined;
+  /** The nodes to try, in order. By default, all that match the selector. */
+  among?: Node[];
 }
 
 /** More than all the harmless scenarios together put on one node by default. */
@@ -38,13 +40,14 @@ interface RoomFound {
   isTight: boolean;
 }
 
-async function search(ctx: StepContext, { podsEach, podsInAll, nodes, labelSelector }: RoomWanted): Promise<RoomFound> {
+async function search(ctx: StepContext, wanted: RoomWanted): Promise<RoomFound> {
+  const { podsEach, podsInAll, nodes, labelSelector, among } = wanted;
   const chosen: string[] = [];
   const leftOut: string[] = [];
   let room = 0;
   let hasOrdinaryNode = false;
   let isTight = false;
-  for await (const candidate of surveyNodes(ctx.cluster, POD_SIZE, labelSelector, ctx.pods?.tolerations)) {
+  for await (const candidate of surveyNodes(ctx.cluster, POD_SIZE, among ?? labelSelector, ctx.pods?.tolerations)) {
     const { name } = candidate.node.metadata;
     hasOrdinaryNode ||= !unsupportedKind(candidate.node);
     isTight ||= 'room' in candidate && candidate.room < AMPLE_ROOM;

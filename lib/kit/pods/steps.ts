@@ -29,7 +29,7 @@ export async function createPods(ctx: StepContext, count: number, options: PodOp
 }
 
 /** A kubelet retries a pull after 10 s and then 20 s; a registry that fails for longer is not worth the wait. */
-const PULL_TIMEOUT_MS = 35_000;
+export const PULL_TIMEOUT_MS = 35_000;
 
 /** A controller that may not create its pods, for a quota or a policy, says so only in an event. */
 export async function creationFailure(ctx: StepContext): Promise<string | undefined> {

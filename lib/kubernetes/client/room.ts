@@ -38,10 +38,11 @@ export type Candidate = { node: Node; room: number } | { node: Node; unfit: stri
 export async function* surveyNodes(
   cluster: Cluster,
   size: Requested,
-  labelSelector?: string,
+  /** A label selector, or the nodes themselves. */
+  which?: string | readonly Node[],
   tolerations?: readonly Toleration[],
 ): AsyncGenerator<Candidate> {
-  for await (const node of objectsOf(cluster, NODES, { labelSelector })) {
+  for await (const node of typeof which === 'object' ? which : objectsOf(cluster, NODES, { labelSelector: which })) {
     const unfit = whyUnschedulable(node, tolerations);
     yield unfit ? { node, unfit } : { node, room: await roomOn(cluster, node, size) };
   }

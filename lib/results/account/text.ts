@@ -12,6 +12,9 @@ export const STANDING_WORDS: Record<WorkloadStanding, string> = {
   held: 'held',
 };
 
+export const nounOf = ({ rows }: Account): 'nodes' | 'workloads' =>
+  rows.length > 0 && rows.every(({ name }) => name.startsWith('Node ')) ? 'nodes' : 'workloads';
+
 /** As in "2 at fault, 1 not judged, 412 held". */
 export function tallyOfAccount({ rows, moreHeld }: Account): string {
   return STANDINGS.flatMap((standing) => {
@@ -82,7 +85,7 @@ export function rowLines(row: WorkloadRow): string[] {
 }
 
 /** An account as plain text, indented under its tally. The lines still hold whatever a cluster said. */
-export function accountLines(account: Account, most: number, title = 'workloads'): string[] {
+export function accountLines(account: Account, most: number, title: string = nounOf(account)): string[] {
   if (isEmpty(account)) return [];
   const { shown, rest } = excerptOf(account, most);
   const lines = [...shown.flatMap(rowLines), ...(isEmpty(rest) ? [] : [`not listed here: ${tallyOfAccount(rest)}`])];

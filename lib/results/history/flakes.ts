@@ -1,7 +1,8 @@
+import type { Proportion } from '../../base/statistics.ts';
+import { fisherExact } from '../../base/statistics.ts';
 import type { HistoryEntry, OpenProblem } from './history-format.ts';
 import type { Observation } from './problems.ts';
 import { wasJudged } from './reruns.ts';
-import { fisherExact, type Proportion } from './statistics.ts';
 
 export const FLAKE_WINDOW = 14;
 const MIN_FLAKES = 3;

@@ -1,7 +1,7 @@
 import { formatDuration } from '../../base/duration.ts';
+import { median, robustDeviation } from '../../base/statistics.ts';
 import type { TimingHistory } from './history-format.ts';
 import type { Observation } from './problems.ts';
-import { median, robustDeviation } from './statistics.ts';
 
 export const MAX_TIMINGS = 32;
 export const TIMING_WINDOW = 3;

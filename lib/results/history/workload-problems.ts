@@ -70,7 +70,7 @@ function groupObservation(
   const news = [...joining, ...staying.flatMap(({ member, hasExpired }) => (hasExpired ? member : []))];
   const unjudged = staying.filter(({ status }) => status !== 'at-fault').length;
   const counts = [
-    `${plural(members.length, 'workload')} at fault`,
+    `${plural(members.length, members[0]?.kind === 'Node' ? 'node' : 'workload')} at fault`,
     ...(unjudged > 0 ? [`${unjudged} not judged since`] : []),
     ...(news.length > 0 && news.length < members.length ? [`${news.length} new`] : []),
   ];

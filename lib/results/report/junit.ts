@@ -7,7 +7,7 @@ import {
   violationsOf,
 } from '../../engine/judging/result.ts';
 import { type Account, accountOf, besideAccount, isInAccount, type WorkloadRow } from '../account/account.ts';
-import { accountLines, factLine, rowLines, tallyOfAccount } from '../account/text.ts';
+import { accountLines, factLine, nounOf, rowLines, tallyOfAccount } from '../account/text.ts';
 import { type Circumstances, missedIn } from './standing.ts';
 
 /** Of each standing but those at fault, which all have a case. Parsers refuse a text of over 10 MB. */
@@ -39,7 +39,7 @@ interface TestCase {
 function problemOf(result: ScenarioResult, account: Account, isMissed: boolean): CaseProblem {
   const [fresh] = newViolationsOf(result);
   if (fresh) {
-    const what = isInAccount(fresh) ? `workloads: ${tallyOfAccount(account)}` : fresh.message;
+    const what = isInAccount(fresh) ? `${nounOf(account)}: ${tallyOfAccount(account)}` : fresh.message;
     return { tag: 'failure', message: `${fresh.id}: ${what}` };
   }
   const doubt = doubtAbout(result, isMissed);
@@ -70,7 +70,11 @@ function casesOf(result: ScenarioResult, isMissed: boolean): TestCase[] {
         : [`${each.id} ${each.verdict}: ${each.message}`, ...each.evidence],
     ),
     ...(remedy ? [`what to do: ${remedy}`] : []),
-    ...accountLines(others, MOST_WORKLOADS, others.rows.length < account.rows.length ? 'other workloads' : undefined),
+    ...accountLines(
+      others,
+      MOST_WORKLOADS,
+      others.rows.length < account.rows.length ? `other ${nounOf(account)}` : undefined,
+    ),
     ...notes,
   ];
   return [

@@ -4,9 +4,10 @@ import { plural, some } from '../../base/wording.ts';
 import type { InvariantResult, ScenarioResult } from '../../engine/judging/result.ts';
 import type { Fingerprint } from '../../kubernetes/client/fingerprint-format.ts';
 import { type Account, accountOf, besideAccount, isEmpty, isInAccount } from '../account/account.ts';
-import { tallyOfAccount } from '../account/text.ts';
+import { nounOf, tallyOfAccount } from '../account/text.ts';
 import { accountSection, knownIssueNote, timelineButton } from './account-section.ts';
 import { type Content, dataIsland, folded, type Html, html, list, table } from './html.ts';
+import { matrixSection } from './matrix-section.ts';
 import { badge, utc } from './page.ts';
 import type { Picture } from './picture/format.ts';
 import { anchorOf, headlineOf, statusOf } from './standing.ts';
@@ -168,7 +169,7 @@ export function trialSection(result: ScenarioResult, details: Details | undefine
   const held = invariants.filter((each) => each.verdict === 'held').length;
   const account = accountOf(result);
   const own = result.flaky ? undefined : picture;
-  const tally = isEmpty(account) ? '' : `; workloads: ${tallyOfAccount(account)}`;
+  const tally = isEmpty(account) ? '' : `; ${nounOf(account)}: ${tallyOfAccount(account)}`;
   const leftBehind = result.cleanup === 'incomplete' && badge('failed', 'Left behind');
   return html`<details class="trial ${statusOf(result)}" id="${anchorOf(result)}"${isOpen && html` open`}>
     <summary>${badge(statusOf(result))}<h2>${scenario} <span class="muted">on</span> ${cluster}</h2>${leftBehind}
@@ -176,7 +177,7 @@ export function trialSection(result: ScenarioResult, details: Details | undefine
       <span class="gist">${headlineOf(result) || `${plural(held, 'invariant')} held${tally}`}</span></summary>
     <div class="body">
       ${callouts(result, account)}${invariantList(invariants, own, true)}
-      ${accountSection(account, details ? MOST.workloads : MOST.workloadsInBrief, own)}${drift(result)}
+      ${accountSection(account, details ? MOST.workloads : MOST.workloadsInBrief, own)}${result.matrix && matrixSection(result.matrix)}${drift(result)}
       ${list([...notes, ...unread], 'notes')}
       ${picture && timeline(picture, result.attempts && ` of attempt ${attemptShown(result).attempt}`)}
       ${!details && verdict !== 'skipped' && html`<p class="muted">For its timeline, events and logs: ${howToSeeMore(result)}</p>`}

@@ -1,4 +1,5 @@
 import { describe, expect, it, vi } from 'vitest';
+import { fisherExact } from '../../../lib/base/statistics.ts';
 import { knownIssueSchema } from '../../../lib/config/schemas/known-issues.ts';
 import { scenarioResultSchema } from '../../../lib/engine/judging/result.ts';
 import { advance } from '../../../lib/results/history/advance.ts';
@@ -8,7 +9,6 @@ import { markKnownIssues } from '../../../lib/results/history/known-issues.ts';
 import { readHistories } from '../../../lib/results/history/read-histories.ts';
 import { historyKey, recordResult } from '../../../lib/results/history/record-result.ts';
 import { deservesRerun, foldAttempts } from '../../../lib/results/history/reruns.ts';
-import { fisherExact } from '../../../lib/results/history/statistics.ts';
 import { memoryStore } from '../../support/memory-store.ts';
 import { failed, fingerprintOf, invariant, passed, timeOf, unjudged } from '../../support/nights.ts';
 

@@ -1,5 +1,5 @@
 import { formatDuration } from '../../../base/duration.ts';
-import { median } from '../../history/statistics.ts';
+import { median } from '../../../base/statistics.ts';
 import type { FleetRow, Grid } from '../fleet/format.ts';
 import { el, roundUp, svg } from './dom.ts';
 import { shortDate } from './grid.ts';

@@ -1,0 +1,75 @@
+import type { Recording } from '../../engine/judging/invariant.ts';
+import { outsideCause } from '../../engine/judging/outside-causes.ts';
+import { judgePodSurvives } from '../../engine/judging/pods.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
+import { peersOf, stateOf } from './checks.ts';
+import type { Check, Prober } from './record.ts';
+import { POLICY_REFUSAL, PROBING, ROUNDS, STARTED } from './record.ts';
+
+export type CheckVerdict =
+  | { is: 'working'; ms: number }
+  /** With `isPartial`, some tries succeeded. */
+  | { is: 'broken'; error: string; isPartial: boolean }
+  | { is: 'unknown'; why: string; remedy?: string | undefined };
+
+/** What the probes found, with all that is not the network's doing taken out. */
+export interface Observations {
+  probers: Prober[];
+  verdictOf(from: Prober, check: Check): CheckVerdict;
+  /** Between the nodes that asked each other. */
+  pairs: { from: Prober; to: Prober }[];
+}
+
+export function observationsOf(recording: Recording, deadline: number): Observations | undefined {
+  const { timeline } = recording;
+  const [started, since] = [timeline.marked(STARTED)?.value, timeline.marked(PROBING)];
+  if (!started || !since) return undefined;
+  const { probers, backends } = started;
+  const refusal = timeline.marked(POLICY_REFUSAL)?.value;
+
+  function disturbanceOf(pod: Target): string | undefined {
+    const survival = judgePodSurvives(timeline, pod, { since: since?.at ?? 0, cause: 'probing began', ready: true });
+    const harm =
+      survival.verdict === 'violated'
+        ? survival.findings[0]?.message
+        : survival.verdict === 'unknown'
+          ? survival.message
+          : undefined;
+    return outsideCause(recording, { message: '', pod }) ?? harm;
+  }
+
+  function verdictOf(from: Prober, check: Check): CheckVerdict {
+    const readings = timeline.readings(ROUNDS, from.name);
+    const state = stateOf(readings, check);
+    if (state.is === 'working') return state;
+    const servers =
+      check.kind === 'service' ? backends : probers.flatMap(({ name, pod }) => (name === check.target ? pod : []));
+    if (check.kind === 'service' && backends.length === 0)
+      return { is: 'unknown', why: "none of the Service's pods started" };
+    const disturbance = [from.pod, ...servers].map(disturbanceOf).find(Boolean);
+    if (disturbance) return { is: 'unknown', why: disturbance };
+    if (state.is === 'untried' || state.lastAsked < (since?.at ?? 0) + deadline) {
+      const last = readings.at(-1)?.value;
+      return last && 'error' in last
+        ? { is: 'unknown', why: last.error, remedy: last.remedy }
+        : { is: 'unknown', why: 'its probe was not run to the deadline' };
+    }
+    if (refusal) {
+      const why = `a NetworkPolicy in the run's namespace may block the probes, and Seatrial's own was refused: ${refusal}`;
+      return {
+        is: 'unknown',
+        why,
+        remedy: 'Let Seatrial create its NetworkPolicy, or exempt the seatrial-* namespaces from the default one.',
+      };
+    }
+    const { tries, failures, error } = state;
+    const isPartial = failures < tries;
+    return { is: 'broken', isPartial, error: isPartial ? `${failures} of ${tries} tries failed: ${error}` : error };
+  }
+
+  return {
+    probers,
+    verdictOf,
+    pairs: probers.flatMap((from, index) => peersOf(probers, index).map((to) => ({ from, to }))),
+  };
+}

@@ -1,0 +1,168 @@
+import pLimit from 'p-limit';
+import { SECOND } from '../../base/duration.ts';
+import { messageOf } from '../../base/errors.ts';
+import { together } from '../../base/together.ts';
+import { readRecording } from '../../engine/judging/judge.ts';
+import { OUR_PODS } from '../../engine/judging/pods.ts';
+import { readCheckpoint } from '../../engine/trial/checkpoint.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
+import { attempt } from '../../kit/pods/commands.ts';
+import type { PodOptions } from '../../kit/pods/manifests.ts';
+import { podManifest, roleSelector, UNTHROTTLED } from '../../kit/pods/manifests.ts';
+import { PULL_TIMEOUT_MS, podsIn } from '../../kit/pods/steps.ts';
+import { wasRefused } from '../../kubernetes/client/answers.ts';
+import { outputOf } from '../../kubernetes/client/exec.ts';
+import { objectsOf } from '../../kubernetes/client/paging.ts';
+import { EVENTS, type KubeObject, PODS, type Pod, resource, SERVICES } from '../../kubernetes/objects/kinds.ts';
+import { cannotPull } from '../../kubernetes/objects/pod-state.ts';
+import { targetOf } from '../../kubernetes/objects/target.ts';
+import { markOf } from '../../timeline/entries.ts';
+import type { OutsideTargets } from './checks.ts';
+import { outsideChecks, peersOf, ringOf, stateOf } from './checks.ts';
+import { chooseProbedNodes, recordTurns } from './node-choice.ts';
+import { PORT, probeFor, SERVER, SERVICE_NAME } from './probe.ts';
+import type { Check, Prober } from './record.ts';
+import {
+  BACKEND_ROLE,
+  isUp,
+  LAST_EVENTS,
+  PODS_CREATED,
+  POLICY_REFUSAL,
+  PROBE_ROLE,
+  PROBING,
+  probeName,
+  ROUNDS,
+  SERVICE_IP,
+  STARTED,
+} from './record.ts';
+
+export const NETWORK_POLICIES = resource<KubeObject & { spec: object }>(
+  'NetworkPolicy',
+  'networkpolicies.networking.k8s.io',
+);
+/** With two, one broken node does not take the Service from all the others. */
+const BACKENDS = 2;
+const EXECS_AT_ONCE = 10;
+
+/** Policies add up, so this one undoes a default-deny that was put in the namespace. Returns why it was refused, if it was. */
+async function allowTraffic(ctx: StepContext): Promise<string | undefined> {
+  const spec = {
+    podSelector: {},
+    policyTypes: ['Ingress', 'Egress'],
+    ingress: [{ from: [{ podSelector: {} }] }],
+    egress: [{}],
+  };
+  try {
+    await ctx.create(NETWORK_POLICIES, { metadata: { name: 'allow-probes' }, spec });
+    return undefined;
+  } catch (error) {
+    if (!wasRefused(error, 400, 403, 422)) throw error;
+    return messageOf(error);
+  }
+}
+
+function serverOn(node: string, role: string): PodOptions {
+  const env = [{ name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } }];
+  return { role, on: [node], script: SERVER, container: { ...UNTHROTTLED, env, ports: [{ containerPort: PORT }] } };
+}
+
+async function recordLastEvents(ctx: StepContext, pods: Pod[]): Promise<void> {
+  for (const { metadata } of pods) {
+    await ctx.read(LAST_EVENTS, metadata.name, async () => {
+      const scope = { namespace: ctx.namespace, fieldSelector: `involvedObject.uid=${metadata.uid}` };
+      const events = [];
+      for await (const event of objectsOf(ctx.cluster, EVENTS, scope)) events.push(event);
+      // Times are cut to the second, and a resourceVersion is not.
+      const [last] = events.sort((a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion));
+      return last ? { reason: last.reason ?? '', message: last.message ?? '' } : null;
+    });
+  }
+}
+
+/**
+ * Starts a probe on each node, and the Service's backends. They are apart because a pod that reaches itself through a
+ * Service needs hairpin mode, which Kubernetes does not promise.
+ */
+export async function startProbes(ctx: StepContext, most: number, within: number): Promise<void> {
+  const nodes = await chooseProbedNodes(ctx, most);
+  await ctx.remember(SERVICE_IP, async () => {
+    const spec = { selector: roleSelector(BACKEND_ROLE), ports: [{ port: PORT }] };
+    return (await ctx.create(SERVICES, { metadata: { name: SERVICE_NAME }, spec })).spec?.clusterIP ?? '';
+  });
+  const refusal = await ctx.remember(markOf<string | undefined>('policy-created'), () => allowTraffic(ctx));
+  const manifests = [
+    ...nodes.map(({ name }, index) => podManifest(ctx, probeName(index), serverOn(name, PROBE_ROLE))),
+    ...nodes
+      .slice(0, BACKENDS)
+      .map(({ name }, index) => podManifest(ctx, `${BACKEND_ROLE}-${index + 1}`, serverOn(name, BACKEND_ROLE))),
+  ];
+  const since = await ctx.perform(PODS_CREATED, () => together(manifests.map((pod) => ctx.create(PODS, pod))));
+
+  const pods = (): Pod[] => podsIn(ctx, PROBE_ROLE, BACKEND_ROLE);
+  const areAll = (test: (pod: Pod) => boolean) => () => pods().filter(test).length === manifests.length;
+  if (!(await ctx.until(areAll(isUp), { since, within: Math.min(within, PULL_TIMEOUT_MS) }))) {
+    await ctx.until(
+      areAll((pod) => isUp(pod) || cannotPull(pod)),
+      { since, within },
+    );
+  }
+  await ctx.remember(POLICY_REFUSAL, async () => {
+    const hasOthers =
+      refusal.value && (await ctx.cluster.list(NETWORK_POLICIES, { namespace: ctx.namespace })).items.length > 0;
+    return hasOthers ? refusal.value : undefined;
+  });
+  await ctx.remember(STARTED, async () => {
+    await recordLastEvents(
+      ctx,
+      pods().filter((pod) => !isUp(pod)),
+    );
+    const probers = nodes.flatMap((node, index): Prober[] => {
+      const pod = pods().find((each) => each.metadata.name === probeName(index) && isUp(each));
+      return pod ? [{ ...node, pod: targetOf(pod), ip: pod.status?.podIP ?? '' }] : [];
+    });
+    return { probers: ringOf(probers), backends: podsIn(ctx, BACKEND_ROLE).filter(isUp).map(targetOf) };
+  });
+}
+
+/** Has every probe repeat the checks that do not work yet, until all do or the deadline has passed. */
+export async function probeNetwork(
+  ctx: StepContext,
+  { deadline, ...outside }: OutsideTargets & { deadline: number },
+): Promise<void> {
+  const { probers, backends } = ctx.recall(STARTED).value;
+  const targets = { namespace: ctx.namespace, serviceIp: ctx.recall(SERVICE_IP).value, probers };
+  const since = await ctx.remember(PROBING, () => undefined);
+  const inTurn = pLimit(EXECS_AT_ONCE);
+  // Earlier invocations' rounds count, as they will for the judge.
+  const { timeline } = await readRecording(ctx.store, ctx.id, await readCheckpoint(ctx.store, ctx.id));
+  const sound: string[] = [];
+
+  async function probeFrom(prober: Prober, index: number): Promise<void> {
+    const checks: Check[] = [
+      { kind: 'dns', target: '' },
+      { kind: 'api', target: '' },
+      ...(backends.length > 0 ? [{ kind: 'service', target: '' } as const] : []),
+      ...peersOf(probers, index).flatMap(({ name }): Check[] => [
+        { kind: 'small', target: name },
+        { kind: 'large', target: name },
+      ]),
+      ...outsideChecks(outside),
+    ];
+    const readings = timeline.readings(ROUNDS, prober.name);
+    const pending = (): Check[] => checks.filter((check) => stateOf(readings, check).is !== 'working');
+    const isOver = async (): Promise<boolean> => {
+      if (pending().length === 0) return true;
+      if (!ctx.objects(OUR_PODS).some((pod) => pod.metadata.uid === prober.pod.uid && isUp(pod))) return true;
+      const { script, args, parse } = probeFor(pending(), targets);
+      const ask = async () => ({ rounds: parse(await outputOf(ctx.cluster, prober.pod, script, args)) });
+      const value = await inTurn(() => ctx.read(ROUNDS, prober.name, () => attempt(ask)));
+      readings.push({ subject: prober.name, value, notBefore: ctx.clock.now(), at: ctx.clock.now() });
+      return pending().length === 0;
+    };
+    await ctx.poll(isOver, { since, within: deadline, every: SECOND / 2 });
+    if (pending().length === 0) sound.push(prober.name);
+  }
+
+  await together(probers.map(probeFrom));
+  await recordTurns(ctx, sound);
+}
