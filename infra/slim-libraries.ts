@@ -27,6 +27,8 @@ export const UNUSED_IN_FUNCTIONS: Replacements = {
     'jsonpath-plus': absent('JSONPath'),
     'openid-client': absent('discovery', 'refreshTokenGrant'),
   },
+  // For the user agent of a browser.
+  '@aws-sdk/core': { bowser: absent('parse') },
   // Lambda puts the role's credentials in the environment, and the SDK looks there first.
   '@aws-sdk/credential-provider-node': {
     '@aws-sdk/credential-provider-ini': absent('fromIni'),

@@ -23,3 +23,6 @@ export function unknownChoice(what: string, given: string, choices: readonly str
   const hint = guess ? ` Did you mean "${guess}"?` : '';
   return `unknown ${what} ${JSON.stringify(given)}.${hint} Choices: ${some(choices, 30) || 'none'}`;
 }
+
+/** The distinct items of a list that is separated by commas. */
+export const itemsOf = (list: string): string[] => [...new Set(list.split(',').flatMap((item) => item.trim() || []))];

@@ -3,6 +3,7 @@ import { UsageError } from '../base/errors.ts';
 import { oneLine } from '../base/one-line.ts';
 import type { ClusterConfig, Config } from '../config/config.ts';
 import type { RunResult } from '../engine/judging/result.ts';
+import type { Providers } from '../engine/providers.ts';
 import type { Catalogue } from '../engine/trial/scenario.ts';
 import type { RunRequest } from '../run/plan/select.ts';
 import { checkIdentity } from '../run/preflight/identity.ts';
@@ -34,7 +35,11 @@ export interface LocalJob {
   config: Config;
   request: RunRequest;
   /** In place of those that the configuration names. */
-  providers?: Dependencies['providers'];
+  providers?: (cluster: ClusterConfig, given: Dependencies) => Providers;
+  /** Another program has the terminal too, so nothing is redrawn. */
+  sharesTerminal?: boolean;
+  /** The first Ctrl-C ends the guards' recording, and only the second interrupts. */
+  finishesOnInterrupt?: boolean;
   around?: LocalOptions['around'];
   /** With this the request runs twice, and only the second result is printed. */
   betweenRuns?: (() => Promise<void>) | undefined;
@@ -42,7 +47,7 @@ export interface LocalJob {
   remarks?(result: RunResult): string[];
   /** Printed on a second Ctrl-C, which skips the clean-up. */
   exitMessage: string;
-  again: Again;
+  again?: Again;
 }
 
 /** A kubeconfig that is missing, broken or for the wrong cluster is bad usage, found before anything runs. */
@@ -55,11 +60,17 @@ async function checkConnections({ config, connect }: Dependencies): Promise<void
 }
 
 async function runWithProgress(job: LocalJob, given: Dependencies): Promise<LocalRun> {
-  const { request, providers = given.providers, around, betweenRuns, exitMessage } = job;
+  const { request, providers, around, betweenRuns, exitMessage } = job;
   const { runLocally } = await import('../workflow/run-locally.ts');
-  const view = progressView(process.stderr);
-  const interrupt = catchInterrupts(view.say, exitMessage);
-  const dependencies = { ...given, providers, progress: view.show, interrupt: interrupt.signal };
+  const view = progressView(process.stderr, !job.sharesTerminal);
+  const interrupt = catchInterrupts(view.say, exitMessage, job.finishesOnInterrupt);
+  const dependencies = {
+    ...given,
+    ...(providers && { providers: (cluster: ClusterConfig) => providers(cluster, given) }),
+    progress: view.show,
+    interrupt: interrupt.signal,
+    finish: interrupt.finish,
+  };
   try {
     if (betweenRuns) {
       await runLocally(dependencies, request);

@@ -17,12 +17,18 @@ export function sweepAdvice({ config, cluster, kubeconfig, context, store, hook 
   return `Exiting without clean-up. To remove what is left: ${shellCommand(['seatrial', 'sweep', '--force', ...words])}`;
 }
 
-/** The first Ctrl-C asks the run to stop and clean up. The second exits at once, with `exitMessage`. */
-export function catchInterrupts(say: (line: string) => void, exitMessage: string) {
+/** The first Ctrl-C asks the run to stop and clean up. The second exits at once, with `exitMessage`. With `finishesFirst`, one before those aborts `finish`. */
+export function catchInterrupts(say: (line: string) => void, exitMessage: string, finishesFirst = false) {
+  const finish = new AbortController();
   const controller = new AbortController();
   let firstAt = 0;
   const onSignal = (signal: (typeof SIGNALS)[number]): void => {
-    if (!controller.signal.aborted) {
+    if (finishesFirst && signal === 'SIGINT' && !finish.signal.aborted) {
+      firstAt = Date.now();
+      say('Judging what was recorded. Press Ctrl-C again to stop with no verdict.');
+      finish.abort();
+    } else if (!controller.signal.aborted) {
+      if (Date.now() - firstAt <= ECHO_MS) return;
       firstAt = Date.now();
       say('Stopping and cleaning up. Press Ctrl-C again to exit at once.');
       controller.abort();
@@ -34,6 +40,7 @@ export function catchInterrupts(say: (line: string) => void, exitMessage: string
   for (const signal of SIGNALS) process.on(signal, onSignal);
   return {
     signal: controller.signal,
+    finish: finish.signal,
     release() {
       for (const signal of SIGNALS) process.off(signal, onSignal);
     },

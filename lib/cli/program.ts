@@ -5,6 +5,7 @@ import { refuseRepeatedOptions } from '../config/single-values.ts';
 import type { Catalogue } from '../engine/trial/scenario.ts';
 import { demoCommand } from './commands/demo/demo.ts';
 import { doctorCommand } from './commands/doctor.ts';
+import { guardCommand } from './commands/guard.ts';
 import { historyCommand } from './commands/history.ts';
 import { initCommand } from './commands/init.ts';
 import { invokeCommand } from './commands/invoke.ts';
@@ -25,6 +26,7 @@ const HELP = `
 Examples:
   seatrial demo                      try it on a temporary local cluster
   seatrial run                       the harmless scenarios, on kubectl's current context
+  seatrial guard -n shop -- CMD      fail if the command costs shop a pod or a request
   seatrial list eviction-budget      what a scenario does and judges
   seatrial run --help                every option, and the exit statuses`;
 
@@ -46,6 +48,7 @@ export function programOf(builtIn: Catalogue): Command {
     .version(version)
     .addCommand(demoCommand(catalogue))
     .addCommand(runCommand(catalogue))
+    .addCommand(guardCommand(catalogue))
     .addCommand(listCommand(catalogue))
     .addCommand(initCommand())
     .addCommand(historyCommand(catalogue))

@@ -5,7 +5,11 @@ export const SAMPLE_NAMESPACE = 'shop';
 
 function workload(kind: string, name: string, image: string, more: object = {}): object {
   const labels = { app: name };
-  const containers = [{ name, image, command: ['sh', '-c', "trap 'exit 0' TERM; sleep 86400 & wait"] }];
+  const command = ['sh', '-c', "trap 'exit 0' TERM; httpd -f -p 8080 -h /etc & wait"];
+  const readinessProbe = { httpGet: { path: '/hostname', port: 8080 }, periodSeconds: 1, timeoutSeconds: 10 };
+  const containers = [
+    { name, image, command, readinessProbe, lifecycle: { preStop: { exec: { command: ['sleep', '2'] } } } },
+  ];
   const spec = {
     replicas: 2,
     selector: { matchLabels: labels },
@@ -14,12 +18,18 @@ function workload(kind: string, name: string, image: string, more: object = {}):
   return { apiVersion: 'apps/v1', kind, metadata: { name }, spec: { ...spec, ...more } };
 }
 
-/** Deploys sample workloads and waits for them: a Deployment with a PodDisruptionBudget, and a StatefulSet. */
+/** Deploys sample workloads and waits for them: a Deployment with a PodDisruptionBudget and a Service, and a StatefulSet. */
 export async function deploySampleApp(lab: Lab): Promise<void> {
   const kubectl = (args: string[], input = ''): Promise<unknown> =>
     run([lab.kubectl, '--kubeconfig', lab.kubeconfig, '--namespace', SAMPLE_NAMESPACE, ...args], { input });
   const items = [
     workload('Deployment', 'web', lab.image),
+    {
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name: 'web' },
+      spec: { selector: { app: 'web' }, ports: [{ port: 8080 }] },
+    },
     workload('StatefulSet', 'db', lab.image, { serviceName: 'db' }),
   ];
   await kubectl(['create', 'namespace', SAMPLE_NAMESPACE]);

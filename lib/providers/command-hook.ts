@@ -37,7 +37,7 @@ async function unlinkedFile(): Promise<FileHandle> {
 }
 
 /** Points a hook's kubectl at the run's cluster. Of several kubeconfigs, the first to name a current context decides. */
-async function kubectlEnvironment({
+export async function kubectlEnvironment({
   path,
   context,
 }: KubeconfigSource): Promise<{ env: NodeJS.ProcessEnv; remove(): Promise<void> }> {
@@ -80,14 +80,14 @@ async function relay(output: FileHandle, hasEnded: () => boolean, say: HookInput
   if (partial) say(partial);
 }
 
-async function outcomeOf(name: HookName, child: ChildProcess): Promise<ActionResult> {
+export async function outcomeOf(what: string, child: ChildProcess): Promise<ActionResult> {
   try {
     const [status, signal] = await once(child, 'exit');
     if (status === 0) return SUCCEEDED;
     const how = signal ? `was ended by ${signal}` : `exited with status ${status}`;
-    return { state: 'failed', why: `the ${name} hook ${how}`, remedy: "See the hook's output on standard error." };
+    return { state: 'failed', why: `${what} ${how}`, remedy: 'See its output on standard error.' };
   } catch (error) {
-    return { state: 'failed', why: `the ${name} hook could not be started: ${messageOf(error)}` };
+    return { state: 'failed', why: `${what} could not be started: ${messageOf(error)}` };
   }
 }
 
@@ -127,7 +127,7 @@ export function commandHook(name: HookName, command: string, kubeconfig: Kubecon
         // Stopping half-way can be worse than finishing, so a run that gives up neither kills it nor waits for it.
         child.unref();
         running.set(child, name);
-        const outcome = outcomeOf(name, child).finally(() => running.delete(child));
+        const outcome = outcomeOf(`the ${name} hook`, child).finally(() => running.delete(child));
         const { ended } = await openGate(name, child, begin);
         await relay(
           output,

@@ -29,6 +29,8 @@ export interface Dependencies {
   sliceMs: number;
   /** Aborts when the user interrupts: steps stop, nothing new starts, and clean-up still runs. */
   interrupt?: AbortSignal | undefined;
+  /** Aborts when the user asks the guards to stop recording, and to judge. */
+  finish?: AbortSignal | undefined;
 }
 
 export type Task<Output = unknown> = (event: unknown, dependencies: Dependencies) => Promise<Output>;

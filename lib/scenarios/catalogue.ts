@@ -14,6 +14,7 @@ import { nodeDrain } from './node-drain/scenario.ts';
 import { nodeLeaseDeletion } from './node-lease-deletion/scenario.ts';
 import { nodeNetwork } from './node-network/scenario.ts';
 import { terminalPodEviction } from './terminal-pod-eviction/scenario.ts';
+import { trafficGuard } from './traffic-guard/scenario.ts';
 import { unhealthyPodEviction } from './unhealthy-pod-eviction/scenario.ts';
 import { workloadGuard } from './workload-guard/scenario.ts';
 import { upgradeCanary } from './workload-upgrade/canary/scenario.ts';
@@ -37,6 +38,7 @@ export const builtInScenarios: Catalogue = [
   workloadUpgrade,
   upgradeCanary,
   workloadGuard,
+  trafficGuard,
 ];
 
 /**

@@ -7,8 +7,8 @@ import type { Follower, FollowerOptions } from './follower.ts';
 export interface Feed<Position = unknown> {
   id: string;
   everyMs: number;
-  /** What has come since the position, which is JSON. Both are saved together, so nothing is lost or recorded twice. */
-  read(position: Position | undefined): Promise<{ entries: Entry[]; position: Position }>;
+  /** What has come since the position, which is JSON. Both are saved together, so nothing is lost or recorded twice. In a sync it must hold nothing back. */
+  read(position: Position | undefined, options: { isSync: boolean }): Promise<{ entries: Entry[]; position: Position }>;
 }
 
 export const feedCursorSchema = z.object({ id: z.string(), heardAt: z.number(), position: z.unknown().optional() });
@@ -22,10 +22,10 @@ export function followFeed(
 ): Pick<Follower, 'sync' | 'stop'> & { cursor(): FeedCursor } {
   const stopped = new AbortController();
   const inTurn = pLimit(1);
-  const sync = (then?: () => void): Promise<void> =>
+  const read = (isSync: boolean, then?: () => void): Promise<void> =>
     inTurn(async () => {
       const heardAt = clock.now();
-      const { entries, position } = await feed.read(cursor.position);
+      const { entries, position } = await feed.read(cursor.position, { isSync });
       if (stopped.signal.aborted) return;
       for (const entry of entries) write(entry);
       Object.assign(cursor, { heardAt, position });
@@ -34,10 +34,10 @@ export function followFeed(
   async function keepReading(): Promise<void> {
     while (!stopped.signal.aborted) {
       // The next read starts from the same position, and a `sync` reports a failure that lasts.
-      await sync().catch(() => undefined);
+      await read(false).catch(() => undefined);
       await clock.sleep(feed.everyMs, stopped.signal);
     }
   }
   void keepReading();
-  return { sync, stop: () => stopped.abort(), cursor: () => cursor };
+  return { sync: (then) => read(true, then), stop: () => stopped.abort(), cursor: () => cursor };
 }

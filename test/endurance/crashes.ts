@@ -12,6 +12,7 @@ import { nodeDrain } from '../../lib/scenarios/node-drain/scenario.ts';
 import { nodeLeaseDeletion } from '../../lib/scenarios/node-lease-deletion/scenario.ts';
 import { nodeNetwork } from '../../lib/scenarios/node-network/scenario.ts';
 import { terminalPodEviction } from '../../lib/scenarios/terminal-pod-eviction/scenario.ts';
+import { trafficGuard } from '../../lib/scenarios/traffic-guard/scenario.ts';
 import { unhealthyPodEviction } from '../../lib/scenarios/unhealthy-pod-eviction/scenario.ts';
 import { workloadGuard } from '../../lib/scenarios/workload-guard/scenario.ts';
 import { upgradeCanary } from '../../lib/scenarios/workload-upgrade/canary/scenario.ts';
@@ -73,6 +74,11 @@ export const CASES = [
   { scenario: kubeletRestart, params: { hold: '1s', deadline: '20s' }, upstreamBug: true, needsLabAlone: true },
   { scenario: nodeLeaseDeletion, params: { hold: '1s', timeout: '30s', recovery: '2m' }, needsLabAlone: true },
   { scenario: daemonsetUpgrade, params: { hold: '2s', timeout: '40s' }, needsLabAlone: true },
+  {
+    scenario: trafficGuard,
+    params: { namespaces: 'shop', hold: '2s', baseline: '1s', rate: 1, respond: '5s', timeout: '40s' },
+    needsLabAlone: true,
+  },
   { scenario: workloadGuard, params: { namespaces: 'shop', hold: '2s', timeout: '40s' }, needsLabAlone: true },
 ];
 export type Case = (typeof CASES)[number];

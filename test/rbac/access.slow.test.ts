@@ -75,7 +75,7 @@ async function using(options, work) {
   return work(dependencies).finally(close);
 }
 
-const CHEAPEST = { hold: '1s', settle: '1s', pods: '2', nodes: '1', namespaces: 'shop' };
+const CHEAPEST = { hold: '1s', settle: '1s', rate: '1', respond: '5s', pods: '2', nodes: '1', namespaces: 'shop' };
 const cheapest = ({ params }) =>
   Object.fromEntries(Object.entries(CHEAPEST).filter(([name, value]) => params[name]?.parse(value) !== undefined));
 

@@ -12,9 +12,12 @@ function titleOf({ scenario, cluster, attempt }: TrialId): string {
 }
 
 /** On a terminal, one live line for each running scenario. Anywhere else, one plain line for each thing that happens. */
-export function progressView(stream: NodeJS.WriteStream) {
+export function progressView(stream: NodeJS.WriteStream, mayRedraw = true) {
   const { dim, cyan } = coloursFor(stream);
-  const live = stream.isTTY && process.env.TERM !== 'dumb' ? createLogUpdate(stream, { showCursor: true }) : undefined;
+  const live =
+    mayRedraw && stream.isTTY && process.env.TERM !== 'dumb'
+      ? createLogUpdate(stream, { showCursor: true })
+      : undefined;
   const running = new Map<string, { step: string; since: number }>();
 
   function draw(): void {

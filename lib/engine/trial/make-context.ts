@@ -76,6 +76,7 @@ export function makeContext(invocation: Invocation, position: Position, halt: Ab
     observers: companions,
     disruptions,
     isScheduled,
+    finish: trial.finish,
     cluster,
     providers,
     store,

@@ -43,6 +43,8 @@ export interface StepContext extends World {
   readonly disruptions: readonly string[];
   /** Whether the schedule started the run, and not a person. */
   readonly isScheduled: boolean;
+  /** Aborts when the user asks the guards to stop recording, and to judge. */
+  readonly finish?: AbortSignal | undefined;
   readonly cluster: Cluster;
   readonly providers: Providers;
   readonly store: Store;

@@ -68,6 +68,7 @@ export interface Trial {
   sliceMs: number;
   /** Aborts when the user interrupts the run. */
   interrupt?: AbortSignal | undefined;
+  finish?: StepContext['finish'];
 }
 
 export const runKey = (runId: string): string => `runs/${runId}`;

@@ -12,7 +12,7 @@ import {
   type Resource,
   SERVICES,
 } from '../../kubernetes/objects/kinds.ts';
-import { controllerOf } from '../../kubernetes/objects/ownership.ts';
+import { controllerOf, ROLE_LABEL } from '../../kubernetes/objects/ownership.ts';
 import { isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { describeSubject, parseSubject } from '../../kubernetes/objects/subject.ts';
 import { restartsOf } from '../../kubernetes/objects/workload-state.ts';
@@ -29,6 +29,7 @@ import {
   workloadFinder,
   workloadsIn,
 } from '../availability/workloads.ts';
+import { PROBER_ROLE } from '../traffic/prober.ts';
 import { podsOn } from './drain.ts';
 import { type Displaced, describeShortfall, SHORTFALLS, type Shortfall } from './record.ts';
 
@@ -63,7 +64,10 @@ async function objectsIn(
 /** Other people's workloads that a drain of this node would move, and the system's, as they are now. */
 export async function displacedFrom(ctx: StepContext, node: string): Promise<Displaced[]> {
   const moving = (await podsOn(ctx, node)).filter(
-    (pod) => movesInDrain(pod) && pod.metadata.namespace !== ctx.namespace,
+    (pod) =>
+      movesInDrain(pod) &&
+      pod.metadata.namespace !== ctx.namespace &&
+      pod.metadata.labels?.[ROLE_LABEL] !== PROBER_ROLE,
   );
   const objects = await objectsIn(ctx, [SYSTEM, ...moving.map(({ metadata }) => metadata.namespace)], SELECTING);
   const moved = new Set(moving.map(workloadFinder(objects)).map(describeSubject));

@@ -12,8 +12,13 @@ export const STANDING_WORDS: Record<WorkloadStanding, string> = {
   held: 'held',
 };
 
-export const nounOf = ({ rows }: Account): 'nodes' | 'workloads' =>
-  rows.length > 0 && rows.every(({ name }) => name.startsWith('Node ')) ? 'nodes' : 'workloads';
+export const nounOf = ({ rows }: Account): 'nodes' | 'targets' | 'workloads' => {
+  const areAll = (kinds: RegExp): boolean => rows.length > 0 && rows.every(({ name }) => kinds.test(name));
+  return areAll(/^Node /) ? 'nodes' : areAll(/^(Service|URL|Cluster) /) ? 'targets' : 'workloads';
+};
+
+export const titleOfAccount = (account: Account): string =>
+  nounOf(account).replace(/^./, (first) => first.toUpperCase());
 
 /** As in "2 at fault, 1 not judged, 412 held". */
 export function tallyOfAccount({ rows, moreHeld }: Account): string {

@@ -1,7 +1,7 @@
 import { groupBy } from '../../base/group-by.ts';
 import type { FindingResult } from '../../engine/judging/result.ts';
 import { type Account, type Fact, isEmpty, type WorkloadRow, type WorkloadStanding } from '../account/account.ts';
-import { excerptOf, nounOf, sourceOf, tallyOfAccount, termsOf } from '../account/text.ts';
+import { excerptOf, sourceOf, tallyOfAccount, termsOf, titleOfAccount } from '../account/text.ts';
 import { type Content, folded, type Html, html } from './html.ts';
 import { badge } from './page.ts';
 import type { Picture } from './picture/format.ts';
@@ -58,6 +58,6 @@ export function accountSection(account: Account, most: number, picture: Picture 
     const title = `And ${tallyOfAccount({ rows: others, moreHeld: 0 })}`;
     return [items(rows.slice(0, UNFOLDED)), others.length > 0 && folded(title, items(others))];
   });
-  return html`<div class="account"><h3>${nounOf(account) === 'nodes' ? 'Nodes' : 'Workloads'} <span class="muted">${tallyOfAccount(account)}</span></h3>${groups}
+  return html`<div class="account"><h3>${titleOfAccount(account)} <span class="muted">${tallyOfAccount(account)}</span></h3>${groups}
     ${!isEmpty(rest) && html`<p class="muted">Not listed here: ${tallyOfAccount(rest)}.</p>`}</div>`;
 }

@@ -3,7 +3,15 @@ import { shortLine } from '../../base/one-line.ts';
 import { plural } from '../../base/wording.ts';
 import type { InvariantResult, RunResult, ScenarioResult } from '../../engine/judging/result.ts';
 import { type Account, accountOf, besideAccount, isEmpty, isInAccount, type WorkloadRow } from '../account/account.ts';
-import { excerptOf, factLine, fitted, nounOf, STANDING_WORDS, tallyOfAccount, termsOf } from '../account/text.ts';
+import {
+  excerptOf,
+  factLine,
+  fitted,
+  STANDING_WORDS,
+  tallyOfAccount,
+  termsOf,
+  titleOfAccount,
+} from '../account/text.ts';
 import { type Circumstances, missedIn, needsAttention, overall, statusOf, tallyOf, worstFirst } from './standing.ts';
 import { STATUSES, type Status } from './statuses.ts';
 
@@ -66,7 +74,7 @@ function accountItem(account: Account, most: number): string[] {
   if (isEmpty(account)) return [];
   const { shown, rest } = excerptOf(account, most);
   return [
-    `- **${nounOf(account) === 'nodes' ? 'Nodes' : 'Workloads'}:** ${tallyOfAccount(account)}`,
+    `- **${titleOfAccount(account)}:** ${tallyOfAccount(account)}`,
     ...shown.flatMap(workloadItem),
     ...(isEmpty(rest) ? [] : [`  - Not listed here: ${tallyOfAccount(rest)}`]),
   ];

@@ -19,6 +19,7 @@ export function trialOf(
     progress,
     sliceMs,
     interrupt,
+    finish: dependencies.finish,
     connect: () => dependencies.connect(cluster),
     providers: dependencies.providers(cluster),
     preflight: preflightFor(config, cluster, scenario),

@@ -1,5 +1,6 @@
+import { itemsOf } from '../../base/wording.ts';
 import type { Reading } from '../../timeline/entries.ts';
-import type { Check, ChosenNode, Round } from './record.ts';
+import type { ChosenNode, NetworkCheck, Round } from './record.ts';
 
 /** Up to this many nodes, every pair is tried. */
 const ALL_PAIRS_UP_TO = 10;
@@ -35,12 +36,10 @@ export interface OutsideTargets {
   urls: string;
 }
 
-const itemsOf = (list: string): string[] => [...new Set(list.split(',').flatMap((item) => item.trim() || []))];
-
-export function outsideChecks({ names, urls }: OutsideTargets): Check[] {
+export function outsideChecks({ names, urls }: OutsideTargets): NetworkCheck[] {
   return [
-    ...itemsOf(names).map((target): Check => ({ kind: 'name', target })),
-    ...itemsOf(urls).map((target): Check => ({ kind: 'url', target })),
+    ...itemsOf(names).map((target): NetworkCheck => ({ kind: 'name', target })),
+    ...itemsOf(urls).map((target): NetworkCheck => ({ kind: 'url', target })),
   ];
 }
 
@@ -55,7 +54,7 @@ export type CheckState =
  */
 export function stateOf(
   readings: readonly Reading<{ rounds: Round[] } | object>[],
-  { kind, target }: Check,
+  { kind, target }: NetworkCheck,
 ): CheckState {
   const rounds = readings.flatMap(({ value, notBefore }) =>
     ('rounds' in value ? value.rounds : [])

@@ -17,7 +17,7 @@ import type { CheckVerdict, Observations } from './observations.ts';
 import { observationsOf } from './observations.ts';
 import type { PathWords } from './paths.ts';
 import { locateFaults } from './paths.ts';
-import type { Check, CheckKind, Prober } from './record.ts';
+import type { CheckKind, NetworkCheck, NodeProbe } from './record.ts';
 import { CHOSEN, nodeSubject } from './record.ts';
 
 type Wording = Pick<Invariant, 'id' | 'guarantee'>;
@@ -43,7 +43,7 @@ function soundOrUnknown(verdict: CheckVerdict): Judgement[] {
   return [verdict.is === 'working' ? held('', { tookMs: verdict.ms }) : unknown(verdict.why, verdict.remedy)];
 }
 
-function byNode({ probers }: Observations, judge: (prober: Prober) => Judgement[], summary: string): Judgement {
+function byNode({ probers }: Observations, judge: (prober: NodeProbe) => Judgement[], summary: string): Judgement {
   return eachOf(
     probers.map((prober) => [nodeSubject(prober.name), judge(prober)]),
     (parts) => held(summary, { tookMs: slowest(parts) }),
@@ -51,7 +51,7 @@ function byNode({ probers }: Observations, judge: (prober: Prober) => Judgement[
 }
 
 interface NodeCheck {
-  check: Check;
+  check: NetworkCheck;
   /** As in "its pods cannot resolve a Service's name". */
   action: string;
   remedy: { node: string; cluster: string };
@@ -63,7 +63,7 @@ function judgeFromEachNode(seen: Observations, checks: NodeCheck[], summary: str
   // A Service spreads its requests over nodes, so one that is cut off fails some of everybody's.
   const hasBrokenPath = pairs.some(({ from, to }) => isBroken(verdictOf(from, { kind: 'small', target: to.name })));
   const isExplained = (verdict: CheckVerdict): boolean => verdict.is === 'broken' && verdict.isPartial && hasBrokenPath;
-  const faultOf = (prober: Prober, { check, action }: NodeCheck): string | undefined => {
+  const faultOf = (prober: NodeProbe, { check, action }: NodeCheck): string | undefined => {
     const verdict = verdictOf(prober, check);
     if (verdict.is !== 'broken' || isExplained(verdict)) return undefined;
     return `${verdict.isPartial ? 'often fail to' : 'cannot'} ${action} (${verdict.error})`;
@@ -88,7 +88,7 @@ function judgeFromEachNode(seen: Observations, checks: NodeCheck[], summary: str
   );
   if (everywhere.length === 0) return judgement;
   const shared = everywhere.map((each) => ({
-    message: `pods on all ${probers.length} nodes ${faultOf(probers[0] as Prober, each)}`,
+    message: `pods on all ${probers.length} nodes ${faultOf(probers[0] as NodeProbe, each)}`,
     remedy: each.remedy.cluster,
   }));
   const others =

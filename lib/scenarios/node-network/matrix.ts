@@ -1,12 +1,12 @@
 import type { Matrix, MatrixCell } from '../../engine/judging/result.ts';
 import type { Observations } from './observations.ts';
-import type { Check, Prober } from './record.ts';
+import type { NetworkCheck, NodeProbe } from './record.ts';
 
 const OWN_CHECKS = { DNS: 'dns', Service: 'service', 'API server': 'api' } as const;
 
 /** What each node's probe reached, for the report. */
 export function matrixOf({ probers, pairs, verdictOf }: Observations): Matrix {
-  const cellOf = (from: Prober, check: Check): MatrixCell => {
+  const cellOf = (from: NodeProbe, check: NetworkCheck): MatrixCell => {
     const verdict = verdictOf(from, check);
     return verdict.is === 'broken'
       ? verdict.isPartial
@@ -16,7 +16,7 @@ export function matrixOf({ probers, pairs, verdictOf }: Observations): Matrix {
         ? 'yes'
         : 'unknown';
   };
-  const pathOf = (from: Prober, to: Prober): MatrixCell => {
+  const pathOf = (from: NodeProbe, to: NodeProbe): MatrixCell => {
     if (!pairs.some((pair) => pair.from === from && pair.to === to)) return 'untried';
     const [small, large] = [
       cellOf(from, { kind: 'small', target: to.name }),

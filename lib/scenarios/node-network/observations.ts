@@ -3,7 +3,7 @@ import { outsideCause } from '../../engine/judging/outside-causes.ts';
 import { judgePodSurvives } from '../../engine/judging/pods.ts';
 import type { Target } from '../../kubernetes/objects/target.ts';
 import { peersOf, stateOf } from './checks.ts';
-import type { Check, Prober } from './record.ts';
+import type { NetworkCheck, NodeProbe } from './record.ts';
 import { POLICY_REFUSAL, PROBING, ROUNDS, STARTED } from './record.ts';
 
 export type CheckVerdict =
@@ -14,10 +14,10 @@ export type CheckVerdict =
 
 /** What the probes found, with all that is not the network's doing taken out. */
 export interface Observations {
-  probers: Prober[];
-  verdictOf(from: Prober, check: Check): CheckVerdict;
+  probers: NodeProbe[];
+  verdictOf(from: NodeProbe, check: NetworkCheck): CheckVerdict;
   /** Between the nodes that asked each other. */
-  pairs: { from: Prober; to: Prober }[];
+  pairs: { from: NodeProbe; to: NodeProbe }[];
 }
 
 export function observationsOf(recording: Recording, deadline: number): Observations | undefined {
@@ -38,7 +38,7 @@ export function observationsOf(recording: Recording, deadline: number): Observat
     return outsideCause(recording, { message: '', pod }) ?? harm;
   }
 
-  function verdictOf(from: Prober, check: Check): CheckVerdict {
+  function verdictOf(from: NodeProbe, check: NetworkCheck): CheckVerdict {
     const readings = timeline.readings(ROUNDS, from.name);
     const state = stateOf(readings, check);
     if (state.is === 'working') return state;

@@ -1,6 +1,7 @@
 import { Trouble } from '../../base/errors.ts';
 import { median } from '../../base/statistics.ts';
-import type { Check, CheckKind, Prober, Round } from './record.ts';
+import { FIND_DOMAIN, hostOf, STOCK_BUSYBOX } from '../../kit/traffic/shell.ts';
+import type { CheckKind, NetworkCheck, NodeProbe, Round } from './record.ts';
 
 export const PORT = 8080;
 export const SERVICE_NAME = 'backend';
@@ -15,17 +16,11 @@ export const SERVER = `mkdir -p /dev/shm/www; cd /dev/shm/www; echo "$POD_NAME" 
 /**
  * Takes the type of DNS record and the pod's namespace, and then pairs of a check's kind and its address. It tries them
  * all at once, and prints a line for each: its number, exit status, start and end in seconds, and output.
- *
- * The cluster's domain is the one in the pod's own search list, and the name is asked for in full, since busybox's
- * nslookup does not always search.
  */
 const SCRIPT = `
 for tool in timeout wget nslookup; do command -v $tool >/dev/null || { echo "the image has no $tool" >&2; exit 1; }; done
 type=$1 namespace=$2; shift 2
-domain=
-while read -r key list; do
-  [ "$key" != search ] || for each in $list; do case $each in "$namespace".svc.*) domain=\${each%.} ;; esac; done
-done </etc/resolv.conf
+${FIND_DOMAIN}
 get() { timeout ${TIMEOUT_SECONDS} wget -Y off -q "$@"; }
 ask() {
   case $1 in
@@ -53,12 +48,12 @@ wait`;
 export interface ProbeTargets {
   namespace: string;
   serviceIp: string;
-  probers: readonly Prober[];
+  probers: readonly NodeProbe[];
 }
 
-const urlOf = (ip: string, path: string): string => `http://${ip.includes(':') ? `[${ip}]` : ip}:${PORT}/${path}`;
+const urlOf = (ip: string, path: string): string => `http://${hostOf(ip)}:${PORT}/${path}`;
 
-function addressOf({ kind, target }: Check, { serviceIp, probers }: ProbeTargets): string {
+function addressOf({ kind, target }: NetworkCheck, { serviceIp, probers }: ProbeTargets): string {
   if (kind === 'dns') return SERVICE_NAME;
   if (kind === 'service') return urlOf(serviceIp, 'small');
   if (kind !== 'small' && kind !== 'large') return target;
@@ -70,7 +65,12 @@ const resolvedIn = (output: string): string[] =>
   [...output.matchAll(/Name: \S+ Address(?: \d+)?: (\S+)/g)].map(([, address = '']) => address);
 
 /** Undefined for the right answer. */
-function errorOf({ kind, target }: Check, status: number, output: string, targets: ProbeTargets): string | undefined {
+function errorOf(
+  { kind, target }: NetworkCheck,
+  status: number,
+  output: string,
+  targets: ProbeTargets,
+): string | undefined {
   // Plain HTTP to a TLS port: any reply shows that the connection was made.
   if (kind === 'api' && /server returned error|bad header line/.test(output)) return undefined;
   if (kind === 'name' && resolvedIn(output).length > 0) return undefined;
@@ -92,15 +92,15 @@ function errorOf({ kind, target }: Check, status: number, output: string, target
 
 /** A script's arguments for one round of these checks, and how to read what it prints. */
 export function probeFor(
-  checks: readonly Check[],
+  checks: readonly NetworkCheck[],
   targets: ProbeTargets,
 ): { script: string; args: string[]; parse(output: string): Round[] } {
-  const tries = checks.flatMap((check) => Array<Check>(TRIES[check.kind] ?? 1).fill(check));
+  const tries = checks.flatMap((check) => Array<NetworkCheck>(TRIES[check.kind] ?? 1).fill(check));
   const type = targets.serviceIp.includes(':') ? 'aaaa' : 'a';
   function parse(printed: string): Round[] {
     const results = [...printed.matchAll(/^try (\d+) (\d+) ([\d.]+) ([\d.]+) ?(.*)$/gm)].map(
       ([, number, status, from, to, output = '']) => {
-        const check = tries[Number(number)] as Check;
+        const check = tries[Number(number)] as NetworkCheck;
         if (/Usage: (wget|nslookup|timeout)|can't fork|[Oo]ut of memory/.test(output) || status === '137') {
           throw new Trouble(`the probe's own tools failed: ${output.slice(0, 120) || 'it was killed'}`, {
             remedy: STOCK_BUSYBOX,
@@ -134,5 +134,3 @@ export function probeFor(
     parse,
   };
 }
-
-export const STOCK_BUSYBOX = 'Name a stock busybox, 1.32 or later, with --image.';

@@ -24,25 +24,25 @@ export const probeName = (index: number): string => `${PROBE_ROLE}-${index + 1}`
 /** By the name of a pod that did not start, its last event. */
 export const LAST_EVENTS = probeOf<{ reason: string; message: string } | null>('last-events');
 
-export interface Prober extends ChosenNode {
+export interface NodeProbe extends ChosenNode {
   pod: Target;
   ip: string;
 }
 
 /** The probe pods that started, in the order of the ring in which they ask each other, and the Service's ready pods. */
-export const STARTED = markOf<{ probers: Prober[]; backends: Target[] }>('probes-started');
+export const STARTED = markOf<{ probers: NodeProbe[]; backends: Target[] }>('probes-started');
 
 /** `small` and `large` ask another node's pod, and `name` and `url` something outside the cluster. */
 export type CheckKind = 'dns' | 'service' | 'api' | 'small' | 'large' | 'name' | 'url';
 
-export interface Check {
+export interface NetworkCheck {
   kind: CheckKind;
   /** A node's name, an outside name or URL, or else empty. */
   target: string;
 }
 
 /** Tries of one check that were made at the same time. */
-export interface Round extends Check {
+export interface Round extends NetworkCheck {
   tries: number;
   failures: number;
   /** Of a failure, in the tool's own words. */

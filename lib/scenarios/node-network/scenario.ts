@@ -3,6 +3,7 @@ import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../engine/trial/step.ts';
 import { EXEC_PERMISSION } from '../../kit/pods/commands.ts';
 import { PLACEMENT_PERMISSIONS } from '../../kit/pods/placement.ts';
+import { NETWORK_POLICIES } from '../../kit/traffic/network-policy.ts';
 import { PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import {
   apiServerReachable,
@@ -15,7 +16,7 @@ import {
 import { matrixOf } from './matrix.ts';
 import { observationsOf } from './observations.ts';
 import { podsStart } from './start-invariant.ts';
-import { NETWORK_POLICIES, probeNetwork, startProbes } from './steps.ts';
+import { probeNetwork, startProbes } from './steps.ts';
 
 /** At most ten, since each is a process in every probe. */
 const listOf = (item: string): RegExp => new RegExp(`^\\s*${item}\\s*(,\\s*${item}\\s*){0,9}$`, 'i');

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
 import { SECOND } from '../../base/duration.ts';
-import { messageOf } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { readRecording } from '../../engine/judging/judge.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
@@ -10,10 +9,10 @@ import { attempt } from '../../kit/pods/commands.ts';
 import type { PodOptions } from '../../kit/pods/manifests.ts';
 import { podManifest, roleSelector, UNTHROTTLED } from '../../kit/pods/manifests.ts';
 import { PULL_TIMEOUT_MS, podsIn } from '../../kit/pods/steps.ts';
-import { wasRefused } from '../../kubernetes/client/answers.ts';
+import { allowTraffic, NETWORK_POLICIES } from '../../kit/traffic/network-policy.ts';
 import { outputOf } from '../../kubernetes/client/exec.ts';
 import { objectsOf } from '../../kubernetes/client/paging.ts';
-import { EVENTS, type KubeObject, PODS, type Pod, resource, SERVICES } from '../../kubernetes/objects/kinds.ts';
+import { EVENTS, PODS, type Pod, SERVICES } from '../../kubernetes/objects/kinds.ts';
 import { cannotPull } from '../../kubernetes/objects/pod-state.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
@@ -21,7 +20,7 @@ import type { OutsideTargets } from './checks.ts';
 import { outsideChecks, peersOf, ringOf, stateOf } from './checks.ts';
 import { chooseProbedNodes, recordTurns } from './node-choice.ts';
 import { PORT, probeFor, SERVER, SERVICE_NAME } from './probe.ts';
-import type { Check, Prober } from './record.ts';
+import type { NetworkCheck, NodeProbe } from './record.ts';
 import {
   BACKEND_ROLE,
   isUp,
@@ -36,30 +35,9 @@ import {
   STARTED,
 } from './record.ts';
 
-export const NETWORK_POLICIES = resource<KubeObject & { spec: object }>(
-  'NetworkPolicy',
-  'networkpolicies.networking.k8s.io',
-);
 /** With two, one broken node does not take the Service from all the others. */
 const BACKENDS = 2;
 const EXECS_AT_ONCE = 10;
-
-/** Policies add up, so this one undoes a default-deny that was put in the namespace. Returns why it was refused, if it was. */
-async function allowTraffic(ctx: StepContext): Promise<string | undefined> {
-  const spec = {
-    podSelector: {},
-    policyTypes: ['Ingress', 'Egress'],
-    ingress: [{ from: [{ podSelector: {} }] }],
-    egress: [{}],
-  };
-  try {
-    await ctx.create(NETWORK_POLICIES, { metadata: { name: 'allow-probes' }, spec });
-    return undefined;
-  } catch (error) {
-    if (!wasRefused(error, 400, 403, 422)) throw error;
-    return messageOf(error);
-  }
-}
 
 function serverOn(node: string, role: string): PodOptions {
   const env = [{ name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } }];
@@ -116,7 +94,7 @@ export async function startProbes(ctx: StepContext, most: number, within: number
       ctx,
       pods().filter((pod) => !isUp(pod)),
     );
-    const probers = nodes.flatMap((node, index): Prober[] => {
+    const probers = nodes.flatMap((node, index): NodeProbe[] => {
       const pod = pods().find((each) => each.metadata.name === probeName(index) && isUp(each));
       return pod ? [{ ...node, pod: targetOf(pod), ip: pod.status?.podIP ?? '' }] : [];
     });
@@ -137,19 +115,19 @@ export async function probeNetwork(
   const { timeline } = await readRecording(ctx.store, ctx.id, await readCheckpoint(ctx.store, ctx.id));
   const sound: string[] = [];
 
-  async function probeFrom(prober: Prober, index: number): Promise<void> {
-    const checks: Check[] = [
+  async function probeFrom(prober: NodeProbe, index: number): Promise<void> {
+    const checks: NetworkCheck[] = [
       { kind: 'dns', target: '' },
       { kind: 'api', target: '' },
       ...(backends.length > 0 ? [{ kind: 'service', target: '' } as const] : []),
-      ...peersOf(probers, index).flatMap(({ name }): Check[] => [
+      ...peersOf(probers, index).flatMap(({ name }): NetworkCheck[] => [
         { kind: 'small', target: name },
         { kind: 'large', target: name },
       ]),
       ...outsideChecks(outside),
     ];
     const readings = timeline.readings(ROUNDS, prober.name);
-    const pending = (): Check[] => checks.filter((check) => stateOf(readings, check).is !== 'working');
+    const pending = (): NetworkCheck[] => checks.filter((check) => stateOf(readings, check).is !== 'working');
     const isOver = async (): Promise<boolean> => {
       if (pending().length === 0) return true;
       if (!ctx.objects(OUR_PODS).some((pod) => pod.metadata.uid === prober.pod.uid && isUp(pod))) return true;

@@ -1,32 +1,24 @@
 import { Unfit } from '../../base/errors.ts';
-import { labelSelectorSchema } from '../../config/label-selector.ts';
-import { count, duration, text } from '../../engine/trial/params.ts';
+import { count, duration } from '../../engine/trial/params.ts';
 import { scenario } from '../../engine/trial/scenario.ts';
 import { arrange, observe } from '../../engine/trial/step.ts';
 import { SETTLE_MS } from '../../kit/availability/baseline.ts';
 import { REFUSAL_PERMISSIONS } from '../../kit/availability/refusals.ts';
+import type { ScopeParams } from '../../kit/guard/scope.ts';
+import { scopeParams } from '../../kit/guard/scope.ts';
+import { GUARD_PARAMS, guardSteps } from '../../kit/guard/steps.ts';
 import { LEASES, PODS } from '../../kubernetes/objects/kinds.ts';
 import { accountOf } from './account.ts';
 import { historyOf } from './history.ts';
 import { guardInvariants } from './invariants.ts';
 import { AT_THE_END, GUARDED_OWNERS } from './record.ts';
-import { guardSteps } from './review.ts';
-import { awaitReady, recordWorkloads, type ScopeParams } from './steps.ts';
-
-const NAMESPACE = '\\s*[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?\\s*';
+import { awaitReady, recordRestarts, recordWorkloads } from './steps.ts';
 
 const params = {
-  namespaces: text('', 'The namespaces whose workloads are guarded, separated by commas.', {
-    pattern: new RegExp(`^${NAMESPACE}(?:,${NAMESPACE})*$`),
-    expects: 'names of namespaces separated by commas, such as shop,payments',
-  }),
-  selector: text('', 'Guards only the pods with these labels: in those namespaces, or with none named, in all.', {
-    pattern: { test: (value) => labelSelectorSchema.safeParse(value).success },
-    expects: 'a label selector, such as team=shop',
-  }),
-  hold: duration('2m', 'How long it records: on its own, or after the last disruption, command or change of version.'),
+  ...scopeParams('workloads'),
+  hold: GUARD_PARAMS.hold,
   deadline: duration('5m', 'How soon after that, and after each disruption, every workload must be ready.'),
-  timeout: duration('6h', 'How long the disruptions may take; and the upgrade to begin, and from then to end.'),
+  timeout: GUARD_PARAMS.timeout,
   grace: duration(
     '0s',
     'How long a workload may be below its budget, or have no ready pod. By default, not for an instant.',
@@ -57,7 +49,14 @@ export const workloadGuard = scenario({
       arrange('Start recording the workloads', (ctx) => recordWorkloads(ctx, values), {
         precondition: async () => needsScope(values),
       }),
-      ...guardSteps(settings),
+      ...guardSteps(values, {
+        async review(ctx, _, occasion) {
+          if (occasion !== undefined) await awaitReady(ctx, occasion, settings);
+          await recordRestarts(ctx);
+          return guardInvariants(settings, occasion);
+        },
+        afterDisruptions: recordRestarts,
+      }),
       observe('See every workload ready', (ctx) => awaitReady(ctx, AT_THE_END, settings)),
     ];
   },

@@ -4,6 +4,7 @@ import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { plural, some } from '../../base/wording.ts';
 import { ALL_NODES, NODE_LEASE_NAMESPACE, termOf } from '../../engine/judging/node-record.ts';
+import { findCheckpoint } from '../../engine/trial/checkpoint.ts';
 import type { StepContext, WaitOptions } from '../../engine/trial/step-context.ts';
 import {
   type Baseline,
@@ -16,12 +17,16 @@ import {
 import { refusalsIn } from '../../kit/availability/refusals.ts';
 import { idleBudgets, isBudget } from '../../kit/availability/selectors.ts';
 import { labelSelectorFor, type WorkloadState, workloadsIn } from '../../kit/availability/workloads.ts';
+import type { ScopeParams } from '../../kit/guard/scope.ts';
+import { namespacesIn } from '../../kit/guard/scope.ts';
+import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../kit/kubelet/record.ts';
 import { CREATION_FAILURES } from '../../kit/pods/setup-problems.ts';
 import type { Scope } from '../../kubernetes/client/client.ts';
 import { type KubeObject, LEASES, type Lease, NAMESPACES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
 import { MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy, isReady, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { parseSubject } from '../../kubernetes/objects/subject.ts';
+import type { Target } from '../../kubernetes/objects/target.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import { isPod, isRolledOut } from '../../kubernetes/objects/workload-state.ts';
 import { markOf } from '../../timeline/entries.ts';
@@ -30,29 +35,17 @@ import {
   type GuardedWatch,
   type GuardScope,
   guardedWatches,
+  KUBELET_RESTARTS,
   readyCheck,
   SILENT_NODES,
   STARTED,
 } from './record.ts';
 
-export interface ScopeParams {
-  /** Separated by commas. */
-  namespaces: string;
-  selector: string;
-}
-
 const LISTS_AT_ONCE = 8;
-const EVERYWHERE = [''];
 
-async function resolveScope({ cluster }: StepContext, { namespaces, selector }: ScopeParams): Promise<GuardScope> {
-  const named = [...new Set(namespaces.split(',').flatMap((name) => name.trim() || []))];
-  for (const name of named) {
-    if (await cluster.get(NAMESPACES, { name })) continue;
-    throw new Trouble(`there is no namespace ${name}`, { remedy: 'Correct the parameter namespaces.' });
-  }
-  // A workload that matches the selector may appear in any namespace, a new one too.
-  const where = named.length > 0 ? named : EVERYWHERE;
-  return { pods: where, owners: where, selector };
+async function resolveScope(ctx: StepContext, params: ScopeParams): Promise<GuardScope> {
+  const where = await namespacesIn(ctx, params);
+  return { pods: where, owners: where, selector: params.selector };
 }
 
 function listOptionsOf({ namespace, resource }: GuardedWatch, { selector }: GuardScope): Scope {
@@ -93,6 +86,8 @@ export async function recordWorkloads(ctx: StepContext, params: ScopeParams): Pr
     const serverNow = ctx.cluster.serverNow();
     return { serverNow, baselines: Object.fromEntries(baselinesIn(objectsNow(ctx), serverNow, scope.selector !== '')) };
   });
+  if (!ctx.observers.includes('traffic-guard'))
+    ctx.note('No requests were sent: readiness alone was judged. traffic-guard sends them');
   noteOmissions(ctx, scope);
   const baselines = Object.entries(started.baselines);
   const count = baselines.filter(([, { ready }]) => ready > 0).length;
@@ -203,4 +198,15 @@ export async function awaitReady(
   for (const [name, message] of refusals)
     if (workloads.has(name)) await ctx.read(CREATION_FAILURES, name, async () => message);
   await ctx.remember(over, ctx.sync);
+}
+
+/** Copies the kubelet restarts of the run's other scenarios into this timeline, so that it can be judged alone. */
+export async function recordRestarts(ctx: StepContext): Promise<void> {
+  for (const scenario of ctx.disruptions) {
+    const { marks = {} } = (await findCheckpoint(ctx.store, { ...ctx.id, scenario })) ?? {};
+    const [node, restart] = [marks[RESTARTED_NODE.name]?.value as Target | undefined, marks[KUBELET_RESTART.name]];
+    if (!node || !restart) continue;
+    const to = marks[KUBELET_BACK.name]?.at ?? restart.at ?? ctx.clock.now();
+    await ctx.read(KUBELET_RESTARTS, scenario, async () => ({ node: node.name, from: restart.notBefore, to }));
+  }
 }

@@ -39,7 +39,7 @@ const HELP = `
 Upgrade scenarios run last. With one among those chosen, the lab boots ${PREVIOUS_VERSION}, runs the others
 there, and is then upgraded to ${DEFAULT_VERSION}. Otherwise it boots ${DEFAULT_VERSION}.
 
-Two scenarios run only when named. For workload-guard the lab gets a sample application to guard.
+The guards and the canary run only when named. For a guard the lab gets a sample application to guard.
 upgrade-canary is named alone: it runs once, the lab is upgraded, and it runs again.
 
 Examples:
@@ -136,7 +136,7 @@ async function demo(catalogue: Catalogue, names: string[], options: DemoOptions)
 export function demoCommand(catalogue: Catalogue): Command {
   const command = new Command('demo')
     .description('boot a real Kubernetes cluster on this machine, run every scenario that it can, and remove it')
-    .argument('[scenario...]', 'default: all but upgrade-canary and workload-guard')
+    .argument('[scenario...]', 'default: all but upgrade-canary and the guards')
     .option('--kubernetes <version>', 'the version that the lab boots')
     .option(
       '--upgrade-to <version>',

@@ -4,6 +4,7 @@ import { type Change, type Entry, HOST } from '../../../timeline/entries.ts';
 import { compare } from '../natural-order.ts';
 import type { Lane, LaneState, Tick } from './format.ts';
 import { stateOf, stateOfReading } from './object-states.ts';
+import { requestLanes, TRAFFIC_PROBES } from './request-lanes.ts';
 
 export interface Tracked extends Lane {
   uid?: string;
@@ -79,12 +80,12 @@ export function lanesOf(entries: readonly Entry[], zero: number): { lanes: Track
   const nodesLast = [...lanes.values()].sort((a, b) => Number(a.kind === 'Node') - Number(b.kind === 'Node'));
   const bySubject = new Map(nodesLast.flatMap((lane) => [lane.name, lane.uid].map((key) => [key, lane] as const)));
   for (const entry of entries) {
-    if (entry.type !== 'reading') continue;
+    if (entry.type !== 'reading' || TRAFFIC_PROBES.includes(entry.probe)) continue;
     const { subject, probe, value, at } = entry;
     const lane = bySubject.get(subject) ?? laneAt(`probe ${subject}`, { kind: 'Probe', name: subject || probe });
     tick(lane, probe, at, stateOfReading(probe, value));
   }
-  return { lanes: [...lanes.values()], states };
+  return { lanes: [...lanes.values(), ...requestLanes(entries, zero, indexOf)], states };
 }
 
 const nodeKey = ({ server = '', name }: Pick<Lane, 'server' | 'name'>): string => `${server} ${name}`;

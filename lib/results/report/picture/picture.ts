@@ -25,7 +25,7 @@ function lanesNamed(lanes: Tracked[], text: string, uid: string | undefined): Tr
   const words = new Set(text.match(/\w(?:[\w.-]*\w)?/g));
   const own = lanes.filter((lane) => uid !== undefined && lane.uid === uid);
   const named = lanes.filter(({ name }) => words.has(name) && !own.some((lane) => lane.name === name));
-  const pods = [...own, ...named.filter(({ kind }) => kind === 'Pod')];
+  const pods = [...own, ...named.filter(({ kind }) => kind === 'Pod' || kind === 'Requests')];
   // "budget" is also a word, so other kinds count only when the finding calls them by kind too.
   const isCalled = ({ kind, name }: Tracked): boolean =>
     kind === 'Node' ||

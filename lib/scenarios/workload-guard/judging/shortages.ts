@@ -7,13 +7,14 @@ import { isRemoval, type Lives, type WorkloadLife } from '../../../kit/availabil
 import { wasReleased } from '../../../kit/availability/releases.ts';
 import { indexAt, valueAt } from '../../../kit/availability/series.ts';
 import type { Assumption, Transition } from '../../../kit/availability/transitions.ts';
+import { MAX_DOWNTIME } from '../../../kit/guard/scope.ts';
 import type { Budget, Pod } from '../../../kubernetes/objects/kinds.ts';
 import { isReady, wasDisrupted } from '../../../kubernetes/objects/pod-state.ts';
 import { describeSubject } from '../../../kubernetes/objects/subject.ts';
 import type { Moment } from '../../../timeline/entries.ts';
 import { hasOwnScale, SKEW_MS } from './excuses.ts';
 import type { BudgetState, Replay } from './replay.ts';
-import { MAX_DOWNTIME, toleranceOf } from './tolerance.ts';
+import { toleranceOf } from './tolerance.ts';
 
 /** A recording of workloads, replayed under both the best-case and the worst-case assumption. */
 export interface Replays extends Record<Assumption, Replay> {

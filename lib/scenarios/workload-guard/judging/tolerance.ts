@@ -1,8 +1,7 @@
 import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { lastBy, type WorkloadLife } from '../../../kit/availability/lives.ts';
 import type { Transition } from '../../../kit/availability/transitions.ts';
-
-export const MAX_DOWNTIME = 'seatrial.dev/max-downtime';
+import { MAX_DOWNTIME } from '../../../kit/guard/scope.ts';
 
 /** How long one outage may be. */
 export interface Tolerance {

@@ -4,49 +4,46 @@ import { isBuiltInIssue } from '../../config/built-in-issues.ts';
 import { arrive, BARRIER_CHECK_MS } from '../../engine/coordination/barrier.ts';
 import { areDisruptionsOver, guardsOf, lastReview } from '../../engine/coordination/guards.ts';
 import { awaitObservers, UPGRADE_BARRIER } from '../../engine/coordination/observers.ts';
-import type { Recording } from '../../engine/judging/invariant.ts';
+import type { Invariant, Recording } from '../../engine/judging/invariant.ts';
 import { readRecording } from '../../engine/judging/judge.ts';
 import { findingLine } from '../../engine/judging/result.ts';
 import { verdictOn } from '../../engine/judging/verdict.ts';
-import { findCheckpoint, readCheckpoint } from '../../engine/trial/checkpoint.ts';
+import { readCheckpoint } from '../../engine/trial/checkpoint.ts';
+import { duration } from '../../engine/trial/params.ts';
 import { disrupt, observe, type Step } from '../../engine/trial/step.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
-import { KUBELET_BACK, KUBELET_RESTART, RESTARTED_NODE } from '../../kit/kubelet/record.ts';
-import { allowedUpgradeHook, checkUpgradeHook, getReady, liveThrough, UPGRADE_STEP } from '../../kit/upgrade/steps.ts';
 import { describeSubject } from '../../kubernetes/objects/subject.ts';
-import type { Target } from '../../kubernetes/objects/target.ts';
 import { markOf } from '../../timeline/entries.ts';
-import { type GuardLimits, guardInvariants } from './invariants.ts';
-import { KUBELET_RESTARTS } from './record.ts';
-import { awaitReady, type ReadinessLimits } from './steps.ts';
+import { allowedUpgradeHook, checkUpgradeHook, getReady, liveThrough, UPGRADE_STEP } from '../upgrade/steps.ts';
 
-interface GuardSettings extends GuardLimits, ReadinessLimits {
+export const GUARD_PARAMS = {
+  hold: duration('2m', 'How long it records: on its own, or after the last disruption, command or change of version.'),
+  timeout: duration('6h', 'How long the disruptions may take; and the upgrade to begin, and from then to end.'),
+};
+
+interface GuardSettings extends Guard {
   timeout: number;
   hold: number;
+}
+
+/** What is particular to one guard. */
+export interface Guard {
+  /** Brings the timeline up to date, and returns what to judge it by. With an `occasion`, the next disruption is a new one. */
+  review(ctx: StepContext, barrier: string, occasion: string | undefined): Promise<Invariant[]>;
+  afterDisruptions?(ctx: StepContext): Promise<void>;
 }
 
 const STOP_REASON = markOf<string>('objection');
 const JOINS_UPGRADE = markOf<boolean>('joins-upgrade');
 
-/** Copies the kubelet restarts of the run's other scenarios into this timeline, so that it can be judged alone. */
-async function recordRestarts(ctx: StepContext): Promise<void> {
-  for (const scenario of ctx.disruptions) {
-    const { marks = {} } = (await findCheckpoint(ctx.store, { ...ctx.id, scenario })) ?? {};
-    const [node, restart] = [marks[RESTARTED_NODE.name]?.value as Target | undefined, marks[KUBELET_RESTART.name]];
-    if (!node || !restart) continue;
-    const to = marks[KUBELET_BACK.name]?.at ?? restart.at ?? ctx.clock.now();
-    await ctx.read(KUBELET_RESTARTS, scenario, async () => ({ node: node.name, from: restart.notBefore, to }));
-  }
-}
-
-/** Any violation stops further disruption, except a built-in known issue. After a wait for readiness, so does an unknown. */
+/** Any violation stops further disruption, except a built-in known issue. Before a new disruption, so does an unknown. */
 function reasonToStop(
   ctx: StepContext,
-  limits: GuardLimits,
+  judged: Invariant[],
   recording: Recording,
   occasion?: string,
 ): string | undefined {
-  const { invariants } = verdictOn(guardInvariants(limits, occasion), recording, undefined);
+  const { invariants } = verdictOn(judged, recording, undefined);
   for (const { id, findings = [] } of invariants) {
     const finding = findings.find((each) => !isBuiltInIssue(ctx.id.scenario, id, each));
     if (finding) return `${id}: ${findingLine(finding)}`;
@@ -70,11 +67,10 @@ async function review(
   const { store, id } = ctx;
   await ctx.perform(markOf(`judged for ${barrier}`), async () => {
     if (ctx.marked(STOP_REASON)) return;
-    if (occasion !== undefined) await awaitReady(ctx, occasion, settings);
-    await recordRestarts(ctx);
+    const invariants = await settings.review(ctx, barrier, occasion);
     await ctx.perform(markOf(`reviewed ${barrier}`), ctx.sync);
     const recording = await readRecording(store, id, await readCheckpoint(store, id));
-    const reason = reasonToStop(ctx, settings, recording, occasion);
+    const reason = reasonToStop(ctx, invariants, recording, occasion);
     if (!reason) return;
     await ctx.remember(STOP_REASON, () => reason);
     ctx.say(`stopping further disruption: ${reason}`);
@@ -95,7 +91,8 @@ async function watchDisruptions(ctx: StepContext, settings: GuardSettings): Prom
     }
     return areDisruptionsOver(ctx);
   };
-  if (await ctx.poll(isOver, { within: settings.timeout, every: BARRIER_CHECK_MS })) return recordRestarts(ctx);
+  if (await ctx.poll(isOver, { within: settings.timeout, every: BARRIER_CHECK_MS }))
+    return settings.afterDisruptions?.(ctx);
   throw new Trouble(`the disruptions had not ended after ${formatDuration(settings.timeout)}`, {
     remedy: `Raise ${ctx.id.scenario}.timeout.`,
   });
@@ -119,14 +116,19 @@ async function agreeToUpgrade(ctx: StepContext, settings: GuardSettings): Promis
   if (!isAnyReady && (ctx.isScheduled || !allowedUpgradeHook(ctx))) return false;
   const reason = await review(ctx, settings, UPGRADE_BARRIER, 'before the upgrade');
   if (!reason) return true;
-  ctx.note('The upgrade was skipped, since the guarded workloads were not healthy before it');
+  ctx.note('The upgrade was skipped, since what is guarded was not healthy before it');
   await arrive(ctx, UPGRADE_BARRIER, reason);
   return false;
 }
 
+function holdUntilTold(ctx: StepContext, within: number): Promise<unknown> {
+  return ctx.poll(async () => ctx.finish?.aborted === true, { within, every: 250 });
+}
+
 /** The middle of a guard: through the run's disruptive scenarios, then its upgrade if it has one, and for `hold` more. */
-export function guardSteps(settings: GuardSettings): Step[] {
-  const limits = { timeout: settings.timeout, hold: settings.hold, commandSuffices: true };
+export function guardSteps({ timeout, hold }: { timeout: number; hold: number }, guard: Guard): Step[] {
+  const settings = { ...guard, timeout, hold };
+  const limits = { timeout, hold, commandSuffices: true };
   return [
     observe('Watch the disruptive scenarios, if any', (ctx) => watchDisruptions(ctx, settings)),
     observe(
@@ -139,7 +141,7 @@ export function guardSteps(settings: GuardSettings): Step[] {
     ),
     disrupt(
       'Record through the upgrade, or for a time',
-      (ctx) => (ctx.recall(JOINS_UPGRADE).value ? liveThrough(ctx, limits) : ctx.hold({ within: settings.hold })),
+      (ctx) => (ctx.recall(JOINS_UPGRADE).value ? liveThrough(ctx, limits) : holdUntilTold(ctx, hold)),
       UPGRADE_STEP,
     ),
   ];

@@ -1,0 +1,27 @@
+import { COVERAGE, FAILED_REQUESTS, FIRST_ERRORS } from '../../../kit/traffic/record.ts';
+import { PLAN, type TrafficPlan } from '../../../scenarios/traffic-guard/record.ts';
+import { trafficOf } from '../../../scenarios/traffic-guard/traffic.ts';
+import type { Entry } from '../../../timeline/entries.ts';
+import { timelineOf } from '../../../timeline/timeline.ts';
+import type { Lane, LaneState, Span } from './format.ts';
+
+export const TRAFFIC_PROBES = [COVERAGE.probe, FAILED_REQUESTS.probe, FIRST_ERRORS.probe];
+
+/** A lane for each target of traffic-guard: when it answered, failed, or was not being asked. */
+export function requestLanes(entries: readonly Entry[], zero: number, indexOf: (state: LaneState) => number): Lane[] {
+  const timeline = timelineOf(entries);
+  const plan = timeline.marked(PLAN)?.value;
+  return (plan?.targets ?? []).flatMap(({ subject }, index) => {
+    const { covered, outages, baseline } = trafficOf(timeline, plan as TrafficPlan, index);
+    if (baseline.successes === 0) return [];
+    const stateAt = (at: number): LaneState => {
+      const isIn = ({ from, to }: { from: number; to: number }): boolean => from <= at && at < to;
+      const outage = outages.find(isIn);
+      if (outage) return { text: `Requests fail: ${outage.error}`, tone: 'bad' };
+      return covered.some(isIn) ? { text: 'Requests succeed', tone: 'good' } : { text: 'Not asked', tone: 'waiting' };
+    };
+    const edges = [...new Set([...covered, ...outages].flatMap(({ from, to }) => [from, to]))].sort((a, b) => a - b);
+    const spans = edges.map((at): Span => [at - zero, at - zero, indexOf(stateAt(at))]);
+    return { kind: 'Requests', name: subject.name, watch: 'requests', spans, ticks: [] };
+  });
+}

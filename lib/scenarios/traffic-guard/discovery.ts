@@ -1,0 +1,153 @@
+import { parseDuration } from '../../base/duration.ts';
+import { Trouble } from '../../base/errors.ts';
+import type { StepContext } from '../../engine/trial/step-context.ts';
+import { CONTROLLERS } from '../../kit/availability/workloads.ts';
+import { MAX_DOWNTIME } from '../../kit/guard/scope.ts';
+import type { Ask } from '../../kit/traffic/prober.ts';
+import { objectsOf } from '../../kubernetes/client/paging.ts';
+import type { Container, KubeObject, Pod, Service } from '../../kubernetes/objects/kinds.ts';
+import { NAMESPACES, PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
+import { controllerOf, MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
+import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
+import { qualifiedName } from '../../kubernetes/objects/target.ts';
+import type { GivenTarget } from './given-targets.ts';
+import type { TrafficPlan, TrafficTarget } from './record.ts';
+
+type ServicePort = NonNullable<NonNullable<Service['spec']>['ports']>[number];
+
+export interface Discovery {
+  found: { target: TrafficTarget; ask: Ask }[];
+  passedOver: TrafficPlan['passedOver'];
+}
+
+/** The readiness probe of a container, if it asks over plain HTTP on the port that the Service leads to. */
+function readinessAsk(
+  pod: Pod,
+  { port, targetPort = port }: ServicePort,
+): { path: string; headers: string[] } | undefined {
+  const numberOf = (named: string | number, containers: Container[]): number | undefined =>
+    typeof named === 'number'
+      ? named
+      : containers.flatMap(({ ports = [] }) => ports).find(({ name }) => name === named)?.containerPort;
+  const containers = pod.spec?.containers ?? [];
+  const probe = containers
+    .flatMap((container) =>
+      container.readinessProbe?.httpGet ? { container, ...container.readinessProbe.httpGet } : [],
+    )
+    .find(
+      (each) =>
+        each.scheme !== 'HTTPS' &&
+        !each.host &&
+        numberOf(each.port, [each.container]) === numberOf(targetPort, containers),
+    );
+  return (
+    probe && {
+      path: (probe.path ?? '').replace(/^\/?/, '/'),
+      headers: (probe.httpHeaders ?? []).map(({ name, value }) => `${name}: ${value}`),
+    }
+  );
+}
+
+export function askFor(service: Service, port: ServicePort, pod: Pod | undefined, given: GivenTarget | undefined): Ask {
+  const place = { ip: service.spec?.clusterIP ?? '', port: port.port };
+  const probe = pod && readinessAsk(pod, port);
+  const { path, headers = [], statuses = [] } = given ?? {};
+  if (path) return { how: 'get', ...place, path, headers, statuses };
+  if (!probe && headers.length + statuses.length === 0) return { how: 'connect', ...place };
+  return { how: 'get', ...place, path: probe?.path ?? '/', headers: [...(probe?.headers ?? []), ...headers], statuses };
+}
+
+function toleranceOf(
+  given: GivenTarget | undefined,
+  annotated: (KubeObject | undefined)[],
+  grace: number,
+): TrafficTarget['tolerance'] {
+  const annotation = annotated
+    .map((each) => each?.metadata.annotations?.[MAX_DOWNTIME])
+    .find((each) => each !== undefined);
+  const accepted = parseDuration(annotation ?? '') ?? 0;
+  if (given?.graceMs !== undefined) return { ms: given.graceMs, source: 'its grace' };
+  return accepted > grace
+    ? { ms: accepted, source: MAX_DOWNTIME }
+    : grace > 0
+      ? { ms: grace, source: 'grace' }
+      : undefined;
+}
+
+function whyNotAsked({ spec }: Service): string | undefined {
+  if (spec?.type === 'ExternalName') return 'it is an ExternalName';
+  if (!spec?.clusterIP || spec.clusterIP === 'None') return 'it is headless, so it has no address to ask';
+  return spec.ports?.some(({ protocol = 'TCP' }) => protocol === 'TCP') ? undefined : 'it has no TCP port';
+}
+
+const isSeatrials = ({ metadata }: KubeObject): boolean =>
+  Object.entries(MANAGED_BY).every(([key, value]) => metadata.labels?.[key] === value);
+
+/** The Services in scope and those that `targets` names, with what each port is asked. Only reads. */
+export async function discover(
+  { cluster }: StepContext,
+  scope: { namespaces: string[]; selector: string },
+  given: GivenTarget[],
+  grace: number,
+): Promise<Discovery> {
+  const discovery: Discovery = { found: [], passedOver: [] };
+  const services = new Map<string, Service>();
+  for (const namespace of scope.namespaces) {
+    for await (const service of objectsOf(cluster, SERVICES, { namespace: namespace || undefined })) {
+      if (!isSeatrials(service)) services.set(qualifiedName(service.metadata), service);
+    }
+  }
+  for (const target of given) {
+    const service = services.get(qualifiedName(target)) ?? (await cluster.get(SERVICES, target));
+    const hasPort = service?.spec?.ports?.some(
+      ({ name, port }) => !target.port || [name, String(port)].includes(target.port),
+    );
+    if (!service || !hasPort) {
+      throw new Trouble(
+        `there is no Service ${qualifiedName(target)}${target.port ? ` with the port ${target.port}` : ''}`,
+        { remedy: 'Correct the parameter targets.' },
+      );
+    }
+    services.set(qualifiedName(target), service);
+  }
+
+  for (const [fullName, service] of services) {
+    const { namespace, name, uid } = service.metadata;
+    const own = given.filter((each) => qualifiedName(each) === fullName);
+    const selector = service.spec?.selector ?? {};
+    const labelSelector = [selectorOf(selector), own.length > 0 ? '' : scope.selector].filter(Boolean).join();
+    let pod: Pod | undefined;
+    if (Object.keys(selector).length > 0) {
+      for await (pod of objectsOf(cluster, PODS, { namespace, labelSelector })) if (isHealthy(pod)) break;
+    }
+    if (scope.selector && !pod && own.length === 0) continue;
+    const why = whyNotAsked(service);
+    if (why) {
+      discovery.passedOver.push({ kind: SERVICES.kind, namespace, name, why });
+      continue;
+    }
+    // A ReplicaSet carries its Deployment's annotations.
+    const owner = pod && controllerOf(pod);
+    const resource = CONTROLLERS.find(({ kind }) => kind === owner?.kind);
+    const controller = owner && resource && (await cluster.get(resource, { namespace, name: owner.name }));
+    const annotated = [service, controller, pod, await cluster.get(NAMESPACES, { name: namespace ?? '' })];
+    const ports = (service.spec?.ports ?? []).filter(({ protocol = 'TCP' }) => protocol === 'TCP');
+    for (const port of ports) {
+      const entries = own.filter((each) => !each.port || [port.name, String(port.port)].includes(each.port));
+      if (own.length > 0 && entries.length === 0 && !scope.namespaces.some((each) => each === '' || each === namespace))
+        continue;
+      for (const entry of entries.length > 0 ? entries : [undefined]) {
+        const ask = askFor(service, port, pod, entry);
+        const suffix = `${ports.length > 1 ? `:${port.port}` : ''}${entries.length > 1 ? (entry?.path ?? '') : ''}`;
+        const target = {
+          subject: { kind: SERVICES.kind, namespace, name: name + suffix },
+          asks: ask.how === 'get' ? `GET ${ask.path.split('?')[0]}` : 'TCP connect',
+          tolerance: toleranceOf(entry, annotated, grace),
+          service: { uid, selector },
+        };
+        discovery.found.push({ target, ask });
+      }
+    }
+  }
+  return discovery;
+}
