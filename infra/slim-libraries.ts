@@ -29,6 +29,10 @@ export const UNUSED_IN_FUNCTIONS: Replacements = {
   },
   // For the user agent of a browser.
   '@aws-sdk/core': { bowser: absent('parse') },
+  // Constants, which we write as strings.
+  '@aws-sdk/client-eks': { './models/enums': '' },
+  '@aws-sdk/client-lambda': { './models/enums': '' },
+  '@aws-sdk/client-s3': { './models/enums': '' },
   // Lambda puts the role's credentials in the environment, and the SDK looks there first.
   '@aws-sdk/credential-provider-node': {
     '@aws-sdk/credential-provider-ini': absent('fromIni'),
