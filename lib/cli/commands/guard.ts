@@ -55,6 +55,9 @@ function paramsOf(options: GuardOptions, hasCommand: boolean): ParamsByScenario 
 
 async function guard(catalogue: Catalogue, argv: string[], options: GuardOptions): Promise<void> {
   const hasCommand = argv.length > 0;
+  // Otherwise its own -n or -l would have been taken for ours, and it would run without them.
+  if (hasCommand && process.argv.at(-argv.length - 1) !== '--')
+    throw new UsageError('put -- before the command, as in: seatrial guard -n shop -- terraform apply');
   const params = paramsOf(options, hasCommand);
   const request = { scenarios: ['workload-guard', ...(options.traffic ? ['traffic-guard'] : [])], params };
   // Typing the command is the allowance, and no other applies.

@@ -11,6 +11,7 @@ import type { Feed } from '../../timeline/feed.ts';
 import { podsIn } from '../pods/steps.ts';
 import { outsideTicks } from './outside-prober.ts';
 import { type Pace, PROBER_ROLE, type Tick, ticksIn } from './prober.ts';
+import { RESUMED } from './record.ts';
 import { countTicks, flush, newTally, type ProberTally, type TallyOptions } from './tally.ts';
 
 /** The prober of `urls`, which runs where Seatrial does. */
@@ -52,6 +53,7 @@ export function trafficFeed(ctx: StepContext, traffic: Traffic): Feed<Position> 
       ? { prober, beatMs, timeoutMs, names: urls, first: names.length }
       : { prober, beatMs, timeoutMs, names, first: 0 };
 
+  let isFirstRead = true;
   return {
     id: 'requests',
     // Out of step with the ticks, so that some are read at once, which ties the prober's clock to ours.
@@ -79,6 +81,11 @@ export function trafficFeed(ctx: StepContext, traffic: Traffic): Feed<Position> 
           count(uid, name, ticks, sinceTime);
         }),
       );
+      if (urls.length > 0 && isFirstRead) {
+        const at = ctx.clock.now();
+        entries.push({ type: 'reading', probe: RESUMED.probe, subject: OUTSIDE, value: null, notBefore: at, at });
+      }
+      isFirstRead = false;
       if (urls.length > 0) count(OUTSIDE, OUTSIDE, outsideTicks(trialKey(ctx.id), urls, traffic));
       for (const [key, { prober, tally }] of Object.entries(position)) {
         const isGone = key !== OUTSIDE && !ctx.objects(OUR_PODS).some(({ metadata }) => metadata.uid === key);

@@ -4,6 +4,7 @@ import { request as https } from 'node:https';
 import { SECOND } from '../../base/duration.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Pace, Tick } from './prober.ts';
+import { wakeUpsOf } from './prober.ts';
 
 /** It stops when nobody has read it for this long. */
 const ABANDONED_MS = 15 * SECOND;
@@ -28,18 +29,20 @@ function errorOf(url: string, timeoutMs: number): Promise<{ isTimeout: boolean; 
   });
 }
 
-function start(key: string, urls: readonly string[], { beatMs, timeoutMs }: Pace): { ticks: Tick[]; readAt: number } {
+function start(key: string, urls: readonly string[], pace: Pace): { ticks: Tick[]; readAt: number } {
   const prober = { ticks: [] as Tick[], readAt: Date.now() };
+  const { napMs, every } = wakeUpsOf(pace);
   const life = randomUUID();
   const after = (number: number): Tick => ({
     life,
     number: number + 1,
     at: Date.now(),
-    longestPause: 0,
+    lateness: 0,
     successes: urls.map(() => 0),
     failures: [],
   });
   let tick = after(0);
+  let count = 0;
   let last = Date.now();
   const timer = setInterval(() => {
     const sentAt = Date.now();
@@ -47,19 +50,20 @@ function start(key: string, urls: readonly string[], { beatMs, timeoutMs }: Pace
       probers.delete(key);
       return clearInterval(timer);
     }
-    tick.longestPause = Math.max(tick.longestPause, sentAt - last);
+    tick.lateness = Math.max(tick.lateness, sentAt - last - napMs);
     last = sentAt;
     if (sentAt - tick.at >= SECOND) {
       prober.ticks = [...prober.ticks.slice(-60), { ...tick, at: sentAt }];
       tick = after(tick.number);
     }
+    if (count++ % every !== 0) return;
     for (const [target, url] of urls.entries()) {
-      void errorOf(url, timeoutMs).then((failure) => {
+      void errorOf(url, pace.timeoutMs).then((failure) => {
         if (failure) tick.failures.push({ target, sentAt, ...failure });
         else tick.successes[target] = (tick.successes[target] ?? 0) + 1;
       });
     }
-  }, beatMs).unref();
+  }, napMs).unref();
   probers.set(key, prober);
   return prober;
 }

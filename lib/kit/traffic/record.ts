@@ -26,3 +26,6 @@ export const FAILED_REQUESTS = probeOf<Burst>('failed-requests');
 
 /** By target, why it has not yet answered a prober that has just started. */
 export const FIRST_ERRORS = probeOf<{ first: string }>('first-errors');
+
+/** Each invocation's first read of the URLs' prober, which on AWS stood still just before. */
+export const RESUMED = probeOf<null>('requests-resumed');

@@ -121,12 +121,13 @@ function countFailure(tally: ProberTally, failure: Tick['failures'][number], { b
 
 /** Counts the ticks that are new, which were read at `now`. Returns what is ready to be recorded. */
 export function countTicks(tally: ProberTally, ticks: readonly Tick[], options: TallyOptions, now: number): Entry[] {
-  const { beatMs, names } = options;
+  const { beatMs, timeoutMs, names } = options;
   const entries: Entry[] = [];
   const fresh = ticks.filter(({ life, number }) => life === tally.life && number > tally.number);
   tally.offset = Math.min(tally.offset, now - (fresh.at(-1)?.at ?? Number.NEGATIVE_INFINITY));
   for (const tick of fresh) {
-    const isStarved = tick.longestPause > Math.max(2 * beatMs, beatMs + 400);
+    // Later than this, it may have missed an outage that its beat would catch, or made an answer look late.
+    const isStarved = tick.lateness > Math.max(400, Math.min(2 * beatMs, timeoutMs / 3));
     if (isStarved || tick.number !== tally.number + 1) {
       entries.push(...flush(tally, options, now));
       Object.assign(tally, { span: null, pausedUntil: tick.at });

@@ -8,6 +8,8 @@ const ALL_PAIRS_UP_TO = 10;
 const NEIGHBOURS = 3;
 /** A healthy network loses a packet now and then. One dead backend in five loses twice as many. */
 const MOST_FAILURES = 0.1;
+/** After a failure, fewer tries than this could all succeed by luck. */
+const LEAST_TRIES = 10;
 
 /** Takes one node of each zone in turn, so that neighbours are in different zones. */
 export function ringOf<T extends ChosenNode>(nodes: readonly T[]): T[] {
@@ -46,7 +48,7 @@ export function outsideChecks({ names, urls }: OutsideTargets): NetworkCheck[] {
 export type CheckState =
   | { is: 'working'; ms: number }
   | { is: 'failing'; tries: number; failures: number; error: string; lastAsked: number }
-  | { is: 'untried' };
+  | { is: 'undecided' };
 
 /**
  * A new Service or policy takes a moment to reach each node, so failures count only after the round with the first
@@ -62,13 +64,14 @@ export function stateOf(
       .map((round) => ({ ...round, notBefore })),
   );
   const last = rounds.at(-1);
-  if (!last) return { is: 'untried' };
+  if (!last) return { is: 'undecided' };
   const first = rounds.findIndex(({ tries, failures }) => failures < tries);
   const isClean = rounds[first]?.failures === 0;
   const counted = first < 0 ? rounds : rounds.slice(isClean ? first : first + 1);
   const sum = (key: 'tries' | 'failures', of: Round[]): number => of.reduce((total, round) => total + round[key], 0);
   if (first >= 0 && counted.length > 0 && sum('failures', counted) <= MOST_FAILURES * sum('tries', counted)) {
-    return { is: 'working', ms: last.ms ?? 0 };
+    const hasFailed = rounds.some(({ failures }) => failures > 0);
+    return hasFailed && sum('tries', counted) < LEAST_TRIES ? { is: 'undecided' } : { is: 'working', ms: last.ms ?? 0 };
   }
   const shown = counted.length > 0 ? counted : [last];
   const error = rounds.findLast((round) => round.error)?.error ?? '';

@@ -48,7 +48,7 @@ export function observationsOf(recording: Recording, deadline: number): Observat
       return { is: 'unknown', why: "none of the Service's pods started" };
     const disturbance = [from.pod, ...servers].map(disturbanceOf).find(Boolean);
     if (disturbance) return { is: 'unknown', why: disturbance };
-    if (state.is === 'untried' || state.lastAsked < (since?.at ?? 0) + deadline) {
+    if (state.is === 'undecided' || state.lastAsked < (since?.at ?? 0) + deadline) {
       const last = readings.at(-1)?.value;
       return last && 'error' in last
         ? { is: 'unknown', why: last.error, remedy: last.remedy }

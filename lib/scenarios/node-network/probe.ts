@@ -7,8 +7,8 @@ export const PORT = 8080;
 export const SERVICE_NAME = 'backend';
 const LARGE_KIB = 64;
 const TIMEOUT_SECONDS = 3;
-/** These go through a Service, which picks one of its backends for each. */
-const TRIES: Partial<Record<CheckKind, number>> = { dns: 10, service: 10 };
+/** In one round. Most go through a Service, which picks one of its backends for each. */
+const TRIES: Record<CheckKind, number> = { dns: 10, service: 10, api: 10, small: 3, large: 2, name: 3, url: 3 };
 
 /** Serves the pod's name, and an answer of more packets than any MTU holds. */
 export const SERVER = `mkdir -p /dev/shm/www; cd /dev/shm/www; echo "$POD_NAME" >small; dd if=/dev/zero of=large bs=1024 count=${LARGE_KIB} 2>/dev/null; httpd -f -p ${PORT} -h . & wait $!`;
@@ -18,7 +18,7 @@ export const SERVER = `mkdir -p /dev/shm/www; cd /dev/shm/www; echo "$POD_NAME" 
  * all at once, and prints a line for each: its number, exit status, start and end in seconds, and output.
  */
 const SCRIPT = `
-for tool in timeout wget nslookup; do command -v $tool >/dev/null || { echo "the image has no $tool" >&2; exit 1; }; done
+for tool in timeout wget nslookup usleep; do command -v $tool >/dev/null || { echo "the image has no $tool" >&2; exit 1; }; done
 type=$1 namespace=$2; shift 2
 ${FIND_DOMAIN}
 get() { timeout ${TIMEOUT_SECONDS} wget -Y off -q "$@"; }
@@ -42,7 +42,7 @@ try() {
   printf '%.400s\\n' "try $1 $status $from $to $(echo $output)"
 }
 number=0
-while [ $# -gt 0 ]; do try $number "$1" "$2" & number=$((number + 1)); shift 2; done
+while [ $# -gt 0 ]; do try $number "$1" "$2" & number=$((number + 1)); shift 2; usleep 3000; done
 wait`;
 
 export interface ProbeTargets {
@@ -95,7 +95,7 @@ export function probeFor(
   checks: readonly NetworkCheck[],
   targets: ProbeTargets,
 ): { script: string; args: string[]; parse(output: string): Round[] } {
-  const tries = checks.flatMap((check) => Array<NetworkCheck>(TRIES[check.kind] ?? 1).fill(check));
+  const tries = checks.flatMap((check) => Array<NetworkCheck>(TRIES[check.kind]).fill(check));
   const type = targets.serviceIp.includes(':') ? 'aaaa' : 'a';
   function parse(printed: string): Round[] {
     const results = [...printed.matchAll(/^try (\d+) (\d+) ([\d.]+) ([\d.]+) ?(.*)$/gm)].map(

@@ -77,6 +77,8 @@ function toleranceOf(
 function whyNotAsked({ spec }: Service): string | undefined {
   if (spec?.type === 'ExternalName') return 'it is an ExternalName';
   if (!spec?.clusterIP || spec.clusterIP === 'None') return 'it is headless, so it has no address to ask';
+  if (spec.internalTrafficPolicy === 'Local')
+    return 'its internalTrafficPolicy is Local, so it answers only on some nodes';
   return spec.ports?.some(({ protocol = 'TCP' }) => protocol === 'TCP') ? undefined : 'it has no TCP port';
 }
 
@@ -138,7 +140,7 @@ export async function discover(
         continue;
       for (const entry of entries.length > 0 ? entries : [undefined]) {
         const ask = askFor(service, port, pod, entry);
-        const suffix = `${ports.length > 1 ? `:${port.port}` : ''}${entries.length > 1 ? (entry?.path ?? '') : ''}`;
+        const suffix = `${ports.length > 1 ? `:${port.port}` : ''}${entry && entries.length > 1 ? `#${entries.indexOf(entry) + 1}` : ''}`;
         const target = {
           subject: { kind: SERVICES.kind, namespace, name: name + suffix },
           asks: ask.how === 'get' ? `GET ${ask.path.split('?')[0]}` : 'TCP connect',

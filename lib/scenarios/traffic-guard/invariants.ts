@@ -1,7 +1,7 @@
 import { formatDuration, SECOND } from '../../base/duration.ts';
 import type { Proportion } from '../../base/statistics.ts';
 import { fisherExact } from '../../base/statistics.ts';
-import { plural } from '../../base/wording.ts';
+import { plural, some } from '../../base/wording.ts';
 import {
   eachOf,
   held,
@@ -12,6 +12,7 @@ import {
   unknown,
   violated,
 } from '../../engine/judging/invariant.ts';
+import { RESUMED } from '../../kit/traffic/record.ts';
 import type { Mark } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
 import { causeOf } from './causes.ts';
@@ -29,15 +30,21 @@ const longestOf = (spans: readonly Span[]): number => spans.reduce((most, span) 
 const proportionOf = ({ successes, failures }: Counts): Proportion => ({ hits: failures, of: successes + failures });
 
 /** Whether a target that was already failing now and then got worse: over the whole time, or in one burst. */
-function isWorse({ baseline, during, bursts }: TargetTraffic, beatMs: number): boolean {
+function isWorse({ baseline, during, bursts, outages }: TargetTraffic, beatMs: number): boolean {
   const before = proportionOf(baseline);
   // The test's cost grows with the counts, and a few thousand requests decide it.
   const scaled = ({ hits, of }: Proportion): Proportion =>
     of > 2000 ? { hits: Math.round((hits * 2000) / of), of: 2000 } : { hits, of };
-  const inBursts = bursts.map((burst) => ({
-    hits: burst.count,
-    of: Math.max(burst.count, Math.round(lengthOf(burst) / beatMs)),
-  }));
+  // At a slow beat, only both probers' failures together tell an outage from bad luck.
+  const stretches = [
+    ...bursts.map((burst) => [burst]),
+    ...outages.map(({ from, to }) => bursts.filter((burst) => burst.from >= from && burst.to <= to)),
+  ];
+  const inBursts = stretches.map((parts) => {
+    const length = Math.max(...parts.map(({ to }) => to)) - Math.min(...parts.map(({ from }) => from));
+    const hits = parts.reduce((sum, { count }) => sum + count, 0);
+    return { hits, of: Math.max(hits, Math.round(length / beatMs) * new Set(parts.map(({ prober }) => prober)).size) };
+  });
   const isUnlikely = (recent: Proportion, level: number): boolean =>
     recent.hits / recent.of > before.hits / before.of && fisherExact(scaled(recent), before) < level;
   return (
@@ -56,7 +63,7 @@ export interface TargetVerdict {
 function judgeTarget(timeline: Timeline, plan: TrafficPlan, index: number, time: Span): TargetVerdict {
   const target = plan.targets[index] as TrafficTarget;
   const traffic = trafficOf(timeline, plan, index);
-  const { baseline, during, outages, covered, firstError } = traffic;
+  const { baseline, during, outages, covered, firstError, unanswered } = traffic;
   const { asks, tolerance, subject, service } = target;
   const longestMs = longestOf(outages);
   if (baseline.successes === 0) {
@@ -72,10 +79,16 @@ function judgeTarget(timeline: Timeline, plan: TrafficPlan, index: number, time:
   let message = worst
     ? `${during.failures} of ${requests} requests failed (${asks}: ${worst.error}), in ${plural(outages.length, 'outage')} of ${outages.length > 1 ? 'up to ' : ''}${formatDuration(longestMs)}`
     : `all ${requests} requests succeeded (${asks})`;
+  if (unanswered.length > 0) message += `; it never answered ${some(unanswered)}, which is left out`;
   const verdict = (judgement: Judgement): TargetVerdict => ({ target, judgement, message, longestMs });
 
-  if (worst && longestMs <= (tolerance?.ms ?? 0)) message += `, which ${tolerance?.source} accepts`;
-  else if (worst && baseline.failures > 0 && !isWorse(traffic, plan.beatMs)) {
+  if (worst && longestMs <= (tolerance?.ms ?? 0)) {
+    if ((outages.at(-1)?.to ?? 0) >= (covered.at(-1)?.to ?? 0)) {
+      message += `; it was still failing at the end, so it is not known whether ${tolerance?.source} accepts that`;
+      return verdict(unknown(message, 'Check that it is back, and make hold longer than the outage that you accept.'));
+    }
+    message += `, which ${tolerance?.source} accepts`;
+  } else if (worst && baseline.failures > 0 && !isWorse(traffic, plan.beatMs)) {
     message += `; so had ${baseline.failures} of ${baseline.successes + baseline.failures} before the disruption`;
   } else if (worst) {
     const [first] = outages.filter((outage) => lengthOf(outage) > (tolerance?.ms ?? 0));
@@ -94,7 +107,10 @@ function judgeTarget(timeline: Timeline, plan: TrafficPlan, index: number, time:
   const gaps = gapsIn(time, covered);
   if (gaps.length === 0) return verdict(held(message));
   const unasked = `it was not being asked for ${formatDuration(gaps.reduce((sum, gap) => sum + lengthOf(gap), 0))}`;
-  const isHandOff = subject.kind === 'URL' && longestOf(gaps) <= HAND_OFF_MS + plan.timeoutMs + SECOND;
+  const spansHandOff = (gap: Span): boolean =>
+    lengthOf(gap) <= HAND_OFF_MS + plan.timeoutMs + SECOND &&
+    timeline.readings(RESUMED).some(({ at }) => at >= gap.from && at <= gap.to + SECOND);
+  const isHandOff = subject.kind === 'URL' && gaps.every(spansHandOff);
   message = isHandOff
     ? `${message}; ${unasked}, while Seatrial paused`
     : `${unasked}, since no prober was running, or each was short of processor time; otherwise ${message}`;

@@ -121,7 +121,9 @@ export async function takeBaseline(ctx: StepContext, { baseline }: TrafficParams
   await ctx.hold({ within: Math.max(baseline, settlingMs(plan)) });
   const silent = await ctx.remember(markOf<boolean>('some-are-silent'), async () => {
     const { timeline } = await recordingNow(ctx, markOf('first-answers'));
-    return plan.targets.some((_, index) => trafficOf(timeline, plan, index).baseline.successes === 0);
+    return plan.targets
+      .map((_, index) => trafficOf(timeline, plan, index))
+      .some(({ baseline, unanswered }) => baseline.successes === 0 || unanswered.length > 0);
   });
   if (silent.value) await ctx.hold({ since: silent, within: WARM_UP_MS });
   const { timeline } = await recordingNow(ctx, GUARDING);

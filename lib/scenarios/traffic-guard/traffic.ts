@@ -1,6 +1,8 @@
 import { SECOND } from '../../base/duration.ts';
+import { groupBy } from '../../base/group-by.ts';
 import { type Burst, COVERAGE, FAILED_REQUESTS, FIRST_ERRORS, type ProbedSpan } from '../../kit/traffic/record.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
+import { timelineOf } from '../../timeline/timeline.ts';
 import { GUARDING, type TrafficPlan } from './record.ts';
 
 export interface Span {
@@ -24,6 +26,8 @@ export interface TargetTraffic {
   /** When some prober was asking it. */
   covered: Span[];
   firstError: string;
+  /** The probers that it did not answer in the baseline. Nothing that they saw of it counts. */
+  unanswered: string[];
 }
 
 function merged<T extends Span>(spans: readonly T[], slack: number): T[] {
@@ -43,6 +47,11 @@ export function trafficOf(timeline: Timeline, plan: TrafficPlan, index: number):
     { successes: 0, failures: 0 },
     { successes: 0, failures: 0 },
   ];
+  const successesOf = ({ first, successes }: ProbedSpan): number | undefined => successes[index - first];
+  const before = timelineOf(start < 0 ? timeline.entries : timeline.entries.slice(0, start)).readings(COVERAGE);
+  const unanswered = [...groupBy(before, ({ subject }) => subject)].flatMap(([prober, spans]) =>
+    spans.every(({ value }) => successesOf(value) === 0) ? prober : [],
+  );
   const bursts: Burst[] = [];
   const covered: Span[] = [];
   for (const [position, entry] of timeline.entries.entries()) {
@@ -50,18 +59,27 @@ export function trafficOf(timeline: Timeline, plan: TrafficPlan, index: number):
     const counts = start < 0 || position < start ? baseline : during;
     if (entry.probe === FAILED_REQUESTS.probe && entry.subject === name) {
       const burst = entry.value as Burst;
+      if (unanswered.includes(burst.prober)) continue;
       counts.failures += burst.count;
       if (counts === during) bursts.push(burst);
     } else if (entry.probe === COVERAGE.probe) {
-      const { from, to, first, successes, late } = entry.value as ProbedSpan;
-      const own = successes[index - first];
-      if (own === undefined) continue;
+      const { from, to, first, late } = entry.value as ProbedSpan;
+      const own = successesOf(entry.value as ProbedSpan);
+      if (own === undefined || unanswered.includes(entry.subject)) continue;
       counts.successes += own;
       covered.push({ from: late[index - first] ?? from, to });
     }
   }
   const firstError = timeline.readings(FIRST_ERRORS, name).at(-1)?.value.first ?? 'no answer';
-  return { baseline, during, bursts, outages: merged(bursts, SECOND), covered: merged(covered, 0), firstError };
+  return {
+    baseline,
+    during,
+    bursts,
+    outages: merged(bursts, SECOND),
+    covered: merged(covered, 0),
+    firstError,
+    unanswered,
+  };
 }
 
 /** The parts of a time that none of the spans, which are in order, covers. */

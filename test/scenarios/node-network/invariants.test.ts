@@ -179,6 +179,11 @@ describe('a check that sometimes fails', () => {
     expect(verdictOf(failures).verdict).toBe(verdict);
   });
 
+  test('between two pods does not pass by one lucky try', () => {
+    const fails = (from, check, round) => round === 0 && path((_, to) => to === 'node-2')(from, check);
+    expect(night(fails).verdict).toBe('inconclusive');
+  });
+
   test('is not blamed on everybody when a node is cut off', () => {
     const result = night((from, check) =>
       check.kind === 'service' ? 5 : path((_, to) => to === 'node-2')(from, check),
@@ -344,7 +349,7 @@ describe("a probe's output", () => {
   ];
 
   test('on IPv6 it asks for AAAA records, and puts addresses in brackets', () => {
-    expect(probeFor([small], targets).args).toEqual(['aaaa', 'ns', 'small', 'http://[fd01::2]:8080/small']);
+    expect(probeFor([small], targets).args.slice(0, 4)).toEqual(['aaaa', 'ns', 'small', 'http://[fd01::2]:8080/small']);
   });
 
   test.for([
@@ -366,6 +371,6 @@ describe("a probe's output", () => {
 
   test('of tools that failed says nothing about the network', () => {
     expect(() => errorOf(dns, 1, 'Usage: nslookup HOST')).toThrow("the probe's own tools failed");
-    expect(() => probeFor([small], targets).parse('')).toThrow('reported 0 of 1 tries');
+    expect(() => probeFor([small], targets).parse('')).toThrow('reported 0 of 3 tries');
   });
 });

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { outsideTicks } from '../../../lib/kit/traffic/outside-prober.ts';
 import { ticksIn } from '../../../lib/kit/traffic/prober.ts';
+import { RESUMED } from '../../../lib/kit/traffic/record.ts';
 import { countTicks, flush, newTally } from '../../../lib/kit/traffic/tally.ts';
 import { askFor } from '../../../lib/scenarios/traffic-guard/discovery.ts';
 import { parseTargets } from '../../../lib/scenarios/traffic-guard/given-targets.ts';
@@ -14,7 +15,7 @@ import {
   servicesInNamespace,
 } from '../../../lib/scenarios/traffic-guard/record.ts';
 import { trafficGuard } from '../../../lib/scenarios/traffic-guard/scenario.ts';
-import { deleted, judge, listed, mark, modified, pod } from '../../support/timelines.ts';
+import { deleted, judge, listed, mark, modified, pod, reading } from '../../support/timelines.ts';
 
 const pace = { beatMs: 100, timeoutMs: 1000 };
 const web = {
@@ -41,7 +42,7 @@ function prober(name, { from = 0, to = 60, fails = () => false, pausedAt = -1, l
       life: name,
       number: second - from,
       at: UPTIME + second * 1000,
-      longestPause: second === pausedAt ? 900 : 100,
+      lateness: second === pausedAt ? 900 : 10,
       successes: [10 - failures.length],
       failures,
     };
@@ -113,6 +114,22 @@ test.for([
   expect(night([prober('a', { fails: during(30_000, 30_000 + length) })], { target }).verdict).toBe(verdict);
 });
 
+test('an accepted outage that has not ended is no pass', () => {
+  const target = { ...web, tolerance: { ms: 300_000, source: 'grace' } };
+  expect(night([prober('a', { fails: during(30_000, 99_000) })], { target })).toMatchObject({
+    verdict: 'inconclusive',
+    reason: expect.stringContaining('still failing'),
+  });
+});
+
+test('a prober that a target never answered is left out, and named', () => {
+  const never = prober('b', { fails: () => true });
+  expect(night([prober('a'), never]).verdict).toBe('passed');
+  expect(night([prober('a', { fails: during(30_000, 30_100) }), never]).reason).toMatch(
+    /1 of 400 requests failed .*; it never answered b/,
+  );
+});
+
 describe('a target that was already failing', () => {
   const nowAndThen = (ms) => ms % 3000 === 2000;
 
@@ -163,6 +180,13 @@ describe('a prober that', () => {
   });
 });
 
+test("a gap in a URL's requests is excused only by a hand-off", () => {
+  const target = { subject: { kind: 'URL', name: 'https://a.example/' }, asks: 'GET' };
+  const paused = [prober('a', { pausedAt: 31 })];
+  const verdicts = [[], [reading(30_900, RESUMED, '', null)]].map((more) => night(paused, { target, more }).verdict);
+  expect(verdicts).toEqual(['inconclusive', 'passed']);
+});
+
 test("a deleted Service's address proves nothing", () => {
   const more = [deleted(30_000, { kind: 'Service', metadata: { name: 'web', uid: 'web' } }, servicesInNamespace('ns'))];
   expect(night([prober('a', { fails: during(30_100, 60_000) })], { more })).toMatchObject({
@@ -181,7 +205,7 @@ test('only whole ticks are taken from a log', () => {
         life: '5.0',
         number: 1,
         at: 6000,
-        longestPause: 110,
+        lateness: 110,
         successes: [9, 10],
         failures: [{ target: 0, sentAt: 5250, isTimeout: false, error: 'HTTP 503' }],
       },

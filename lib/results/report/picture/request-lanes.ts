@@ -1,11 +1,11 @@
-import { COVERAGE, FAILED_REQUESTS, FIRST_ERRORS } from '../../../kit/traffic/record.ts';
+import { COVERAGE, FAILED_REQUESTS, FIRST_ERRORS, RESUMED } from '../../../kit/traffic/record.ts';
 import { PLAN, type TrafficPlan } from '../../../scenarios/traffic-guard/record.ts';
 import { trafficOf } from '../../../scenarios/traffic-guard/traffic.ts';
 import type { Entry } from '../../../timeline/entries.ts';
 import { timelineOf } from '../../../timeline/timeline.ts';
 import type { Lane, LaneState, Span } from './format.ts';
 
-export const TRAFFIC_PROBES = [COVERAGE.probe, FAILED_REQUESTS.probe, FIRST_ERRORS.probe];
+export const TRAFFIC_PROBES = [COVERAGE.probe, FAILED_REQUESTS.probe, FIRST_ERRORS.probe, RESUMED.probe];
 
 /** A lane for each target of traffic-guard: when it answered, failed, or was not being asked. */
 export function requestLanes(entries: readonly Entry[], zero: number, indexOf: (state: LaneState) => number): Lane[] {

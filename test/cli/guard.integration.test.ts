@@ -1,0 +1,26 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { cli, scratchFolder } from '../support/cli.ts';
+
+const KUBECONFIG = JSON.stringify({
+  'current-context': 'down',
+  clusters: [{ name: 'down', cluster: { server: 'https://127.0.0.1:9' } }],
+  contexts: [{ name: 'down', context: { cluster: 'down', user: 'me' } }],
+  users: [{ name: 'me', user: { token: 'none' } }],
+});
+
+test.for([
+  ['-n shop echo ran -n staging', 2, 'put -- before the command'],
+  ['-- echo ran', 2, 'say what to guard'],
+  ['-A -n shop', 2, 'not both'],
+  ['-n shop --no-traffic --url https://a.invalid/', 2, 'would never be asked'],
+  ['-n shop --for 5', 2, 'must be a duration'],
+  ['-n shop -- echo ran', 3, 'the command was not started'],
+])('seatrial guard %s exits %i, and runs nothing', async ([words, status, message]) => {
+  const cwd = scratchFolder();
+  writeFileSync(join(cwd, 'kubeconfig'), KUBECONFIG);
+  const ended = await cli(['guard', '--kubeconfig', 'kubeconfig', ...words.split(' ')], { cwd });
+  expect(ended).toMatchObject({ status, stderr: expect.stringContaining(message) });
+  expect(ended.stdout).not.toMatch(/^ran/m);
+});
