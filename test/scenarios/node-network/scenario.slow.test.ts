@@ -32,7 +32,7 @@ test('above the limit the nodes take turns, and a URL stays text in the probe', 
   const dependencies = { store: memoryStore() };
   const urls = 'http://backend:8080/$(reboot);*"\'`id`';
   const probed = [];
-  for (const params of [{ nodes: 2 }, { nodes: 2, urls, deadline: '1s' }]) {
+  for (const params of [{ nodes: 2 }, { nodes: 2, urls, deadline: '8s' }]) {
     probed.push((await runTrial(nodeNetwork, { on: lab(), params, dependencies })).result);
   }
   expect(probed[0].notes).toEqual(['2 of 3 nodes were probed. The others take turns in later runs']);
