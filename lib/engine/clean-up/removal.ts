@@ -7,7 +7,13 @@ import { wasRefused } from '../../kubernetes/client/answers.ts';
 import type { Cluster } from '../../kubernetes/client/client.ts';
 import { uncordon } from '../../kubernetes/client/cordons.ts';
 import { NAMESPACES, type Namespace, NODES, PODS, type Pod } from '../../kubernetes/objects/kinds.ts';
-import { CORDONED_BY, DISRUPTIVE_LABEL, MANAGED_BY, REMOVAL_ORDER } from '../../kubernetes/objects/ownership.ts';
+import {
+  CORDONED_BY,
+  DISRUPTIVE_LABEL,
+  hasLabels,
+  MANAGED_BY,
+  REMOVAL_ORDER,
+} from '../../kubernetes/objects/ownership.ts';
 import { isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { targetOf } from '../../kubernetes/objects/target.ts';
 import { watchOf } from '../../timeline/entries.ts';
@@ -46,7 +52,7 @@ function whyStuck({ status }: Namespace, pods: Pod[]): string {
 export async function removeNamespace({ cluster, clock, namespace: name, timeoutMs }: CleanUpTarget): Promise<void> {
   const namespace = await cluster.get(NAMESPACES, { name });
   if (!namespace) return;
-  if (Object.entries(MANAGED_BY).some(([key, value]) => namespace.metadata.labels?.[key] !== value)) {
+  if (!hasLabels(namespace, MANAGED_BY)) {
     throw new Trouble(`namespace ${name} does not carry Seatrial's label, so it was left alone`);
   }
   const recorder = startRecorder({ cursors: [], source: async () => cluster, clock });

@@ -17,6 +17,11 @@ export async function readRecording(store: Store, id: TrialId, checkpoint: Check
   return { timeline: timelineOf(entries), before, after };
 }
 
+/** What a trial has recorded, up to its latest checkpoint. */
+export async function recordingSoFar(store: Store, id: TrialId): Promise<Recording> {
+  return readRecording(store, id, await readCheckpoint(store, id));
+}
+
 function whyUnfinished(scenario: Scenario, checkpoint: Checkpoint, failure: string | undefined): Stop | undefined {
   const { stop, closed, steps, settings } = checkpoint;
   if (stop) return stop;

@@ -13,6 +13,7 @@ import {
 import { podCause } from '../../engine/judging/outside-causes.ts';
 import { describeState, OUR_PODS } from '../../engine/judging/pods.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { hasLabels } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy, isTerminating } from '../../kubernetes/objects/pod-state.ts';
 import { describePod, targetOf } from '../../kubernetes/objects/target.ts';
 import type { Mark } from '../../timeline/entries.ts';
@@ -29,8 +30,7 @@ export interface Replicas {
   count: number;
 }
 
-const isOneOf = ({ labels }: Replicas, { metadata }: Pod): boolean =>
-  Object.entries(labels).every(([key, value]) => metadata.labels?.[key] === value);
+const isOneOf = ({ labels }: Replicas, pod: Pod): boolean => hasLabels(pod, labels);
 
 export const podsOf = (world: World, replicas: Replicas): Pod[] =>
   world.objects(OUR_PODS).filter((pod) => isOneOf(replicas, pod));

@@ -33,6 +33,10 @@ export function selectorOf(labels: Record<string, string>): string {
     .join(',');
 }
 
+export function hasLabels({ metadata }: KubeObject, labels: Record<string, string>): boolean {
+  return Object.entries(labels).every(([key, value]) => metadata.labels?.[key] === value);
+}
+
 /** The name of the one container in each of our pods. Any other was injected. */
 export const MAIN_CONTAINER = 'main';
 

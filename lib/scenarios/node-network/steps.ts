@@ -1,9 +1,8 @@
 import pLimit from 'p-limit';
 import { SECOND } from '../../base/duration.ts';
 import { together } from '../../base/together.ts';
-import { readRecording } from '../../engine/judging/judge.ts';
+import { recordingSoFar } from '../../engine/judging/judge.ts';
 import { OUR_PODS } from '../../engine/judging/pods.ts';
-import { readCheckpoint } from '../../engine/trial/checkpoint.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import { attempt } from '../../kit/pods/commands.ts';
 import type { PodOptions } from '../../kit/pods/manifests.ts';
@@ -112,7 +111,7 @@ export async function probeNetwork(
   const since = await ctx.remember(PROBING, () => undefined);
   const inTurn = pLimit(EXECS_AT_ONCE);
   // Earlier invocations' rounds count, as they will for the judge.
-  const { timeline } = await readRecording(ctx.store, ctx.id, await readCheckpoint(ctx.store, ctx.id));
+  const { timeline } = await recordingSoFar(ctx.store, ctx.id);
   const sound: string[] = [];
 
   async function probeFrom(prober: NodeProbe, index: number): Promise<void> {

@@ -2,6 +2,7 @@ import { formatDuration, SECOND } from '../../base/duration.ts';
 import { groupBy } from '../../base/group-by.ts';
 import { isDeparture } from '../../engine/judging/pods.ts';
 import type { Pod } from '../../kubernetes/objects/kinds.ts';
+import { hasLabels } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import type { Change } from '../../timeline/entries.ts';
 import type { Timeline } from '../../timeline/timeline.ts';
@@ -27,9 +28,8 @@ export function causeOf(
       cause: '',
       remedy: 'Run CoreDNS on two or more nodes, under a PodDisruptionBudget, with a lameduck period.',
     };
-  const labels = Object.entries(service.selector);
-  const isSelected = ({ metadata }: Pod): boolean =>
-    labels.length > 0 && labels.every(([key, value]) => metadata.labels?.[key] === value);
+  const hasSelector = Object.keys(service.selector).length > 0;
+  const isSelected = (pod: Pod): boolean => hasSelector && hasLabels(pod, service.selector);
   const watch = podsInNamespace(subject.namespace);
   const changes = timeline.changes(watch).filter(({ object }) => isSelected(object));
   const firstOfEach = (test: (change: Change<Pod>) => boolean): Change<Pod>[] =>
@@ -40,7 +40,7 @@ export function causeOf(
 
   const middle = longest ? (longest.from + longest.to) / 2 : 0;
   if (
-    labels.length > 0 &&
+    hasSelector &&
     !timeline
       .worldAt(middle)
       .objects(watch)

@@ -7,7 +7,7 @@ import type { Ask } from '../../kit/traffic/prober.ts';
 import { objectsOf } from '../../kubernetes/client/paging.ts';
 import type { Container, KubeObject, Pod, Service } from '../../kubernetes/objects/kinds.ts';
 import { NAMESPACES, PODS, SERVICES } from '../../kubernetes/objects/kinds.ts';
-import { controllerOf, MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
+import { controllerOf, hasLabels, MANAGED_BY, selectorOf } from '../../kubernetes/objects/ownership.ts';
 import { isHealthy } from '../../kubernetes/objects/pod-state.ts';
 import { qualifiedName } from '../../kubernetes/objects/target.ts';
 import type { GivenTarget } from './given-targets.ts';
@@ -82,9 +82,6 @@ function whyNotAsked({ spec }: Service): string | undefined {
   return spec.ports?.some(({ protocol = 'TCP' }) => protocol === 'TCP') ? undefined : 'it has no TCP port';
 }
 
-const isSeatrials = ({ metadata }: KubeObject): boolean =>
-  Object.entries(MANAGED_BY).every(([key, value]) => metadata.labels?.[key] === value);
-
 /** The Services in scope and those that `targets` names, with what each port is asked. Only reads. */
 export async function discover(
   { cluster }: StepContext,
@@ -96,7 +93,7 @@ export async function discover(
   const services = new Map<string, Service>();
   for (const namespace of scope.namespaces) {
     for await (const service of objectsOf(cluster, SERVICES, { namespace: namespace || undefined })) {
-      if (!isSeatrials(service)) services.set(qualifiedName(service.metadata), service);
+      if (!hasLabels(service, MANAGED_BY)) services.set(qualifiedName(service.metadata), service);
     }
   }
   for (const target of given) {

@@ -3,8 +3,7 @@ import { Trouble } from '../../base/errors.ts';
 import { together } from '../../base/together.ts';
 import { itemsOf, plural, some } from '../../base/wording.ts';
 import type { Recording } from '../../engine/judging/invariant.ts';
-import { readRecording } from '../../engine/judging/judge.ts';
-import { readCheckpoint } from '../../engine/trial/checkpoint.ts';
+import { recordingSoFar } from '../../engine/judging/judge.ts';
 import type { StepContext } from '../../engine/trial/step-context.ts';
 import type { ScopeParams } from '../../kit/guard/scope.ts';
 import { namespacesIn } from '../../kit/guard/scope.ts';
@@ -112,7 +111,7 @@ export async function startProbers(ctx: StepContext, params: TrafficParams): Pro
 
 async function recordingNow(ctx: StepContext, mark: Mark<void>): Promise<Recording> {
   await ctx.perform(mark, ctx.sync);
-  return readRecording(ctx.store, ctx.id, await readCheckpoint(ctx.store, ctx.id));
+  return recordingSoFar(ctx.store, ctx.id);
 }
 
 /** Records how the targets answer before anything is disrupted. One that is silent gets the time that a prober needs to warm up. */
