@@ -1,13 +1,18 @@
 // npm run default-runs [-- VERSION...]: the default run, again and again, on each supported version.
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { startLab } from '../../lib/lab/lab.ts';
 import { builtInScenarios } from '../../lib/scenarios/catalogue.ts';
+import { folderStore } from '../../lib/store/folder-store.ts';
 import { runLocally } from '../../lib/workflow/run-locally.ts';
 import { dependenciesFor } from '../support/trials.ts';
+import { quietMoment } from './pacing.ts';
 import { expectedOf, SUPPORTED } from './supported-versions.ts';
 
 const RUNS = Number(process.env.RUNS ?? 20);
-const AT_ONCE = Number(process.env.AT_ONCE ?? 2);
+const AT_ONCE = Number(process.env.AT_ONCE ?? 4);
 const versions = process.argv.length > 2 ? process.argv.slice(2) : SUPPORTED.map(([, version]) => version);
 
 /** What a result has beyond the track record's bugs: invariants that were violated, and else why it has no verdict. */
@@ -25,7 +30,13 @@ function surprisesIn(result, version) {
 }
 
 async function oneRun(lab, version) {
-  const { dependencies, close } = dependenciesFor(builtInScenarios, { on: lab, cluster: { allow: ['kubelet-api'] } });
+  await quietMoment();
+  const folder = await mkdtemp(join(tmpdir(), `seatrial-${version}-`));
+  const { dependencies, close } = dependenciesFor(builtInScenarios, {
+    on: lab,
+    cluster: { allow: ['kubelet-api'] },
+    dependencies: { store: folderStore(folder) },
+  });
   const began = Date.now();
   const { results } = (await runLocally(dependencies, {}).finally(close)).result;
   const surprises = results.map((result) => surprisesIn(result, version));
@@ -33,7 +44,10 @@ async function oneRun(lab, version) {
   const reruns = results.filter(({ flaky }) => flaky).map(({ scenario }) => `${scenario} passed only on a rerun`);
   const slowest = Math.max(...results.map(({ durationMs }) => durationMs));
   const took = `${Math.round((Date.now() - began) / 1000)} s, the slowest of ${results.length} ${Math.round(slowest / 1000)} s`;
-  console.error([`${version}: ${took}`, ...failures, ...doubts, ...reruns].join('\n  '));
+  const remarks = [...failures, ...doubts, ...reruns];
+  if (remarks.length > 0) remarks.push(`The evidence is in ${folder}`);
+  else await rm(folder, { recursive: true });
+  console.error([`${version}: ${took}`, ...remarks].join('\n  '));
   return { failures, doubts };
 }
 
