@@ -27,7 +27,10 @@ function rowOf(part: string, { on, result, violates, spoils = [] }) {
   const verdict = `${result.verdict}${result.flaky ? ' on a rerun' : ''}`;
   const cells = [part, result.scenario, on, verdict, ids('violated').join(', '), isRight ? 'yes' : 'NO'];
   const doubts = ids('unknown').map((id) => `unknown: ${id}`);
-  const detail = [result.reason, ...doubts, ...result.leftovers].filter(Boolean);
+  const surprises = result.invariants
+    .filter((each) => each.verdict === 'violated' && !violates.includes(each.id))
+    .map(({ id, message }) => `not expected: ${id}: ${message}`);
+  const detail = [result.reason, ...surprises, ...doubts, ...result.leftovers].filter(Boolean);
   console.error(`${result.scenario} on ${on}: ${verdict}`, ...detail.map((line) => `\n  ${line}`));
   return { isRight, line: `| ${cells.join(' | ')} |` };
 }

@@ -33,9 +33,9 @@ function judgeReadiness(history: PodHistory, within: number): Judgement[] {
   ];
 }
 
-/** Its startup probe never passes, so it must never be Ready. */
+/** Its startup probe never passes, so it must not be Ready. Once it is deleted, a kubelet may count that probe as passed. */
 function judgeNeverReady(history: PodHistory): Judgement {
-  const ready = history.life.find(({ object }) => isReady(object));
+  const ready = history.life.find((change) => !isDeparture(change) && isReady(change.object));
   return ready ? fault(history, 'was Ready, though its startup probe had never passed', ready.at) : HELD;
 }
 

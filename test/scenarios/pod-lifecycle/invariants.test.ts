@@ -106,6 +106,21 @@ test.for([
   expect(of('exit-codes-and-phases').message).toContain(message);
 });
 
+test.for([
+  ['violated', 'before its deletion', modified(9500, podOf('starting', { main: running }))],
+  ['held', 'while it terminates', modified(11_000, going('starting', { main: running }))],
+])('readiness-follows-probe is %s if a pod that never passed its startup probe is Ready %s', ([verdict, , entry]) => {
+  const { of } = night([
+    modified(3000, podOf('readiness', { main: running })),
+    mark(4000, 'fail-probe readiness-1'),
+    modified(5000, podOf('readiness', { main: running }, { ready: false })),
+    mark(6000, 'pass-probe readiness-1'),
+    modified(7000, podOf('readiness', { main: running })),
+    entry,
+  ]);
+  expect(of('readiness-follows-probe').verdict).toBe(verdict);
+});
+
 const stopsWith = (code) => deleted(31_000, going('readiness', { main: exited(code) }, { ready: false }));
 test.for([
   [
