@@ -26,11 +26,10 @@ function rowOf(part: string, { on, result, violates, spoils = [] }) {
     result.leftovers.length === 0;
   const verdict = `${result.verdict}${result.flaky ? ' on a rerun' : ''}`;
   const cells = [part, result.scenario, on, verdict, ids('violated').join(', '), isRight ? 'yes' : 'NO'];
-  const doubts = ids('unknown').map((id) => `unknown: ${id}`);
   const surprises = result.invariants
-    .filter((each) => each.verdict === 'violated' && !violates.includes(each.id))
-    .map(({ id, message }) => `not expected: ${id}: ${message}`);
-  const detail = [result.reason, ...surprises, ...doubts, ...result.leftovers].filter(Boolean);
+    .filter((each) => each.verdict !== 'held' && !violates.includes(each.id))
+    .map((each) => `${each.verdict}: ${each.id}: ${each.message}`);
+  const detail = [result.reason, ...surprises, ...result.leftovers].filter(Boolean);
   console.error(`${result.scenario} on ${on}: ${verdict}`, ...detail.map((line) => `\n  ${line}`));
   return { isRight, line: `| ${cells.join(' | ')} |` };
 }
