@@ -61,11 +61,14 @@ function trial(
   return { scenario, on, violates, run };
 }
 
-/** By version, what pod-lifecycle finds there. Some have more than one bug. */
 const SIDECAR_STUCK = { violates: ['sidecars-recover'], spoils: ['exit-codes-and-phases'] };
+/** Before 1.27, a kubelet may remove a deleted pod without reporting the exit codes by which these are judged. */
+const NEED_LAST_STATUS = ['prestop-then-sigterm', 'killed-after-grace-period'];
+
+/** By version, what pod-lifecycle finds there. Some have more than one bug. */
 export const POD_BUGS: Record<string, { violates: string[]; spoils?: string[] }> = {
-  '1.22.4': { violates: ['readiness-while-terminating', 'deleted-pods-go'] },
-  '1.25.3': { violates: ['deleted-pods-go'] },
+  '1.22.4': { violates: ['readiness-while-terminating', 'deleted-pods-go'], spoils: NEED_LAST_STATUS },
+  '1.25.3': { violates: ['deleted-pods-go'], spoils: NEED_LAST_STATUS },
   '1.30.3': {
     violates: ['sidecars-recover', 'deleted-pods-go'],
     spoils: ['exit-codes-and-phases', 'prestop-then-sigterm'],
