@@ -39,9 +39,9 @@ async function timeStartUp({ lab, dir }: Bench): Promise<number> {
   return performance.now() - started;
 }
 
-/** Leaves the nodes empty for whoever is next. */
+/** Leaves the nodes with only the cluster's DNS for whoever is next. */
 async function removePods({ cluster }: Bench): Promise<void> {
-  const left = async () => (await cluster.list(PODS)).items;
+  const left = async () => (await cluster.list(PODS, { fieldSelector: 'metadata.namespace!=kube-system' })).items;
   await Promise.all((await left()).map((pod) => cluster.delete(PODS, targetOf(pod))));
   while ((await left()).length > 0) await systemClock.sleep(50);
 }
