@@ -22,7 +22,7 @@ import { connectTo, poller } from './lab-work.ts';
 import { cpuOf, peakOf, startFunctions } from './measured-functions.ts';
 import { nodeName, nodeOf } from './realistic-objects.ts';
 
-/** The harmless scenarios but node-network, since this lab has no kube-proxy. */
+/** This lab has no kube-proxy. */
 const WITHOUT_SERVICES = [
   'concurrent-evictions',
   'terminal-pod-eviction',
@@ -66,7 +66,7 @@ async function workOn(lab: Lab): Promise<[string, object, (stack) => Promise<unk
   const only = (name: string) => `kubernetes.io/hostname=${name}`;
   return [
     [
-      'All harmless scenarios',
+      'The eviction scenarios and `kubelet-pod-cleanup`',
       { allow: ['kubelet-api'] },
       (stack) => stack.run(FLEET, { scenarios: WITHOUT_SERVICES }),
     ],
