@@ -72,25 +72,28 @@ async function proberLoad(lab) {
   });
 }
 
-const [SHORT_S, LONG_S, SIX_HOURS_S] = [5, 305, 6 * 3600];
+const [HOLD_S, SIX_HOURS_S] = [305, 6 * 3600];
 
-/** The longer run has one more hand-off, and the difference between the two is carried on to six hours. */
+/**
+ * The hold spans one hand-off, and what it adds to the timeline is carried on to six hours. Two runs cannot be
+ * subtracted for this: what they store at the start differs by more than five minutes add.
+ */
 async function storage(lab) {
   const spec = { selector: { app: 'web' }, ports: [{ port: 8080 }] };
   const more = Array.from({ length: 48 }, (_, index) => ({ namespace: 'shop', name: `web-${index}` }));
   await apply(lab, ...more.map((metadata) => ({ apiVersion: 'v1', kind: 'Service', metadata, spec })));
-  async function bytesAfter(hold: number) {
-    const { store } = await passing(trafficGuard, {
-      on: lab,
-      params: { namespaces: 'shop', hold: `${hold}s`, respond: '3s' },
-    });
-    const documents = await Promise.all((await store.list('')).map((key) => store.get(key)));
+  const params = { namespaces: 'shop', hold: `${HOLD_S}s`, respond: '3s' };
+  const { store } = await passing(trafficGuard, { on: lab, params });
+  async function bytesOf(keys: string[]) {
+    const documents = await Promise.all(keys.map((key) => store.get(key)));
     return documents.reduce((sum, { body }) => sum + Buffer.byteLength(body), 0);
   }
-  const [short, long] = [await bytesAfter(SHORT_S), await bytesAfter(LONG_S)];
-  const bytes = short + ((long - short) * (SIX_HOURS_S - SHORT_S)) / (LONG_S - SHORT_S);
+  const keys = await store.list('');
+  const [all, held] = [await bytesOf(keys), await bytesOf(keys.filter((key) => key.includes('-record-through-')))];
+  if (held === 0) throw new Error(`None of these keys is of the hold: ${keys.join(', ')}`);
+  const bytes = all + held * (SIX_HOURS_S / HOLD_S - 1);
   report({
-    what: '`traffic-guard` on 50 targets: all that 6 hours store, from runs of 5 s and 5 minutes',
+    what: '`traffic-guard` on 50 targets: what 6 hours store, from a run of 5 minutes',
     measured: `${(bytes / 1e6).toFixed(2)} MB`,
     target: 'Under 5 MB',
     met: bytes < 5e6,
