@@ -70,7 +70,8 @@ export const CASES = [
   { scenario: podLifecycle, needsLabAlone: true },
   { scenario: jobLifecycle, createsLater: /^create Job/ },
   { scenario: volumeReattach, createsLater: /^create Pod reader/ },
-  { scenario: serviceEndpoints, params: { deadline: '12s', preStop: '5s', nodes: 2 }, upstreamBug: true },
+  // With six at once on 2 cores, kube-proxy can take 8 s to drop an endpoint, so preStop cannot be shortened.
+  { scenario: serviceEndpoints, params: { deadline: '12s', nodes: 2 }, upstreamBug: true },
   { scenario: concurrentEvictions, params: { pods: 2 }, fault: oneConflict },
   { scenario: terminalPodEviction, fault: () => evictionIgnoresBudget },
   {
