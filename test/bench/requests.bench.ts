@@ -74,10 +74,7 @@ async function proberLoad(lab) {
 
 const [HOLD_S, SIX_HOURS_S] = [305, 6 * 3600];
 
-/**
- * The hold spans one hand-off, and what it adds to the timeline is carried on to six hours. Two runs cannot be
- * subtracted for this: what they store at the start differs by more than five minutes add.
- */
+/** The hold spans one hand-off. What it adds to the timeline, which is less than runs differ by, is carried on to six hours. */
 async function storage(lab) {
   const spec = { selector: { app: 'web' }, ports: [{ port: 8080 }] };
   const more = Array.from({ length: 48 }, (_, index) => ({ namespace: 'shop', name: `web-${index}` }));
